@@ -1,0 +1,21 @@
+project(
+  'sapwood',
+  'c', 'cython',
+  meson_version: '>=1.3',
+  default_options: ['c_std=gnu11', 'optimization=2'],
+)
+
+py = import('python').find_installation(pure: false)
+checked = get_option('checked')
+
+# No fused multiply-add, so that every machine grows the same trees.
+add_project_arguments('-ffp-contract=off', '-fno-math-errno', language: 'c')
+add_project_arguments(
+  '-I', meson.project_source_root() / 'src',
+  '-X', 'language_level=3,cdivision=True,wraparound=False,auto_pickle=False',
+  '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(checked ? 'True' : 'False'),
+  language: 'cython',
+)
+libm = meson.get_compiler('c').find_library('m', required: false)
+
+subdir('src/sapwood')

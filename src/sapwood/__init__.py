@@ -1,0 +1,1 @@
+"""Decision trees that stay current as their data changes."""

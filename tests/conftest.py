@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = os.environ.get("SAPWOOD_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("SAPWOOD_DATA does not name a folder of real data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_data(data_folder):
+    """`real_data("adult", limit=1000)` gives the features as an Arrow table, and the target."""
+
+    def read(name, limit=None):
+        table = pq.read_table(data_folder / f"{name}.parquet").slice(0, limit)
+        return table.drop_columns("target"), table["target"].to_numpy()
+
+    return read

@@ -1,0 +1,85 @@
+"""Sources whose columns already have types: Parquet, and the options applied to any of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sapwood.streams.columns import Column
+from sapwood.streams.stream import Options, Stream, batch_rows, check_width, quote
+
+
+def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
+    import pyarrow.parquet as pq
+
+    parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+    schema = parquet.schema_arrow
+    check_width(len(schema))
+    # pandas stores a frame's index last, where it would be taken for the target.
+    index = [
+        n for n in (schema.pandas_metadata or {}).get("index_columns", []) if n in schema.names
+    ]
+    names = [n for n in options.kept(schema.names) if not n.startswith("__index_level_")]
+    names.sort(key=lambda n: n not in index)
+    schema = pa.schema([(n, schema.field(n).type) for n in names])
+    for field in schema:
+        if pa.types.is_nested(field.type):
+            raise ValueError(
+                f"column {quote(field.name)} holds nested values ({field.type}); "
+                "leave it out with --drop"
+            )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in parquet.iter_batches(
+                batch_rows(len(names)), columns=names, use_threads=False
+            ):
+                yield pa.record_batch([batch.column(n) for n in names], schema=schema)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"{name}: the Parquet file is damaged: {error}") from None
+
+    stream = Stream(schema, parquet.metadata.num_rows, batches)
+    return conform(stream, replace(options, drop=frozenset()))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_text(kind.value_type)
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def conform(stream: Stream, options: Options) -> Stream:
+    """Apply `limit`, `drop`, `text`, `numbers` and `key` to a stream of typed columns."""
+    source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
+    types = {name: stream.schema.field(name).type for name in options.kept(stream.schema.names)}
+    converters = {}
+    for name, kind in types.items():
+        if name in options.text and not _is_text(kind):
+            types[name], converters[name] = pa.string(), lambda cells: cells
+        elif name in options.text or pa.types.is_integer(kind):
+            continue
+        elif name == options.key or (name in options.numbers and _is_text(kind)):
+            column, row = Column(name, options), 1
+            for batch in source:
+                column.see(_as_text(batch.column(name)), row)
+                row += batch.num_rows
+            types[name], converters[name] = column.settle(set(), ".")
+    schema = pa.schema(types.items())
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in source:
+            arrays = [
+                converters[n](_as_text(batch.column(n))) if n in converters else batch.column(n)
+                for n in types
+            ]
+            yield pa.record_batch(arrays, schema=schema)
+
+    return Stream(schema, source.n_rows, batches, stream.notes)
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    return values.cast(pa.string())

@@ -1,0 +1,177 @@
+"""Finds the table in a grid of cells: titles above it, its header, and the rows to leave out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sapwood.streams import dates, numerals
+from sapwood.streams.columns import PLACEHOLDERS, trim, typed
+from sapwood.streams.stream import Options, Stream, check_width, quote
+
+SAMPLE_ROWS = 200
+Row = tuple[int, list[str]]  # a line number and its cells
+
+
+def _is_value(cell: str) -> bool:
+    return numerals.is_number(cell) or cell.lower() in ("true", "false") or dates.is_date(cell)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
+    """Whether `first` is unlike the rows below it."""
+    if len(first) == 1 and options.key is not None:
+        # In a list of keys, a key taken for a header would silently stay in the model.
+        name = first[0].casefold()
+        return name == options.key.casefold() or bool(re.fullmatch(r"(.*[_ ])?(id|key)s?", name))
+    named = {options.key, *options.drop, *options.text, *options.numbers}
+    if any(cell in named and not _is_value(cell) for cell in first):
+        return True
+    if len(first) > 2 and first[:-1] == [str(i) for i in range(len(first) - 1)]:
+        return True  # a data frame's default names
+    values = recurring = words = novel = 0
+    for i, cell in enumerate(first):
+        below = [row[i] for row in body if i < len(row) and row[i] not in PLACEHOLDERS]
+        if cell in PLACEHOLDERS:
+            continue
+        if _is_value(cell):
+            if below and not any(map(_is_value, below[:20])) and cell not in below:
+                novel += 1
+            else:
+                values += 1
+        elif cell in below and sum(row == first for row in body) * 10 <= below.count(cell) * 9:
+            recurring += 1
+        elif below and all(map(_is_value, below[:20])):
+            return True
+        else:
+            words += 1
+            novel += len(below) >= 20 and min(Counter(below).values()) >= 5
+    if not values:
+        return recurring <= words
+    years = [int(cell) for cell in first if re.fullmatch(r"(19|20)[0-9][0-9]", cell)]
+    if len(years) == values > 1 and years == list(range(years[0], years[0] + values)):
+        return not recurring
+    return novel > recurring
+
+
+class Layout:
+    """The columns of a table, and the line on which its data starts, from its first rows."""
+
+    def __init__(self, sample: list[Row], options: Options, unit: str = "line") -> None:
+        self.options, self.unit = options, unit
+        self.notes: list[str] = []
+        self._short = False
+        stripped = [(line, [cell.strip() for cell in cells]) for line, cells in sample]
+        rows = [(line, cells) for line, cells in stripped if any(cells)]
+        if not rows:
+            raise ValueError("there are no rows")
+        check_width(max(len(cells) for _, cells in rows))
+        start, has_header = self._find_start([cells for _, cells in rows])
+        if start:
+            self.notes.append(f"left out the text above {unit} {rows[start][0]}")
+        self.first_line, first = rows[start]
+        self.header = first if has_header else None
+        below = [cells for _, cells in rows[start + 1 :]]
+        if has_header:
+            self.first_line += 1
+            names = [first[0].removeprefix("# "), *first[1:]]
+            if below and all(len(c) == len(first) + 1 and c[-1] for c in below) and first[-1]:
+                raise ValueError(
+                    f"the header on {unit} {rows[start][0]} has {len(first)} names, but the rows "
+                    f"have {len(first) + 1} cells; name every column, or check --separator"
+                )
+        else:
+            names = [""] * max(len(cells) for cells in [first, *below[:20]])
+            if len(names) == 1 and options.key is not None:
+                names = [options.key]
+            elif options.header is None:
+                self.notes.append(
+                    f"{unit} {self.first_line} looks like data, so the columns are named column1, "
+                    "column2, ...; if it is the header, give --header"
+                )
+        self.names = [" ".join(name.split()) or f"column{i}" for i, name in enumerate(names, 1)]
+        self.unnamed = [name for name, given in zip(self.names, names, strict=True) if not given]
+        options.kept(self.names)
+
+    def _find_start(self, rows: list[list[str]]) -> tuple[int, bool]:
+        """The index of the table's first row, and whether that is a header."""
+        widths = Counter(map(len, rows))
+        width = max(widths, key=lambda n: (widths[n], n))
+        fills = sorted(map(_filled, rows))
+        usual = fills[len(fills) // 2]
+
+        def is_title(cells: list[str]) -> bool:
+            if cells[0].startswith("#") and len(cells) != width:
+                return True
+            if len(cells) >= width and not cells[0] and cells[-1] and width == 2:
+                return False  # the header of a series with its index
+            return _filled(cells) < usual and _filled(cells) <= max(1, min(2, usual - 2))
+
+        start = next((i for i, cells in enumerate(rows) if not is_title(cells)), 0)
+        has_header = self.options.header
+        if has_header is None:
+            has_header = _is_header(rows[start], rows[start + 1 :], self.options)
+        # Without a header to mark the start, a thin row that has every cell is data.
+        while start and not has_header and len(above := rows[start - 1]) >= width:
+            if not any(map(_is_value, above)) and above[0] not in (r[0] for r in rows[start:]):
+                break
+            start -= 1
+        return start, has_header
+
+    def arrays(self, rows: Iterable[Row]) -> list[pa.Array]:
+        """Rows of any length as columns of cells."""
+        width = len(self.names)
+        table = []
+        for line, cells in rows:
+            if len(cells) != width:
+                if not any(map(str.strip, cells)) or cells[0].startswith("#"):
+                    continue
+                if any(map(str.strip, cells[width:])):
+                    raise ValueError(
+                        f"{self.unit} {line:,} has {len(cells)} cells, but the table has {width} "
+                        f"columns; the first extra one is {quote(cells[width])}"
+                        + "; quote cells that hold the separator, or check --separator"
+                        * (self.unit == "line")
+                    )
+                if len(cells) < width - len(self.unnamed) * bool(self.header) and not self._short:
+                    self._short = True
+                    self.notes.append(
+                        f"{self.unit} {line:,} is the first with fewer than {width} cells; "
+                        "the absent ones count as missing"
+                    )
+                cells = cells[:width] + [""] * (width - len(cells))
+            table.append(cells)
+        return [pa.array(cells, pa.string()) for cells in zip(*table, strict=True)]
+
+    def stream(self, blocks: Iterable[list[pa.Array]], usual_mark: str | None) -> Stream:
+        return typed(
+            self._batches(blocks),
+            self.names,
+            self.options,
+            self.notes,
+            unnamed=self.unnamed,
+            usual_mark=usual_mark,
+        )
+
+    def _batches(self, blocks: Iterable[list[pa.Array]]) -> Iterator[pa.RecordBatch]:
+        """Trim the cells; leave out blank rows, and the header where joined files repeat it."""
+        unwanted = [[""] * len(self.names)]
+        if self.header and len(self.header) > 1:
+            unwanted.append(self.header)
+        for arrays in filter(None, blocks):
+            arrays = [trim(cells) for cells in arrays]
+            batch = pa.record_batch(arrays, names=self.names)
+            for row in unwanted:
+                same = pc.equal(batch.column(0), row[0])
+                for i, cell in enumerate(row):
+                    if not same.true_count:
+                        break
+                    same = pc.and_(same, pc.equal(batch.column(i), cell))
+                else:
+                    batch = batch.filter(pc.invert(same))
+            yield batch

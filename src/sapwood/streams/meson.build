@@ -1,0 +1,21 @@
+sources = [
+  '__init__.py',
+  'arff.py',
+  'columnar.py',
+  'columns.py',
+  'concepts.py',
+  'datasets.py',
+  'dates.py',
+  'delimited.py',
+  'excel.py',
+  'generators.py',
+  'jsonl.py',
+  'layout.py',
+  'libsvm.py',
+  'numerals.py',
+  'sources.py',
+  'spool.py',
+  'stream.py',
+  'text.py',
+]
+extensions = []

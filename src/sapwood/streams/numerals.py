@@ -1,0 +1,61 @@
+"""Numbers as people write them: decimal commas, grouped digits, currency and percent signs."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_SPACE = " \u00a0\u202f\u2009"
+_CURRENCY = "$€£¥₹"
+_MINUS = "\\-\u2212\u2013"
+
+
+def _pattern(decimal: str) -> str:
+    group = f"[{',' if decimal == '.' else '.'}'\u2019{_SPACE}]"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+{lakhs})"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    money, gap, sign = f"[{_CURRENCY}]", f"[{_SPACE}]?", f"[+{_MINUS}]"
+    amount = f"(?:{money}{gap}{digits}|{digits}(?:{gap}(?:{money}|%))?)"
+    return (
+        f"^(?:{sign}?{digits}[eE][+-]?[0-9]+|{sign}?{amount}|{money}{gap}{sign}{digits}"
+        f"|\\({amount}\\)|{digits}-|{sign}?(?i:inf|infinity))$"
+    )
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_EITHER = re.compile("|".join(_PATTERNS.values()))
+
+
+def is_number(cell: str) -> bool:
+    return _EITHER.match(cell) is not None
+
+
+def matches(cells: pa.Array, decimal: str) -> pa.Array:
+    """Which cells are numbers with this decimal mark."""
+    return pc.match_substring_regex(cells, _PATTERNS[decimal])
+
+
+def plain(cells: pa.Array) -> pa.Array | None:
+    """The cells as floats, if all are written as a program would write them."""
+    try:
+        cells.slice(0, 16).cast(pa.float64())  # a cast that fails is slow, so fail on a few
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse(cells: pa.Array, decimal: str, to: pa.DataType) -> pa.Array:
+    """Convert cells that all match the decimal mark."""
+    if decimal == "." and (values := plain(cells)) is not None:
+        if to == pa.float64():
+            return values
+        return pc.ascii_ltrim(cells, "+").cast(to)
+    group = "," if decimal == "." else "."
+    percent = pc.ends_with(cells, "%")
+    negative = pc.match_substring_regex(cells, f"^[^0-9]*[({_MINUS}]|-$")
+    cells = pc.replace_substring_regex(cells, f"[{group}'\u2019{_SPACE}{_CURRENCY}%()]", "")
+    cells = pc.replace_substring(pc.utf8_trim(cells, "+-\u2212\u2013"), ",", ".")
+    if pc.any(percent).as_py():  # an exponent rounds once, where a division would round twice
+        cells = pc.if_else(percent, pc.binary_join_element_wise(cells, "e-2", ""), cells)
+    return pc.if_else(negative, pc.binary_join_element_wise("-", cells, ""), cells).cast(to)

@@ -1,0 +1,195 @@
+"""`read`: finds out what a source is, and hands it to the reader of its format."""
+
+import codecs
+import errno
+import lzma
+import operator
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from sapwood.streams import datasets, dates, generators, libsvm
+from sapwood.streams.arff import read_arff
+from sapwood.streams.columnar import conform, read_parquet
+from sapwood.streams.delimited import read_delimited
+from sapwood.streams.jsonl import read_jsonl
+from sapwood.streams.stream import Options, Stream, quote, suggest
+from sapwood.streams.text import Text, unpack
+
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "arff", "libsvm", "xlsx")
+_ENDINGS = {"csv": "csv", "tsv": "csv", "parquet": "parquet", "xlsx": "xlsx", "arff": "arff"} | {
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["libsvm", "svm", "svmlight"], "libsvm"),
+}
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def read(
+    source: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    sheet: str | int | None = None,
+    date_order: str | None = None,
+    key: str | None = None,
+    drop: Iterable[str] = (),
+    text: Iterable[str] = (),
+    numbers: Iterable[str] = (),
+    limit: int | None = None,
+    seed: int = 0,
+) -> Stream:
+    """Read a table in batches, with bounded memory.
+
+    An option left at `None` is worked out from the contents. Where they allow two readings, the
+    `ValueError` names the option that settles it.
+
+    Parameters
+    ----------
+    source : str or path
+        A file, `"-"` for standard input, a data set's name, or a generator's name and settings,
+        as in `"sea:concept=1/3,every=20000"`. A file of that name comes first.
+    format : {"csv", "tsv", "parquet", "jsonl", "arff", "libsvm", "xlsx"}, optional
+    separator : str, optional
+        One character, `"tab"`, or `"space"` for runs of blanks.
+    decimal : {".", ","}, optional
+    encoding : str, optional
+    header : bool, optional
+        Whether the first row holds names. If not, they are `column1`, `column2` and so on.
+    sheet : str or int, optional
+        A worksheet's name, or its place from 1.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+    key : str, optional
+        The key column. It holds integers if every key is a plain integer, and otherwise the text
+        as written. A file of one column without a header is read as this column.
+    drop : iterable of str
+        Columns to leave out.
+    text, numbers : iterable of str
+        Columns that stay text, and columns that must be numbers (or dates or times). Names that
+        the source lacks are ignored, here and in `key`.
+    limit : int, optional
+        Stop after this many rows. For a generator, its length, 200,000 by default.
+    seed : int
+        A generator's seed.
+
+    Examples
+    --------
+    >>> read("sea", limit=1000).read_all().column_names
+    ['x1', 'x2', 'x3', 'target']
+    """
+    for flag, value, allowed in [
+        ("--format", format, FORMATS),
+        ("--decimal", decimal, (".", ",")),
+        ("--date-order", date_order, dates.ORDERS),
+    ]:
+        if value is not None and value not in allowed:
+            raise ValueError(f"{flag} must be one of {' '.join(allowed)} and not {value!r}")
+    for flag, count in [("--limit", limit), ("--seed", seed)]:
+        if count is not None and operator.index(count) < 0:
+            raise ValueError(f"{flag} must not be negative")
+    if separator is not None:
+        separator = _SEPARATORS.get(separator, separator)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ValueError(f"--separator must be one character, tab or space, not {separator!r}")
+    elif format == "tsv":
+        separator = "\t"
+    if encoding is not None:
+        try:
+            "".encode(codecs.lookup(encoding).name)
+        except (LookupError, UnicodeError):
+            raise ValueError(f"--encoding: there is no encoding {quote(encoding)}") from None
+    drop, text, numbers = (
+        frozenset([names] if isinstance(names, str) else names) for names in (drop, text, numbers)
+    )
+    for both in sorted(text & numbers):
+        raise ValueError(f"column {quote(both)} cannot be both text and numbers")
+    options = Options(
+        separator, decimal, encoding, header, sheet, date_order, key, drop, text, numbers, limit
+    )
+
+    name = "standard input" if source == "-" else os.fspath(source)
+    try:
+        return _open(source, name, format, options, seed)
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"{name}: the compressed data is cut short or damaged: {error}") from None
+    except (ValueError, pa.ArrowException) as error:
+        raise ValueError(f"{name}: {error}") from None
+    except OSError as error:
+        raise type(error)(f"{name}: {error.strerror or error}") from None
+
+
+def _open(
+    source: str | os.PathLike[str], name: str, format: str | None, options: Options, seed: int
+) -> Stream:
+    if isinstance(source, str) and source != "-" and not os.path.isfile(source):
+        if generators.is_generator(source):
+            return conform(generators.generate(source, seed, options.limit), options)
+        if path := datasets.in_folder(source):
+            source = path
+        elif source in datasets.DATA_SETS:
+            source = datasets.fetched(source)
+        elif not os.path.exists(source):
+            close = suggest(source.partition(":")[0], [*generators.GENERATORS, *datasets.DATA_SETS])
+            raise FileNotFoundError(errno.ENOENT, f"no such file or built-in stream{close}")
+
+    with ExitStack() as files:
+        file: IO[bytes] = (
+            sys.stdin.buffer if source == "-" else files.enter_context(open(source, "rb"))
+        )
+        head, file = unpack(file)
+        format = format or _binary_format(head)
+        if format not in ("parquet", "xlsx"):
+            return _read_text(Text(file, head, options.encoding), format, name, options)
+        if not file.seekable():
+            copy = files.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+        if format == "xlsx":
+            from sapwood.streams.excel import read_excel
+
+            return read_excel(file, options)
+        stream = read_parquet(file, options, name)
+        weakref.finalize(stream, files.pop_all().close)
+        return stream
+
+
+def _binary_format(head: bytes) -> str | None:
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError("this is an old (.xls) or encrypted workbook; save it as .xlsx or CSV")
+    if head.startswith(b"PK\3\4"):
+        return "xlsx"
+    return "parquet" if head.startswith(b"PAR1\x15") else None
+
+
+def _read_text(text: Text, format: str | None, name: str, options: Options) -> Stream:
+    format = format or _text_format(text.peek(), name)
+    readers = {"jsonl": read_jsonl, "arff": read_arff, "libsvm": libsvm.read_libsvm}
+    return readers.get(format, read_delimited)(text, options)
+
+
+def _text_format(start: str, name: str) -> str:
+    endings = [s[1:] for s in Path(name.lower()).suffixes if s not in (".gz", ".bz2", ".xz")]
+    by_name = _ENDINGS.get(endings[-1]) if endings else None
+    if by_name in ("parquet", "xlsx"):
+        by_name = None  # the first bytes say otherwise
+    lines = (line.strip() for line in start.split("\n", 5000))
+    first = [line for line in lines if line and line[0] not in "%#"][:20] or [""]
+    if re.match(r"(?i)@(relation|attribute)\s", first[0]):
+        return "arff"
+    if re.match(r'\{\s*("|$)|\[\s*(\{|$)', first[0]):
+        return "jsonl"
+    if not by_name and any(":" in line and libsvm.LINE.fullmatch(line) for line in first):
+        return "libsvm"
+    return by_name or "csv"

@@ -1,0 +1,152 @@
+"""From a source's bytes to blocks of whole lines: compression, encodings and line ends."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+from sapwood.streams.stream import MAX_LINE
+
+BLOCK = 2**20
+_HEAD = 4096
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+class _Rejoined(io.RawIOBase):
+    """A pipe with the bytes already taken from it put back in front."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = head, rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head[: len(buffer)] or self._rest.read(len(buffer))
+        self._head = self._head[len(data) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _peek(file: IO[bytes], rewind: bool) -> tuple[bytes, IO[bytes]]:
+    head = file.read(_HEAD)
+    if rewind:
+        file.seek(0)
+        return head, file
+    return head, io.BufferedReader(_Rejoined(head, file))
+
+
+def unpack(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
+    """The first bytes of the contents, and all of them; seekable only for a plain file."""
+    head, file = _peek(file, file.seekable() and file.tell() == 0)
+    unpacked: Any
+    if head.startswith(b"\x1f\x8b"):
+        unpacked = gzip.GzipFile(fileobj=file, mode="rb")
+    elif re.match(rb"BZh[1-9]1AY&SY", head):
+        unpacked = bz2.BZ2File(file)
+    elif head.startswith(b"\xfd7zXZ\0"):
+        unpacked = lzma.LZMAFile(file)  # noqa: SIM115
+    else:
+        return head, file
+    return _peek(unpacked, rewind=False)
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Read a byte that is not UTF-8 as Windows-1252, unless the text is hardly Western."""
+    assert isinstance(error, UnicodeDecodeError)
+    run = error.object[error.start : error.start + 4]
+    if len(run) == 4 and min(run) >= 0x80:
+        raise error
+    return run[:1].decode("cp1252"), error.start + 1
+
+
+codecs.register_error("sapwood-windows", _as_windows)
+
+
+def _guess_encoding(head: bytes) -> str:
+    for mark, name in _MARKS:
+        if head.startswith(mark):
+            return name
+    for name, high, low in [("le", head[1::2], head[::2]), ("be", head[::2], head[1::2])]:
+        if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 8:
+            return f"utf-16-{name}"
+    return "utf-8"
+
+
+class Text:
+    """Decoded text with every line ending in a line feed, and a count of the lines handed out."""
+
+    def __init__(self, file: IO[bytes], head: bytes, encoding: str | None) -> None:
+        self._encoding = encoding or _guess_encoding(head)
+        guessed = encoding is None and self._encoding == "utf-8"
+        self._file = io.TextIOWrapper(
+            _Rejoined(b"", file),  # type: ignore[type-var]
+            self._encoding,
+            errors="sapwood-windows" if guessed else "strict",
+        )
+        self.line = 0
+        self._ahead = ""
+        self.put_back(self.block().lstrip("\ufeff"))
+
+    def block(self, size: int = BLOCK) -> str:
+        """The next lines, of about `size` characters; empty at the end."""
+        block, self._ahead = self._ahead or self._read(size), ""
+        self.line += block.count("\n")
+        return block
+
+    def next_line(self) -> str:
+        line, end, self._ahead = (self._ahead or self._read(0)).partition("\n")
+        self.line += len(end)
+        return line + end
+
+    def put_back(self, lines: str) -> None:
+        self._ahead = lines + self._ahead
+        self.line -= lines.count("\n")
+
+    def peek(self) -> str:
+        self.put_back(block := self.block())
+        return block
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The remaining lines that are not blank, numbered and stripped."""
+        while block := self.block():
+            lines = block.split("\n")[:-1]
+            for number, line in enumerate(lines, self.line - len(lines) + 1):
+                if line := line.strip():
+                    yield number, line
+
+    def _read(self, size: int) -> str:
+        try:
+            block = self._file.read(min(size, MAX_LINE))
+            self._refuse_binary(block)
+            block += self._file.readline(MAX_LINE + 1)
+        except UnicodeError:
+            raise ValueError(
+                f"the text is not in {self._encoding}; name its encoding with --encoding "
+                "(such as cp1251 or shift-jis)"
+            ) from None
+        self._refuse_binary(block)
+        if not block.endswith("\n"):
+            block = block.removesuffix("\x1a")  # the end-of-file mark of DOS
+            block += "\n" if block else ""
+        if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE:
+            line = self.line + block.count("\n")
+            raise ValueError(f"line {line:,} is longer than the limit of {MAX_LINE:,} characters")
+        return block
+
+    def _refuse_binary(self, block: str) -> None:
+        if "\0" in block:
+            line = self.line + block.count("\n", 0, block.index("\0")) + 1
+            raise ValueError(
+                f"line {line:,} holds a zero byte, so this is not text in {self._encoding}; "
+                "if it is a table, name its --format or its --encoding"
+            )

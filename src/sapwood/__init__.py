@@ -1,1 +1,28 @@
 """Decision trees that stay current as their data changes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names are imported on first use, so that the command line starts without scikit-learn.
+_HOMES = {
+    "DynamicTreeClassifier": "sapwood.dynamic.estimators",
+    "DynamicTreeRegressor": "sapwood.dynamic.estimators",
+}
+
+if TYPE_CHECKING:
+    from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
+    from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
+
+__all__ = list(_HOMES)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sapwood' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

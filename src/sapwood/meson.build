@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'py.typed', subdir: 'sapwood')
+py.install_sources('__init__.py', 'catalog.py', 'py.typed', subdir: 'sapwood')
 
 # Memory views are compiled once, not into every module, which halves the build.
 cython = find_program(meson.get_compiler('cython').cmd_array()[0])
@@ -13,6 +13,10 @@ py.extension_module(
 # ending, and its stub is installed with it.
 packages = [
   'streams',
+  'kernels',
+  'table',
+  'tree',
+  'model',
 ]
 foreach package : packages
   subdir(package)

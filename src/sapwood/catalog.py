@@ -1,0 +1,32 @@
+"""The models by name."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sapwood
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A name on the command line: its classes, and the parameters that the name settles."""
+
+    classifier: str
+    regressor: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+MODELS = {
+    "fudy-wc": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "worst-case"}),
+    "fudyadt": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "amortized"}),
+}
+
+
+def make(name: str, classifies: bool) -> Any:
+    """A new model of this name, for classification or for regression."""
+    if name not in MODELS:
+        raise ValueError(f"unknown model {name!r}; choose from {', '.join(MODELS)}")
+    entry = MODELS[name]
+    class_name = entry.classifier if classifies else entry.regressor
+    if class_name is None:
+        raise ValueError(f"the model {name!r} only classifies")
+    return getattr(sapwood, class_name)(**entry.parameters)

@@ -1,0 +1,1 @@
+"""Native building blocks that every learner shares."""

@@ -1,0 +1,3 @@
+from collections.abc import Iterable
+
+def exact_sum(terms: Iterable[float]) -> float: ...

@@ -1,0 +1,60 @@
+"""Memory that grows and shrinks in bounded steps.
+
+Nothing here raises: a failed allocation gives NULL or -1, and leaves its container as it was.
+"""
+
+from libc.stdint cimport int64_t
+
+
+# malloc and realloc, but tests can make them fail. Release with libc's free.
+cdef void* allocate(size_t size) noexcept nogil
+cdef void* reallocate(void* block, size_t size) noexcept nogil
+
+
+cdef enum:
+    SIZE_CLASSES = 32
+    CHUNK_SHIFT = 9
+    CHUNK_ITEMS = 512
+
+cdef struct Mapping:
+    Mapping* next
+    Mapping* previous
+    size_t size  # header included
+
+
+# An arena; all zeros is an empty one. The system allocator may tidy its heap, or unmap a large
+# block, in one long step. A pool never does.
+cdef struct Pool:
+    void* spare[SIZE_CLASSES]  # freed small blocks, a list per size
+    void* slabs                # what the small blocks are cut from
+    char* uncut                # the rest of the newest slab
+    size_t uncut_size
+    size_t slab_total
+    Mapping* large             # large blocks in use
+    Mapping* retired           # large blocks that `pool_trim` is giving back
+    bint shared                # set while several threads use the pool
+    int busy
+
+cdef void* pool_take(Pool* pool, size_t size) noexcept nogil
+cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil
+# Return about `size` bytes of retired blocks to the system; gives the bytes returned.
+cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil
+cdef void pool_destroy(Pool* pool) noexcept nogil
+
+
+# An array whose items never move; all zeros is an empty one. New items are zero.
+cdef struct Chunks:
+    char** chunks
+    size_t count
+    size_t room
+
+cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil
+cdef void chunks_destroy(Chunks* array) noexcept nogil
+
+
+cdef inline int chunks_reserve(Chunks* array, size_t items, size_t item_size) noexcept nogil:
+    return 0 if items <= array.count << CHUNK_SHIFT else chunks_grow(array, items, item_size)
+
+
+cdef inline void* chunks_at(const Chunks* array, size_t index, size_t item_size) noexcept nogil:
+    return array.chunks[index >> CHUNK_SHIFT] + (index & (CHUNK_ITEMS - 1)) * item_size

@@ -1,0 +1,192 @@
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memset
+from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+
+from sapwood.kernels.intrinsics cimport SANITIZED, bit_length, spin_acquire, spin_release
+
+
+cdef enum:
+    LARGEST_SMALL = 1 << 20
+    LARGEST_SLAB = 1 << 18
+    PAGES = 1 << 16  # a whole number of pages on every platform
+    HEADER = 64
+
+cdef int64_t allowance = -1
+
+
+def fail_allocations(after):
+    """For tests: let `after` more allocations succeed and fail the rest; `None` ends that."""
+    global allowance
+    allowance = -1 if after is None else after
+
+
+cdef inline bint refused() noexcept nogil:
+    global allowance
+    if allowance <= 0:
+        return allowance == 0
+    allowance -= 1
+    return False
+
+
+cdef void* allocate(size_t size) noexcept nogil:
+    return NULL if refused() else malloc(size if size else 1)
+
+
+cdef void* reallocate(void* block, size_t size) noexcept nogil:
+    return NULL if refused() else realloc(block, size if size else 1)
+
+
+cdef inline int size_class(size_t size) noexcept nogil:
+    """Steps of 16 bytes up to 256, then powers of two."""
+    return (size + 15) >> 4 if size <= 256 else bit_length(size - 1) + 8
+
+
+cdef inline bint is_large(size_t size) noexcept nogil:
+    # A sanitizer sees only what comes from malloc, so there every block stands alone.
+    return SANITIZED or size > LARGEST_SMALL
+
+
+cdef void* take_small(Pool* pool, int kind) noexcept nogil:
+    cdef size_t size = kind << 4 if kind <= 16 else (<size_t>1) << (kind - 8)
+    cdef size_t slab_size
+    cdef char* slab
+    cdef void* block = pool.spare[kind]
+    if block:
+        pool.spare[kind] = (<void**>block)[0]
+        return block
+    if size > pool.uncut_size:
+        slab_size = min(4096 + pool.slab_total // 2, <size_t>LARGEST_SLAB)
+        if 4 * size > slab_size:
+            slab_size = size
+        slab = <char*>malloc(slab_size + 16)
+        if not slab:
+            return NULL
+        (<void**>slab)[0] = pool.slabs
+        pool.slabs = slab
+        pool.slab_total += slab_size
+        if slab_size == size:
+            return slab + 16
+        pool.uncut, pool.uncut_size = slab + 16, slab_size
+    block = pool.uncut
+    pool.uncut += size
+    pool.uncut_size -= size
+    return block
+
+
+cdef void* take_large(Pool* pool, size_t size) noexcept nogil:
+    cdef Mapping* mapping
+    size += HEADER
+    if SANITIZED:
+        mapping = <Mapping*>malloc(size)
+    else:
+        size = (size + PAGES - 1) // PAGES * PAGES
+        mapping = <Mapping*>mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+    if not mapping or mapping == MAP_FAILED:
+        return NULL
+    mapping.size, mapping.previous, mapping.next = size, NULL, pool.large
+    if pool.large:
+        pool.large.previous = mapping
+    pool.large = mapping
+    return <char*>mapping + HEADER
+
+
+cdef void retire(Pool* pool, Mapping* mapping) noexcept nogil:
+    if mapping.next:
+        mapping.next.previous = mapping.previous
+    if mapping.previous:
+        mapping.previous.next = mapping.next
+    else:
+        pool.large = mapping.next
+    if SANITIZED:
+        free(mapping)
+    else:
+        mapping.next = pool.retired
+        pool.retired = mapping
+
+
+cdef void* pool_take(Pool* pool, size_t size) noexcept nogil:
+    cdef void* block = NULL
+    if pool.shared:
+        spin_acquire(&pool.busy)
+    if not refused():
+        if is_large(size):
+            block = take_large(pool, size)
+        else:
+            block = take_small(pool, size_class(size if size else 1))
+    if pool.shared:
+        spin_release(&pool.busy)
+    return block
+
+
+cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil:
+    cdef int kind
+    if not block:
+        return
+    if pool.shared:
+        spin_acquire(&pool.busy)
+    if is_large(size):
+        retire(pool, <Mapping*>(<char*>block - HEADER))
+    else:
+        kind = size_class(size if size else 1)
+        (<void**>block)[0] = pool.spare[kind]
+        pool.spare[kind] = block
+    if pool.shared:
+        spin_release(&pool.busy)
+
+
+cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil:
+    cdef int64_t returned = 0
+    cdef size_t piece
+    cdef Mapping* mapping
+    if pool.shared:
+        spin_acquire(&pool.busy)
+    while pool.retired and returned < size:
+        mapping = pool.retired
+        piece = (<size_t>(size - returned) + PAGES - 1) // PAGES * PAGES
+        if piece >= mapping.size:
+            piece = mapping.size
+            pool.retired = mapping.next
+        mapping.size -= piece
+        munmap(<char*>mapping + mapping.size, piece)
+        returned += piece
+    if pool.shared:
+        spin_release(&pool.busy)
+    return returned
+
+
+cdef void pool_destroy(Pool* pool) noexcept nogil:
+    cdef void* slab
+    while pool.large:
+        retire(pool, pool.large)
+    pool_trim(pool, (<int64_t>1) << 62)
+    while pool.slabs:
+        slab = pool.slabs
+        pool.slabs = (<void**>slab)[0]
+        free(slab)
+    memset(pool, 0, sizeof(Pool))
+
+
+cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil:
+    cdef char** chunks
+    cdef char* chunk
+    while array.count << CHUNK_SHIFT < items:
+        if array.count == array.room:
+            chunks = <char**>reallocate(array.chunks, (2 * array.room + 4) * sizeof(char*))
+            if not chunks:
+                return -1
+            array.chunks, array.room = chunks, 2 * array.room + 4
+        chunk = <char*>allocate(item_size * CHUNK_ITEMS)
+        if not chunk:
+            return -1
+        memset(chunk, 0, item_size * CHUNK_ITEMS)
+        array.chunks[array.count] = chunk
+        array.count += 1
+    return 0
+
+
+cdef void chunks_destroy(Chunks* array) noexcept nogil:
+    cdef size_t i
+    for i in range(array.count):
+        free(array.chunks[i])
+    free(array.chunks)
+    memset(array, 0, sizeof(Chunks))

@@ -1,0 +1,2 @@
+sources = ['__init__.py']
+extensions = ['exact', 'lock', 'memory']

@@ -1,0 +1,258 @@
+"""The estimator protocol, written once over a compiled `Learner`."""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from sapwood.model import parameters
+from sapwood.model.learner import Learner
+from sapwood.table.batch import (
+    Batch,
+    Floats,
+    decode_labels,
+    read_classes,
+    read_examples,
+    read_rows,
+    sorted_labels,
+)
+from sapwood.table.schema import Schema
+from sapwood.tree.importance import feature_importances
+from sapwood.tree.structure import Tree
+from sapwood.tree.text import export_text
+
+Core = TypeVar("Core", bound=Learner)
+Result = TypeVar("Result")
+
+_publishing = threading.Lock()
+
+
+class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
+    """All that a model has learned lives in its core, which `fit` replaces in one step.
+
+    Parameters are read when a core is made: by `fit`, or by the first call that learns.
+    """
+
+    categorical_features: Any
+    unknown_features: str
+
+    _core: Core | None = None
+    _classifies: ClassVar[bool]
+    _is_forest: ClassVar[bool] = False
+    _forgets: ClassVar[bool] = False  # whether the core counts its uses of categories and labels
+
+    def _make_core(self, schema: Schema) -> Core:
+        """Check the parameters and make an empty core."""
+        raise NotImplementedError
+
+    def _new_core(self) -> Core:
+        unknown = parameters.choice("unknown_features", self.unknown_features, ("error", "add"))
+        categorical = parameters.column_list("categorical_features", self.categorical_features)
+        core = self._make_core(
+            Schema(self._classifies, categorical, unknown == "add", self._forgets)
+        )
+        core.parameters = copy.deepcopy(self.get_params(deep=False))
+        return core
+
+    def _update(self, change: Callable[[Core], Result]) -> Result:
+        """Apply a change under the lock. A first core is kept only if its change goes through."""
+        if self._core is None:
+            core = self._new_core()
+            result = change(core)
+            with _publishing:
+                if self._core is None:
+                    if core.schema.defined:
+                        self._core = core
+                    return result
+        with self._locked() as core:
+            return change(core)
+
+    @contextmanager
+    def _locked(self) -> Iterator[Core]:
+        core = self._core
+        if core is None:
+            raise NotFittedError(f"This {type(self).__name__} has not learned any rows yet")
+        with core.lock:
+            core.settle()
+            yield core
+
+    def _read(self, core: Core, X: Any, y: Any, sample_weight: Any = None) -> Batch:
+        return read_examples(core.schema, X, y, sample_weight, type(self).__name__)
+
+    def _read_first(self, core: Core, X: Any, y: Any, sample_weight: Any) -> Batch:
+        batch = self._read(core, X, y, sample_weight)
+        if len(batch) == 0:
+            raise ValueError("X has 0 rows, while fit needs at least 1")
+        if not batch.weights.any():
+            raise ValueError("every sample_weight is zero")
+        return batch
+
+    def _trees(self) -> list[Tree]:
+        with self._locked() as core:
+            return core.trees()
+
+    # Learning
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start again from these rows."""
+        core = self._new_core()
+        core.learn(self._read_first(core, X, y, sample_weight))
+        self._core = core
+        return self
+
+    def learn_one(self, x: Any, y: Any, *, weight: float = 1.0) -> Any:
+        """Learn one row: a dict, a sequence or a 1-D array."""
+        core = self._core
+        if core is None:
+            return self._learn_first(x, y, weight)
+        return core.learn_one(x, y, weight)
+
+    def _learn_first(self, x: Any, y: Any, weight: float) -> Any:
+        # Apart from learn_one, which a closure would slow on every call.
+        return self._update(lambda core: core.learn_one(x, y, weight))
+
+    # Reading
+
+    def predict_one(self, x: Any) -> Any:
+        """The prediction for one row; None before any row is learned."""
+        core = self._core
+        return None if core is None else core.predict_one(x)
+
+    def encode(self, X: Any) -> Floats:
+        """The rows as the numbers that the trees test: categories as codes, NaN where missing."""
+        with self._locked() as core:
+            return read_rows(core.schema, X, type(self).__name__).copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """`{"nodes": [...]}` in preorder; for a forest, `{"trees": [...]}` of those."""
+        described = [tree.to_dict() for tree in self._trees()]
+        return {"trees": described} if self._is_forest else described[0]
+
+    def export_text(self) -> str:
+        """The rules, with the columns' and categories' own names."""
+        texts = [export_text(tree) for tree in self._trees()]
+        if not self._is_forest:
+            return texts[0]
+        return "\n".join(f"tree {index}\n{text}" for index, text in enumerate(texts))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the impurity that the splits remove."""
+        return feature_importances(self._trees())
+
+    @property
+    def n_features_in_(self) -> int:
+        with self._locked() as core:
+            return len(core.schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        with self._locked() as core:
+            if not core.schema.named:
+                raise AttributeError("the model's columns have no names")
+            return np.array(core.schema.names, dtype=object)
+
+    @property
+    def metadata_(self) -> dict[str, Any]:
+        """A JSON dict of the user's, which is saved with the model."""
+        metadata: dict[str, Any] = self.__dict__.setdefault("_metadata", {})
+        return metadata
+
+    @metadata_.setter
+    def metadata_(self, metadata: dict[str, Any]) -> None:
+        self._metadata = metadata
+
+    # Saving
+
+    def _learned(self) -> dict[str, Any] | None:
+        """All that the core holds, as plain values and arrays."""
+        if self._core is None:
+            return None
+        with self._locked() as core:
+            return {
+                "parameters": core.parameters,
+                "schema": core.schema.state(),
+                "core": core.state(),
+            }
+
+    def _relearn(self, learned: dict[str, Any] | None) -> None:
+        """Take back what `_learned` gave."""
+        if learned is not None:
+            core = type(self)(**learned["parameters"])._new_core()
+            core.schema.restore(learned["schema"])
+            core.restore(learned["core"])
+            self._core = core
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_core": self._learned()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in state.items() if name != "_core"})
+        self._relearn(state["_core"])
+
+    # scikit-learn's hooks
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._core is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
+    _classifies = True
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn more rows. `classes` is optional: new labels may arrive at any time."""
+
+        def change(core: Core) -> None:
+            batch = self._read(core, X, y, sample_weight)
+            if classes is not None:
+                batch.announced = read_classes(batch, classes)
+            core.learn(batch)
+
+        self._update(change)
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        with self._locked() as core:
+            return sorted_labels(core.schema)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest label of each row."""
+        with self._locked() as core:
+            codes = core.predict(read_rows(core.schema, X, type(self).__name__))
+            return decode_labels(core.schema, codes)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probabilities, in the order of `classes_`."""
+        with self._locked() as core:
+            return core.predict_proba(read_rows(core.schema, X, type(self).__name__))
+
+    def predict_proba_one(self, x: Any) -> dict[Any, float]:
+        """`{label: probability}` for one row; empty before any row is learned."""
+        core = self._core
+        return {} if core is None else core.predict_proba_one(x)
+
+
+class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
+    _classifies = False
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn more rows."""
+        self._update(lambda core: core.learn(self._read(core, X, y, sample_weight)))
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The predicted value of each row."""
+        with self._locked() as core:
+            return core.predict(read_rows(core.schema, X, type(self).__name__))

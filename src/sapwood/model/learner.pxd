@@ -1,0 +1,33 @@
+"""The compiled half of an estimator. A subclass supplies the per-row methods, on encoded rows."""
+
+from sapwood.kernels.lock cimport Lock
+from sapwood.table.schema cimport Schema
+
+
+cdef class Learner:
+    cdef readonly Schema schema
+    cdef readonly Lock lock  # held by every call; the batch calls rely on their caller for it
+    cdef public object parameters  # the estimator's, when this learner was made
+
+    # Learn one row of `schema.layout.width` values. If it raises, the learner is still valid.
+    cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil
+    # The mean, or the likeliest label's code (the lowest label among equals); NaN for no answer.
+    cdef double predict_row(self, const double* x) noexcept nogil
+    # Write each label's probability at its code. `out` comes zeroed; leave it so for "no idea".
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil
+
+    # The same for many rows, which a subclass may do faster. A row of `out` is `stride` long.
+    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil
+    cdef void proba_rows(
+        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+    ) noexcept nogil
+    # Finish whatever an interrupted call left undone. Runs before every prediction.
+    cpdef int settle(self) except -1
+
+    cdef int check_width(self, const double[:, ::1] values) except -1
+    cdef object in_class_order(self, object by_code)
+
+
+# Long loops run without the GIL for about this long, then look for Ctrl-C.
+cdef double next_pause() noexcept nogil
+cdef double clock() noexcept nogil

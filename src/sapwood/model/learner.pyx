@@ -1,0 +1,222 @@
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport NAN, isnan
+from libc.stdlib cimport calloc, free
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from sapwood.table.schema cimport PREDICT
+from sapwood.table.vocabulary cimport Vocabulary
+
+import numpy as np
+
+
+cdef enum:
+    BLOCK = 256  # rows predicted between two looks at the clock
+
+
+cdef double clock() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef double next_pause() noexcept nogil:
+    return clock() + 0.05
+
+
+cdef class Learner:
+    def __cinit__(self, Schema schema not None, *args, **kwargs):
+        self.schema = schema
+        self.lock = Lock()
+
+    cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
+        raise NotImplementedError
+
+    cdef double predict_row(self, const double* x) noexcept nogil:
+        return NAN
+
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
+        pass
+
+    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(rows):
+            out[row] = self.predict_row(x + row * self.schema.layout.width)
+
+    cdef void proba_rows(
+        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(rows):
+            self.proba_row(x + row * self.schema.layout.width, out + row * stride)
+
+    cpdef int settle(self) except -1:
+        return 0
+
+    # One row
+
+    def learn_one(self, x, y, weight):
+        self.lock.acquire()
+        try:
+            self.schema.check_example(x, y, weight)
+            self.schema.adopt_example(x, y)
+            self.learn_row(self.schema.row, self.schema.target, self.schema.weight)
+        finally:
+            self.lock.release()
+
+    def predict_one(self, x):
+        cdef Vocabulary labels = self.schema.labels
+        cdef double answer
+        self.lock.acquire()
+        try:
+            self.settle()
+            self.schema.read_row(x, PREDICT)
+            answer = self.predict_row(self.schema.row)
+            if labels is None:
+                return 0.0 if isnan(answer) else answer
+            if not isnan(answer):
+                return labels.value_of(<int>answer)
+            return labels.value_of(labels.codes()[0]) if labels.index.count else None
+        finally:
+            self.lock.release()
+
+    def predict_proba_one(self, x):
+        cdef Vocabulary labels = self.schema.labels
+        cdef double* by_code = NULL
+        cdef double total = 0
+        cdef int code
+        if labels is None:
+            raise TypeError("a regressor has no probabilities")
+        self.lock.acquire()
+        try:
+            self.settle()
+            self.schema.read_row(x, PREDICT)
+            by_code = <double*>calloc(labels.lexicon.size + 1, sizeof(double))
+            if not by_code:
+                raise MemoryError
+            self.proba_row(self.schema.row, by_code)
+            for code in range(labels.lexicon.size):
+                total += by_code[code]
+            return {
+                labels.value_of(code): by_code[code] if total else 1.0 / labels.index.count
+                for code in labels.codes()
+            }
+        finally:
+            free(by_code)
+            self.lock.release()
+
+    # Batches of encoded rows
+
+    cdef int check_width(self, const double[:, ::1] values) except -1:
+        if values.shape[1] != self.schema.layout.width:
+            raise ValueError("the rows were encoded for other columns")
+        return 0
+
+    def learn(self, batch):
+        """Learn a `Batch` in order."""
+        self.test_then_train(batch, len(batch), 0, False)
+
+    def predict(self, const double[:, ::1] values):
+        """Each row's mean or label code. Without an answer: 0, the lowest label, or else NaN."""
+        cdef Py_ssize_t row = 0, rows = values.shape[0]
+        cdef double[::1] out = np.empty(rows)
+        cdef double pause
+        self.check_width(values)
+        self.settle()
+        while row < rows:
+            with nogil:
+                pause = next_pause()
+                while row < rows and clock() < pause:
+                    self.predict_rows(row_at(values, row), min(BLOCK, rows - row), &out[row])
+                    row += BLOCK
+            PyErr_CheckSignals()
+        labels = self.schema.labels
+        fallback = 0 if labels is None else labels.codes()[0] if len(labels) else NAN
+        answers = out.base
+        answers[np.isnan(answers)] = fallback
+        return answers
+
+    def predict_proba(self, const double[:, ::1] values):
+        """Each row's probabilities, in the order of the sorted labels."""
+        cdef Py_ssize_t row = 0, rows = values.shape[0]
+        cdef Py_ssize_t stride = max(self.schema.labels.lexicon.size, 1)
+        cdef double[:, ::1] out = np.zeros((rows, stride))
+        cdef double pause
+        self.check_width(values)
+        self.settle()
+        while row < rows:
+            with nogil:
+                pause = next_pause()
+                while row < rows and clock() < pause:
+                    self.proba_rows(
+                        row_at(values, row), min(BLOCK, rows - row), &out[row, 0], stride
+                    )
+                    row += BLOCK
+            PyErr_CheckSignals()
+        return self.in_class_order(out.base)
+
+    cdef object in_class_order(self, object by_code):
+        order = self.schema.labels.codes()
+        proba = by_code if order == list(range(by_code.shape[1])) else by_code.take(order, axis=1)
+        if order:
+            proba[proba @ np.ones(len(order)) == 0] = 1.0 / len(order)
+        return proba
+
+    def test_then_train(self, batch, Py_ssize_t first, Py_ssize_t delay, bint with_proba):
+        """From row `first` of a `Batch` on, predict each row; after row i, learn row i - delay.
+
+        Gives, for the rows predicted: the means or label codes (NaN for no answer), the
+        probabilities if asked for (all zero for no answer), and the seconds that each step took.
+        """
+        batch.adopt()
+        cdef const double[:, ::1] values = batch.values
+        cdef const double[::1] targets = batch.targets, weights = batch.weights
+        cdef Py_ssize_t row = 0, rows = values.shape[0]
+        if not (0 <= first <= rows == targets.shape[0] == weights.shape[0] and delay >= 0):
+            raise ValueError("the batch does not match its positions")
+        with_proba = with_proba and self.schema.labels is not None
+        cdef Py_ssize_t stride = max(self.schema.labels.lexicon.size, 1) if with_proba else 0
+        cdef double[::1] answers = np.empty(rows - first), seconds = np.empty(rows - first)
+        cdef double[:, ::1] proba = np.zeros((rows - first, stride))
+        cdef double pause, before, after
+        self.check_width(values)
+        while row < rows:
+            self.settle()
+            with nogil:
+                pause, after = next_pause(), clock()
+                while row < rows and after < pause:
+                    if row >= first:
+                        answers[row - first] = self.predict_row(row_at(values, row))
+                        if with_proba:
+                            self.proba_row(row_at(values, row), &proba[row - first, 0])
+                    if row >= delay:
+                        self.learn_row(
+                            row_at(values, row - delay), targets[row - delay], weights[row - delay]
+                        )
+                    before, after = after, clock()
+                    if row >= first:
+                        seconds[row - first] = after - before
+                    row += 1
+            PyErr_CheckSignals()
+        ordered = proba.base.take(self.schema.labels.codes(), axis=1) if with_proba else None
+        return answers.base, ordered, seconds.base
+
+    # What a subclass adds in Python's terms
+
+    def trees(self):
+        """A snapshot of each tree."""
+        raise NotImplementedError
+
+    def count_nodes(self):
+        return sum([len(tree.nodes) for tree in self.trees()])
+
+    def state(self):
+        """All that was learned beyond the schema: a dict of JSON values, lists and arrays."""
+        raise NotImplementedError
+
+    def restore(self, state):
+        """Take `state()` back, on a new learner with its schema restored. Trusts nothing."""
+        raise NotImplementedError
+
+
+cdef inline const double* row_at(const double[:, ::1] values, Py_ssize_t row) noexcept nogil:
+    return &values[row, 0] if values.shape[1] else NULL

@@ -1,0 +1,2 @@
+sources = ['__init__.py', 'base.py', 'parameters.py']
+extensions = ['learner']

@@ -1,0 +1,289 @@
+"""Tables of rows to numbers, and predicted codes back to labels."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from sapwood.table.cells import Kind, find_infinity, located
+from sapwood.table.columns import (
+    Coded,
+    Column,
+    Frame,
+    as_coded,
+    as_column,
+    as_frame,
+    as_numbers,
+    kind_of_column,
+)
+from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
+from sapwood.table.vocabulary import Vocabulary, check_category
+
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class Batch:
+    """Checked rows. What the schema does not know yet is coded -1, until `adopt` adds it."""
+
+    schema: Schema
+    values: Floats = field(default_factory=lambda: np.empty((0, 0)))  # may be the user's array
+    targets: Floats = field(default_factory=lambda: np.empty(0))
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    new_names: list[str | int] = field(default_factory=list)
+    new_kinds: dict[int, Kind] = field(default_factory=dict)
+    new_categories: dict[int, Coded] = field(default_factory=dict)
+    new_labels: Coded | None = None
+    label_dtype: str | None = None
+    announced: Coded | None = None  # labels that come ahead of their rows
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def adopt(self) -> None:
+        """Add the new columns, categories and labels. Call it once nothing can refuse the rows."""
+        schema = self.schema
+        for name in self.new_names:
+            schema.add_column(name)
+        for column, kind in self.new_kinds.items():
+            schema.set_kind(column, kind)
+        for column, coded in self.new_categories.items():
+            self.values[:, column] = self._added(schema.vocabularies[column], coded)
+        if self.new_labels is not None:
+            if not schema.labels:
+                schema.label_dtype = self.label_dtype
+            self.targets = self._added(schema.labels, self.new_labels)
+        if self.announced is not None:
+            self._added(schema.labels, self.announced)
+
+    def _added(self, vocabulary: Vocabulary | None, coded: Coded) -> Floats:
+        assert vocabulary is not None
+        # In order of arrival, as one row at a time would number them.
+        firsts = np.empty(len(coded.levels) + 1, dtype=np.int64)
+        firsts[coded.indexes[::-1]] = np.arange(len(coded))[::-1]
+        codes = [0] * len(coded.levels)
+        for level in np.argsort(firsts[:-1]):
+            codes[level] = vocabulary.add(coded.levels[level], self.schema.call)
+        return coded.spread(codes)
+
+
+def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
+    """Rows to predict. Never changes the schema."""
+    batch = Batch(schema)
+    _read_features(batch, as_frame(X), owner, learning=False)
+    return batch.values
+
+
+def read_examples(
+    schema: Schema, X: Any, y: Any, weights: Any = None, owner: str = "the model"
+) -> Batch:
+    """Rows to learn. Changes the schema only if it had no columns yet."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None")
+    schema.begin_call()
+    batch = Batch(schema)
+    _read_features(batch, as_frame(X), owner, learning=True)
+    batch.weights = _read_weights(weights, len(batch))
+    target = read_column(_flattened(y), "y", len(batch))
+    if schema.labels is None:
+        batch.targets = _read_targets(target, batch.weights)
+    else:
+        _read_labels(batch, target)
+        dtype = getattr(y, "dtype", None)
+        if isinstance(dtype, np.dtype):
+            name = "U" if dtype.kind == "U" else dtype.str[1:]
+            batch.label_dtype = name if name in LABEL_DTYPES else None
+    return batch
+
+
+def read_classes(batch: Batch, classes: Any) -> Coded | None:
+    """The labels announced with a batch, if any of them is new."""
+    announced = Batch(batch.schema)
+    _read_labels(announced, as_column(classes, "classes"), "classes")
+    if announced.new_labels and batch.new_labels:
+        check_alike(announced.new_labels.levels[0], batch.new_labels.levels[0])
+    return announced.new_labels
+
+
+def read_column(values: Any, place: str, rows: int) -> Column:
+    column = as_column(values, place)
+    if len(column) != rows:
+        raise ValueError(f"{place} has {len(column)} values, but X has {rows} rows")
+    return column
+
+
+def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Column | None]:
+    """The frame's columns in the model's order."""
+    schema = batch.schema
+    if not schema.defined:
+        if not frame.columns and not (frame.sparse_keys and schema.adds_columns):
+            raise ValueError(
+                f"X has 0 feature(s) (shape=({frame.rows}, 0)) while a minimum of 1 is required."
+            )
+        schema.define(frame.names or list(range(len(frame.columns))))
+    if frame.names is None or not (schema.named or frame.sparse_keys or not schema.names):
+        if len(frame.columns) != len(schema.names):
+            raise ValueError(
+                f"X has {len(frame.columns)} features, but {owner} is expecting "
+                f"{len(schema.names)} features as input"
+            )
+        return list(frame.columns)
+    given = dict(zip(frame.names, frame.columns, strict=True))
+    if len(given) < len(frame.names):
+        twice = next(name for name in given if frame.names.count(name) > 1)
+        raise ValueError(f"there are two columns named {twice!r}")
+    unknown = [name for name in given if name not in schema.positions]
+    if unknown and not schema.adds_columns:
+        raise schema.unknown_column(unknown[0])
+    absent = [name for name in schema.names if name not in given]
+    if absent and not (frame.sparse_keys or schema.adds_columns):
+        raise ValueError(f"X lacks the column {absent[0]!r}; give it as missing values if unknown")
+    if learning:
+        schema.check_room(len(unknown))
+        batch.new_names = unknown
+    return [given.get(name) for name in schema.names + batch.new_names]
+
+
+def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> None:
+    schema = batch.schema
+    if frame.rows == 0 and not (frame.columns and schema.defined):
+        batch.values = np.empty((0, len(schema.names)))
+        return
+    columns = _match(batch, frame, owner, learning)
+    names = schema.names + batch.new_names
+    kinds = [schema.kind(index) for index in range(len(names))]
+    for index, column in enumerate(columns):
+        if column is not None and kinds[index] == Kind.UNTYPED:
+            declared = schema.is_declared(names[index], index)
+            kinds[index] = Kind.CATEGORY if declared else kind_of_column(column)
+            batch.new_kinds[index] = kinds[index]
+    if frame.matrix is not None and Kind.CATEGORY not in kinds:
+        batch.values = np.require(frame.matrix, np.float64, ["C", "A"])
+    else:
+        batch.values = np.full((frame.rows, len(names)), np.nan)
+        for index, column in enumerate(columns):
+            place = f"column {names[index]!r}"
+            if column is not None and kinds[index] == Kind.CATEGORY:
+                _read_categories(batch, index, as_coded(column, place), place, learning)
+            elif column is not None:
+                batch.values[:, index] = as_numbers(column, place)
+    if found := find_infinity(batch.values):
+        raise ValueError(f"column {names[found[1]]!r}, row {found[0]}: infinity is not allowed")
+
+
+def _check_levels(coded: Coded, place: str, check: Callable[[Any], int]) -> list[int]:
+    codes = []
+    for level, value in enumerate(coded.levels):
+        try:
+            codes.append(check(value))
+        except (TypeError, ValueError) as error:
+            raise located(error, f"{place}, row {coded.first_row(level)}") from None
+    return codes
+
+
+def _read_categories(batch: Batch, column: int, coded: Coded, place: str, learning: bool) -> None:
+    known = batch.schema.vocabularies
+    vocabulary = known[column] if column < len(known) else None
+    call = batch.schema.call if learning else 0
+
+    def find(value: Any) -> int:
+        if vocabulary is not None:
+            return vocabulary.find(value, call)
+        check_category(value)
+        return -1
+
+    codes = _check_levels(coded, place, find)
+    batch.values[:, column] = coded.spread(codes)
+    if -1 in codes:
+        batch.new_categories[column] = coded
+
+
+def _flattened(y: Any) -> Any:
+    shape = getattr(y, "shape", None)
+    if isinstance(y, list | tuple) and y and isinstance(y[0], list | np.ndarray):
+        shape = (y := np.array(y, dtype=object)).shape
+    elif shape is None and hasattr(y, "__array__") and not hasattr(y, "to_pylist"):
+        shape = (y := np.asarray(y)).shape
+    if shape is not None and len(shape) == 2 and shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected"
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        return np.asarray(y).ravel()
+    return y
+
+
+def _refuse_first(bad: NDArray[np.bool_], place: str, cause: str) -> None:
+    if bad.any():
+        raise ValueError(f"{place}, row {np.argmax(bad)}: {cause}")
+
+
+def _read_weights(weights: Any, rows: int) -> Floats:
+    if weights is None:
+        return np.ones(rows)
+    place = "sample_weight"
+    if isinstance(weights, float | int):
+        weights = np.full(rows, weights)
+    numbers = as_numbers(read_column(weights, place, rows), place) + 0.0
+    valid = (numbers >= 0) & (numbers <= MAX_MAGNITUDE)
+    _refuse_first(~valid, place, f"a weight must be from 0 to {MAX_MAGNITUDE}, never negative")
+    return numbers
+
+
+def _read_targets(column: Column, weights: Floats) -> Floats:
+    numbers = as_numbers(column, "y") + 0.0
+    _refuse_first(np.isnan(numbers), "y", "the target is missing (NaN)")
+    _refuse_first(np.isinf(numbers), "y", "infinity is not allowed")
+    too_large = np.abs(numbers) > MAX_MAGNITUDE / np.maximum(weights, 1)
+    _refuse_first(too_large, "y", f"the weighted target is beyond {MAX_MAGNITUDE}")
+    return numbers
+
+
+def _read_labels(batch: Batch, column: Column, place: str = "y") -> None:
+    schema, labels = batch.schema, batch.schema.labels
+    assert labels is not None
+    coded = as_coded(column, place)
+    _refuse_first(coded.indexes < 0, place, "the label is missing")
+
+    def find(label: Any) -> int:
+        code = labels.find(label, schema.call)
+        if code < 0:
+            schema.check_label(label)
+            check_alike(label, coded.levels[0])
+        return code
+
+    codes = _check_levels(coded, place, find)
+    batch.targets = coded.spread(codes)
+    if -1 in codes:
+        schema.check_class_room(codes.count(-1))
+        batch.new_labels = coded
+
+
+def sorted_labels(schema: Schema) -> NDArray[Any]:
+    """The classes in order, as an array of the type they came in."""
+    assert schema.labels is not None
+    values = [schema.labels.value(code) for code in schema.labels.codes()]
+    objects = np.fromiter(values, dtype=object)
+    if schema.label_dtype == "U" or all(isinstance(value, int | float) for value in values):
+        for dtype in (schema.label_dtype, None):
+            try:
+                typed = np.array(values, dtype=dtype)
+            except (OverflowError, ValueError):
+                continue
+            if typed.tolist() == values:
+                return typed
+    return objects
+
+
+def decode_labels(schema: Schema, codes: Floats) -> NDArray[Any]:
+    """The labels with these codes; None for NaN, which stands for no prediction."""
+    assert schema.labels is not None
+    classes, order = sorted_labels(schema), schema.labels.codes()
+    positions = np.full(max(order, default=0) + 2, len(order))
+    positions[order] = np.arange(len(order))
+    if (unanswered := np.isnan(codes)).any():
+        classes = np.fromiter([*classes.tolist(), None], dtype=object)
+        codes = np.where(unanswered, -1, codes)
+    return np.take(classes, positions[codes.astype(np.intp)])

@@ -1,0 +1,229 @@
+"""Every kind of table and column that users hold, brought to two forms: an array, or `Coded`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sapwood.table.cells import Kind, factorize, first_kind, located, to_number, to_numbers
+from sapwood.table.schema import check_name, column_order
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct values, and each row's index among them (-1 where missing)."""
+
+    indexes: NDArray[np.int64]
+    levels: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def spread(self, per_level: Sequence[float]) -> NDArray[np.float64]:
+        return np.array([*per_level, np.nan])[self.indexes]
+
+    def first_row(self, level: int) -> int:
+        return int(np.argmax(self.indexes == level))
+
+
+Column = NDArray[Any] | Coded
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A table taken apart."""
+
+    rows: int
+    columns: list[Column]
+    names: list[str | int] | None = None
+    matrix: NDArray[Any] | None = None  # the whole table, where it is one array of numbers
+    sparse_keys: bool = False  # from dicts, where an absent key is a missing value
+
+
+def as_frame(X: Any) -> Frame:
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return Frame(X.num_rows, [as_column(c, "X") for c in X.columns], list(X.schema.names))
+    if isinstance(X, Mapping):
+        return _from_columns(X)
+    if isinstance(X, list | tuple):
+        if len(X) == 0:
+            return Frame(0, [])
+        if isinstance(X[0], Mapping):
+            return _from_dicts(X)
+        if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
+            raise ValueError("the rows of X differ in length")
+        return _from_array(np.array(X, dtype=object))
+    if hasattr(X, "toarray"):
+        raise TypeError("sparse input is not supported; pass X.toarray()")
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first")
+    if isinstance(frame, nw.DataFrame):
+        columns = [_from_series(frame.get_column(name)) for name in frame.columns]
+        named = any(isinstance(name, str) for name in frame.columns)
+        return Frame(len(frame), columns, [check_name(n) for n in frame.columns] if named else None)
+    return _from_array(_unmasked(X))
+
+
+def _unmasked(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    return np.asarray(values)
+
+
+def _from_array(array: NDArray[Any]) -> Frame:
+    if array.ndim == 1 and array.dtype.names:
+        return Frame(len(array), [array[name] for name in array.dtype.names], [*array.dtype.names])
+    if array.ndim == 1 and len(array) and isinstance(array[0], Mapping):
+        return _from_dicts(array.tolist())
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, got shape {array.shape}. Reshape your data, "
+            "or use the one-row calls, such as predict_one"
+        )
+    if array.dtype.kind in "fiu":
+        return Frame(len(array), list(array.T), matrix=array)
+    return Frame(len(array), [as_column(column, "X") for column in array.T])
+
+
+def _from_columns(X: Mapping[Any, Any]) -> Frame:
+    names = column_order(X)
+    columns = [as_column(X[name], f"column {name!r}") for name in names]
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError("the columns of X differ in length")
+    return Frame(len(columns[0]) if columns else 0, columns, names, sparse_keys=True)
+
+
+def _from_dicts(rows: Sequence[Any]) -> Frame:
+    for index, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TypeError(f"row {index} is not a dict, though row 0 is")
+    names = column_order({name for row in rows for name in row})
+    columns: list[Column] = [_objects([row.get(name) for row in rows]) for name in names]
+    return Frame(len(rows), columns, names, sparse_keys=True)
+
+
+def _objects(values: Any) -> NDArray[np.object_]:
+    return np.fromiter(values, dtype=object)
+
+
+def as_column(values: Any, place: str) -> Column:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _from_arrow(values)
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step)
+    if isinstance(values, list | tuple):
+        return _objects(values)
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return _from_series(series)
+        if not hasattr(values, "__array__") and not isinstance(values, str | bytes | Mapping):
+            return _objects(values) if hasattr(values, "__iter__") else _refuse(values, place)
+    array = _unmasked(values)
+    if array.ndim != 1:
+        return _refuse(values, place)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{place}: Complex data not supported")
+    # The compiled readers cannot take a read-only array of objects.
+    return array if array.dtype.kind in "fiubMm" else array.astype(object)
+
+
+def _refuse(values: Any, place: str) -> Column:
+    shape = f"shape {np.shape(values)}" if np.ndim(values) else f"{values!r:.60}"
+    raise ValueError(f"{place} must be a one-dimensional sequence, got {shape}")
+
+
+def _from_series(series: nw.Series[Any]) -> Column:
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return as_column(native.to_numpy(), f"column {series.name!r}")
+    if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
+        return _used(native.cat.codes.to_numpy(), list(native.cat.categories))
+    if series.dtype in (nw.Object, nw.Unknown):
+        return _objects(series.to_list())
+    return _from_arrow(series.to_arrow())
+
+
+def _from_arrow(array: Any) -> Column:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    kind = array.type
+    if pa.types.is_string_view(kind):
+        array = array.cast(kind := pa.large_string())
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        array = pc.dictionary_encode(array)
+    if pa.types.is_dictionary(array.type):
+        indexes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        return _used(indexes, array.dictionary.to_pylist())
+    whole = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not array.null_count
+    if whole or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    return _objects(array.to_pylist())
+
+
+def _used(indexes: NDArray[Any], levels: list[Any]) -> Coded:
+    """Only the levels that occur, so that a column's declared levels never matter."""
+    indexes = indexes.astype(np.int64, copy=False)
+    present = np.flatnonzero(np.bincount(indexes + 1)[1:])
+    places, kept = factorize(_objects(levels[index] for index in present), "a category")
+    moved = np.full(len(levels) + 1, -1, dtype=np.int64)
+    moved[present] = places
+    return Coded(moved[indexes], kept)
+
+
+def kind_of_column(column: Column) -> Kind:
+    """The kind of its first value that is not missing."""
+    if isinstance(column, Coded):
+        return Kind.CATEGORY if column.levels else Kind.UNTYPED
+    if column.dtype == object:
+        return first_kind(column)
+    if len(column) == 0 or (column[0] != column[0] and np.isnan(column).all()):
+        return Kind.UNTYPED
+    return Kind.CATEGORY if column.dtype == bool else Kind.NUMBER
+
+
+def as_numbers(column: Column, place: str) -> NDArray[np.float64]:
+    """The column as doubles, NaN where missing. Infinities are left for the caller to find."""
+    if isinstance(column, Coded):
+        numbers = []
+        for level, value in enumerate(column.levels):
+            try:
+                numbers.append(to_number(value))
+            except (TypeError, ValueError) as error:
+                raise located(error, f"{place}, row {column.first_row(level)}") from None
+        return column.spread(numbers)
+    if column.dtype == object:
+        return to_numbers(column, place)
+    if column.dtype.kind in "Mm":
+        return np.where(np.isnat(column), np.nan, as_microseconds(column) / 1e6)
+    return column.astype(np.float64, copy=False)
+
+
+def as_microseconds(column: NDArray[Any]) -> NDArray[np.int64]:
+    return column.astype(f"{column.dtype.char}8[us]").astype(np.int64)
+
+
+def as_coded(column: Column, place: str) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if column.dtype == object:
+        return Coded(*factorize(column, place))
+    if column.dtype.kind in "biu" and len(column) and column.min() >= 0 and column.max() < 4096:
+        levels = np.arange(int(column.max()) + 1).astype(column.dtype)  # counting beats sorting
+        return _used(column, levels.tolist())
+    levels, indexes = np.unique(column, return_inverse=True)
+    if column.dtype.kind in "Mm":
+        levels = levels.astype(f"{column.dtype.char}8[us]")
+    return _used(indexes, levels.tolist())
+
+
+def as_values(column: Column) -> list[Any]:
+    if isinstance(column, Coded):
+        return list(_objects([*column.levels, None])[column.indexes])
+    return list(column) if column.dtype.kind in "Mm" else list(column.tolist())

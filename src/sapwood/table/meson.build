@@ -1,0 +1,2 @@
+sources = ['__init__.py', 'batch.py', 'columns.py']
+extensions = ['cells', 'schema', 'vocabulary']

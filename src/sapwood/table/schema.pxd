@@ -1,0 +1,61 @@
+"""A model's columns and labels, and the one-row path from Python values to numbers.
+
+An encoded row is `layout.width` doubles: a number, a category's code, NaN where the value is
+missing, or -1 for a category that was never learned. A target is a number or a label's code.
+
+Learning takes two steps, so that a refused row changes nothing: `check_example` raises or fills
+`row`, `target` and `weight`; `adopt_example` then adds whatever was new, and completes them.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, uint64_t
+
+from sapwood.table.cells cimport Kind
+from sapwood.table.vocabulary cimport Lexicon, Vocabulary
+
+
+cdef struct Column:
+    Kind kind
+    Lexicon* categories  # NULL unless the kind is CATEGORY
+
+# What a learner may read without the GIL. Columns are only ever appended, and a kind changes only
+# from UNTYPED. The `columns` array moves when it grows; the lexicons never do.
+cdef struct Layout:
+    int32_t width
+    Column* columns
+    Lexicon* labels  # NULL for regression
+
+cdef enum Purpose:
+    PREDICT
+    CHECK
+    ADOPT
+
+
+@cython.final
+cdef class Schema:
+    cdef Layout layout
+    cdef double* row
+    cdef double target
+    cdef double weight
+    cdef bint novel  # whether the example just checked brings anything new
+
+    cdef readonly list names         # strings; indexes where columns have no names
+    cdef readonly dict positions
+    cdef readonly list vocabularies  # by column; None unless it holds categories
+    cdef readonly Vocabulary labels  # None for regression
+    cdef readonly bint defined       # whether the first columns are known
+    cdef readonly bint adds_columns
+    cdef readonly uint64_t call      # counts learning calls; see `Vocabulary.find`
+    cdef public object label_dtype   # of the first array of labels
+    cdef object categorical
+    cdef bint recycles
+    cdef list recent_keys            # the last dict's keys, which the next one likely shares
+    cdef int32_t* recent_columns
+
+    cdef int read_row(self, object x, Purpose purpose) except -1
+    cdef int check_example(self, object x, object y, object weight) except -1
+    cdef int adopt_example(self, object x, object y) except -1
+    cdef int read_dict(self, dict x, Purpose purpose) except -1
+    cdef int read_sequence(self, object x, Purpose purpose) except -1
+    cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1
+    cdef int32_t place_key(self, object key, object value, Purpose purpose) except -2

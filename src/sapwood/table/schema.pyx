@@ -1,0 +1,338 @@
+cimport cython
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.list cimport PyList_GET_ITEM
+from libc.math cimport NAN, fabs, isinf, isnan
+from libc.stdlib cimport free
+
+from sapwood.kernels.memory cimport reallocate
+from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, kind_of, plain, to_number
+
+import difflib
+from collections.abc import Mapping
+
+import numpy as np
+
+from sapwood.table.cells import located
+from sapwood.table.vocabulary import check_category
+
+MAX_COLUMNS = 10_000
+MAX_CLASSES = 65_535
+# A weight, a target or their product may be this large, so that sums of them stay finite.
+MAX_MAGNITUDE = 1e300
+cdef double largest = MAX_MAGNITUDE
+# Up to this many classes, one that has lost its rows is never displaced by a new one.
+cdef int REMEMBERED_CLASSES = 256
+
+
+def column_order(names):
+    """Dicts have no column order of their own, so their keys are sorted."""
+    return sorted(map(check_name, names), key=lambda name: (isinstance(name, str), name))
+
+
+def check_name(name):
+    name = plain(name)
+    if not isinstance(name, (str, int)):
+        raise TypeError(f"a column's name must be a string or an integer, not {name!r:.60}")
+    return name
+
+
+@cython.final
+cdef class Schema:
+    def __cinit__(self, bint classifies, categorical=None, bint adds_columns=False, recycles=False):
+        self.names, self.positions, self.vocabularies, self.recent_keys = [], {}, [], []
+        self.categorical = [] if categorical is None else list(categorical)
+        self.adds_columns, self.recycles = adds_columns, recycles
+        if classifies:
+            self.labels = Vocabulary(REMEMBERED_CLASSES if recycles else None)
+            self.layout.labels = &self.labels.lexicon
+
+    def __dealloc__(self):
+        free(self.layout.columns)
+        free(self.row)
+        free(self.recent_columns)
+
+    # Columns
+
+    @property
+    def named(self):
+        return any([isinstance(name, str) for name in self.names])
+
+    def kind(self, int32_t column):
+        return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
+
+    def is_declared(self, name, column):
+        """Whether `categorical_features` lists this column, by name or by index."""
+        return name in self.categorical or column in self.categorical
+
+    def define(self, list names):
+        """Take the first columns. A model is not kept if its first call fails."""
+        if not names and not self.adds_columns:
+            raise ValueError("the first row has no columns")
+        self.check_room(len(names))
+        for name in names:
+            self.add_column(name)
+        for name in self.categorical:
+            if not (self.adds_columns or name in self.positions or name in range(len(names))):
+                raise ValueError(f"categorical_features: {self.unknown_column(name)}")
+        self.defined = True
+
+    def check_room(self, new_columns):
+        if self.layout.width + new_columns > MAX_COLUMNS:
+            raise ValueError(
+                f"{self.layout.width + new_columns:,} columns; the limit is {MAX_COLUMNS:,}"
+            )
+
+    def add_column(self, name):
+        cdef int32_t column = self.layout.width
+        if name in self.positions:
+            raise ValueError(f"there are two columns named {name!r}")
+        resize(<void**>&self.layout.columns, (column + 1) * sizeof(Column))
+        resize(<void**>&self.row, (column + 1) * sizeof(double))
+        resize(<void**>&self.recent_columns, (column + 1) * sizeof(int32_t))
+        self.layout.columns[column] = Column(UNTYPED, NULL)
+        self.row[column], self.recent_columns[column] = NAN, -1
+        self.names.append(name)
+        self.vocabularies.append(None)
+        self.recent_keys.append(self.positions)  # a dict is never a key
+        self.positions[name] = column
+        self.layout.width += 1
+        if self.is_declared(name, column):
+            self.set_kind(column, CATEGORY)
+
+    def set_kind(self, int32_t column, Kind kind):
+        cdef Vocabulary vocabulary
+        if not 0 <= column < self.layout.width or self.layout.columns[column].kind != UNTYPED:
+            return
+        if kind == CATEGORY:
+            vocabulary = self.vocabularies[column] = Vocabulary(0 if self.recycles else None)
+            self.layout.columns[column].categories = &vocabulary.lexicon
+        self.layout.columns[column].kind = kind
+
+    def unknown_column(self, name):
+        near = difflib.get_close_matches(str(name), map(str, self.names), n=1, cutoff=0)
+        hint = f"; the nearest known name is {near[0]!r}" if near else ""
+        if not self.named:
+            hint = "; the model's columns have no names"
+        return ValueError(f"unknown column {name!r}{hint}")
+
+    # Labels
+
+    def check_label(self, label):
+        """Raise unless `label` can be a class beside the known ones."""
+        cdef Kind kind = kind_of(label)
+        if kind == UNTYPED:
+            raise ValueError("the label is missing")
+        check_category(label)
+        label = plain(label)
+        if isinstance(label, float) and not label.is_integer():
+            raise ValueError(
+                f"Unknown label type: continuous ({label!r}); a classifier needs classes"
+            )
+        for code in range(self.labels.lexicon.size):
+            known = self.labels.value(code)
+            if known is not None:
+                return check_alike(label, known)
+
+    def check_class_room(self, new_classes):
+        if len(self.labels) + new_classes > MAX_CLASSES:
+            total = self.labels.count_kept() + new_classes
+            if total > MAX_CLASSES:
+                raise ValueError(f"{total:,} classes; the limit is {MAX_CLASSES:,}")
+
+    def begin_call(self):
+        self.call += 1
+
+    # One row
+
+    cdef int check_example(self, object x, object y, object weight) except -1:
+        self.call += 1
+        self.novel = False
+        try:
+            self.weight = PyFloat_AS_DOUBLE(weight) if type(weight) is float else to_number(weight)
+            if not 0 <= self.weight <= largest:
+                raise ValueError(f"must be from 0 to {MAX_MAGNITUDE}, got {weight!r}")
+        except (TypeError, ValueError) as error:
+            raise located(error, "weight") from None
+        try:
+            if self.labels is None:
+                self.target = to_number(y)
+                if isnan(self.target):
+                    raise ValueError("the target is missing")
+                if fabs(self.target) * max(self.weight, 1.0) > largest:
+                    raise ValueError(f"the weighted target is beyond {MAX_MAGNITUDE}")
+            else:
+                if type(y) is not str and type(y) is not int and kind_of(y) == UNTYPED:
+                    raise ValueError("the label is missing")
+                self.target = self.labels.find(y, self.call)
+                if self.target < 0:
+                    self.check_label(y)
+                    self.check_class_room(1)
+                    self.novel = True
+        except (TypeError, ValueError) as error:
+            raise located(error, "y") from None
+        return self.read_row(x, CHECK)
+
+    cdef int adopt_example(self, object x, object y) except -1:
+        if self.novel:
+            self.read_row(x, ADOPT)
+            if self.labels is not None:
+                self.target = self.labels.add(y, self.call)
+        return 0
+
+    cdef int read_row(self, object x, Purpose purpose) except -1:
+        if isinstance(x, dict):
+            return self.read_dict(<dict>x, purpose)
+        if type(x) is not list and type(x) is not tuple:
+            if type(x) is not np.ndarray:
+                x = as_row(x)
+                if type(x) is dict:
+                    return self.read_dict(<dict>x, purpose)
+            if x.ndim != 1:
+                raise ValueError(f"a row must be one-dimensional, got shape {x.shape}")
+            x = list(x) if x.dtype.kind in "Mm" else x.tolist()
+        return self.read_sequence(x, purpose)
+
+    cdef int read_sequence(self, object x, Purpose purpose) except -1:
+        cdef int32_t column = 0
+        if not self.defined:
+            self.define(list(range(len(x))))
+        if len(x) != self.layout.width:
+            raise ValueError(f"the row has {len(x)} values, but the model has {self.layout.width}")
+        for column in range(self.layout.width):
+            self.read_cell(column, x[column], purpose)
+        return 0
+
+    cdef int read_dict(self, dict x, Purpose purpose) except -1:
+        cdef int32_t column, position = 0
+        if not self.defined:
+            self.define(column_order(x))
+        if purpose == ADOPT:
+            for name in column_order([key for key in x if key not in self.positions]):
+                self.add_column(name)
+        for column in range(self.layout.width):
+            self.row[column] = NAN
+        for key, value in x.items():
+            if (
+                position < self.layout.width
+                and <void*>PyList_GET_ITEM(self.recent_keys, position) == <void*>key
+            ):
+                column = self.recent_columns[position]
+            else:
+                column = self.place_key(key, value, purpose)
+                if column >= 0 and position < self.layout.width:
+                    self.recent_keys[position], self.recent_columns[position] = key, column
+            if column >= 0:
+                self.read_cell(column, value, purpose)
+            position += 1
+        if self.novel and purpose == CHECK and self.adds_columns:
+            self.check_room(len([key for key in x if key not in self.positions]))
+        return 0
+
+    cdef int32_t place_key(self, object key, object value, Purpose purpose) except -2:
+        """The key's column, or -1 for one that is ignored or not yet added."""
+        column = self.positions.get(key)
+        if column is not None:
+            return column
+        if not self.adds_columns:
+            raise self.unknown_column(key)
+        if purpose == CHECK:
+            self.novel = True
+            check_name(key)
+            try:
+                check_category(value)
+            except (TypeError, ValueError) as error:
+                raise located(error, f"column {key!r}") from None
+        return -1
+
+    cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1:
+        cdef Kind kind = self.layout.columns[column].kind
+        cdef Vocabulary vocabulary
+        if kind == NUMBER and isinstance(value, float) and not isinf(PyFloat_AS_DOUBLE(value)):
+            self.row[column] = PyFloat_AS_DOUBLE(value)
+            return 0
+        try:
+            if kind == NUMBER:
+                self.row[column] = to_number(value)
+            elif type(value) is not str and kind_of(value) == UNTYPED:
+                self.row[column] = NAN
+            elif kind == CATEGORY:
+                vocabulary = <Vocabulary>self.vocabularies[column]
+                if purpose == ADOPT:
+                    self.row[column] = vocabulary.add(value, self.call)
+                else:
+                    self.row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
+                    self.novel |= self.row[column] < 0
+            elif purpose == ADOPT:
+                self.set_kind(column, kind_of(value))
+                return self.read_cell(column, value, purpose)
+            else:
+                check_category(value)
+                self.row[column], self.novel = NAN, True
+        except (TypeError, ValueError) as error:
+            raise located(error, f"column {self.names[column]!r}") from None
+        return 0
+
+    def encode_row(self, x):
+        """One row as a prediction sees it."""
+        self.read_row(x, PREDICT)
+        return [self.row[column] for column in range(self.layout.width)]
+
+    # Saving
+
+    def state(self):
+        return {
+            "names": list(self.names),
+            "kinds": [int(self.kind(column)) for column in range(self.layout.width)],
+            "categories": [None if each is None else each.values() for each in self.vocabularies],
+            "labels": None if self.labels is None else self.labels.values(),
+            "label_dtype": self.label_dtype,
+        }
+
+    def restore(self, state):
+        """Give a new schema the columns and codes that `state()` listed, checking them."""
+        self.define([check_name(name) for name in state["names"]])
+        columns = zip(self.names, state["kinds"], state["categories"], strict=True)
+        for column, (name, kind, categories) in enumerate(columns):
+            if kind not in (UNTYPED, NUMBER, CATEGORY):
+                raise ValueError(f"column {name!r} is of an unknown kind")
+            self.set_kind(column, kind)
+            if self.kind(column) != kind or (kind == CATEGORY) != (categories is not None):
+                raise ValueError(f"column {name!r} does not match its kind")
+            if categories is not None:
+                self.vocabularies[column].restore(categories)
+        if (self.labels is None) != (state["labels"] is None):
+            raise ValueError("the labels do not match the kind of model")
+        if self.labels is not None:
+            self.labels.restore(state["labels"])
+        self.label_dtype = state["label_dtype"]
+        if self.label_dtype is not None and self.label_dtype not in LABEL_DTYPES:
+            raise ValueError("the labels are of an unknown type")
+
+
+LABEL_DTYPES = ("U", "f2", "f4", "i1", "i2", "i4", "u1", "u2", "u4", "u8")
+
+
+def check_alike(label, other):
+    """Text and numbers have no common order, and "1" beside 1 is nearly always a mistake."""
+    if isinstance(label, str) != isinstance(other, str):
+        raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
+
+
+cdef object as_row(object x):
+    if isinstance(x, Mapping):
+        return dict(x)
+    if hasattr(x, "to_dict") and hasattr(x, "index") and getattr(x, "ndim", 0) == 1:
+        # A row of a pandas frame. Without names it is taken in order, as its frame would be.
+        if any([isinstance(name, str) for name in x.index]):
+            return x.to_dict()
+    if isinstance(x, (str, bytes)) or not hasattr(x, "__len__"):
+        raise TypeError(f"a row must be a dict, a sequence or a 1-D array, not {x!r:.60}")
+    return np.asarray(x) if hasattr(x, "__array__") else np.array(x, dtype=object)
+
+
+cdef int resize(void** block, size_t size) except -1:
+    cdef void* moved = reallocate(block[0], size)
+    if not moved:
+        raise MemoryError
+    block[0] = moved
+    return 0

@@ -1,0 +1,2 @@
+sources = ['__init__.py', 'importance.py', 'structure.py', 'text.py']
+extensions = []

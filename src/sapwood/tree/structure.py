@@ -1,0 +1,114 @@
+"""A snapshot of a tree in the user's terms. Trees can be very deep, so nothing here recurses."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    """What an inner node asks of one column.
+
+    With `threshold`, `x <= threshold` takes child 0. With `categories`, each takes the child of
+    its index, and unless the test is `multiway` all others take child 1. With neither, the test
+    is "is missing".
+    """
+
+    __test__ = False  # not for pytest
+
+    column: int
+    missing: int | None  # the child that takes missing values; None where they stop here
+    threshold: float | None = None
+    categories: tuple[Any, ...] = ()
+    codes: tuple[int, ...] = ()  # the categories, as an encoded row has them
+    multiway: bool = False
+
+    def branch(self, value: float) -> int | None:
+        """The child for an encoded value, or None where the row stops."""
+        if math.isnan(value):
+            return self.missing
+        if self.threshold is not None:
+            return int(value > self.threshold)
+        if self.multiway:
+            return self.codes.index(int(value)) if value in self.codes else None
+        return int(value != self.codes[0]) if self.codes else int(self.missing == 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    weight: float
+    value: Any  # {label: weight} in the classes' order without zero entries, or the mean
+    test: Test | None = None
+    children: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tree:
+    nodes: list[Node]  # in preorder
+    columns: list[str | int]
+    classes: list[Any] | None  # sorted; None for regression
+    criterion: str  # "gini", "entropy" or "squared_error"
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """Each node's parent; -1 for the root."""
+        parents = [-1] * len(self.nodes)
+        for index, node in enumerate(self.nodes):
+            for child in node.children:
+                parents[child] = index
+        return parents
+
+    @cached_property
+    def depths(self) -> list[int]:
+        depths = [0] * len(self.nodes)
+        for index, parent in enumerate(self.parents[1:], start=1):
+            depths[index] = depths[parent] + 1
+        return depths
+
+    @cached_property
+    def speakers(self) -> list[Node]:
+        """For each node, the one that answers for it: itself, or its nearest ancestor with rows."""
+        speakers: list[Node] = []
+        for node, parent in zip(self.nodes, self.parents, strict=True):
+            speakers.append(node if node.weight > 0 or parent < 0 else speakers[parent])
+        return speakers
+
+    def answer(self, index: int) -> list[float]:
+        """The prediction for a row that ends at this node: each class's probability, or [mean]."""
+        node = self.speakers[index]
+        if self.classes is None:
+            return [node.value]
+        if node.weight <= 0:
+            return [1 / len(self.classes) for _ in self.classes]
+        return [node.value.get(label, 0.0) / node.weight for label in self.classes]
+
+    def path(self, row: Sequence[float]) -> list[int]:
+        """The nodes that an encoded row visits."""
+        path = [0]
+        while (test := self.nodes[path[-1]].test) is not None:
+            branch = test.branch(row[test.column])
+            if branch is None:
+                break
+            path.append(self.nodes[path[-1]].children[branch])
+        return path
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"nodes": [self._describe(index) for index in range(len(self.nodes))]}
+
+    def _describe(self, index: int) -> dict[str, Any]:
+        node = self.nodes[index]
+        value = self.speakers[index].value if self.classes is None else dict(node.value)
+        entry = {"weight": node.weight, "value": value}
+        if (test := node.test) is not None:
+            entry.update(
+                feature=self.columns[test.column], children=[*node.children], missing=test.missing
+            )
+            if test.threshold is not None:
+                entry["threshold"] = test.threshold
+            elif test.multiway:
+                entry["categories"] = list(test.categories)
+            elif test.categories:
+                entry["category"] = test.categories[0]
+        return entry

@@ -1,0 +1,53 @@
+"""A tree as rules, with the user's own column and category names."""
+
+from sapwood.tree.structure import Test, Tree
+
+_DEEPEST_INDENT = 40  # past it the depth is written out, or a deep tree's text would be quadratic
+
+
+def column_name(tree: Tree, column: int) -> str:
+    name = tree.columns[column]
+    if isinstance(name, int):
+        return f"x[{name}]"
+    return name if name.isprintable() else repr(name)
+
+
+def condition(tree: Tree, test: Test, branch: int) -> str:
+    """What is true of the rows that take this branch."""
+    name = column_name(tree, test.column)
+    if test.threshold is not None:
+        rule = f"{name} {'>' if branch else '<='} {test.threshold:.15g}"
+    elif test.multiway:
+        rule = f"{name} == {test.categories[branch]!r}"
+    elif test.categories:
+        rule = f"{name} {'!=' if branch else '=='} {test.categories[0]!r}"
+    else:
+        return f"{name} is {'missing' if branch == test.missing else 'present'}"
+    return f"{rule} or missing" if branch == test.missing else rule
+
+
+def outcome(tree: Tree, index: int) -> str:
+    """What a node predicts, and on how much weight."""
+    node = tree.speakers[index]
+    weight = f"weight {tree.nodes[index].weight:,.7g}"
+    if tree.classes is None:
+        return f"{node.value:.6g} ({weight})"
+    if not node.value:
+        return "no rows"
+    label = max(node.value, key=node.value.__getitem__)
+    return f"{label!r} ({node.value[label] / node.weight:.1%}, {weight})"
+
+
+def export_text(tree: Tree) -> str:
+    if tree.nodes[0].test is None:
+        return f"-> {outcome(tree, 0)}\n"
+    lines = []
+    for index in range(1, len(tree.nodes)):
+        parent, depth = tree.nodes[tree.parents[index]], tree.depths[index]
+        assert parent.test is not None
+        line = "|   " * min(depth - 1, _DEEPEST_INDENT)
+        if depth - 1 > _DEEPEST_INDENT:
+            line += f"[depth {depth}] "
+        line += condition(tree, parent.test, parent.children.index(index))
+        lines.append(line if tree.nodes[index].test else f"{line} -> {outcome(tree, index)}")
+    return "\n".join(lines) + "\n"

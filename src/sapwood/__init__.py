@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
+    "load": "sapwood.catalog",
 }
 
 if TYPE_CHECKING:
+    from sapwood.catalog import load as load
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
 

@@ -1,5 +1,6 @@
-"""The models by name."""
+"""The models by name, and from their files."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,3 +31,20 @@ def make(name: str, classifies: bool) -> Any:
     if class_name is None:
         raise ValueError(f"the model {name!r} only classifies")
     return getattr(sapwood, class_name)(**entry.parameters)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
+    from sapwood.model import file
+
+    return file.load(path, _model_class)
+
+
+def _model_class(name: str) -> Any:
+    """Only a model that sapwood exports: a file never chooses what is imported."""
+    from sapwood.model.base import Model
+
+    found = getattr(sapwood, name) if name in sapwood.__all__ else None
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise ValueError(f"it holds a {name!r:.60}, which this sapwood does not have")
+    return found

@@ -1,17 +1,18 @@
 """The estimator protocol, written once over a compiled `Learner`."""
 
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sapwood.model import parameters
+from sapwood.model import file, parameters
 from sapwood.model.learner import Learner
 from sapwood.table.batch import (
     Batch,
@@ -26,6 +27,9 @@ from sapwood.table.schema import Schema
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.structure import Tree
 from sapwood.tree.text import export_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Core = TypeVar("Core", bound=Learner)
 Result = TypeVar("Result")
@@ -141,6 +145,20 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
             return texts[0]
         return "\n".join(f"tree {index}\n{text}" for index, text in enumerate(texts))
 
+    def plot(
+        self, ax: "Axes | None" = None, *, max_depth: int | None = None, tree: int = 0
+    ) -> "Axes":
+        """Draw the tree, or a forest's tree of this index, and give the Matplotlib axes.
+
+        A big tree shows as many of its heaviest nodes as stay readable, unless `max_depth` asks
+        for all nodes down to that depth.
+        """
+        from sapwood.tree.plot import plot_tree
+
+        trees = self._trees()
+        depth = None if max_depth is None else parameters.whole("max_depth", max_depth, 0)
+        return plot_tree(trees[parameters.whole("tree", tree, 0, len(trees) - 1)], ax, depth)
+
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity that the splits remove."""
@@ -169,6 +187,10 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         self._metadata = metadata
 
     # Saving
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file for `sapwood.load`. A kill leaves the old file or the new."""
+        file.save(self, path)
 
     def _learned(self) -> dict[str, Any] | None:
         """All that the core holds, as plain values and arrays."""

@@ -1,2 +1,2 @@
-sources = ['__init__.py', 'base.py', 'parameters.py']
+sources = ['__init__.py', 'atomic.py', 'base.py', 'file.py', 'parameters.py', 'values.py']
 extensions = ['learner']

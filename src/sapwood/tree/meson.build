@@ -1,2 +1,2 @@
-sources = ['__init__.py', 'importance.py', 'structure.py', 'text.py']
+sources = ['__init__.py', 'importance.py', 'plot.py', 'structure.py', 'text.py']
 extensions = []

@@ -1,0 +1,202 @@
+"""A tree drawn from left to right, so that names have room. A big tree shows its heaviest part."""
+
+import heapq
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.font_manager import FontProperties
+from matplotlib.patches import FancyBboxPatch
+from matplotlib.textpath import text_to_path
+
+from sapwood.tree.structure import Tree
+from sapwood.tree.text import condition, outcome
+
+# Lengths are in points, at the full size of the font.
+_FONT = 9.0
+_ROW, _BOX, _PAD, _GAP = 34.0, 28.0, 5.0, 16.0
+_TYPICAL_WIDTH = 165.0
+_SMALLEST_SCALE = 0.7  # given axes show fewer nodes rather than smaller letters
+_ROWS, _DEPTH = 24, 5  # shown unless a depth is asked for
+_MOST_ROWS, _MOST_DEPTH = 512, 40  # beyond them Matplotlib's canvas would not hold the picture
+_LONGEST_LINE = 44
+
+
+@dataclass
+class _Box:
+    index: int | None  # None for the box that stands for a node's lighter branches
+    depth: int
+    title: str
+    detail: str
+    children: list["_Box"] = field(default_factory=list)
+    hidden: int = 0  # nodes below it that are not drawn
+    y: float = 0.0
+
+
+def plot_tree(tree: Tree, ax: Axes | None = None, max_depth: int | None = None) -> Axes:
+    """Without `ax`, a new figure is made in the size that the tree needs."""
+    rows, depth = (_ROWS, _DEPTH) if ax is None else _room(ax)
+    if max_depth is not None:
+        rows, depth = _MOST_ROWS, min(max_depth, _MOST_DEPTH)
+    boxes = _choose(tree, rows, depth, widest=12 if max_depth is None else rows)
+    height = _stack(boxes)
+    edges, width = _columns(boxes)
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.figure(figsize=(width / 72, height / 72), layout="none").add_axes((0, 0, 1, 1))
+    across, down = _size(ax)
+    scale = min(across / width, down / height, 1.3)
+    spare_x, spare_y = (across / scale - width) / 2, (down / scale - height) / 2
+    ax.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
+    ax.set_axis_off()
+    _draw(ax, tree, boxes, edges, scale)
+    return ax
+
+
+def _size(ax: Axes) -> tuple[float, float]:
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
+def _room(ax: Axes) -> tuple[int, int]:
+    across, down = (length / _SMALLEST_SCALE for length in _size(ax))
+    rows, depth = int(down / _ROW), round(across / _TYPICAL_WIDTH) - 1
+    return min(max(rows, 2), _MOST_ROWS), min(max(depth, 1), _MOST_DEPTH)
+
+
+def _choose(tree: Tree, rows: int, depth: int, widest: int) -> list[_Box]:
+    """The boxes to draw, parents first: the heaviest nodes are opened while there is room."""
+    sizes = [1] * len(tree.nodes)
+    for index in range(len(tree.nodes) - 1, 0, -1):
+        sizes[tree.parents[index]] += sizes[index]
+    boxes = [_Box(0, 0, "all rows", _outcome(tree, 0), hidden=sizes[0] - 1)]
+    waiting, spare = [(0.0, 0, boxes[0])], rows - 1
+    while waiting and spare:
+        _, index, box = heapq.heappop(waiting)
+        children = tree.nodes[index].children
+        if not children or box.depth >= depth:
+            continue
+        room = min(spare + 1, widest)
+        branches = sorted(range(len(children)), key=lambda b: -tree.nodes[children[b]].weight)
+        shown = len(children) if len(children) <= room else room - 1
+        for branch in sorted(branches[:shown]):
+            child = children[branch]
+            new = _Box(child, box.depth + 1, _condition(tree, index, branch), _outcome(tree, child))
+            new.hidden = sizes[child] - 1
+            box.children.append(new)
+            heapq.heappush(waiting, (-tree.nodes[child].weight, child, new))
+        if rest := branches[shown:]:
+            weight = sum(tree.nodes[children[branch]].weight for branch in rest)
+            title = f"{len(rest):,} more branches"
+            box.children.append(_Box(None, box.depth + 1, title, f"weight {weight:,.7g}"))
+        box.hidden = 0
+        boxes += box.children
+        spare -= len(box.children) - 1
+    return boxes
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_LINE // 2
+    return text if len(text) <= _LONGEST_LINE else f"{text[: half - 4]}…{text[-half - 3 :]}"
+
+
+def _outcome(tree: Tree, index: int) -> str:
+    return _shortened(outcome(tree, index))
+
+
+def _condition(tree: Tree, index: int, branch: int) -> str:
+    test = tree.nodes[index].test
+    assert test is not None
+    if test.threshold is not None:
+        digits = min(max(len(f"{abs(test.threshold):.0f}") + 1, 5), 15)
+        test = replace(test, threshold=float(f"{test.threshold:.{digits}g}"))
+    return _shortened(condition(tree, test, branch))
+
+
+def _stack(boxes: list[_Box]) -> float:
+    """Give each end box a row and centre the others on their children. Gives the height."""
+    height, pending = _PAD, [boxes[0]]
+    while pending:
+        box = pending.pop()
+        pending += reversed(box.children)
+        if not box.children:
+            box.y, height = height + _ROW / 2, height + _ROW
+    for box in reversed(boxes):
+        if box.children:
+            box.y = (box.children[0].y + box.children[-1].y) / 2
+    return height + _PAD
+
+
+def _width(text: str, weight: str = "normal") -> float:
+    font = FontProperties(size=_FONT, weight=weight)
+    width: float = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    return width * 1.04  # hinting widens letters on a screen
+
+
+def _more(box: _Box) -> str:
+    return f"+{box.hidden:,} nodes"
+
+
+def _columns(boxes: list[_Box]) -> tuple[list[tuple[float, float]], float]:
+    """The left and right edge of the boxes at each depth, and the picture's width."""
+    widths = [0.0] * (max(box.depth for box in boxes) + 1)
+    for box in boxes:
+        widths[box.depth] = max(widths[box.depth], _width(box.title, "bold"), _width(box.detail))
+    edges, left = [], _PAD
+    for width in widths:
+        edges.append((left, left + width + 2 * _PAD))
+        left = edges[-1][1] + _GAP
+    ends = [edges[box.depth][1] + _PAD + _width(_more(box)) for box in boxes if box.hidden]
+    return edges, max([edges[-1][1], *ends]) + _PAD
+
+
+def _fills(tree: Tree, boxes: list[_Box]) -> list[tuple[float, ...]]:
+    """A class's colour, deeper the purer the node is; for a regressor, blue (low) to red."""
+    answers = {box.index: tree.answer(box.index) for box in boxes if box.index is not None}
+    fills: dict[int | None, tuple[float, ...]] = {}
+    halves = [answer[0] / 2 for answer in answers.values() if answer]  # whose range is finite
+    low, high = min(halves, default=0.0), max(halves, default=0.0)
+    for index, answer in answers.items():
+        if tree.classes is None:
+            share = (answer[0] / 2 - low) / (high - low) if high > low else 0.5
+            colour, strength = colormaps["coolwarm"](share), 0.6
+        elif answer:
+            first, second, *_ = [*heapq.nlargest(2, answer), 0.0]
+            colour = colormaps["tab10"](answer.index(first) % 10)
+            strength = 0.06 + 0.44 * (first - second)
+        else:
+            continue
+        fills[index] = tuple(1 - strength * (1 - float(part)) for part in colour[:3])
+    return [fills.get(box.index, (1.0, 1.0, 1.0)) for box in boxes]
+
+
+def _draw(
+    ax: Axes, tree: Tree, boxes: list[_Box], edges: list[tuple[float, float]], scale: float
+) -> None:
+    # Users' names are text, whatever dollar signs they hold.
+    style: dict[str, Any] = {"parse_math": False, "usetex": False, "va": "center_baseline"}
+    style.update(fontsize=_FONT * scale, color="#1a1a1a", in_layout=False)
+    lines, thicknesses = [], []
+    heaviest = max(tree.nodes[box.index].weight for box in boxes if box.index is not None) or 1.0
+    for box, fill in zip(boxes, _fills(tree, boxes), strict=True):
+        left, right = edges[box.depth]
+        frame = FancyBboxPatch(
+            (left, box.y - _BOX / 2), right - left, _BOX, "round,pad=0,rounding_size=4", zorder=2
+        )
+        dashes = "--" if box.hidden or box.index is None else "-"
+        frame.set(facecolor=fill, edgecolor="#777777", linewidth=0.7 * scale, linestyle=dashes)
+        ax.add_artist(frame)
+        ax.text(left + _PAD, box.y - 6, box.title, fontweight="bold", **style)
+        ax.text(left + _PAD, box.y + 5.5, box.detail, **style)
+        if box.hidden:
+            ax.text(right + _PAD, box.y, _more(box), **{**style, "color": "#666666"})
+        for child in box.children:
+            bend = right + _GAP / 2
+            lines.append([(right, box.y), (bend, box.y), (bend, child.y), (right + _GAP, child.y)])
+            weight = 0.0 if child.index is None else tree.nodes[child.index].weight
+            thicknesses.append(scale * (0.5 + 2.5 * math.sqrt(weight / heaviest)))
+    links = LineCollection(lines, linewidths=thicknesses, colors="#999999", zorder=1)
+    ax.add_collection(links, autolim=False)

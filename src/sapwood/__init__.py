@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Names are imported on first use, so that the command line starts without scikit-learn.
 _HOMES = {
+    "evaluate": "sapwood.evaluation.prequential",
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
     "load": "sapwood.catalog",
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from sapwood.catalog import load as load
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
+    from sapwood.evaluation.prequential import evaluate as evaluate
 
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

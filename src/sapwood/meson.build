@@ -12,6 +12,7 @@ py.extension_module(
 # Each package's meson.build sets `sources` and `extensions`. A Cython module is named without its
 # ending, and its stub is installed with it.
 packages = [
+  'evaluation',
   'streams',
   'kernels',
   'table',

@@ -46,6 +46,8 @@ class Frame:
 
 
 def as_frame(X: Any) -> Frame:
+    if isinstance(X, Frame):
+        return X
     if isinstance(X, pa.Table | pa.RecordBatch):
         return Frame(X.num_rows, [as_column(c, "X") for c in X.columns], list(X.schema.names))
     if isinstance(X, Mapping):
@@ -113,6 +115,8 @@ def _objects(values: Any) -> NDArray[np.object_]:
 
 
 def as_column(values: Any, place: str) -> Column:
+    if isinstance(values, Coded):
+        return values
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(values)
     if isinstance(values, range):

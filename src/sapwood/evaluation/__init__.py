@@ -1,0 +1,1 @@
+"""Test-then-train evaluation: each row is predicted before it is learned."""

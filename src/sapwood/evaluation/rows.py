@@ -1,0 +1,153 @@
+"""Examples from any table or stream, in one form that can be cut and joined."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from sapwood.streams.stream import suggest
+from sapwood.table.batch import _flattened, read_column
+from sapwood.table.columns import Coded, Column, Frame, _objects, _used, as_frame, as_values
+
+ROW_IN_MESSAGE = re.compile(r"^(\w+|column .*?), row (\d+)(?=:)")
+
+
+@dataclass(frozen=True)
+class Examples:
+    X: Frame
+    y: Column
+
+    def __len__(self) -> int:
+        return self.X.rows
+
+    def cut(self, start: int, stop: int) -> "Examples":
+        X, part = self.X, slice(start, stop)
+        y = _cut(self.y, part)
+        columns = [_cut(column, part) for column in X.columns]
+        matrix = None if X.matrix is None else X.matrix[part]
+        return Examples(replace(X, rows=len(y), columns=columns, matrix=matrix), y)
+
+
+def _cut(column: Column, part: slice) -> Column:
+    return _used(column.indexes[part], column.levels) if isinstance(column, Coded) else column[part]
+
+
+def _join(columns: Sequence[Column]) -> Column:
+    arrays = [column for column in columns if not isinstance(column, Coded)]
+    if len(arrays) == len(columns) and len({array.dtype for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    if arrays:
+        return _objects(value for column in columns for value in as_values(column))
+    indexes, levels = [], list[Any]()
+    for column in columns:
+        assert isinstance(column, Coded)
+        indexes.append(np.where(column.indexes < 0, -1, column.indexes + len(levels)))
+        levels += column.levels
+    return _used(np.concatenate(indexes), levels)
+
+
+def join(parts: Sequence[Examples]) -> Examples:
+    """The rows of all parts. A column that a part lacks is missing there."""
+    if len(parts) == 1:
+        return parts[0]
+    frames = [part.X for part in parts]
+    by_name = [dict(zip(X.names or range(len(X.columns)), X.columns, strict=True)) for X in frames]
+    names = list({name: None for columns in by_name for name in columns})
+    joined = [
+        _join(
+            [
+                columns[name] if name in columns else np.full(X.rows, None)
+                for X, columns in zip(frames, by_name, strict=True)
+            ]
+        )
+        for name in names
+    ]
+    y = _join([part.y for part in parts])
+    named = frames[-1].names is not None
+    return Examples(
+        Frame(len(y), joined, names if named else None, None, frames[-1].sparse_keys), y
+    )
+
+
+class Backlog:
+    """Rows that wait for their labels, oldest first."""
+
+    def __init__(self) -> None:
+        self.parts: deque[Examples] = deque()
+        self.rows = 0
+
+    def push(self, examples: Examples) -> None:
+        if len(examples):
+            self.parts.append(examples)
+            self.rows += len(examples)
+
+    def pop(self, count: int) -> list[Examples]:
+        taken = []
+        self.rows -= count
+        while count:
+            part = self.parts.popleft()
+            if len(part) > count:
+                self.parts.appendleft(part.cut(count, len(part)))
+                part = part.cut(0, count)
+            taken.append(part)
+            count -= len(part)
+        return taken
+
+
+def is_one_table(X: Any, y: Any) -> bool:
+    if not (y is None or isinstance(y, str)):
+        return True
+    if isinstance(X, list | tuple):
+        first: Any = next(iter(X[0].values()), None) if X and isinstance(X[0], Mapping) else []
+        return np.ndim(first) == 0  # dicts of single values are rows, not batches
+    frame = nw.from_native(X, pass_through=True)
+    return isinstance(X, pa.RecordBatch | Mapping | np.ndarray) or frame is not X
+
+
+def examples_of(X: Any, y: Any) -> Examples:
+    """`y` holds the targets or names their column; None stands for the last column."""
+    frame = as_frame(X)
+    if not (y is None or isinstance(y, str)):
+        return Examples(frame, read_column(_flattened(y), "y", frame.rows))
+    if frame.rows == 0:
+        return Examples(frame, np.empty(0))
+    if y is None and (frame.names is None or frame.sparse_keys):
+        raise ValueError("X has no last named column to take as the target; pass y")
+    names = frame.names or []
+    if y is not None and y not in names:
+        raise ValueError(f"y: there is no column {y!r}{suggest(y, map(str, names))}")
+    target = len(names) - 1 if y is None else names.index(y)
+    columns, names = list(frame.columns), list(names)
+    del names[target]
+    targets = columns.pop(target)
+    return Examples(replace(frame, columns=columns, names=names, matrix=None), targets)
+
+
+def batches_of(stream: Any, y: str | None) -> Iterator[Examples]:
+    if not isinstance(stream, Iterable) or isinstance(stream, str | bytes):
+        raise TypeError(
+            f"X must be a table or a stream of batches, not {stream!r:.60}; "
+            "sapwood.streams.read opens a file or a built-in stream"
+        )
+    for batch in stream:
+        is_pair = isinstance(batch, tuple) and len(batch) == 2
+        yield examples_of(*batch) if is_pair else examples_of(batch, y)
+
+
+@contextmanager
+def rows_from(offset: int) -> Iterator[None]:
+    """Make an error about a row of a batch name that row's place in the whole stream."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if ROW_IN_MESSAGE.match(message := str(error)):
+            error.args = (
+                ROW_IN_MESSAGE.sub(lambda at: f"{at[1]}, row {int(at[2]) + offset}", message),
+            )
+        raise

@@ -14,16 +14,27 @@ from sapwood.streams.stream import Options, Stream, batch_rows, check_width, quo
 def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
     import pyarrow.parquet as pq
 
-    parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+    parquet = pq.ParquetFile(
+        file, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+    )
     schema = parquet.schema_arrow
     check_width(len(schema))
-    # pandas stores a frame's index last, where it would be taken for the target.
-    index = [
-        n for n in (schema.pandas_metadata or {}).get("index_columns", []) if n in schema.names
-    ]
-    names = [n for n in options.kept(schema.names) if not n.startswith("__index_level_")]
-    names.sort(key=lambda n: n not in index)
-    schema = pa.schema([(n, schema.field(n).type) for n in names])
+    if parquet.metadata.num_rows < 0:
+        raise ValueError("the Parquet file is damaged: its row count is negative")
+    # pandas stores a frame's index last, where it would be taken for the target, or, if it counts
+    # in even steps, only as a description.
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(part["name"]): range(part["start"], part["stop"], part["step"])
+        for part in index
+        if isinstance(part, dict) and part["name"] not in (None, *schema.names)
+    }
+    ranges = {n: keys for n, keys in ranges.items() if len(keys) == parquet.metadata.num_rows}
+    names = options.kept([*ranges, *schema.names])
+    names = [n for n in names if not n.startswith("__index_level_")]
+    names.sort(key=lambda n: n not in index and n not in ranges)
+    stored = [n for n in names if n not in ranges]
+    schema = pa.schema([(n, pa.int64() if n in ranges else schema.field(n).type) for n in names])
     for field in schema:
         if pa.types.is_nested(field.type):
             raise ValueError(
@@ -32,12 +43,17 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
             )
 
     def batches() -> Iterator[pa.RecordBatch]:
+        end = 0
         try:
             for batch in parquet.iter_batches(
-                batch_rows(len(names)), columns=names, use_threads=False
+                batch_rows(len(names)), columns=stored, use_threads=False
             ):
-                yield pa.record_batch([batch.column(n) for n in names], schema=schema)
-        except (pa.ArrowException, OSError) as error:
+                start, end = end, end + batch.num_rows
+                arrays = [ranges[n][start:end] if n in ranges else batch.column(n) for n in names]
+                yield pa.record_batch(arrays, schema=schema)
+            if end < parquet.metadata.num_rows:
+                raise ValueError("it holds fewer rows than it declares")
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise ValueError(f"{name}: the Parquet file is damaged: {error}") from None
 
     stream = Stream(schema, parquet.metadata.num_rows, batches)
@@ -65,7 +81,7 @@ def conform(stream: Stream, options: Options) -> Stream:
             for batch in source:
                 column.see(_as_text(batch.column(name)), row)
                 row += batch.num_rows
-            types[name], converters[name] = column.settle(set(), ".")
+            types[name], converters[name] = column.settle(set(), trust_point=True)
     schema = pa.schema(types.items())
 
     def batches() -> Iterator[pa.RecordBatch]:

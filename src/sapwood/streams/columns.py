@@ -4,7 +4,11 @@ A column starts with every reading open (numbers with a decimal point, day-first
 Each value rules out those that it does not fit, and a column with none left is text.
 """
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,19 +27,37 @@ PLACEHOLDERS = MISSING | {
 }
 _MARKS = (".", ",")
 _READINGS = (*_MARKS, "bool", "time", *dates.ORDERS)
-_NULL = pa.scalar(None, pa.string())
-_EMPTY, _MISSING, _PLACEHOLDERS, _BOOLS = (
-    pa.array(sorted(words)) for words in ([""], MISSING, PLACEHOLDERS, ["true", "false"])
-)
+_EMPTY = frozenset([""])
+_BOOLS = frozenset(["true", "false"])
+
+
+@cache
+def _array(words: frozenset[str]) -> pa.Array:
+    """Made on first use, as Arrow's first array imports pandas."""
+    return pa.array(sorted(words))
 
 
 def trim(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells, " \t\n\r\u00a0\u202f\u2009\u3000\u200b\ufeff")
 
 
-def _without(cells: pa.Array, words: pa.Array) -> pa.Array:
-    found = pc.is_in(cells, words)
-    return pc.if_else(found, _NULL, cells) if found.true_count else cells
+def _respell(cell: str) -> str:
+    if re.fullmatch(r"[\uff0b-\uff1a\uff05 -:]+", cell):
+        return unicodedata.normalize("NFKC", cell)  # full-width digits
+    return unicodedata.normalize("NFC", cell.replace("\u00a0", " "))
+
+
+def _normalise(cells: pa.Array) -> pa.Array:
+    """Give one spelling to text that looks the same: no-break spaces, accents and wide digits."""
+    if not pc.string_is_ascii(cells).false_count or not _any(cells, "[\\pM\u00a0\uff10-\uff19]"):
+        return cells
+    coded = pc.dictionary_encode(cells)
+    return pa.array(map(_respell, coded.dictionary.to_pylist())).take(coded.indices)
+
+
+def _without(cells: pa.Array, words: frozenset[str]) -> pa.Array:
+    found = pc.is_in(cells, _array(words))
+    return pc.if_else(found, None, cells) if found.true_count else cells
 
 
 def _any(cells: pa.Array, pattern: str) -> bool:
@@ -67,16 +89,16 @@ class Column:
         self.open = [] if self.must_be_text else [r for r in _READINGS if r not in closed]
         self.filled = False  # it has a value that is not missing
         self.n_typed = 0  # values that are not placeholders either
-        self.whole = True  # its numbers are integers that fit 64 bits
+        self.fractional: set[str] = set()  # the decimal marks under which it is not integers
         self.unclear: str | None = None  # a value on which the open readings differ
         self.misfit: tuple[int, str] | None = None  # the row and value that made it text
 
     def see(self, cells: pa.Array, first_row: int) -> None:
         if not self.filled:
-            self.filled = _without(cells, _MISSING).null_count < len(cells)
+            self.filled = _without(cells, MISSING).null_count < len(cells)
         if not self.open:
             return
-        cells = _without(cells, _EMPTY if self.is_key else _PLACEHOLDERS)
+        cells = _without(cells, _EMPTY if self.is_key else PLACEHOLDERS)
         values = cells.drop_null()
         if not len(values):
             return
@@ -114,12 +136,15 @@ class Column:
             return []
         if marks and (marks := self._fitting_marks(values, marks)):
             return marks
-        if "bool" in self.open and not pc.is_in(pc.ascii_lower(values), _BOOLS).false_count:
+        if "bool" in self.open and not pc.is_in(pc.ascii_lower(values), _array(_BOOLS)).false_count:
             return ["bool"]
         if not dates.is_date(values[0].as_py()):
             return []
         values = pc.unique(values)
-        parsed = {r: dates.parse(values, r) for r in self.open if r in ("time", *dates.ORDERS)}
+        orders = [reading for reading in self.open if reading in dates.ORDERS]
+        if orders and not pc.match_substring_regex(values, "^[0-9]{4}").false_count:
+            return [] if dates.parse(values, "ymd").null_count else orders  # all orders agree
+        parsed = {r: dates.parse(values, r) for r in self.open if r in ("time", *orders)}
         fitting = [reading for reading, found in parsed.items() if not found.null_count]
         for other in fitting[1:]:
             differing = values.filter(pc.not_equal(parsed[fitting[0]], parsed[other]))
@@ -141,14 +166,13 @@ class Column:
         if len(marks) == 2 and not self.unclear:
             marked = values.filter(pc.match_substring_regex(values, "[.,]"))
             self.unclear = marked[0].as_py() if len(marked) else None
-        if self.whole and marks:
-            # Whether 1.234 is whole depends on the mark, and is settled with it.
-            fraction = f"|[{marks[0]}]" if len(marks) == 1 else ""
-            self.whole = not _any(values, f"[a-zA-Z%]|(?:[0-9][^0-9]?){{19}}{fraction}")
+        for mark in set(marks) - self.fractional:
+            if _any(values, f"[a-zA-Z%{mark}]|(?:[0-9][^0-9]?){{19}}"):
+                self.fractional.add(mark)
         return marks
 
     def settle(
-        self, proven: set[str], usual_mark: str | None
+        self, proven: set[str], trust_point: bool
     ) -> tuple[pa.DataType, Callable[[pa.Array], pa.Array]]:
         """The column's type and its converter. `proven` holds other columns' sole readings."""
         if self.is_key:
@@ -159,22 +183,21 @@ class Column:
         if not self.filled and not self.must_be_text:
             return pa.null(), lambda cells: pa.nulls(len(cells))
         if not self.open or not self.n_typed:
-            return pa.string(), lambda cells: _without(cells, _MISSING)
-        reading = self._choose(proven, usual_mark)
+            return pa.string(), lambda cells: _without(cells, MISSING)
+        reading = self._choose(proven, trust_point)
         if reading in _MARKS:
-            whole = self.whole and not (len(self.open) == 2 and reading in (self.unclear or ""))
-            to = pa.int64() if whole else pa.float64()
-            return to, lambda cells: numerals.parse(_without(cells, _PLACEHOLDERS), reading, to)
+            to = pa.float64() if reading in self.fractional else pa.int64()
+            return to, lambda cells: numerals.parse(_without(cells, PLACEHOLDERS), reading, to)
         if reading == "bool":
-            return pa.bool_(), lambda cells: _without(cells, _PLACEHOLDERS).cast(pa.bool_())
+            return pa.bool_(), lambda cells: _without(cells, PLACEHOLDERS).cast(pa.bool_())
         to = pa.time64("us") if reading == "time" else dates.TIMESTAMP
-        return to, lambda cells: dates.parse(_without(cells, _PLACEHOLDERS), reading)
+        return to, lambda cells: dates.parse(_without(cells, PLACEHOLDERS), reading)
 
-    def _choose(self, proven: set[str], usual_mark: str | None) -> str:
+    def _choose(self, proven: set[str], trust_point: bool) -> str:
         if len(self.open) == 1 or not self.unclear:
             return self.open[0]
-        if self.open[0] in _MARKS and usual_mark and usual_mark in self.unclear:
-            return usual_mark
+        if self.open[0] in _MARKS and trust_point and "." in self.fractional:
+            return "."
         if len(agreed := proven.intersection(self.open)) == 1:
             return agreed.pop()
         where = f"{quote(self.unclear)} in column {quote(self.name)}"
@@ -198,32 +221,36 @@ def typed(
     notes: list[str],
     *,
     unnamed: Iterable[str] = (),
-    usual_mark: str | None = None,
+    point: Literal["unknown", "usual", "sure"],
 ) -> Stream:
     """Read batches of trimmed text cells to the end or the limit, and give the columns types.
 
     `names` and `notes` may grow meanwhile, and a batch may lack columns. Columns in `unnamed` are
-    left out if empty. `usual_mark` is the decimal mark to assume in a number such as 1.234.
+    left out if empty. `point` says how likely the point in 1.234 is to be a decimal one: "usual"
+    means unless another column has decimal commas.
     """
     spool = Spool()
     columns: dict[str, Column] = {}
     for batch in batches:
         batch = batch.slice(0, options.cap(spool.n_rows + batch.num_rows) - spool.n_rows)
-        batch = batch.select([name for name in batch.schema.names if name not in options.drop])
+        seen = {}
         for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-            if name not in columns:
-                columns[name] = Column(name, options)
-            columns[name].see(cells, spool.n_rows + 1)
-        spool.add(batch)
+            if name not in options.drop:
+                if name not in columns:
+                    columns[name] = Column(name, options)
+                seen[name] = cells if name == options.key else _normalise(cells)
+                columns[name].see(seen[name], spool.n_rows + 1)
+        spool.add(pa.record_batch(seen) if seen else batch.select([]))
         if spool.n_rows == options.limit:
             break
 
     empty = {name for name in unnamed if name in columns and not columns[name].filled}
     kept = [columns.get(n) or Column(n, options) for n in options.kept(names) if n not in empty]
+    if not kept:
+        raise ValueError("there are no columns with values")
     proven = {column.open[0] for column in kept if len(column.open) == 1}
-    if "," in proven:
-        usual_mark = None
-    settled = {column.name: column.settle(proven, usual_mark) for column in kept}
+    trust_point = point == "sure" or (point == "usual" and "," not in proven)
+    settled = {column.name: column.settle(proven, trust_point) for column in kept}
     schema = pa.schema([(name, to) for name, (to, _) in settled.items()])
     for column in kept:
         if column.misfit and column.n_typed >= 10 and not column.is_key:

@@ -40,7 +40,8 @@ def read_delimited(text: Text, options: Options) -> Stream:
     first = next((line for line, _ in sample if line >= layout.first_line), None)
     if first is not None:
         text.put_back("".join(taken).split("\n", first - 1 - before)[-1])
-    return layout.stream(_blocks(text, separator, layout), None if separator == ";" else ".")
+    blocks = _blocks(text, separator, layout)
+    return layout.stream(blocks, "unknown" if separator == ";" else "usual")
 
 
 def _sniff(block: str, options: Options) -> str:

@@ -28,7 +28,7 @@ def read_excel(file: IO[bytes], options: Options) -> Stream:
         except Exception as error:  # openpyxl passes on whatever its parsers raise
             raise ValueError(f"cannot read this as an xlsx workbook: {error}") from None
         sheet, others = _choose(book.worksheets, options.sheet)
-        rows = _rows(sheet)
+        rows = _rows(sheet, options.decimal or ".")
         sample = list(islice(rows, SAMPLE_ROWS))
         width = max((len(cells) for _, cells in sample), default=0)
 
@@ -41,7 +41,7 @@ def read_excel(file: IO[bytes], options: Options) -> Stream:
         body = padded(row for row in chain(sample, rows) if row[0] >= layout.first_line)
         size = min(batch_rows(width), 8192)
         blocks = iter(lambda: list(islice(body, size)), [])
-        return layout.stream(map(layout.arrays, blocks), ".")
+        return layout.stream(map(layout.arrays, blocks), "sure")
 
 
 def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
@@ -69,14 +69,14 @@ def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
     return (tables or filled)[0], len(filled) > 1
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, decimal: str = ".") -> Iterator[Row]:
     """The rows that are not blank, without their empty last cells."""
     sheet.reset_dimensions()  # some programs record a wrong size
     try:
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MAX_ROWS:
                 raise ValueError(f"it has over {_MAX_ROWS:,} rows")
-            cells = [_spell(cell) for cell in row]
+            cells = [_spell(cell, decimal) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -85,7 +85,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
         raise ValueError(f"the sheet {quote(sheet.title)} is damaged: {error}") from None
 
 
-def _spell(cell: Any) -> str:
+def _spell(cell: Any, decimal: str) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -95,6 +95,6 @@ def _spell(cell: Any) -> str:
         value = int(value)
     if type(value) is int and value >= 0 and not cell.number_format.strip("0"):
         return str(value).zfill(len(cell.number_format))  # 7 shown as 007
-    if isinstance(value, float) and "e" not in repr(value):
-        return f"{value!r}e0"  # so that 1.234 is never taken for 1234
+    if isinstance(value, float):
+        return repr(value).replace(".", decimal)
     return str(value).strip()

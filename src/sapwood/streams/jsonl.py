@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 import pyarrow as pa
@@ -15,12 +16,11 @@ from sapwood.streams.text import Text
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1e]*")
 
 
-# Values stay text, and get their types as the cells of a CSV file do.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-
-
-def _objects(text: Text) -> Iterator[tuple[dict[str, Any], int]]:
+def _objects(text: Text, decimal: str) -> Iterator[tuple[dict[str, Any], int]]:
     """Each object, and the length of its text."""
+    # Values stay text, and get their types as the cells of a CSV file do.
+    spell = str if decimal == "." else methodcaller("replace", ".", decimal)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=spell, parse_constant=str)
     block, start, depth = "", 0, 0
     while True:
         between = _BETWEEN.match(block, start)
@@ -37,7 +37,7 @@ def _objects(text: Text) -> Iterator[tuple[dict[str, Any], int]]:
         try:
             if block[start] != "{":
                 raise json.JSONDecodeError("expected an object", block, start)
-            record, end = _DECODER.raw_decode(block, start)
+            record, end = decoder.raw_decode(block, start)
         except json.JSONDecodeError as error:
             # Blocks end with a line, so an object that goes on fails at the very end.
             if error.pos == len(block) < start + MAX_LINE and (more := text.block()):
@@ -66,43 +66,60 @@ def _flatten(record: dict[str, Any], prefix: str, cells: dict[str, str], options
             raise ValueError(f"column {quote(name)} holds a list; leave it out with --drop")
 
 
-def read_jsonl(text: Text, options: Options) -> Stream:
-    names: list[str] = []
-    known: set[str] = set()
+class _Order:
+    """Column names, each new one placed after the one it follows, so that the last stays last."""
 
-    def register(cells: dict[str, str]) -> None:
-        """Put each new name after the one that it follows, so that the last stays the last."""
-        check_width(len(known | cells.keys()))
-        places = {name: (i, 0) for i, name in enumerate(names)}
-        anchor = -1
-        for i, name in enumerate(cells, 1):
-            if name in known:
-                anchor = places[name][0]
-            else:
-                places[name] = (anchor, i)
-        names[:] = sorted(places, key=places.__getitem__)
-        known.update(cells)
+    def __init__(self) -> None:
+        self._after: dict[str | None, str | None] = {None: None}
+
+    def __len__(self) -> int:
+        return len(self._after) - 1
+
+    def add(self, cells: dict[str, str]) -> None:
+        if cells.keys() <= self._after.keys():
+            return
+        previous = None
+        for name in cells:
+            if name not in self._after:
+                self._after[name], self._after[previous] = self._after[previous], name
+            previous = name
+        check_width(len(self))
+
+    def __iter__(self) -> Iterator[str]:
+        name = None
+        while (name := self._after[name]) is not None:
+            yield name
+
+
+def read_jsonl(text: Text, options: Options) -> Stream:
+    order = _Order()
+    names: list[str] = []
+    parents: set[str] = set()  # an object that is null in some rows is not a column
 
     def batches() -> Iterator[pa.RecordBatch]:
-        objects = islice(_objects(text), None if options.limit is None else max(options.limit, 1))
+        limit = None if options.limit is None else max(options.limit, 1)
+        objects = islice(_objects(text, options.decimal or "."), limit)
         while True:
             rows, size = [], 0
             for record, length in objects:
                 cells: dict[str, str] = {}
                 _flatten(record, "", cells, options)
-                if not known.issuperset(cells):
-                    register(cells)
-                rows.append(cells)
-                if (size := size + length) > 2**22 or len(rows) >= batch_rows(len(names)):
+                if cells:
+                    order.add(cells)
+                    rows.append(cells)
+                if (size := size + length) > 2**22 or len(rows) >= batch_rows(len(order)):
                     break
-            if not names:
-                raise ValueError("there are no rows")
-            if not rows:
-                return
-            columns = [pa.array([row.get(n, "") for row in rows], pa.string()) for n in names]
-            yield pa.record_batch(list(map(trim, columns)), names=names)
+            if not size:
+                break
+            names[:] = order
+            parents.update(name.rpartition(".")[0] for name in names)
+            present = sorted(set[str]().union(*rows))
+            columns = [pa.array([row.get(n, "") for row in rows], pa.string()) for n in present]
+            yield pa.record_batch(list(map(trim, columns)), names=present)
+        if not names:
+            raise ValueError("there are no rows")
 
     try:
-        return typed(batches(), names, options, [], usual_mark=".")
+        return typed(batches(), names, options, [], unnamed=parents, point="sure")
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None

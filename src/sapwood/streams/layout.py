@@ -1,21 +1,25 @@
 """Finds the table in a grid of cells: titles above it, its header, and the rows to leave out."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.streams import dates, numerals
-from sapwood.streams.columns import PLACEHOLDERS, trim, typed
+from sapwood.streams.columns import MISSING, PLACEHOLDERS, trim, typed
 from sapwood.streams.stream import Options, Stream, check_width, quote
 
 SAMPLE_ROWS = 200
+_FOOTER_ROWS = 10
 Row = tuple[int, list[str]]  # a line number and its cells
 
 
 def _is_value(cell: str) -> bool:
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
     return numerals.is_number(cell) or cell.lower() in ("true", "false") or dates.is_date(cell)
 
 
@@ -23,18 +27,23 @@ def _filled(cells: Sequence[str]) -> int:
     return len(cells) - cells.count("")
 
 
+def _names_keys(cell: str, key: str) -> bool:
+    name = cell.casefold()
+    return name == key.casefold() or bool(re.fullmatch(r"(.*[_ ])?(id|key)s?", name))
+
+
 def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
     """Whether `first` is unlike the rows below it."""
-    if len(first) == 1 and options.key is not None:
-        # In a list of keys, a key taken for a header would silently stay in the model.
-        name = first[0].casefold()
-        return name == options.key.casefold() or bool(re.fullmatch(r"(.*[_ ])?(id|key)s?", name))
     named = {options.key, *options.drop, *options.text, *options.numbers}
     if any(cell in named and not _is_value(cell) for cell in first):
         return True
+    if len(first) == 1 and options.key is not None:
+        # In a list of keys, a key taken for a header would silently stay in the model.
+        return _names_keys(first[0], options.key)
     if len(first) > 2 and first[:-1] == [str(i) for i in range(len(first) - 1)]:
         return True  # a data frame's default names
-    values = recurring = words = novel = 0
+    values = recurring = words = novel = labels = 0
+    repeats = body.count(first)  # as in joined files
     for i, cell in enumerate(first):
         below = [row[i] for row in body if i < len(row) and row[i] not in PLACEHOLDERS]
         if cell in PLACEHOLDERS:
@@ -44,19 +53,48 @@ def _is_header(first: list[str], body: list[list[str]], options: Options) -> boo
                 novel += 1
             else:
                 values += 1
-        elif cell in below and sum(row == first for row in body) * 10 <= below.count(cell) * 9:
+        elif below.count(cell) > repeats:
             recurring += 1
         elif below and all(map(_is_value, below[:20])):
-            return True
+            labels += 1
         else:
             words += 1
             novel += len(below) >= 20 and min(Counter(below).values()) >= 5
     if not values:
-        return recurring <= words
-    years = [int(cell) for cell in first if re.fullmatch(r"(19|20)[0-9][0-9]", cell)]
-    if len(years) == values > 1 and years == list(range(years[0], years[0] + values)):
-        return not recurring
+        return bool(labels) or recurring <= words
+    numbers = [int(cell) for cell in first if re.fullmatch(r"[0-9]{1,4}", cell)]
+    counting = len(numbers) >= values > 1 and numbers == list(range(numbers[0], numbers[-1] + 1))
+    if counting and (labels or (numbers[0] >= 1900 and not recurring)):
+        return True  # numbered columns, or years
+    if labels >= values:
+        return True
+    if labels and not recurring:
+        raise ValueError(
+            "the first row has both names and numbers above columns of numbers; "
+            "say what it is with --header or --no-header"
+        )
     return novel > recurring
+
+
+def _is_units(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether a row has words such as "kg" above numbers, and nothing else."""
+    if all(re.fullmatch(r"[-=:+ ]{3,}", cell) for cell in cells):
+        return True  # a rule under the header
+    words = [(i, cell) for i, cell in enumerate(cells) if cell not in MISSING]
+    for i, cell in words:
+        below = [row[i] for row in body if i < len(row) and row[i] not in PLACEHOLDERS]
+        if _is_value(cell) or not below or not all(map(_is_value, below)):
+            return False
+    return len(words) > 1 or (len(cells) > 1 and any(cell[0] in "([" for _, cell in words))
+
+
+def _is_footer(cells: list[str]) -> bool:
+    """Whether a last row is a total, or a remark such as "Source: ..."."""
+    first, *rest = filter(None, cells)
+    if re.fullmatch(r"(?i)(grand )?(totals?|sum|summe|gesamt):?", first):
+        return bool(rest) and all(map(numerals.is_number, rest))
+    is_remark = " " in first or not any(map(str.isalnum, first))
+    return len(cells) > 2 and not rest and is_remark and not _is_value(first)
 
 
 class Layout:
@@ -80,6 +118,8 @@ class Layout:
         if has_header:
             self.first_line += 1
             names = [first[0].removeprefix("# "), *first[1:]]
+            if len(first) == 1 and options.key is not None and _names_keys(first[0], options.key):
+                names = [options.key]
             if below and all(len(c) == len(first) + 1 and c[-1] for c in below) and first[-1]:
                 raise ValueError(
                     f"the header on {unit} {rows[start][0]} has {len(first)} names, but the rows "
@@ -96,7 +136,13 @@ class Layout:
                 )
         self.names = [" ".join(name.split()) or f"column{i}" for i, name in enumerate(names, 1)]
         self.unnamed = [name for name, given in zip(self.names, names, strict=True) if not given]
+        if not has_header:  # only a trailing separator makes a column that is not one
+            self.unnamed = self.unnamed[1:][-1:]
         options.kept(self.names)
+        if has_header and len(below) > 1 and _is_units(below[0], below[1:21]):
+            line = rows[start + 1][0]
+            self.notes.append(f"left out {unit} {line}, which looks like units")
+            self.first_line = line + 1
 
     def _find_start(self, rows: list[list[str]]) -> tuple[int, bool]:
         """The index of the table's first row, and whether that is a header."""
@@ -148,15 +194,37 @@ class Layout:
             table.append(cells)
         return [pa.array(cells, pa.string()) for cells in zip(*table, strict=True)]
 
-    def stream(self, blocks: Iterable[list[pa.Array]], usual_mark: str | None) -> Stream:
+    def stream(
+        self, blocks: Iterable[list[pa.Array]], point: Literal["unknown", "usual", "sure"]
+    ) -> Stream:
         return typed(
-            self._batches(blocks),
+            self._without_footer(self._batches(blocks)),
             self.names,
             self.options,
             self.notes,
             unnamed=self.unnamed,
-            usual_mark=usual_mark,
+            point=point,
         )
+
+    def _without_footer(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Hold back the last rows of each batch that would be a footer if no data followed."""
+        held = None
+        for batch in batches:
+            if held:
+                batch = pa.Table.from_batches([held, batch]).combine_chunks().to_batches()[0]
+            end = batch.num_rows
+            while end > max(0, batch.num_rows - _FOOTER_ROWS):
+                cells = [column[end - 1].as_py() for column in batch.columns]
+                i = next(i for i, cell in enumerate(cells) if cell)
+                # A name that other rows have too is a category.
+                if not _is_footer(cells) or pc.equal(batch.column(i), cells[i]).true_count > 1:
+                    break
+                end -= 1
+            held = batch.slice(end)
+            yield batch.slice(0, end)
+        for row in held.to_pylist() if held else []:
+            start = quote(next(filter(None, row.values()), ""))
+            self.notes.append(f"left out the row {start} at the end")
 
     def _batches(self, blocks: Iterable[list[pa.Array]]) -> Iterator[pa.RecordBatch]:
         """Trim the cells; leave out blank rows, and the header where joined files repeat it."""

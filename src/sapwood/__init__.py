@@ -9,6 +9,7 @@ _HOMES = {
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
     "load": "sapwood.catalog",
+    "to_river": "sapwood.model.extras",
 }
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate
+    from sapwood.model.extras import to_river as to_river
 
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sapwood.model import file, parameters
+from sapwood.model import extras, file, parameters
 from sapwood.model.learner import Learner
 from sapwood.table.batch import (
     Batch,
@@ -24,12 +24,16 @@ from sapwood.table.batch import (
     sorted_labels,
 )
 from sapwood.table.schema import Schema
+from sapwood.tree.explanation import Explanation, explain
 from sapwood.tree.importance import feature_importances
+from sapwood.tree.notebook import tree_html
+from sapwood.tree.shap_export import to_shap
 from sapwood.tree.structure import Tree
 from sapwood.tree.text import export_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from onnx import ModelProto
 
 Core = TypeVar("Core", bound=Learner)
 Result = TypeVar("Result")
@@ -159,6 +163,35 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         depth = None if max_depth is None else parameters.whole("max_depth", max_depth, 0)
         return plot_tree(trees[parameters.whole("tree", tree, 0, len(trees) - 1)], ax, depth)
 
+    def explain(self, x: Any, *, label: Any = None) -> Explanation:
+        """Why one row gets its prediction: the rules it meets, and each column's part.
+
+        A classifier explains the probability of `label`, by default the predicted one.
+        """
+        with self._locked() as core:
+            if self._classifies:
+                label = core.predict_one(x) if label is None else label
+                prediction = core.predict_proba_one(x)
+            elif label is None:
+                prediction = core.predict_one(x)
+            else:
+                raise ValueError("a regressor has no labels to explain")
+            row, trees = core.schema.encode_row(x), core.trees()
+        return explain(trees, row, prediction, label, self._is_forest)
+
+    def to_shap(self) -> dict[str, Any]:
+        """The model for `shap.TreeExplainer`, which then takes `encode(X)`."""
+        return to_shap(self._trees())
+
+    def to_onnx(self) -> "ModelProto":
+        """The model as an ONNX graph, from `encode(X)` to `predict_proba` or the predicted mean."""
+        with extras.needing("onnx"):
+            from sapwood.tree.onnx_export import to_onnx
+
+        with self._locked() as core:
+            trees, categories = core.trees(), core.schema.state()["categories"]
+        return to_onnx(trees, categories)
+
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity that the splits remove."""
@@ -219,6 +252,15 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         self._relearn(state["_core"])
 
     # scikit-learn's hooks
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # absent where scikit-learn is set to display text
+        return lambda: diagram() + ("" if self._core is None else tree_html(self._trees()))
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self), **html}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._core is not None

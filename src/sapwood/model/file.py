@@ -175,7 +175,7 @@ def _read_arrays(file: Any, index: Any, size: int) -> list[NDArray[Any]]:
     for dtype, shape in index:
         if dtype not in RAW_DTYPES or len(shape) > 32:
             raise ValueError("an array is of an unknown type")
-        if not all(type(length) is int and 0 <= length < 2**62 for length in shape):
+        if not all(type(length) is int and 0 <= length < 2**40 for length in shape):
             raise ValueError("an array has an impossible shape")
     if sum(math.prod(shape) * int(dtype[1]) for dtype, shape in index) != size:
         raise ValueError("the arrays do not match their index")

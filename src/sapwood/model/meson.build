@@ -1,2 +1,11 @@
-sources = ['__init__.py', 'atomic.py', 'base.py', 'file.py', 'parameters.py', 'values.py']
+sources = [
+  '__init__.py',
+  'atomic.py',
+  'base.py',
+  'extras.py',
+  'file.py',
+  'parameters.py',
+  'river_adapter.py',
+  'values.py',
+]
 extensions = ['learner']

@@ -44,6 +44,10 @@ def _read_numpy(dtype: str, value: Any) -> Any:
 
 
 def _read_objects(dtype: str, items: list[Any]) -> NDArray[Any]:
+    if dtype == "U":  # each is padded to the longest, which a short file could exploit
+        lengths = [str.__len__(item) for item in items]
+        if len(items) * max(lengths, default=0) > 2**24 + 16 * sum(lengths):
+            raise ValueError("an array of text is too sparse")
     objects = np.fromiter(items, dtype=object, count=len(items))
     return objects.astype({"U": str, "O": object}[dtype])
 

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from matplotlib import colormaps
@@ -12,8 +11,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
+from sapwood.tree.outline import Box, outline
 from sapwood.tree.structure import Tree
-from sapwood.tree.text import condition, outcome
 
 # Lengths are in points, at the full size of the font.
 _FONT = 9.0
@@ -22,18 +21,6 @@ _TYPICAL_WIDTH = 165.0
 _SMALLEST_SCALE = 0.7  # given axes show fewer nodes rather than smaller letters
 _ROWS, _DEPTH = 24, 5  # shown unless a depth is asked for
 _MOST_ROWS, _MOST_DEPTH = 512, 40  # beyond them Matplotlib's canvas would not hold the picture
-_LONGEST_LINE = 44
-
-
-@dataclass
-class _Box:
-    index: int | None  # None for the box that stands for a node's lighter branches
-    depth: int
-    title: str
-    detail: str
-    children: list["_Box"] = field(default_factory=list)
-    hidden: int = 0  # nodes below it that are not drawn
-    y: float = 0.0
 
 
 def plot_tree(tree: Tree, ax: Axes | None = None, max_depth: int | None = None) -> Axes:
@@ -41,7 +28,7 @@ def plot_tree(tree: Tree, ax: Axes | None = None, max_depth: int | None = None) 
     rows, depth = (_ROWS, _DEPTH) if ax is None else _room(ax)
     if max_depth is not None:
         rows, depth = _MOST_ROWS, min(max_depth, _MOST_DEPTH)
-    boxes = _choose(tree, rows, depth, widest=12 if max_depth is None else rows)
+    boxes = outline(tree, rows, depth, widest=12 if max_depth is None else rows)
     height = _stack(boxes)
     edges, width = _columns(boxes)
     if ax is None:
@@ -67,56 +54,7 @@ def _room(ax: Axes) -> tuple[int, int]:
     return min(max(rows, 2), _MOST_ROWS), min(max(depth, 1), _MOST_DEPTH)
 
 
-def _choose(tree: Tree, rows: int, depth: int, widest: int) -> list[_Box]:
-    """The boxes to draw, parents first: the heaviest nodes are opened while there is room."""
-    sizes = [1] * len(tree.nodes)
-    for index in range(len(tree.nodes) - 1, 0, -1):
-        sizes[tree.parents[index]] += sizes[index]
-    boxes = [_Box(0, 0, "all rows", _outcome(tree, 0), hidden=sizes[0] - 1)]
-    waiting, spare = [(0.0, 0, boxes[0])], rows - 1
-    while waiting and spare:
-        _, index, box = heapq.heappop(waiting)
-        children = tree.nodes[index].children
-        if not children or box.depth >= depth:
-            continue
-        room = min(spare + 1, widest)
-        branches = sorted(range(len(children)), key=lambda b: -tree.nodes[children[b]].weight)
-        shown = len(children) if len(children) <= room else room - 1
-        for branch in sorted(branches[:shown]):
-            child = children[branch]
-            new = _Box(child, box.depth + 1, _condition(tree, index, branch), _outcome(tree, child))
-            new.hidden = sizes[child] - 1
-            box.children.append(new)
-            heapq.heappush(waiting, (-tree.nodes[child].weight, child, new))
-        if rest := branches[shown:]:
-            weight = sum(tree.nodes[children[branch]].weight for branch in rest)
-            title = f"{len(rest):,} more branches"
-            box.children.append(_Box(None, box.depth + 1, title, f"weight {weight:,.7g}"))
-        box.hidden = 0
-        boxes += box.children
-        spare -= len(box.children) - 1
-    return boxes
-
-
-def _shortened(text: str) -> str:
-    half = _LONGEST_LINE // 2
-    return text if len(text) <= _LONGEST_LINE else f"{text[: half - 4]}…{text[-half - 3 :]}"
-
-
-def _outcome(tree: Tree, index: int) -> str:
-    return _shortened(outcome(tree, index))
-
-
-def _condition(tree: Tree, index: int, branch: int) -> str:
-    test = tree.nodes[index].test
-    assert test is not None
-    if test.threshold is not None:
-        digits = min(max(len(f"{abs(test.threshold):.0f}") + 1, 5), 15)
-        test = replace(test, threshold=float(f"{test.threshold:.{digits}g}"))
-    return _shortened(condition(tree, test, branch))
-
-
-def _stack(boxes: list[_Box]) -> float:
+def _stack(boxes: list[Box]) -> float:
     """Give each end box a row and centre the others on their children. Gives the height."""
     height, pending = _PAD, [boxes[0]]
     while pending:
@@ -133,14 +71,10 @@ def _stack(boxes: list[_Box]) -> float:
 def _width(text: str, weight: str = "normal") -> float:
     font = FontProperties(size=_FONT, weight=weight)
     width: float = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-    return width * 1.04  # hinting widens letters on a screen
+    return width * 1.09  # hinting widens small letters
 
 
-def _more(box: _Box) -> str:
-    return f"+{box.hidden:,} nodes"
-
-
-def _columns(boxes: list[_Box]) -> tuple[list[tuple[float, float]], float]:
+def _columns(boxes: list[Box]) -> tuple[list[tuple[float, float]], float]:
     """The left and right edge of the boxes at each depth, and the picture's width."""
     widths = [0.0] * (max(box.depth for box in boxes) + 1)
     for box in boxes:
@@ -149,11 +83,11 @@ def _columns(boxes: list[_Box]) -> tuple[list[tuple[float, float]], float]:
     for width in widths:
         edges.append((left, left + width + 2 * _PAD))
         left = edges[-1][1] + _GAP
-    ends = [edges[box.depth][1] + _PAD + _width(_more(box)) for box in boxes if box.hidden]
+    ends = [edges[box.depth][1] + _PAD + _width(box.more) for box in boxes if box.hidden]
     return edges, max([edges[-1][1], *ends]) + _PAD
 
 
-def _fills(tree: Tree, boxes: list[_Box]) -> list[tuple[float, ...]]:
+def _fills(tree: Tree, boxes: list[Box]) -> list[tuple[float, ...]]:
     """A class's colour, deeper the purer the node is; for a regressor, blue (low) to red."""
     answers = {box.index: tree.answer(box.index) for box in boxes if box.index is not None}
     fills: dict[int | None, tuple[float, ...]] = {}
@@ -174,7 +108,7 @@ def _fills(tree: Tree, boxes: list[_Box]) -> list[tuple[float, ...]]:
 
 
 def _draw(
-    ax: Axes, tree: Tree, boxes: list[_Box], edges: list[tuple[float, float]], scale: float
+    ax: Axes, tree: Tree, boxes: list[Box], edges: list[tuple[float, float]], scale: float
 ) -> None:
     # Users' names are text, whatever dollar signs they hold.
     style: dict[str, Any] = {"parse_math": False, "usetex": False, "va": "center_baseline"}
@@ -192,7 +126,7 @@ def _draw(
         ax.text(left + _PAD, box.y - 6, box.title, fontweight="bold", **style)
         ax.text(left + _PAD, box.y + 5.5, box.detail, **style)
         if box.hidden:
-            ax.text(right + _PAD, box.y, _more(box), **{**style, "color": "#666666"})
+            ax.text(right + _PAD, box.y, box.more, **{**style, "color": "#666666"})
         for child in box.children:
             bend = right + _GAP / 2
             lines.append([(right, box.y), (bend, box.y), (bend, child.y), (right + _GAP, child.y)])

@@ -50,6 +50,8 @@ class Tree:
     columns: list[str | int]
     classes: list[Any] | None  # sorted; None for regression
     criterion: str  # "gini", "entropy" or "squared_error"
+    weight: float = 1.0  # a forest predicts the mean of its trees' answers, weighted by this
+    naive_bayes: bool = False  # whether leaves may predict something else than `answer` says
 
     @cached_property
     def parents(self) -> list[int]:
@@ -112,3 +114,9 @@ class Tree:
             elif test.categories:
                 entry["category"] = test.categories[0]
         return entry
+
+
+def shares(trees: Sequence[Tree]) -> list[float]:
+    """Each tree's part in the model's prediction."""
+    total = math.fsum(tree.weight for tree in trees)
+    return [tree.weight / total if total else 1 / len(trees) for tree in trees]

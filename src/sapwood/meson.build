@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'catalog.py', 'py.typed', subdir: 'sapwood')
+py.install_sources('__init__.py', '__main__.py', 'catalog.py', 'py.typed', subdir: 'sapwood')
 
 # Memory views are compiled once, not into every module, which halves the build.
 cython = find_program(meson.get_compiler('cython').cmd_array()[0])
@@ -12,6 +12,7 @@ py.extension_module(
 # Each package's meson.build sets `sources` and `extensions`. A Cython module is named without its
 # ending, and its stub is installed with it.
 packages = [
+  'cli',
   'evaluation',
   'streams',
   'kernels',

@@ -1,2 +1,11 @@
-sources = ['__init__.py', 'baselines.py', 'metrics.py', 'prequential.py', 'rows.py']
+sources = [
+  '__init__.py',
+  'baselines.py',
+  'metrics.py',
+  'prequential.py',
+  'report.html',
+  'report.py',
+  'rows.py',
+  'summary.py',
+]
 extensions = []

@@ -51,6 +51,10 @@ class Stream:
         return f"<Stream of {self.n_rows:,} rows and {len(self.schema):,} columns>"
 
 
+class IfPresent(str):
+    """A name in `drop` that the source need not have, such as one that a model remembers."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The arguments of `read` that the readers of the formats need."""
@@ -70,7 +74,8 @@ class Options:
     def kept(self, names: Sequence[str]) -> list[str]:
         """The names that `drop` leaves, each of which must be that of one column."""
         for name in sorted(self.drop.difference(names)):
-            raise ValueError(f"--drop: there is no column {quote(name)}{suggest(name, names)}")
+            if not isinstance(name, IfPresent):
+                raise ValueError(f"--drop: there is no column {quote(name)}{suggest(name, names)}")
         kept = [name for name in names if name not in self.drop]
         if not kept:
             raise ValueError("--drop leaves no columns" if names else "there are no columns")

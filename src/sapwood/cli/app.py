@@ -1,0 +1,55 @@
+from typing import Annotated
+
+import typer
+
+import sapwood
+from sapwood.cli.audit import audit
+from sapwood.cli.evaluate import evaluate
+from sapwood.cli.fit import fit
+from sapwood.cli.predict import predict
+from sapwood.cli.show import show
+from sapwood.cli.update import update
+
+COMMANDS = [
+    evaluate,
+    fit,
+    update,
+    predict,
+    show,
+    audit,
+]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sapwood {sapwood.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _sapwood(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Decision trees that stay current as their data changes.
+
+    \b
+    Examples:
+      sapwood evaluate sea-drift --model fudy-wc,no-change --window 1000
+      sapwood fit customers.csv --target churned --key id -o churn.sapwood
+      sapwood update churn.sapwood --upsert changed.csv --delete erased.csv
+      sapwood predict churn.sapwood prospects.csv -o predictions.csv
+    """
+
+
+for command in COMMANDS:
+    app.command()(command)

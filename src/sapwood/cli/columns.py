@@ -1,0 +1,201 @@
+"""Which column plays which part, and reading a table accordingly."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from sapwood.cli.console import say
+from sapwood.cli.options import Reading, names_in
+from sapwood.evaluation.rows import ROW_IN_MESSAGE
+from sapwood.streams import Stream, read
+from sapwood.streams.stream import IfPresent, quote, suggest
+from sapwood.table.cells import Kind
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that are not features. A model keeps them in `metadata_["columns"]`."""
+
+    target: str | None = None
+    key: str | None = None
+    time: str | None = None
+    drop: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_flags(
+        cls, target: str | None, key: str | None, time: str | None, drop: list[str] | None
+    ) -> "Columns":
+        columns = cls(target, key, time, names_in(drop))
+        flags: dict[str, str] = {}
+        for part, name in [*columns.parts().items(), *(("drop", name) for name in columns.drop)]:
+            if flags.setdefault(name, part) != part:
+                raise ValueError(f"--{flags[name]} and --{part} both name the column {quote(name)}")
+        return columns
+
+    @classmethod
+    def of_model(cls, model: Any) -> "Columns":
+        saved = model.metadata_.get("columns", {})
+        if isinstance(saved, dict) and isinstance(drop := saved.get("drop") or [], list):
+            columns = cls(saved.get("target"), saved.get("key"), saved.get("time"), drop)
+            if all(isinstance(name, str) for name in [*columns.parts().values(), *drop]):
+                return columns
+        raise ValueError(
+            'the model\'s metadata_["columns"] must be a dict with names for "target", "key" and '
+            '"time", and a list of names for "drop"'
+        )
+
+    def store(self, model: Any) -> None:
+        model.metadata_["columns"] = asdict(self)
+
+    def over(self, other: "Columns") -> "Columns":
+        """These columns, and the other's where these are silent."""
+        merged = replace(other, **self.parts())  # type: ignore[arg-type]
+        drop = dict.fromkeys(other.drop + self.drop)
+        return replace(merged, drop=[name for name in drop if name not in merged.parts().values()])
+
+    def parts(self) -> dict[str, str]:
+        parts = {"target": self.target, "key": self.key, "time": self.time}
+        return {part: name for part, name in parts.items() if name is not None}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that is open, and the parts that its columns play."""
+
+    name: str
+    stream: Stream
+    columns: Columns
+
+    @property
+    def features(self) -> list[str]:
+        others = self.columns.parts().values()
+        return [name for name in self.stream.schema.names if name not in others]
+
+    def require(self, part: str, name: str) -> None:
+        names = self.stream.schema.names
+        if name not in names:
+            listed = ", ".join(map(quote, names[:8])) + (", ..." if len(names) > 8 else "")
+            hint = suggest(name, names) or f"; its columns are {listed}"
+            raise ValueError(f"{self.name} has no column {quote(name)} for {part}{hint}")
+
+    def labelled(self) -> "Source":
+        """With a target, by default the last free column, and every other part present."""
+        for part, name in self.columns.parts().items():
+            self.require(f"--{part}", name)
+        source = self
+        if self.columns.target is None and self.features:
+            source = replace(self, columns=replace(self.columns, target=self.features[-1]))
+        if not source.features:
+            raise ValueError(
+                f"{self.name} needs a target column and at least one column to learn from, but "
+                f"has only {', '.join(map(quote, self.stream.schema.names))}; "
+                "if the columns were not told apart, give --separator"
+            )
+        return source
+
+    def split(self, rows: pa.RecordBatch | pa.Table) -> tuple[Any, Any, Any, Any]:
+        """The features, targets, keys and times."""
+        y, keys, times = (
+            None if name is None else rows.column(name)
+            for name in (self.columns.target, self.columns.key, self.columns.time)
+        )
+        return rows.select(self.features), y, keys, times
+
+    def targets(self) -> Iterator[pa.Array]:
+        return (batch.column(self.columns.target) for batch in self.stream)
+
+    @contextmanager
+    def located(self, offset: int = 0) -> Iterator[None]:
+        """Put a model's complaint in the table's terms: its name, its columns, rows from 1."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            message = str(error)
+            if at := ROW_IN_MESSAGE.match(message):
+                columns = self.columns
+                name = {"y": columns.target, "keys": columns.key, "times": columns.time}.get(at[1])
+                place = at[1] if name is None else f"column {quote(name)}"
+                message = f"{place}, row {int(at[2]) + offset + 1:,}{message[at.end() :]}"
+            raise ValueError(f"{self.name}: {message}") from None
+
+
+def open_source(
+    data: str,
+    flags: Columns,
+    reading: Reading,
+    model: Any = None,
+    keys: type | None = None,
+    ignore: Iterable[str] = (),
+) -> Source:
+    """Open a table. For a saved model, each column is read as the kind that the model knows.
+
+    Without that, a short file whose codes happen to be all digits would be read as numbers.
+    """
+    columns = flags if model is None else flags.over(Columns.of_model(model))
+    kinds = {} if model is None else _kinds(model, columns.target)
+    if columns.key is not None and keys is not None:
+        kinds[columns.key] = keys
+    asked = {option: names_in(reading.get(option)) for option in ("text", "numbers")}
+    for name in asked["text"] + asked["numbers"]:
+        kinds.pop(name, None)
+    options: Reading = reading | {
+        "text": asked["text"] + [name for name, kind in kinds.items() if kind is str],
+        "numbers": asked["numbers"] + [name for name, k in kinds.items() if k in (int, float)],
+    }
+    drop = [name if name in flags.drop else IfPresent(name) for name in [*columns.drop, *ignore]]
+    stream = read(data, key=columns.key, drop=drop, **options)
+
+    source = Source("standard input" if data == "-" else data, stream, columns)
+    for note in stream.notes:
+        say(f"note: {source.name}: {note}")
+    for option, names in asked.items():
+        for name in names:
+            if name not in drop:
+                source.require(f"--{option}", name)
+    for name, kind in kinds.items():
+        if kind is bool and name in stream.schema.names:
+            _check_booleans(source, name)
+    return source
+
+
+def _kinds(model: Any, target: str | None) -> dict[str, type]:
+    """For each column that the model has values of: str, float or bool."""
+
+    def kind_of(vocabulary: Any) -> type | None:
+        kinds = {type(vocabulary.value(code)) for code in vocabulary.codes()}
+        return (
+            float if kinds and kinds <= {int, float} else kinds.pop() if len(kinds) == 1 else None
+        )
+
+    if not model.__sklearn_is_fitted__():
+        return {}
+    kinds: dict[Any, type | None] = {}
+    with model._locked() as core:
+        schema = core.schema
+        for index, name in enumerate(schema.names):
+            if schema.kind(index) == Kind.NUMBER:
+                kinds[name] = float
+            elif schema.kind(index) == Kind.CATEGORY:
+                kinds[name] = kind_of(schema.vocabularies[index])
+        kinds[target] = float if schema.labels is None else kind_of(schema.labels)
+    return {name: kind for name, kind in kinds.items() if isinstance(name, str) and kind}
+
+
+def _check_booleans(source: Source, name: str) -> None:
+    kind = source.stream.schema.field(name).type
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if kind not in (pa.bool_(), pa.null()):
+        raise ValueError(
+            f"{source.name}: the model knows column {quote(name)} as true or false, "
+            "but here it has other values"
+        )
+
+
+def feature_names(model: Any) -> list[str] | None:
+    """None for a model whose columns have no names, and are matched by their order."""
+    names = getattr(model, "feature_names_in_", None)
+    return None if names is None else list(names)

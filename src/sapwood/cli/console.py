@@ -1,0 +1,67 @@
+"""What the user sees. Results go to standard output; notes and progress to standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that data cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # a note that cannot be shown must not fail the command
+        print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def print_facts(facts: dict[str, str]) -> None:
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(printable(f"{name:{width}}  {value}"))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the heading. No cell is ever cut to fit the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+@contextmanager
+def progress(label: str, rows: int) -> Iterator[Callable[[int], None]]:
+    """A progress bar, if standard error is a terminal. Gives the function that advances it."""
+    if not sys.stderr.isatty():
+        yield lambda rows: None
+        return
+
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    # Drawn from this thread, because another one would disturb the times that are measured.
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
+    task, drawn = bar.add_task(label, total=rows), 0.0
+
+    def advance(rows: int) -> None:
+        nonlocal drawn
+        bar.advance(task, rows)
+        if (now := time.monotonic()) > drawn + 0.1:
+            bar.refresh()
+            drawn = now
+
+    with bar:
+        yield advance

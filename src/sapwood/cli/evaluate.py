@@ -1,0 +1,125 @@
+import math
+from typing import Annotated, Any
+
+from typer import Option
+
+from sapwood.catalog import MODELS
+from sapwood.cli import options
+from sapwood.cli.console import print_table, progress, say
+from sapwood.cli.files import check_output, writing
+from sapwood.cli.options import flag
+
+_STEP = 2048  # rows between two looks at the progress bar
+_POINTS = 200  # on each of the report's curves
+_NEVER = 2**31 - 1
+
+
+@options.reads_files
+def evaluate(
+    data: options.Data,
+    target: options.Target = None,
+    model: Annotated[
+        list[str] | None,
+        flag(
+            "--model",
+            "NAME,NAME",
+            f"Any of {', '.join(MODELS)}, and the baselines no-change, majority and refit. "
+            "By default, fudy-wc,no-change.",
+        ),
+    ] = None,
+    window: Annotated[
+        str | None,
+        flag("--window", "N", "The rows that dynamic models and refit keep; by default, all."),
+    ] = None,
+    settings: options.Settings = None,
+    task: options.TaskFlag = None,
+    delay: Annotated[
+        int, Option("--delay", metavar="N", min=0, max=_NEVER, help="Labels arrive N rows late.")
+    ] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print every score, as JSON.")] = False,
+    report: Annotated[str | None, flag("--report", "FILE", "Write an HTML report.")] = None,
+    key: options.Key = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Compare models: predict each row, then learn it.
+
+    A row with no prediction, such as the first, counts as wrong.
+
+    \b
+    Examples:
+      sapwood evaluate electricity --model fudy-wc,fudyadt,refit,no-change --window 1000
+      sapwood evaluate sales.csv --target price --drop id --set max_depth=6 --json
+      sapwood evaluate sea-drift --limit 50000 --window 2000 --report report.html
+    """
+    from sapwood.cli import models
+    from sapwood.cli.columns import Columns, open_source
+    from sapwood.evaluation.baselines import baseline
+    from sapwood.evaluation.prequential import Run
+    from sapwood.evaluation.rows import examples_of
+    from sapwood.evaluation.summary import summary
+
+    names = options.names_in(model or ["fudy-wc,no-change"])
+    models.check_names(names, baselines=True)
+    parameters = models.parse_settings(settings)
+    if report is not None:
+        check_output(report, data)
+    source = open_source(data, Columns.of_flags(target, key, time, drop), reading).labelled()
+    rows, target = source.stream.n_rows, str(source.columns.target)
+    if not rows:
+        raise ValueError(f"{source.name} has no rows")
+    classifies = models.decide_task(task, target, source.targets(), names)
+    kept = None if window is None else models.parse_value(window)
+    made = models.make_models(names, classifies, parameters, kept)
+
+    every, recent = _NEVER, 1
+    if report is not None:
+        made.setdefault("no-change", baseline("no-change", classifies))
+        every = math.ceil(rows / _POINTS)
+        recent = int(float(f"{max(rows / 40, min(rows / 4, 100), 1):.1g}"))
+    runs = {name: Run(made[name], recent, every, delay, True) for name in made}
+    with progress("evaluating", rows) as advance:
+        done = 0
+        for batch in source.stream:
+            X, y, _, _ = source.split(batch)
+            with source.located(done):
+                examples = examples_of(X, y)
+            for start in range(0, len(examples), _STEP):
+                part = examples.cut(start, start + _STEP)
+                with source.located():
+                    for run in runs.values():
+                        run.feed(part)
+                advance(len(part))
+            done += len(examples)
+        results = {name: run.finish() for name, run in runs.items()}
+
+    asked = {name: results[name] for name in names}
+    if as_json:
+        _print_json(rows, target, classifies, asked)
+    else:
+        print_table(summary(asked))
+    if report is not None:
+        from sapwood.evaluation.report import render
+
+        page = render(source.name, target, made, results, recent, delay)
+        with writing(report) as file:
+            file.write(page.encode(errors="backslashreplace"))
+        say(f"wrote {report}")
+
+
+def _print_json(rows: int, target: str, classifies: bool, results: dict[str, Any]) -> None:
+    import json
+
+    described = {
+        name: {
+            **{n: score if math.isfinite(score) else None for n, score in result.scores.items()},
+            "nodes": result.nodes,
+            "seconds": result.seconds,
+            "microseconds_per_row": 1e6 * result.seconds / rows,
+        }
+        for name, result in results.items()
+    }
+    task = "classification" if classifies else "regression"
+    print(json.dumps({"rows": rows, "target": target, "task": task, "models": described}, indent=2))

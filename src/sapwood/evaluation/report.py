@@ -1,0 +1,166 @@
+"""An evaluation as one HTML page that needs no other file, no network and no script."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import resources
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pyarrow as pa
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+import sapwood
+from sapwood.evaluation.baselines import Baseline
+from sapwood.evaluation.prequential import Evaluation
+from sapwood.evaluation.summary import summary
+from sapwood.table.batch import Floats
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # the browser has letters that Matplotlib's font lacks
+    "svg.hashsalt": "sapwood",
+    "text.usetex": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+}
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
+_RULE_LINES = 500
+
+Results = Mapping[str, Evaluation]
+
+
+@contextmanager
+def _styled(format: str = "svg") -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        if format == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _picture(figure: Figure, format: str = "svg") -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=format, dpi=150, metadata={"Date": None} if format == "svg" else {})
+    return file.getvalue()
+
+
+def tree_picture(model: Any, format: str = "svg") -> bytes:
+    """The contents of a picture file. For commands only: it takes pyplot off the screen."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    with _styled(format):
+        figure = model.plot().figure
+        try:
+            return _picture(figure, format)
+        finally:
+            plt.close(figure)
+
+
+def _embedded(svg: bytes) -> str:
+    # As an image, nothing in it can act on the page.
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _chart(
+    results: Results,
+    colours: Mapping[str, str],
+    curve: Callable[[pa.Table], Floats],
+    label: str,
+    style: str,
+    width: float = 10,
+    scale: str = "linear",
+) -> str:
+    with _styled(), np.errstate(all="ignore"):
+        figure = Figure(figsize=(width, 3.6), layout="constrained")
+        axes = figure.add_subplot()
+        for name, result in results.items():
+            axes.plot(
+                result.history["rows"].to_numpy(),
+                curve(result.history),
+                label=name,
+                color=colours[name],
+                linestyle="--" if name == "no-change" else "-",
+                linewidth=1.4,
+                marker="." if len(result.history) < 20 else None,
+            )
+        axes.set(xlabel="rows", ylabel=label, yscale=scale, xlim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(int(width), integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: style.format(value)))
+        if scale == "log":
+            low, high = np.log10(axes.get_ylim())
+            axes.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        figure.legend(loc="outside upper left", ncols=int(width * 0.65), frameon=False)
+        return _embedded(_picture(figure))
+
+
+def _column(name: str, factor: float = 1) -> Callable[[pa.Table], Floats]:
+    return lambda history: np.asarray(history[name].to_numpy() * factor, dtype=np.float64)
+
+
+def _mean_latency(history: pa.Table) -> Floats:
+    seconds, rows = (np.diff(_column(name)(history), prepend=0) for name in ("seconds", "rows"))
+    return 1e6 * seconds / rows
+
+
+def _final_tree(name: str, model: Any, nodes: int) -> dict[str, Any]:
+    rules = model.export_text().split("\n")[:-1]
+    return {
+        "name": name,
+        "model": " ".join(repr(model).split()),
+        "nodes": nodes,
+        "forest": model._is_forest,
+        "picture": _embedded(tree_picture(model)),
+        "rules": "\n".join(rules[:_RULE_LINES]),
+        "more_rules": max(len(rules) - _RULE_LINES, 0),
+    }
+
+
+def render(
+    data: str, target: str, models: Mapping[str, Any], results: Results, window: int, delay: int
+) -> str:
+    first = next(iter(results.values()))
+    classifies = "accuracy" in first.scores
+    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(results)}
+    colours["no-change"] = "#666666"
+    trees = {name: result for name, result in results.items() if result.nodes}
+    score, factor, label, style = (
+        ("window_accuracy", 100, "accuracy", "{:g}%")
+        if classifies
+        else ("window_mae", 1, "mean absolute error", "{:,.6g}")
+    )
+    charts = {"score": _chart(results, colours, _column(score, factor), label, style)}
+    if trees:
+        slowest, number = _column("slowest", 1e6), "{:,.8g}"
+        charts["mean"] = _chart(trees, colours, _mean_latency, "mean, µs", number, 5, "log")
+        charts["slowest"] = _chart(trees, colours, slowest, "slowest row, µs", number, 5, "log")
+        charts["size"] = _chart(trees, colours, _column("nodes"), "nodes", number)
+
+    template = resources.files("sapwood.evaluation").joinpath("report.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.from_string(template).render(
+        data=data,
+        target=target,
+        rows=first.rows,
+        classifies=classifies,
+        window=window,
+        delay=delay,
+        table=summary(results, in_full=True),
+        charts=charts,
+        trees=[
+            _final_tree(name, models[name], result.nodes)
+            for name, result in trees.items()
+            if not isinstance(models[name], Baseline)
+        ],
+        version=sapwood.__version__,
+    )

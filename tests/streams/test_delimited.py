@@ -82,6 +82,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, name):
         ("price\n1,5\n2,25\n", ["price"], 2),
         ("full name\nAda King\nAlan Kay\n", ["full name"], 2),
         ("a,b\n", ["a", "b"], 0),
+        ("Sales, March\na,b,c\n1,2,3\n4,5,6\n", ["a", "b", "c"], 2),
+        ("# by me, today\na,b\n1,2\n", ["a", "b"], 1),
+        ("# a,b\n1,2\n", ["a", "b"], 1),
+        pytest.param(
+            "\n" * 300 + "# note\n" * 100 + "a,b\n" + "1,2\n" * 3, ["a", "b"], 3, id="late"
+        ),
         ("kind,n\nTotal,1\nPart,2\nTotal,3\n", ["kind", "n"], 3),
     ],
 )

@@ -32,8 +32,10 @@ def read_delimited(text: Text, options: Options) -> Stream:
 
     # The sample is parsed once more with the rest, from the first line of data.
     before, taken = text.line, list[str]()
-    filled = (row for row in _rows(text, separator, taken) if any(map(str.strip, row[1])))
-    sample = list(islice(filled, SAMPLE_ROWS))
+    rows = (row for row in _rows(text, separator, taken) if any(map(str.strip, row[1])))
+    if separator != _NO_SEPARATOR:  # a long preamble must not crowd out the table
+        rows = (row for row in rows if len(row[1]) > 1 or not row[1][0].startswith("# "))
+    sample = list(islice(rows, SAMPLE_ROWS))
     if not sample and options.key is not None and not options.header:
         sample = [(0, [options.key])]  # an empty list of keys
     layout = Layout(sample, options)
@@ -46,8 +48,8 @@ def read_delimited(text: Text, options: Options) -> Stream:
 
 def _sniff(block: str, options: Options) -> str:
     """The separator that gives the most lines the same number of cells."""
-    lines = [line for line in block.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
-    lines = [line + "\n" for line in lines if not line.startswith("#")] or lines
+    filled = (line for line in io.StringIO(block) if line[0] != "#" and not line.isspace())
+    lines = list(islice(filled, SAMPLE_ROWS)) or block.splitlines()[:SAMPLE_ROWS]
 
     def agreement(separator: str) -> tuple[int, int]:
         rows = _reader(iter(lines), separator)

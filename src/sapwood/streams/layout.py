@@ -76,6 +76,14 @@ def _is_header(first: list[str], body: list[list[str]], options: Options) -> boo
     return novel > recurring
 
 
+def _names_values(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether a row is all words, and one of them stands above numbers or dates."""
+    if any(cell in PLACEHOLDERS or _is_value(cell) for cell in cells[1:]) or _is_value(cells[0]):
+        return False
+    columns = ([cell for cell in c if cell not in PLACEHOLDERS] for c in zip(*body, strict=False))
+    return any(column and all(map(_is_value, column)) for column in columns)
+
+
 def _is_units(cells: list[str], body: list[list[str]]) -> bool:
     """Whether a row has words such as "kg" above numbers, and nothing else."""
     if all(re.fullmatch(r"[-=:+ ]{3,}", cell) for cell in cells):
@@ -159,6 +167,12 @@ class Layout:
             return _filled(cells) < usual and _filled(cells) <= max(1, min(2, usual - 2))
 
         start = next((i for i, cells in enumerate(rows) if not is_title(cells)), 0)
+        # A title or a comment may hold the separator, and shows itself by a header further down.
+        for i, cells in enumerate(rows[start : start + 20], start):
+            if len(cells) >= width and not cells[0].startswith("#"):
+                if _names_values(cells, rows[i + 1 : i + 21]):
+                    start = i
+                break
         has_header = self.options.header
         if has_header is None:
             has_header = _is_header(rows[start], rows[start + 1 :], self.options)

@@ -8,6 +8,11 @@ _HOMES = {
     "evaluate": "sapwood.evaluation.prequential",
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
+    "HoeffdingTreeClassifier": "sapwood.incremental.estimators",
+    "EFDTClassifier": "sapwood.incremental.estimators",
+    "EFHATClassifier": "sapwood.incremental.estimators",
+    "PlasticClassifier": "sapwood.incremental.estimators",
+    "AdaptivePlasticClassifier": "sapwood.incremental.estimators",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.extras",
 }
@@ -17,6 +22,13 @@ if TYPE_CHECKING:
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate
+    from sapwood.incremental.estimators import (
+        AdaptivePlasticClassifier as AdaptivePlasticClassifier,
+    )
+    from sapwood.incremental.estimators import EFDTClassifier as EFDTClassifier
+    from sapwood.incremental.estimators import EFHATClassifier as EFHATClassifier
+    from sapwood.incremental.estimators import HoeffdingTreeClassifier as HoeffdingTreeClassifier
+    from sapwood.incremental.estimators import PlasticClassifier as PlasticClassifier
     from sapwood.model.extras import to_river as to_river
 
 __all__ = list(_HOMES)

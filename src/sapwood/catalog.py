@@ -19,6 +19,11 @@ class Entry:
 MODELS = {
     "fudy-wc": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "worst-case"}),
     "fudyadt": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "amortized"}),
+    "ht": Entry("HoeffdingTreeClassifier"),
+    "efdt": Entry("EFDTClassifier"),
+    "efhat": Entry("EFHATClassifier"),
+    "plastic": Entry("PlasticClassifier"),
+    "plastic-a": Entry("AdaptivePlasticClassifier"),
 }
 
 

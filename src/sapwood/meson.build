@@ -15,6 +15,7 @@ packages = [
   'cli',
   'evaluation',
   'streams',
+  'incremental',
   'kernels',
   'table',
   'tree',

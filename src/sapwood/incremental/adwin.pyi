@@ -1,0 +1,3 @@
+from collections.abc import Iterable
+
+def _trace(errors: Iterable[int], confidence: float) -> list[tuple[bool, int, float]]: ...

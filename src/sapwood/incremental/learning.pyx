@@ -1,0 +1,284 @@
+from libc.math cimport log, log2, sqrt
+from libc.string cimport memset
+
+from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_compare
+from sapwood.incremental.memory_cap cimport keep_cap
+from sapwood.incremental.nodes cimport (
+    ADAPTIVE,
+    EVERY_NODE,
+    NAIVE_BAYES,
+    NEVER,
+    REPLACE,
+    RESTRUCTURE,
+    STATIC,
+    WHOLE_TREE,
+    Events,
+    Node,
+    Settings,
+    child_for,
+    drop_challenger,
+    new_node,
+    outcome_of,
+    promote,
+    split,
+    sprout,
+    start_challenger,
+)
+from sapwood.incremental.observers cimport (
+    THRESHOLD,
+    Proposal,
+    Test,
+    estimate,
+    gain_of,
+    note_row,
+    observe,
+    observers_clear,
+    posterior,
+    propose,
+)
+from sapwood.incremental.plastic cimport restructure
+from sapwood.incremental.storage cimport Counts, counts_add, counts_clear, counts_total, majority
+
+
+cdef double LEAST_GAIN = 1e-10
+cdef Adwin NEW_DETECTOR  # all zeros
+
+cdef struct Example:
+    const double* x
+    int32_t label
+    double weight
+    Node* challengers  # those that have yet to learn it
+    Events* events
+
+
+# Predicting
+
+cdef inline Counts answer(Tree* tree, Node* node, const double* x) noexcept nogil:
+    """The odds where the row ends; an empty node leaves them to its nearest ancestor with rows."""
+    cdef Node* speaker = node
+    cdef Counts odds
+    while node.test.form:
+        node = child_for(node, outcome_of(&node.test, x))
+        if not node:
+            return speaker.counts
+        speaker = node if node.counts.labels.count else speaker
+    if tree.settings.predictor == NAIVE_BAYES or node.bayes_lead > 0:
+        odds = posterior(&tree.features, &node.observers, &node.counts, x)
+        if odds.labels.count:
+            return odds
+    return speaker.counts
+
+
+cdef inline int32_t label_from(Tree* tree, Node* node, const double* x) noexcept nogil:
+    cdef Counts odds = answer(tree, node, x)
+    return majority(&odds, tree.features.layout.labels)
+
+
+cdef int32_t predict(Tree* tree, const double* x) noexcept nogil:
+    return label_from(tree, tree.root, x) if tree.root else -1
+
+
+cdef void add_proba(Tree* tree, const double* x, double scale, double* out) noexcept nogil:
+    if not tree.root:
+        return
+    cdef Counts odds = answer(tree, tree.root, x)
+    cdef double total = counts_total(&odds)
+    cdef int32_t k
+    for k in range(odds.labels.count):
+        out[odds.labels.codes[k]] += scale * (odds.weights[k] / total)
+
+
+# Learning
+
+cdef int learn(Tree* tree, const double* x, int32_t label, double weight) noexcept nogil:
+    cdef Example example = Example(x, label, weight, NULL, &tree.events)
+    cdef Events unseen = Events(0, 0, 0, 0)
+    cdef Node* challenger
+    if weight == 0:
+        return 0
+    if not tree.root:
+        tree.root = new_node(tree, NULL if tree.settings.adaptation == STATIC else &NEW_DETECTOR)
+    if not tree.root or note_row(&tree.features, x) < 0:
+        return -1
+    if tree.settings.adaptation == WHOLE_TREE and adapt_tree(tree, &example) < 0:
+        return -1
+    if descend(tree, tree.root, &example) < 0:
+        return -1
+    example.events = &unseen
+    while example.challengers:
+        challenger = example.challengers
+        example.challengers = challenger.waiting
+        if descend(tree, challenger, &example) < 0:
+            return -1
+    return keep_cap(tree)
+
+
+cdef int descend(Tree* tree, Node* node, Example* example) noexcept nogil:
+    """Each node learns the row and takes its decision, then passes the row on."""
+    cdef bint monitored = tree.settings.adaptation == EVERY_NODE
+    cdef bint error = monitored and errs(tree, node, example)
+    cdef int32_t outcome
+    cdef Node* child
+    while True:
+        if monitored and adapt_node(tree, node, example, &error) < 0:
+            return -1
+        if node.challenger:
+            node.challenger.waiting, example.challengers = example.challengers, node.challenger
+        if visit(tree, node, example) < 0:
+            return -1
+        outcome = outcome_of(&node.test, example.x) if node.test.form else -1
+        if outcome < 0:
+            return 0
+        child = child_for(node, outcome)
+        node = child if child else sprout(tree, node, outcome)
+        if not node:
+            return -1
+
+
+cdef inline int visit(Tree* tree, Node* node, const Example* example) noexcept nogil:
+    cdef const Settings* settings = &tree.settings
+    cdef bint inner = node.test.form != 0
+    cdef bint observing = not node.dormant and (not inner or settings.revision != NEVER)
+    if observing and not inner and settings.predictor == ADAPTIVE:
+        score_predictors(tree, node, example)
+    if counts_add(&tree.node_bytes, &node.counts, example.label, example.weight) < 0:
+        return -1
+    if not observing:
+        return 0
+    if observe(
+        &tree.features, &node.observers, node.test.column if inner else -1,
+        example.x, example.label, example.weight,
+    ) < 0:
+        return -1
+    node.n += example.weight
+    node.clock += example.weight
+    if node.clock < (settings.reevaluation_period if inner else settings.grace_period):
+        return 0
+    node.clock = 0
+    return revise(tree, node, example.events) if inner else grow(tree, node, example.events)
+
+
+cdef void score_predictors(Tree* tree, Node* leaf, const Example* example) noexcept nogil:
+    cdef Counts odds = posterior(&tree.features, &leaf.observers, &leaf.counts, example.x)
+    if odds.labels.count:
+        leaf.bayes_lead += example.weight * (
+            <int>(majority(&odds, tree.features.layout.labels) == example.label)
+            - <int>(majority(&leaf.counts, tree.features.layout.labels) == example.label)
+        )
+
+
+cdef double hoeffding_bound(const Tree* tree, const Node* node) noexcept nogil:
+    cdef double span = log2(<double>max(2, node.counts.labels.count))
+    return span * sqrt(-log(tree.settings.split_confidence) / (2 * node.n))
+
+
+# Growth
+
+cdef int grow(Tree* tree, Node* leaf, Events* events) noexcept nogil:
+    cdef const Settings* settings = &tree.settings
+    if leaf.counts.labels.count < 2 or leaf.depth >= settings.max_depth:
+        return 0
+    cdef Proposal best = propose(&tree.features, &leaf.observers, &leaf.counts)
+    cdef double bound = hoeffding_bound(tree, leaf)
+    cdef double lead = best.gain if settings.eager else best.gain - best.runner_up
+    if not (best.gain >= LEAST_GAIN and (lead > bound or bound < settings.tie_threshold)):
+        return 0
+    if split(tree, leaf, best.test) < 0:
+        return -1
+    if settings.revision == NEVER:
+        observers_clear(&tree.features, &leaf.observers)
+    leaf.bayes_lead = 0
+    events.splits += 1
+    return 0
+
+
+# Revision
+
+cdef int revise(Tree* tree, Node* node, Events* events) noexcept nogil:
+    cdef const Settings* settings = &tree.settings
+    if settings.revision == RESTRUCTURE and node.counts.labels.count < 2:
+        return 0
+    cdef Proposal best = propose(&tree.features, &node.observers, &node.counts)
+    cdef double lead = best.gain - gain_of(&tree.features, &node.observers, &node.counts, node.test)
+    cdef double bound = hoeffding_bound(tree, node), tie = settings.revision_tie_threshold
+    if not (lead > bound or (bound < tie and lead > settings.revision_margin * tie)):
+        return 0
+    cdef bint only_threshold = best.test.form == THRESHOLD and best.test.column == node.test.column
+    cdef int kept = 0
+    node.n = 0
+    events.revisions += 1
+    if settings.revision == RESTRUCTURE and settings.max_branch_length > 1:
+        events.restructurings += not only_threshold
+        return restructure(tree, node, best.test)
+    if settings.revision == REPLACE and only_threshold:
+        kept = keeps_a_majority(tree, node, best.test)
+    if kept > 0:
+        node.test = best.test
+        return 0
+    return -1 if kept < 0 else split(tree, node, best.test)
+
+
+cdef int keeps_a_majority(Tree* tree, const Node* node, Test test) noexcept nogil:
+    """Whether on either side the proposed child would predict what the present one does."""
+    cdef Counts share
+    cdef int32_t side, label
+    cdef int status
+    memset(&share, 0, sizeof(Counts))
+    for side in range(2):
+        status = estimate(&node.observers, test, side, &tree.node_bytes, &share)
+        label = majority(&share, tree.features.layout.labels)
+        counts_clear(&tree.node_bytes, &share)
+        if status < 0:
+            return -1
+        if node.children[side]:
+            if label == majority(&node.children[side].counts, tree.features.layout.labels):
+                return 1
+    return 0
+
+
+# Adaptation
+
+cdef inline bint errs(Tree* tree, Node* node, const Example* example) noexcept nogil:
+    return label_from(tree, node, example.x) != example.label
+
+
+cdef bint compare(Tree* tree, Node* node, Events* events) noexcept nogil:
+    """Promote or discard the node's challenger, if the evidence allows. True for a promotion."""
+    cdef int verdict = adwin_compare(
+        node.detector,
+        node.challenger.detector,
+        tree.settings.swap_confidence,
+        tree.settings.min_window,
+    )
+    if verdict > 0:
+        promote(tree, node)
+        events.swaps += 1
+    elif verdict < 0:
+        drop_challenger(tree, node)
+    return verdict > 0
+
+
+cdef int adapt_node(Tree* tree, Node* node, const Example* example, bint* error) noexcept nogil:
+    """EFHAT: an alarm at an inner node starts a challenger for its subtree."""
+    node.alarmed |= adwin_add(node.detector, error[0], tree.settings.drift_confidence)
+    if node.test.form and node.alarmed:
+        node.alarmed = False
+        return 0 if start_challenger(tree, node, node.detector) else -1
+    if node.challenger and compare(tree, node, example.events):
+        error[0] = errs(tree, node, example)
+    return 0
+
+
+cdef int adapt_tree(Tree* tree, const Example* example) noexcept nogil:
+    """PLASTIC-A: an alarm starts a background tree, and one of its own restarts it."""
+    cdef Node* root = tree.root
+    cdef Node* background = root.challenger
+    cdef double confidence = tree.settings.drift_confidence
+    cdef bint alarm = adwin_add(root.detector, errs(tree, root, example), confidence)
+    if background:
+        alarm = adwin_add(background.detector, errs(tree, background, example), confidence)
+    if alarm:
+        return 0 if start_challenger(tree, root, &NEW_DETECTOR) else -1
+    if background:
+        compare(tree, root, example.events)
+    return 0

@@ -1,0 +1,18 @@
+"""Keeping a tree within its memory."""
+
+from sapwood.incremental.nodes cimport Tree
+
+
+# Leave observers to the most promising nodes only; prune if the nodes alone are too many.
+cdef int ration(Tree* tree) noexcept nogil
+
+
+cdef inline int keep_cap(Tree* tree) noexcept nogil:
+    """Call after each row."""
+    if (
+        tree.until_review == 1
+        or tree.node_bytes + tree.features.observer_bytes > tree.settings.max_bytes
+    ):
+        return ration(tree)
+    tree.until_review -= tree.until_review > 0
+    return 0

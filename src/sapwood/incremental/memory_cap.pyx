@@ -1,0 +1,123 @@
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport free, qsort
+
+from sapwood.incremental.nodes cimport (
+    NEVER,
+    Node,
+    Walk,
+    collapse,
+    drop_challenger,
+    step,
+    walk_from,
+)
+from sapwood.incremental.observers cimport observers_clear
+from sapwood.incremental.storage cimport counts_total
+from sapwood.kernels.memory cimport allocate
+
+
+# Shares of the cap. The gaps between them keep these walks over the whole tree rare.
+cdef double AFTER_RATIONING = 0.9
+cdef double NODES_AT_MOST = 0.75
+cdef double AFTER_PRUNING = 0.65
+cdef int64_t REVIEW_PERIOD = 2000  # rows, plus one for each node
+
+cdef struct Entry:
+    Node* node
+    int64_t index   # in preorder
+    int64_t parent
+    int64_t leaves
+    double weight   # in those leaves
+    double rank
+
+
+cdef int ration(Tree* tree) noexcept nogil:
+    if tree.node_bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
+        return -1
+    cdef int64_t i, count = 0, observing = 0
+    cdef Entry* entries = census(tree, &count)
+    cdef Node* node
+    if not entries:
+        return -1
+    for i in range(count):
+        entries[i].rank = promise(tree, &entries[i])
+        observing += entries[i].node.observers.classes.count > 0
+    qsort(entries, count, sizeof(Entry), lowest_first)
+    cdef double allowance = AFTER_RATIONING * tree.settings.max_bytes - tree.node_bytes
+    cdef double places = allowance * observing / tree.features.observer_bytes if observing else 1
+    tree.until_review = 0
+    for i in range(count):
+        node = entries[i].node
+        if tree.features.observer_bytes > allowance:
+            observers_clear(&tree.features, &node.observers)
+            node.dormant, node.n, node.clock, node.bayes_lead = True, 0, 0, 0
+        elif count - i <= max(places, 1.0):
+            node.dormant = False
+        if node.dormant:
+            tree.until_review = REVIEW_PERIOD + count
+    free(entries)
+    return 0
+
+
+cdef double promise(const Tree* tree, const Entry* entry) noexcept nogil:
+    """The weight that the node's majority gets wrong, shared among the leaves below it."""
+    cdef const Node* node = entry.node
+    cdef double heaviest = 0
+    cdef int32_t k
+    if node.test.form and tree.settings.revision == NEVER:
+        return -1
+    for k in range(node.counts.labels.count):
+        heaviest = max(heaviest, node.counts.weights[k])
+    return (counts_total(&node.counts) - heaviest) / max(entry.leaves, 1)
+
+
+cdef int prune(Tree* tree) noexcept nogil:
+    """Collapse the subtrees with the least weight, which puts children before their parents."""
+    cdef int64_t i, count = 0
+    cdef int status = 0
+    cdef Entry* entries = census(tree, &count)
+    if not entries:
+        return -1
+    for i in range(count):
+        entries[i].rank = entries[i].weight
+    qsort(entries, count, sizeof(Entry), lowest_first)
+    for i in range(count):
+        if tree.node_bytes <= AFTER_PRUNING * tree.settings.max_bytes:
+            break
+        drop_challenger(tree, entries[i].node)
+        status |= collapse(tree, entries[i].node)
+    free(entries)
+    return status
+
+
+cdef int lowest_first(const void* left, const void* right) noexcept nogil:
+    cdef const Entry* a = <const Entry*>left
+    cdef const Entry* b = <const Entry*>right
+    if a.rank != b.rank:
+        return -1 if a.rank < b.rank else 1
+    return (a.index < b.index) - (a.index > b.index)
+
+
+cdef Entry* census(Tree* tree, int64_t* count) noexcept nogil:
+    """An entry for each node, challengers included."""
+    cdef Walk walk = walk_from(tree.root, True)
+    cdef int64_t filled = 0, current = -1
+    cdef Entry* entry
+    while step(&walk):
+        count[0] += not walk.leaving
+    cdef Entry* entries = <Entry*>allocate(count[0] * sizeof(Entry))
+    walk = walk_from(tree.root, True)
+    while entries and step(&walk):
+        if not walk.leaving:
+            entries[filled] = Entry(walk.node, filled, current, 0, 0, 0)
+            current = filled
+            filled += 1
+            continue
+        entry = &entries[current]
+        if not entry.node.test.form:
+            entry.leaves += 1
+            entry.weight += counts_total(&entry.node.counts)
+        current = entry.parent
+        if current >= 0:
+            entries[current].leaves += entry.leaves
+            entries[current].weight += entry.weight
+    return entries

@@ -1,0 +1,135 @@
+"""A stream tree and the edits to it. Trees can be very deep, so nothing recurses.
+
+Whatever allocates gives -1 or NULL on failure, and leaves the tree valid.
+"""
+
+from libc.math cimport isnan
+from libc.stdint cimport int32_t, int64_t
+
+from sapwood.incremental.adwin cimport Adwin
+from sapwood.incremental.observers cimport EQUALS, MULTIWAY, THRESHOLD, Features, Observers, Test
+from sapwood.incremental.storage cimport Counts, Keys, keys_find
+
+
+cdef enum Revision:
+    NEVER
+    REPLACE      # EFDT
+    RESTRUCTURE  # PLASTIC
+
+cdef enum Adaptation:
+    STATIC
+    EVERY_NODE  # EFHAT
+    WHOLE_TREE  # PLASTIC-A: the root's challenger is the background tree
+
+cdef enum Predictor:
+    MAJORITY
+    NAIVE_BAYES
+    ADAPTIVE
+
+cdef struct Settings:
+    bint eager  # whether a split need only beat not splitting, rather than the runner-up
+    Revision revision
+    Adaptation adaptation
+    Predictor predictor
+    double grace_period
+    double reevaluation_period
+    double split_confidence
+    double tie_threshold
+    double revision_tie_threshold
+    double revision_margin
+    double drift_confidence
+    double swap_confidence
+    int64_t min_window
+    int64_t max_bytes
+    int32_t max_depth
+    int32_t max_branch_length
+
+cdef struct Node:
+    Test test
+    Node** children      # NULL where one is absent
+    Counts counts        # inherited ones included
+    double clock         # weight since the last look
+    double n             # weight observed since the last revision
+    int32_t width        # of `children`; 0 in a leaf
+    int32_t depth
+    Adwin* detector
+    Node* challenger
+    Observers observers
+    Keys outcomes        # of a multiway test's children
+    Node* parent         # a challenger's is its incumbent
+    int32_t position     # among the parent's children; -1 for a challenger
+    bint dormant         # whether the memory cap took its observers
+    bint alarmed
+    int32_t agreed       # while tidying: the label that all leaves below predict
+    double bayes_lead    # how much more weight naive Bayes has got right here than the majority
+    Node* waiting        # the next challenger that has yet to learn the current row
+
+cdef struct Events:
+    int64_t splits
+    int64_t revisions
+    int64_t restructurings
+    int64_t swaps
+
+# Nothing points to this record, so two trees can be exchanged by value.
+cdef struct Tree:
+    Node* root            # NULL before the first row
+    Settings settings
+    Features features
+    Events events
+    int64_t node_bytes    # all but the observers
+    int64_t until_review  # rows until dormant nodes may wake; 0 while there are none
+
+# Meets each node twice: before its children, and `leaving` after them.
+cdef struct Walk:
+    Node* top
+    Node* node
+    bint leaving      # set it to pass over the node's children
+    bint challengers  # whether they count as last children
+
+cdef bint step(Walk* walk) noexcept nogil
+
+cdef Node* new_node(Tree* tree, const Adwin* detector) noexcept nogil
+# Free a node with all that is below it.
+cdef void destroy(Tree* tree, Node* node) noexcept nogil
+# Forget all but the events and the state of the random numbers.
+cdef void clear(Tree* tree) noexcept nogil
+# Give a childless node a test, with no children yet.
+cdef int set_test(Tree* tree, Node* node, Test test) noexcept nogil
+# The child for an outcome, made as an empty leaf if it is absent.
+cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil
+cdef Node* start_challenger(Tree* tree, Node* node, const Adwin* detector) noexcept nogil
+# Give each outcome that lacks a child a leaf, and each empty child its share of `observers`.
+cdef int seed_children(Tree* tree, Node* node, const Observers* observers) noexcept nogil
+# Install a test with new leaves, in place of whatever was below.
+cdef int split(Tree* tree, Node* node, Test test) noexcept nogil
+# Exchange two nodes' tests and children.
+cdef void swap_below(Node* a, Node* b) noexcept nogil
+# Make a node a leaf, holding its children's summed counts.
+cdef int collapse(Tree* tree, Node* node) noexcept nogil
+cdef void drop_challenger(Tree* tree, Node* node) noexcept nogil
+# The challenger takes the node's place, but not its detector's.
+cdef void promote(Tree* tree, Node* node) noexcept nogil
+
+
+cdef inline Walk walk_from(Node* top, bint challengers) noexcept nogil:
+    return Walk(top, NULL, False, challengers)
+
+
+cdef inline int32_t outcome_of(const Test* test, const double* x) noexcept nogil:
+    """-1 where the row stops: a missing value, or an unknown category at a multiway test."""
+    cdef double value = x[test.column]
+    if isnan(value):
+        return -1
+    if test.form == THRESHOLD:
+        return value > test.value
+    return value != test.value if test.form == EQUALS else <int32_t>value
+
+
+cdef inline int32_t outcome_at(const Node* node, int32_t position) noexcept nogil:
+    return node.outcomes.codes[position] if node.test.form == MULTIWAY else position
+
+
+cdef inline Node* child_for(const Node* node, int32_t outcome) noexcept nogil:
+    if node.test.form == MULTIWAY:
+        outcome = keys_find(&node.outcomes, outcome)
+    return node.children[outcome] if outcome >= 0 else NULL

@@ -1,0 +1,198 @@
+from libc.string cimport memset
+
+from sapwood.incremental.observers cimport (
+    Tally,
+    estimate,
+    features_clear,
+    observers_clear,
+    tally_of,
+)
+from sapwood.incremental.storage cimport (
+    counts_clear,
+    counts_merge,
+    keys_add,
+    release,
+    resize,
+    room_for,
+)
+
+
+cdef bint step(Walk* walk) noexcept nogil:
+    cdef Node* node = walk.node
+    cdef int32_t position, first = 0
+    if not node:
+        walk.node = walk.top
+        return walk.top != NULL
+    if walk.leaving:
+        if node == walk.top:
+            return False
+        if node.position < 0:
+            walk.node = node.parent
+            return True
+        first, node = node.position + 1, node.parent
+    for position in range(first, node.width):
+        if node.children[position]:
+            walk.node, walk.leaving = node.children[position], False
+            return True
+    walk.leaving = not (walk.challengers and node.challenger)
+    walk.node = node if walk.leaving else node.challenger
+    return True
+
+
+cdef Node* new_node(Tree* tree, const Adwin* detector) noexcept nogil:
+    """An empty leaf, with a copy of the detector if one is given."""
+    cdef Node* node = NULL
+    if resize(&tree.node_bytes, &node, sizeof(Node)) < 0:
+        return NULL
+    if detector:
+        if resize(&tree.node_bytes, &node.detector, sizeof(Adwin)) < 0:
+            release(&tree.node_bytes, node)
+            return NULL
+        node.detector[0] = detector[0]
+    return node
+
+
+cdef void destroy(Tree* tree, Node* top) noexcept nogil:
+    cdef Node* node = top
+    cdef Node* other
+    while node:
+        if node.challenger:
+            other, node.challenger = node.challenger, NULL
+        elif node.width:
+            node.width -= 1
+            other = node.children[node.width] if node.children[node.width] else node
+        else:
+            other = NULL if node == top else node.parent
+            observers_clear(&tree.features, &node.observers)
+            counts_clear(&tree.node_bytes, &node.counts)
+            release(&tree.node_bytes, node.children)
+            release(&tree.node_bytes, node.outcomes.codes)
+            release(&tree.node_bytes, node.detector)
+            release(&tree.node_bytes, node)
+        node = other
+
+
+cdef void clear(Tree* tree) noexcept nogil:
+    destroy(tree, tree.root)
+    features_clear(&tree.features)
+    tree.root, tree.until_review = NULL, 0
+
+
+cdef int set_test(Tree* tree, Node* node, Test test) noexcept nogil:
+    if resize(&tree.node_bytes, &node.children, 2 * sizeof(Node*)) < 0:
+        return -1
+    node.test, node.width = test, 0 if test.form == MULTIWAY else 2
+    return 0
+
+
+cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil:
+    cdef Node* child = child_for(node, outcome)
+    cdef int32_t position = outcome
+    if child:
+        return child
+    child = new_node(tree, node.detector if tree.settings.adaptation == EVERY_NODE else NULL)
+    if not child:
+        return NULL
+    if node.test.form == MULTIWAY:
+        position = node.width
+        if (
+            resize(&tree.node_bytes, &node.children, room_for(position + 1) * sizeof(Node*)) < 0
+            or keys_add(&tree.node_bytes, &node.outcomes, outcome) < 0
+        ):
+            destroy(tree, child)
+            return NULL
+        node.width += 1
+    node.children[position] = child
+    child.parent, child.position, child.depth = node, position, node.depth + 1
+    return child
+
+
+cdef Node* start_challenger(Tree* tree, Node* node, const Adwin* detector) noexcept nogil:
+    cdef Node* challenger = new_node(tree, detector)
+    if challenger:
+        drop_challenger(tree, node)
+        node.challenger = challenger
+        challenger.parent, challenger.position, challenger.depth = node, -1, node.depth
+    return challenger
+
+
+cdef int seed_children(Tree* tree, Node* node, const Observers* observers) noexcept nogil:
+    cdef const Tally* tally = tally_of(observers, node.test.column)
+    cdef bint multiway = node.test.form == MULTIWAY
+    cdef int32_t i, outcome
+    cdef Node* child
+    for i in range(2 if not multiway else tally.values.count if tally else 0):
+        outcome = tally.values.codes[i] if multiway else i
+        child = sprout(tree, node, outcome)
+        if not child:
+            return -1
+        if not child.counts.labels.count:
+            if estimate(observers, node.test, outcome, &tree.node_bytes, &child.counts) < 0:
+                return -1
+    return 0
+
+
+cdef int split(Tree* tree, Node* node, Test test) noexcept nogil:
+    cdef Node* draft = new_node(tree, node.detector)
+    cdef int status = -1
+    if draft:
+        draft.depth = node.depth
+        if set_test(tree, draft, test) == 0 and seed_children(tree, draft, &node.observers) == 0:
+            swap_below(node, draft)
+            status = 0
+        destroy(tree, draft)
+    return status
+
+
+cdef void claim_children(Node* node) noexcept nogil:
+    cdef int32_t position
+    for position in range(node.width):
+        if node.children[position]:
+            node.children[position].parent = node
+
+
+cdef void swap_below(Node* a, Node* b) noexcept nogil:
+    a.test, b.test = b.test, a.test
+    a.children, b.children = b.children, a.children
+    a.width, b.width = b.width, a.width
+    a.outcomes, b.outcomes = b.outcomes, a.outcomes
+    claim_children(a)
+    claim_children(b)
+
+
+cdef int collapse(Tree* tree, Node* node) noexcept nogil:
+    """The node becomes a leaf even on failure, and then keeps its own counts."""
+    cdef Counts summed
+    cdef int32_t position
+    cdef int status = 0
+    memset(&summed, 0, sizeof(Counts))
+    for position in range(node.width):
+        if node.children[position]:
+            status |= counts_merge(&tree.node_bytes, &summed, &node.children[position].counts, 1)
+            destroy(tree, node.children[position])
+    if status == 0 and summed.labels.count:
+        node.counts, summed = summed, node.counts
+    counts_clear(&tree.node_bytes, &summed)
+    release(&tree.node_bytes, node.children)
+    release(&tree.node_bytes, node.outcomes.codes)
+    memset(&node.test, 0, sizeof(Test))
+    node.children, node.width, node.outcomes = NULL, 0, Keys(NULL, 0)
+    return status
+
+
+cdef void drop_challenger(Tree* tree, Node* node) noexcept nogil:
+    destroy(tree, node.challenger)
+    node.challenger = NULL
+
+
+cdef void promote(Tree* tree, Node* node) noexcept nogil:
+    cdef Node* old = node.challenger
+    node.challenger = NULL
+    node[0], old[0] = old[0], node[0]
+    node.parent, node.position = old.parent, old.position
+    node.detector, old.detector = old.detector, node.detector
+    claim_children(node)
+    claim_children(old)
+    if node.challenger:
+        node.challenger.parent = node
+    destroy(tree, old)

@@ -1,0 +1,56 @@
+"""The policies and parameters of one stream tree, checked. The defaults are PLASTIC's."""
+
+from dataclasses import dataclass
+
+from sapwood.model.parameters import choice, number, whole
+
+# In the order of the enums in nodes.pxd.
+REVISIONS = ("never", "replace", "restructure")
+ADAPTATIONS = ("static", "every-node", "whole-tree")
+PREDICTORS = ("majority", "naive-bayes", "adaptive")
+
+_INTERVALS = {
+    "grace_period": "(0, inf)",
+    "reevaluation_period": "(0, inf)",
+    "split_confidence": "(0, 1)",
+    "tie_threshold": "[0, inf)",
+    "revision_tie_threshold": "[0, inf)",
+    "revision_margin": "[0, inf)",
+    "drift_confidence": "(0, 1)",
+    "swap_confidence": "(0, 1)",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    eager: bool = True
+    revision: str = "restructure"
+    adaptation: str = "static"
+
+    grace_period: float = 200
+    reevaluation_period: float = 200
+    split_confidence: float = 0.001
+    tie_threshold: float = 0.05
+    revision_tie_threshold: float = 0.05
+    revision_margin: float = 0.5
+    drift_confidence: float = 0.002
+    swap_confidence: float = 0.05
+    min_window: int = 200
+    max_depth: int | None = 20
+    max_branch_length: int = 5
+    max_multiway: int | None = 16
+    leaf_prediction: str = "majority"
+    max_memory_mb: float | None = 100
+
+    def __post_init__(self) -> None:
+        for name, interval in _INTERVALS.items():
+            number(name, getattr(self, name), interval)
+        choice("leaf_prediction", self.leaf_prediction, PREDICTORS)
+        whole("min_window", self.min_window, 0)
+        whole("max_branch_length", self.max_branch_length, 1)
+        if self.max_depth is not None:
+            whole("max_depth", self.max_depth, 0)
+        if self.max_multiway is not None:
+            whole("max_multiway", self.max_multiway, 2)
+        if self.max_memory_mb is not None:
+            number("max_memory_mb", self.max_memory_mb, "(0, inf)")

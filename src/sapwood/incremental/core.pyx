@@ -6,6 +6,7 @@ from libc.string cimport memset
 from sapwood.incremental cimport plastic
 from sapwood.incremental.learning cimport add_proba, learn, predict
 from sapwood.incremental.nodes cimport (
+    MAJORITY,
     Node,
     Settings,
     Walk,
@@ -105,7 +106,8 @@ cdef class StreamTree:
             for outcome in reversed(outcomes):
                 pending.append((<size_t>child_for(node, outcome), children))
         nodes = [structure.Node(*entry[:3], tuple(entry[3])) for entry in found]
-        return structure.Tree(nodes, list(self.schema.names), classes, "entropy")
+        bayes = self.tree.settings.predictor != MAJORITY
+        return structure.Tree(nodes, list(self.schema.names), classes, "entropy", naive_bayes=bayes)
 
     def state(self):
         return tree_state(&self.tree)

@@ -245,7 +245,9 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
             self._core = core
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_core": self._learned()}
+        # Reading `metadata_` makes an empty one, which must not show as a change.
+        own = {name: value for name, value in self.__dict__.items() if name != "_metadata"}
+        return {**own, "_core": self._learned(), "_metadata": self.metadata_}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in state.items() if name != "_core"})

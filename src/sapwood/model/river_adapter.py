@@ -1,6 +1,7 @@
 """River estimators around a model. One class with both libraries' bases fails their checks."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any, Self
 
 import sklearn.base
@@ -32,6 +33,9 @@ class _Adapter(base.Estimator):
             model, changes = self.model, model
         model = copy.deepcopy(model) if include_attributes else sklearn.base.clone(model)
         return type(self)(model.set_params(**changes), **given)
+
+    def _unit_test_params(self) -> Iterator[dict[str, Any]]:  # type: ignore[override]
+        yield {"model": sklearn.base.clone(self.model)}
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None) -> None:
         """`w` is the row's weight, and `t` its time, for a model with a window."""

@@ -178,7 +178,10 @@ def test_json_objects_may_span_blocks(load):
 def test_real_numbers_are_not_misread_beside_decimal_commas(load):
     files = [workbook(A=[["a", "b"], [1.234, "0,5"]]), '{"a": 1.234, "b": "0,5"}']
     for contents in files:
-        assert load(contents) == load(contents, decimal=",") == {"a": [1.234], "b": [0.5]}
+        with pytest.raises(ValueError, match="--decimal"):
+            load(contents)
+        assert load(contents, decimal=",") == {"a": [1.234], "b": [0.5]}
+    assert load(workbook(A=[["a", "b"], ["1.234", "0,5"]]), decimal=",")["a"] == [1234]
 
 
 @pytest.mark.parametrize(

@@ -221,13 +221,14 @@ def typed(
     notes: list[str],
     *,
     unnamed: Iterable[str] = (),
-    point: Literal["unknown", "usual", "sure"],
+    point: Literal["unknown", "usual", "native"],
 ) -> Stream:
     """Read batches of trimmed text cells to the end or the limit, and give the columns types.
 
     `names` and `notes` may grow meanwhile, and a batch may lack columns. Columns in `unnamed` are
     left out if empty. `point` says how likely the point in 1.234 is to be a decimal one: "usual"
-    means unless another column has decimal commas.
+    means unless another column has decimal commas, and "native" that the format has real numbers,
+    spelt with points, so that such commas prove nothing.
     """
     spool = Spool()
     columns: dict[str, Column] = {}
@@ -249,7 +250,9 @@ def typed(
     if not kept:
         raise ValueError("there are no columns with values")
     proven = {column.open[0] for column in kept if len(column.open) == 1}
-    trust_point = point == "sure" or (point == "usual" and "," not in proven)
+    trust_point = point != "unknown" and "," not in proven
+    if point == "native" and "," in proven:
+        proven.add(".")
     settled = {column.name: column.settle(proven, trust_point) for column in kept}
     schema = pa.schema([(name, to) for name, (to, _) in settled.items()])
     for column in kept:

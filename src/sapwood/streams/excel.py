@@ -41,7 +41,7 @@ def read_excel(file: IO[bytes], options: Options) -> Stream:
         body = padded(row for row in chain(sample, rows) if row[0] >= layout.first_line)
         size = min(batch_rows(width), 8192)
         blocks = iter(lambda: list(islice(body, size)), [])
-        return layout.stream(map(layout.arrays, blocks), "sure")
+        return layout.stream(map(layout.arrays, blocks), "native")
 
 
 def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:

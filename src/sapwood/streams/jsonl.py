@@ -120,6 +120,6 @@ def read_jsonl(text: Text, options: Options) -> Stream:
             raise ValueError("there are no rows")
 
     try:
-        return typed(batches(), names, options, [], unnamed=parents, point="sure")
+        return typed(batches(), names, options, [], unnamed=parents, point="native")
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None

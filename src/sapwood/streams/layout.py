@@ -209,7 +209,7 @@ class Layout:
         return [pa.array(cells, pa.string()) for cells in zip(*table, strict=True)]
 
     def stream(
-        self, blocks: Iterable[list[pa.Array]], point: Literal["unknown", "usual", "sure"]
+        self, blocks: Iterable[list[pa.Array]], point: Literal["unknown", "usual", "native"]
     ) -> Stream:
         return typed(
             self._without_footer(self._batches(blocks)),

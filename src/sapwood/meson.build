@@ -20,6 +20,7 @@ packages = [
   'table',
   'tree',
   'model',
+  'dynamic',
 ]
 foreach package : packages
   subdir(package)

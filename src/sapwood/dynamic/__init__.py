@@ -1,0 +1,1 @@
+"""Fully-dynamic decision trees (Bressan and Sozio, 2024)."""

@@ -1,0 +1,228 @@
+"""Checks a model's promises against the rows that it holds now."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sapwood.dynamic import snapshot
+from sapwood.dynamic.describe import describe_trees
+from sapwood.dynamic.predictor import Predictor
+from sapwood.dynamic.regret import Floats, Mask, Sample
+from sapwood.dynamic.settings import Settings
+from sapwood.tree.structure import Node, Test, Tree
+
+_ROUNDING = 1e-9  # of a node's impurity: ten times the tolerance of the rule's ties
+_WORD = 2**64 - 1
+
+
+@dataclass(frozen=True)
+class Audit:
+    """How a model stands against its promises.
+
+    A node's regret is the best gain on its rows minus its own gain, and its staleness is the share
+    of its witness that has changed. `ok` says that every node is within its bounds and that its
+    totals are those of its rows. `training_error` is the weighted error rate, or the mean squared
+    error.
+    """
+
+    ok: bool
+    max_regret: float
+    regret_bound: float
+    max_staleness: float
+    training_error: float
+    nodes: pa.Table = field(repr=False)
+
+
+def audit(engine: Predictor) -> Audit:
+    found = [
+        node
+        for index, tree in enumerate(describe_trees(engine))
+        for node in _TreeAudit(engine, index, tree).nodes()
+    ]
+    return Audit(
+        ok=all(node["ok"] for node in found),
+        max_regret=max(node["regret"] for node in found),
+        regret_bound=max(node["regret_bound"] for node in found),
+        max_staleness=max(node["staleness"] for node in found),
+        training_error=_training_error(engine),
+        nodes=pa.Table.from_pylist(found),
+    )
+
+
+def _training_error(engine: Predictor) -> float:
+    _, values, targets, weights, _ = snapshot.read_rows(engine)
+    if not weights.any():
+        return 0.0
+    misses = (engine.predict(values) - targets)[weights > 0]
+    with np.errstate(over="ignore"):
+        errors = misses**2 if engine.schema.labels is None else misses != 0
+    return float(np.average(errors, weights=weights[weights > 0]))
+
+
+class _TreeAudit:
+    def __init__(self, engine: Predictor, index: int, tree: Tree) -> None:
+        self.index, self.tree, self.schema = index, tree, engine.schema
+        self.settings: Settings = engine.settings
+        self.clocks = snapshot.read_nodes(engine, index)
+        members = snapshot.read_members(engine, index) if self.settings.tree_count > 1 else None
+        _, self.values, self.targets, self.weights, _ = snapshot.read_rows(engine, members)
+
+    def nodes(self) -> Iterator[dict[str, Any]]:
+        seed = _mix(_mix(self.settings.seed) + self.index)
+        waiting = [(0, np.flatnonzero(self.weights), seed)]
+        while waiting:
+            at, rows, path = waiting.pop()
+            node, left = self.tree.nodes[at], None
+            if node.test is not None:
+                left = _goes_left(node.test, self.values[rows, node.test.column])
+                waiting.append((node.children[1], rows[~left], _mix(path + 1)))
+                waiting.append((node.children[0], rows[left], _mix(path)))
+            yield self._judge(at, rows, left, path)
+
+    def _judge(
+        self, at: int, rows: NDArray[np.intp], left: Mask | None, path: int
+    ) -> dict[str, Any]:
+        node, clock, settings = self.tree.nodes[at], self.clocks[at], self.settings
+        gain = best = regret = bound = 0.0
+        if len(rows) and self._may_split(at, rows):
+            sample, unit = self._sample(rows)
+            gain = 0.0 if left is None else sample.gain(left)
+            best = max(gain, self._best_gain(sample, rows, path))
+            regret = best - gain if best - gain > _ROUNDING * sample.loss() else 0.0
+            gain, best, regret = (value * unit * unit for value in (gain, best, regret))
+            bound = self._regret_bound(clock, rows, is_leaf=left is None)
+        staleness = max(
+            _share(clock["stale_rows"], clock["witness_rows"]),
+            _share(clock["stale_weight"], clock["witness_weight"]),
+        )
+        is_fresh = staleness <= settings.epsilon * (1 + 1e-12)
+        return {
+            "tree": self.index,
+            "node": at,
+            "depth": self.tree.depths[at],
+            "feature": None if node.test is None else str(self.tree.columns[node.test.column]),
+            "rows": len(rows),
+            "weight": node.weight,
+            "gain": gain,
+            "best_gain": best,
+            "regret": regret,
+            "regret_bound": bound,
+            "staleness": staleness,
+            "ok": is_fresh and regret <= bound and self._is_current(node, rows),
+        }
+
+    def _may_split(self, at: int, rows: NDArray[np.intp]) -> bool:
+        """A leaf that a limit on depth or size keeps, or kept for its witness, has no regret."""
+        if self.tree.nodes[at].test is not None:
+            return True
+        clock, least = self.clocks[at], self.settings.min_samples_split
+        return bool(
+            self.tree.depths[at] != self.settings.max_depth
+            and np.maximum(self.weights[rows], 1).sum() >= least
+            and (
+                not clock["stale_rows"]
+                or max(clock["witness_rows"], clock["witness_weight"]) >= least
+            )
+        )
+
+    def _sample(self, rows: NDArray[np.intp]) -> tuple[Sample, float]:
+        """The rows, and the unit of their targets: a power of two, so that no square overflows."""
+        targets: NDArray[Any] = self.targets[rows]
+        unit = 1.0
+        if self.schema.labels is None:
+            unit = 2.0 ** math.frexp(np.abs(targets).max())[1]
+            targets = targets / unit
+        else:
+            targets = np.unique(targets, return_inverse=True)[1]
+        settings = self.settings
+        return Sample(
+            settings.criterion, targets, self.weights[rows], settings.min_samples_leaf
+        ), unit
+
+    def _best_gain(self, sample: Sample, rows: NDArray[np.intp], path: int) -> float:
+        if sample.targets.min() == sample.targets.max():
+            return 0.0
+        gains = (
+            sample.best_gain(
+                self.values[rows, column], self.schema.vocabularies[column] is not None
+            )
+            for column in _columns_tried(self.settings, self.values.shape[1], path)
+        )
+        return max(gains, default=0.0)
+
+    def _regret_bound(self, clock: Any, rows: NDArray[np.intp], is_leaf: bool) -> float:
+        settings = self.settings
+        if settings.min_samples_leaf > 1 and clock["stale_rows"]:
+            return math.inf  # one row can then make a far better split admissible
+        low, high = float(clock["witness_low"]), float(clock["witness_high"])
+        if settings.criterion == "gini":
+            per_row = 2.0
+        elif settings.criterion == "entropy":
+            lightest = min(low or math.inf, self.weights[rows].min())
+            heaviest = max(clock["witness_weight"] + clock["stale_weight"], lightest)
+            per_row = math.log2(heaviest) - math.log2(lightest) + math.log2(math.e)
+        else:
+            lowest, highest = float(self.targets[rows].min()), float(self.targets[rows].max())
+            # A loaded witness has only the width of its range, which overlaps today's.
+            reach = (
+                highest - lowest + high
+                if math.isnan(low)
+                else max(highest, high) - min(lowest, low)
+            )
+            per_row = reach * reach
+        slack = per_row * settings.epsilon if settings.epsilon else 0.0
+        return (slack + is_leaf * settings.min_gain) / (1 - settings.epsilon)
+
+    def _is_current(self, node: Node, rows: NDArray[np.intp]) -> bool:
+        weights, targets, labels = self.weights[rows], self.targets[rows], self.schema.labels
+        if node.weight != math.fsum(weights):
+            return False
+        if labels is None:
+            return bool(
+                node.value == (math.fsum(weights * targets) / node.weight if len(rows) else 0)
+            )
+        codes, places = np.unique(targets, return_inverse=True)
+        sums = np.bincount(places, weights)
+        return len(codes) == len(node.value) and all(
+            math.isclose(node.value.get(labels.value(int(code)), 0), total)
+            for code, total in zip(codes, sums, strict=True)
+        )
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else math.inf if part else 0.0
+
+
+def _goes_left(test: Test, values: Floats) -> Mask:
+    if test.threshold is not None:
+        left = values <= test.threshold
+    else:
+        left = values == test.codes[0] if test.codes else np.full(len(values), test.missing == 1)
+    return np.where(np.isnan(values), test.missing == 0, left)
+
+
+def _mix(x: int) -> int:
+    x = (x + 0x9E3779B97F4A7C15) & _WORD
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    x = (x ^ x >> 27) * 0x94D049BB133111EB & _WORD
+    return x ^ x >> 31
+
+
+def _columns_tried(settings: Settings, width: int, path: int) -> list[int]:
+    """The first columns that a node draws. It draws more only while some are constant."""
+    share = settings.max_features
+    if isinstance(share, str):
+        wanted = math.sqrt(width) if share == "sqrt" else math.log2(max(width, 1))
+    else:
+        wanted = share if isinstance(share, int) else share * width
+    columns = list(range(width))
+    count = int(min(max(wanted, 1), width))
+    for at in range(count if count < width else 0):
+        other = at + _mix(path + 2 + at) % (width - at)
+        columns[at], columns[other] = columns[other], columns[at]
+    return columns[:count]

@@ -1,0 +1,196 @@
+"""FuDy-WC (Bressan and Sozio, 2024, Algorithms 2 and 3).
+
+A node that nears its limit starts a shadow, which advances only when an update reaches the node.
+In the first half of its window the shadow builds a tree on a snapshot. In each next half of what
+remains it replays the updates that came meanwhile, and rebuilds the topmost nodes that they made
+too stale. On the last update it replaces the node.
+
+Time is measured in shares of the node's witness: an update takes the larger of its share of the
+rows and its share of the weight.
+"""
+
+from libc.math cimport ceil, ldexp
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from sapwood.dynamic.builder cimport SUBTREE, build_begin, build_bound, build_end
+from sapwood.dynamic.log cimport DELETION, log_end, log_read
+from sapwood.dynamic.node cimport (
+    Node,
+    child_for,
+    count_update,
+    is_past,
+    is_small,
+    replace,
+    reserve_update,
+)
+from sapwood.dynamic.store cimport row_at
+from sapwood.dynamic.upkeep cimport UNLIMITED, Shadow, advance_build, rebuild
+from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.memory cimport pool_take
+
+
+# As shares of epsilon. A shadow starts one window before the limit; the root's starts earlier, and
+# so lands before its descendants have spent much on shadows that it would throw away.
+cdef double WINDOW = 0.25, START = 0.75, ROOT_START = 0.5
+# Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
+cdef double FIRST_MARK = 0.5
+
+
+cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
+    cdef double weight = row_at(tree.store, slot).weight
+    cdef Node* node = tree.root
+    while node:
+        if is_small(tree, node):
+            if is_past(node, tree.rule.epsilon):
+                return rebuild(tree, node, SUBTREE)
+        elif node.shadow or is_due_to_start(tree, node):
+            if not node.shadow:
+                start(tree, node, weight)
+            if delay_apx(tree, node, max(1.0 / node.witness_rows, weight / node.witness_weight)):
+                return 0
+        node = child_for(tree, node, slot)
+    return 0
+
+
+cdef inline bint is_due_to_start(const Tree* tree, const Node* node) noexcept nogil:
+    return is_past(node, tree.rule.epsilon * (START if node.parent else ROOT_START))
+
+
+cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
+    """The window opens just before the update of this weight, which the snapshot includes."""
+    cdef double epsilon = tree.rule.epsilon
+    cdef double staleness = max(
+        (node.stale_rows - 1.0) / node.witness_rows,
+        (node.stale_weight - weight) / node.witness_weight,
+    )
+    cdef Shadow* shadow = <Shadow*>pool_take(tree.pool, sizeof(Shadow))
+    if not shadow:
+        raise MemoryError
+    memset(shadow, 0, sizeof(Shadow))
+    node.shadow = shadow
+    shadow.window = shadow.left = max(min(WINDOW * epsilon, epsilon - staleness), 0.0)
+    shadow.round_end = shadow.window / 2
+    shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
+    shadow.tick, shadow.replayed, shadow.batch_end = tree.tick, log_end(&node.log), node.log.count
+    shadow.building, shadow.bound = True, build_bound(tree, node)
+    build_begin(&shadow.job, tree, node, tree.tick, SUBTREE)
+    return 0
+
+
+cdef int delay_apx(Tree* tree, Node* node, double step) except -1 nogil:
+    """Advance the node's shadow by one update's time. Gives whether it has replaced the node."""
+    cdef Shadow* shadow = <Shadow*>node.shadow
+    if step > shadow.left or is_past(node, tree.rule.epsilon):
+        work(tree, node, 1, 1)
+        begin_round(shadow, node, shadow.rounds)
+        work(tree, node, 1, 1)
+        replace(tree, &tree.root, node, shadow.root)
+        shadow.root = NULL
+        return True
+    while step >= shadow.left - shadow.round_end:  # a heavy row may pay for several rounds
+        work(tree, node, 1, 1)
+        step -= shadow.left - shadow.round_end
+        shadow.left = shadow.round_end
+        if shadow.round + 1 >= shadow.rounds:
+            shadow.left -= step
+            return False
+        begin_round(shadow, node, shadow.round + 1)
+    # The replay takes the first quarter of a round, for only then is the rest of its work known.
+    work(tree, node, 4 * step / shadow.round_end, step / (shadow.left - shadow.round_end))
+    shadow.left -= step
+    return False
+
+
+cdef void begin_round(Shadow* shadow, const Node* node, int number) noexcept nogil:
+    shadow.round, shadow.round_end = number, ldexp(shadow.window, -number - 1)
+    shadow.batch, shadow.batch_end = node.log.count - shadow.batch_end, node.log.count
+    shadow.bound = shadow.spent = 0
+
+
+cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except -1 nogil:
+    """Do these shares of the round's batch, and of what remains of its builds."""
+    cdef Shadow* shadow = <Shadow*>node.shadow
+    cdef int64_t steps = UNLIMITED if of_builds >= 1 else <int64_t>ceil(of_batch * shadow.batch)
+    while steps > 0 and shadow.replayed.count < shadow.batch_end:
+        replay(tree, shadow, log_read(&node.log, &shadow.replayed))
+        steps -= 1
+    while steps > 0 and shadow.marked:
+        sift(tree, shadow)
+        steps -= 1
+    if shadow.marked or shadow.replayed.count < shadow.batch_end:
+        return 0
+    if of_builds >= 1:
+        return build(tree, shadow, UNLIMITED)
+    # Should the bound prove too low, the pace rises with the work done.
+    steps = max(shadow.bound - shadow.spent, shadow.spent // 3)
+    return build(tree, shadow, <int64_t>(of_builds * steps) + 1)
+
+
+cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
+    cdef uint32_t slot = update & ~DELETION
+    cdef double epsilon = tree.rule.epsilon
+    cdef double mark = epsilon * (FIRST_MARK + (START - FIRST_MARK) * shadow.round / shadow.rounds)
+    cdef Node* node = shadow.root
+    if update & DELETION:
+        shadow.tick = row_at(tree.store, slot).died
+    while node:
+        if reserve_update(tree, node, update) < 0:
+            raise MemoryError
+        count_update(tree, node, update)
+        # A small node needs no window, so it may go to the limit.
+        if not node.marked and is_past(node, epsilon if is_small(tree, node) else mark):
+            node.marked = True
+            node.next, shadow.marked = shadow.marked, node
+        if node.marked:
+            break  # all below it will be rebuilt
+        node = child_for(tree, node, slot)
+    return 0
+
+
+cdef void sift(Tree* tree, Shadow* shadow) noexcept nogil:
+    """Keep the next marked node unless an ancestor is marked too."""
+    cdef Node* node = shadow.marked
+    cdef Node* above = node.parent
+    shadow.marked = node.next
+    while above and not above.marked:
+        above = above.parent
+        tree.work += 1
+    if not above:
+        node.next, shadow.topmost = shadow.topmost, node
+        shadow.bound += build_bound(tree, node)
+
+
+cdef int build(Tree* tree, Shadow* shadow, int64_t budget) except -1 nogil:
+    cdef int64_t granted = budget
+    while budget > 0 and (shadow.building or shadow.topmost):
+        if not shadow.building:
+            shadow.rebuilt, shadow.topmost = shadow.topmost, shadow.topmost.next
+            shadow.building = True
+            build_begin(&shadow.job, tree, shadow.rebuilt, shadow.tick, SUBTREE)
+        if advance_build(&shadow.job, &budget):
+            shadow.building, tree.height = False, max(tree.height, shadow.job.height)
+            if shadow.root:
+                replace(tree, &shadow.root, shadow.rebuilt, build_end(&shadow.job))
+            else:
+                shadow.root = build_end(&shadow.job)
+    shadow.spent += granted - budget
+    return 0
+
+
+cdef int resume_shadows(Tree* tree) except -1 nogil:
+    # A finished shadow can land on the next update that reaches it, so those below it need none.
+    cdef Node* waiting = tree.root
+    cdef Node* node
+    cdef int side
+    waiting.next = NULL
+    while waiting:
+        node, waiting = waiting, waiting.next
+        if not is_small(tree, node) and is_due_to_start(tree, node):
+            start(tree, node, 0)
+            work(tree, node, 1, 1)
+            (<Shadow*>node.shadow).left = 0
+        elif node.children[0]:
+            for side in range(2):
+                node.children[side].next, waiting = waiting, node.children[side]
+    return 0

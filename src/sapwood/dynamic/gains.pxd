@@ -1,0 +1,191 @@
+"""The gains, as sums that move one row at a time from a split's right side to its left.
+
+Every sum is an integer, so the order of the rows never shows. A `score` is the node's weight times
+the gain, in the units of those integers. To add a gain, add a type to `Gain` and a case to `move`
+and `score`, and let the builder choose it.
+"""
+
+from libc.math cimport M_LN2, log1p, log2
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+
+from sapwood.kernels.intrinsics cimport int128, rarely
+
+
+cdef enum GainKind:
+    TWO_CLASS_GINI  # unit weights
+    UNIT_GINI
+    WEIGHTED_GINI
+    INFORMATION
+    VARIANCE
+
+cdef enum:
+    LOG_TABLE = 1 << 16
+
+# Only their types matter: they make Cython compile each loop once per gain.
+cdef struct TwoClassGini:
+    char unused
+cdef struct UnitGini:
+    char unused
+cdef struct WeightedGini:
+    char unused
+cdef struct Information:
+    char unused
+cdef struct Variance:
+    char unused
+
+ctypedef fused Gain:
+    TwoClassGini
+    UnitGini
+    WeightedGini
+    Information
+    Variance
+
+# One class. `left` counts only if `stamp` is the current one, so all classes reset in one step.
+cdef struct ClassSums:
+    int64_t total
+    int64_t left
+    int64_t stamp
+    int64_t missing  # what `left` resets to, under `missing_stamp`
+    int64_t missing_stamp
+
+# The node, and its rows by id.
+cdef struct Totals:
+    int64_t weight
+    int64_t size        # rows, as `min_samples_leaf` counts them
+    int64_t least_size  # of a side
+    int64_t sum         # of the centred targets, or of the flags
+    double loss         # weight times impurity
+    const int64_t* weights  # NULL where all are 1
+    const int64_t* sizes
+    const int64_t* targets
+    const uint8_t* flags    # of two classes, whether the row is in the first
+    const uint32_t* classes
+    ClassSums* by_class
+    uint32_t majority       # entropy keeps this class apart, or its terms would drown the others
+    double term_scale
+    const double* x_log_x
+
+cdef struct Sides:
+    int64_t weight  # on the left, as are the next two
+    int64_t size
+    int64_t sum
+    int64_t left    # Gini: weight of the pairs of unlike rows; entropy: sum of x log x
+    int64_t right
+    int128 wide_left
+    int128 wide_right
+    int64_t stamp
+    int64_t missing_stamp
+
+
+cdef inline double x_log_x(const Totals* t, int64_t x) noexcept nogil:
+    return t.x_log_x[x] if x < LOG_TABLE else x * log2(x)
+
+
+cdef inline int64_t entropy_term(const Totals* t, int64_t x) noexcept nogil:
+    return <int64_t>(x_log_x(t, x) * t.term_scale)
+
+
+cdef inline double entropy_loss(
+    const Totals* t, int64_t weight, int64_t majority, int64_t terms
+) noexcept nogil:
+    cdef double others = weight - majority, rest = terms / t.term_scale
+    if weight < LOG_TABLE or majority == 0:
+        return x_log_x(t, weight) - x_log_x(t, majority) - rest
+    return majority * log1p(others / majority) / M_LN2 + others * log2(weight) - rest
+
+
+cdef inline double narrow(int128 wide) noexcept nogil:
+    """Faster than the compiler's own conversion."""
+    cdef int64_t unit = (<int64_t>1) << 62
+    return <double><int64_t>(wide >> 62) * unit + <double>(<int64_t>wide & (unit - 1))
+
+
+cdef inline void move(Gain* gain, const Totals* t, Sides* s, uint32_t row) noexcept nogil:
+    cdef int64_t weight = 1, left, right
+    cdef ClassSums* sums
+    if Gain is not TwoClassGini and Gain is not UnitGini:
+        if t.weights:
+            weight = t.weights[row]
+            s.size += t.sizes[row]
+    if Gain is TwoClassGini:
+        s.sum += t.flags[row]
+    elif Gain is Variance:
+        s.sum += t.targets[row]
+    else:
+        sums = &t.by_class[t.classes[row]]
+        if rarely(sums.stamp != s.stamp):
+            sums.stamp = s.stamp
+            sums.left = sums.missing if sums.missing_stamp == s.missing_stamp else 0
+        left, right = sums.left, sums.total - sums.left
+        sums.left = left + weight
+        if Gain is UnitGini:
+            s.left += s.weight - left
+            s.right -= t.weight - s.weight - right
+        elif Gain is WeightedGini:
+            s.wide_left += <int128>weight * (s.weight - left)
+            s.wide_right -= <int128>weight * (t.weight - s.weight - right)
+        elif t.classes[row] == t.majority:
+            s.sum += weight
+        else:
+            s.left += entropy_term(t, left + weight) - entropy_term(t, left)
+            s.right += entropy_term(t, right - weight) - entropy_term(t, right)
+    s.weight += weight
+
+
+cdef inline double contrast(Gain* gain, const Totals* t, const Sides* s) noexcept nogil:
+    """The difference of the sides' means, times both their weights."""
+    if Gain is TwoClassGini:
+        return s.sum * t.weight - s.weight * t.sum
+    else:
+        return <double>s.sum * (t.weight - s.weight) - <double>(t.sum - s.sum) * s.weight
+
+
+cdef inline double score(Gain* gain, const Totals* t, const Sides* s) noexcept nogil:
+    cdef double left = s.weight, right = t.weight - s.weight, difference
+    if Gain is TwoClassGini or Gain is Variance:
+        difference = contrast(gain, t, s)
+        return difference * difference / (left * right * t.weight) * (1 if Gain is Variance else 2)
+    elif Gain is UnitGini:
+        return t.loss - 2 * (s.left / left + s.right / right)
+    elif Gain is WeightedGini:
+        return t.loss - 2 * (narrow(s.wide_left) / left + narrow(s.wide_right) / right)
+    else:
+        return t.loss - (
+            entropy_loss(t, s.weight, s.sum, s.left)
+            + entropy_loss(t, t.weight - s.weight, t.sum - s.sum, s.right)
+        )
+
+
+cdef inline double hurdle_for(Gain* gain, const Totals* t, double bar) noexcept nogil:
+    """What `may_reach` compares with: a hair lenient, so that `score` has the last word."""
+    bar -= 1e-14 * t.loss
+    if Gain is TwoClassGini or Gain is Variance:
+        return bar * t.weight * (1 if Gain is Variance else 0.5)
+    elif Gain is Information:
+        return bar
+    else:
+        return (t.loss - bar) / 2
+
+
+cdef inline bint may_reach(
+    Gain* gain, const Totals* t, const Sides* s, double hurdle
+) noexcept nogil:
+    """Whether the score may reach the bar, without a division."""
+    cdef double left = s.weight, right = t.weight - s.weight, difference
+    if Gain is TwoClassGini:
+        difference = contrast(gain, t, s)
+        return difference * difference >= hurdle * (s.weight * (t.weight - s.weight))
+    elif Gain is Variance:
+        difference = contrast(gain, t, s)
+        return difference * difference >= hurdle * (left * right)
+    elif Gain is UnitGini:
+        return s.left * right + s.right * left <= hurdle * (left * right)
+    elif Gain is WeightedGini:
+        return narrow(s.wide_left) * right + narrow(s.wide_right) * left <= hurdle * (left * right)
+    else:
+        return score(gain, t, s) >= hurdle
+
+
+cdef inline bint sides_are_large_enough(const Totals* t, const Sides* s) noexcept nogil:
+    cdef int64_t size = s.size if t.weights else s.weight
+    return min(size, t.size - size) >= t.least_size

@@ -1,0 +1,26 @@
+sources = [
+  '__init__.py',
+  'audit.py',
+  'base.py',
+  'describe.py',
+  'estimators.py',
+  'inputs.py',
+  'regret.py',
+  'settings.py',
+  'state.py',
+]
+extensions = [
+  'builder',
+  'engine',
+  'fudy_adt',
+  'fudy_wc',
+  'grove',
+  'keys',
+  'predictor',
+  'scan',
+  'snapshot',
+  'sorting',
+  'store',
+  'upkeep',
+  'weighing',
+]

@@ -1,0 +1,227 @@
+from sapwood.dynamic.gains cimport (
+    INFORMATION,
+    TWO_CLASS_GINI,
+    UNIT_GINI,
+    WEIGHTED_GINI,
+    ClassSums,
+    Gain,
+    Information,
+    TwoClassGini,
+    UnitGini,
+    Variance,
+    WeightedGini,
+    hurdle_for,
+    may_reach,
+    move,
+    score,
+    sides_are_large_enough,
+)
+from sapwood.dynamic.sorting cimport MISSING_RANK, id_of, pause_at, rank_of
+from sapwood.dynamic.store cimport value_at
+from sapwood.kernels.intrinsics cimport rarely
+from sapwood.table.vocabulary cimport Lexicon, precedes
+
+
+cdef enum:
+    OPEN           # the next column
+    MISSING_RIGHT  # sweep it with the missing rows on the right
+    LOAD_MISSING   # move them
+    MISSING_LEFT   # and sweep again
+    OVER
+
+cdef enum:
+    COLUMN_WORK = 8
+
+
+cdef inline const uint64_t* entries_of(const Scan* scan) noexcept nogil:
+    return scan.columns[scan.chosen[scan.choice]] + scan.first
+
+
+cdef inline const Lexicon* categories_of(const Scan* scan) noexcept nogil:
+    return scan.store.layout.columns[scan.chosen[scan.choice]].categories
+
+
+cdef inline int32_t code_at(const Scan* scan, int32_t position) noexcept nogil:
+    cdef uint32_t slot = scan.slots[id_of(entries_of(scan)[position])]
+    return <int32_t>value_at(scan.store, slot, scan.chosen[scan.choice])
+
+
+cdef bint wins_tie(const Scan* scan, int32_t last, bint is_missing) noexcept nogil:
+    if scan.split.choice < 0 or scan.split.is_missing:
+        return True
+    if is_missing:
+        return False
+    if categories_of(scan):
+        return precedes(categories_of(scan), code_at(scan, last), code_at(scan, scan.split.last))
+    return last < scan.split.last
+
+
+cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last) noexcept nogil:
+    cdef double value
+    cdef bint is_missing
+    if not sides_are_large_enough(&scan.totals, sides):
+        return
+    value = score(gain, &scan.totals, sides)
+    if not scan.searching:
+        if value > scan.bar:
+            scan.runner_up, scan.bar = scan.bar, value
+            scan.split.choice, scan.split.last = scan.choice, last
+            scan.split.weight = sides.weight
+        return
+    is_missing = last == scan.present or (last == scan.present - 1 and not categories_of(scan))
+    if value >= scan.bar and wins_tie(scan, last, is_missing):
+        scan.split = Split(scan.choice, last, is_missing, scan.stage == MISSING_LEFT, sides.weight)
+
+
+cdef inline void sweep_numbers(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
+    """Try a threshold after each entry up to `stop`, which is before the last."""
+    cdef const uint64_t* entries = entries_of(scan)
+    cdef Totals totals = scan.totals
+    cdef Sides sides = scan.sides
+    cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
+    cdef bint promising
+    cdef int32_t i
+    for i in range(scan.at, stop):
+        move(gain, &totals, &sides, id_of(entries[i]))
+        # The cheaper test goes first.
+        if Gain is TwoClassGini or Gain is Variance:
+            promising = rarely(may_reach(gain, &totals, &sides, hurdle)) and ends_run(entries, i)
+        else:
+            promising = ends_run(entries, i) and rarely(may_reach(gain, &totals, &sides, hurdle))
+        if promising:
+            offer(gain, scan, &sides, i)
+            hurdle = hurdle_for(gain, &totals, scan.bar)
+    scan.sides = sides
+
+
+cdef inline bint ends_run(const uint64_t* entries, int32_t i) noexcept nogil:
+    return rank_of(entries[i]) != rank_of(entries[i + 1])
+
+
+cdef inline void sweep_categories(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
+    """Try each category, a run of entries, against the rest."""
+    cdef const uint64_t* entries = entries_of(scan)
+    cdef Totals totals = scan.totals
+    cdef Sides sides = scan.sides
+    cdef int32_t i, rows = scan.rows
+    for i in range(scan.at, stop):
+        move(gain, &totals, &sides, id_of(entries[i]))
+        if i + 1 == rows or ends_run(entries, i):
+            offer(gain, scan, &sides, i)
+            scan.stamps += 1
+            sides = scan.missing
+            sides.stamp = scan.stamps
+    scan.sides = sides
+
+
+cdef inline void load_missing(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
+    cdef const uint64_t* entries = entries_of(scan)
+    cdef ClassSums* sums
+    cdef int32_t i
+    for i in range(scan.at, stop):
+        move(gain, &scan.totals, &scan.sides, id_of(entries[i]))
+        if Gain is not TwoClassGini and Gain is not Variance:
+            sums = &scan.totals.by_class[scan.totals.classes[id_of(entries[i])]]
+            sums.missing, sums.missing_stamp = sums.left, scan.sides.missing_stamp
+
+
+cdef inline void restart(Scan* scan, int stage, int32_t at) noexcept nogil:
+    """Put every row on the right."""
+    scan.stamps += 1
+    scan.sides = scan.start
+    scan.sides.stamp = scan.sides.missing_stamp = scan.stamps
+    scan.stage, scan.at = stage, at
+
+
+cdef inline int32_t count_present(const uint64_t* entries, int32_t rows) noexcept nogil:
+    cdef int32_t middle, low = 0
+    if rank_of(entries[rows - 1]) != MISSING_RANK:
+        return rows
+    while low < rows:
+        middle = low + (rows - low) // 2
+        if rank_of(entries[middle]) == MISSING_RANK:
+            rows = middle
+        else:
+            low = middle + 1
+    return low
+
+
+cdef void conclude(Scan* scan) noexcept nogil:
+    """After the first pass: stop, or search the first column that came close enough."""
+    cdef double tolerance = TOLERANCE * scan.totals.loss
+    scan.best, scan.stage = scan.bar, OVER
+    if scan.split.choice < 0:
+        return
+    scan.bar = scan.best - tolerance
+    scan.choice = scan.split.choice
+    # A complete numeric column is swept in the order of ties, so a clear record is the winner.
+    if scan.runner_up < scan.bar and not categories_of(scan):
+        if rank_of(entries_of(scan)[scan.rows - 1]) != MISSING_RANK:
+            return
+    scan.choice = 0
+    while scan.records[scan.choice] < scan.bar or scan.records[scan.choice] <= tolerance:
+        scan.choice += 1
+    scan.searching, scan.stage, scan.split.choice = True, OPEN, -1
+
+
+cdef inline void close_column(Scan* scan) noexcept nogil:
+    scan.records[scan.choice] = scan.bar
+    scan.choice += 1
+    scan.stage = OVER if scan.searching else OPEN
+    if not scan.searching and scan.choice == scan.chosen_count:
+        conclude(scan)
+
+
+cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
+    cdef int32_t end, stop
+    while budget[0] > 0 and scan.stage != OVER:
+        if scan.stage == OPEN:
+            scan.present = count_present(entries_of(scan), scan.rows)
+            restart(scan, MISSING_RIGHT, 0)
+            if categories_of(scan):
+                scan.missing = scan.sides
+            budget[0] -= COLUMN_WORK
+        if scan.stage == LOAD_MISSING:
+            stop = pause_at(scan.at, scan.rows, budget)
+            load_missing(gain, scan, stop)
+            scan.at = stop
+            if stop == scan.rows:
+                scan.missing, scan.stage, scan.at = scan.sides, MISSING_LEFT, 0
+                if categories_of(scan):
+                    offer(gain, scan, &scan.missing, scan.present)
+            continue
+        if categories_of(scan):
+            end = scan.present
+            stop = pause_at(scan.at, end, budget)
+            sweep_categories(gain, scan, stop)
+        else:
+            # All the present rows on the left is "is missing", if the missing ones are not there.
+            end = scan.present - (scan.present == scan.rows or scan.stage == MISSING_LEFT)
+            stop = pause_at(scan.at, end, budget)
+            sweep_numbers(gain, scan, stop)
+        scan.at = stop
+        if stop == end:
+            if scan.stage == MISSING_RIGHT and scan.present < scan.rows:
+                restart(scan, LOAD_MISSING, scan.present)
+            else:
+                close_column(scan)
+    return scan.stage == OVER
+
+
+cdef void scan_begin(Scan* scan) noexcept nogil:
+    scan.split = Split(-1, 0, False, False, 0)
+    scan.bar, scan.best = TOLERANCE * scan.totals.loss, 0  # a split needs a positive gain
+    scan.searching, scan.choice = False, 0
+    scan.stage = OPEN if scan.chosen_count else OVER
+
+
+cdef bint scan_run(Scan* scan, int64_t* budget) noexcept nogil:
+    if scan.kind == TWO_CLASS_GINI:
+        return run(<TwoClassGini*>NULL, scan, budget)
+    if scan.kind == UNIT_GINI:
+        return run(<UnitGini*>NULL, scan, budget)
+    if scan.kind == WEIGHTED_GINI:
+        return run(<WeightedGini*>NULL, scan, budget)
+    if scan.kind == INFORMATION:
+        return run(<Information*>NULL, scan, budget)
+    return run(<Variance*>NULL, scan, budget)

@@ -1,0 +1,246 @@
+"""A grove's rows and nodes as arrays, and back. `state.py` checks whatever comes in."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
+
+from sapwood.dynamic.fudy_wc cimport resume_shadows
+from sapwood.dynamic.grove cimport put_row, tidy, total_work
+from sapwood.dynamic.keys cimport key_object
+from sapwood.dynamic.log cimport DELETION, Cursor, log_read
+from sapwood.dynamic.node cimport Node, Test, Tree, count_test, decides, new_node
+from sapwood.dynamic.predictor cimport Predictor
+from sapwood.dynamic.store cimport (
+    ALIVE,
+    Record,
+    Store,
+    record_at,
+    row_at,
+    values_of,
+    width_of,
+)
+from sapwood.dynamic.tally cimport Share, tally_mean
+from sapwood.dynamic.upkeep cimport count_path
+from sapwood.kernels.exact cimport exact_value
+
+import numpy as np
+
+
+# A node as it is saved. A leaf has the column -1.
+cdef packed struct Saved:
+    double low
+    double high
+    int32_t column
+    int32_t missing
+    int64_t witness_rows
+    int64_t stale_rows
+    double witness_weight
+    double stale_weight
+    double witness_low
+    double witness_high
+
+NODE_FIELDS = np.dtype([
+    ("low", "f8"),
+    ("high", "f8"),
+    ("column", "i4"),
+    ("missing", "i4"),
+    ("witness_rows", "i8"),
+    ("stale_rows", "i8"),
+    ("witness_weight", "f8"),
+    ("stale_weight", "f8"),
+    ("witness_low", "f8"),
+    ("witness_high", "f8"),
+])
+
+
+# Rows
+
+cdef object live_slots(const Grove* grove):
+    cdef const Store* store = &grove.store
+    cdef uint32_t[::1] slots = np.empty(store.rows, dtype=np.uint32)
+    cdef int64_t[::1] serials = np.empty(store.rows, dtype=np.int64)
+    cdef uint32_t slot, found = 0
+    for slot in range(1, store.last_slot + 1):
+        if row_at(store, slot).died == ALIVE:
+            slots[found], serials[found] = slot, record_at(store, slot).serial
+            found += 1
+    return slots.base[np.argsort(serials.base, kind="stable")]
+
+
+cdef inline void read_values(const Store* store, uint32_t slot, double* out) noexcept nogil:
+    cdef int32_t column, held = width_of(store, slot)
+    memcpy(out, values_of(row_at(store, slot)), held * sizeof(double))
+    for column in range(held, store.layout.width):
+        out[column] = NAN
+
+
+cdef int copy_rows(const Grove* source, Grove* target) except -1:
+    cdef const Store* store = &source.store
+    cdef double[::1] x = np.empty(store.layout.width + 1)
+    cdef const uint32_t[::1] slots = live_slots(source)
+    cdef const Record* record
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(slots.shape[0]):
+            record = record_at(store, slots[row])
+            read_values(store, slots[row], &x[0])
+            put_row(
+                target, &x[0], row_at(store, slots[row]).target, row_at(store, slots[row]).weight,
+                &record.key, record.time, 0,
+            )
+    target.latest = source.latest
+    target.next_key, target.keys_left = source.next_key, source.keys_left
+    return 0
+
+
+def read_rows(Predictor engine not None, chosen=None):
+    """The rows in these slots, or all in their order of arrival. Keys are an array or a list."""
+    cdef const Store* store = &engine.grove.store
+    cdef const uint32_t[::1] slots = live_slots(engine.grove) if chosen is None else chosen
+    cdef Py_ssize_t row, rows = slots.shape[0]
+    cdef double[:, ::1] values = np.empty((rows, store.layout.width))
+    cdef double[::1] targets = np.empty(rows), weights = np.empty(rows)
+    cdef int64_t[::1] times = np.empty(rows, np.int64), numbers = np.empty(rows, np.int64)
+    cdef bint has_text = False
+    cdef uint32_t slot
+    for row in range(rows):
+        slot = slots[row]
+        if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
+            raise KeyError(f"slot {slot} holds no row")
+        if store.layout.width:
+            read_values(store, slot, &values[row, 0])
+        targets[row], weights[row] = row_at(store, slot).target, row_at(store, slot).weight
+        times[row], numbers[row] = record_at(store, slot).time, record_at(store, slot).key.number
+        has_text |= record_at(store, slot).key.text != NULL
+    keys = numbers.base
+    if has_text:
+        keys = [key_object(&record_at(store, slots[row]).key) for row in range(rows)]
+    return keys, values.base, targets.base, weights.base, times.base
+
+
+def read_counters(Predictor engine not None):
+    cdef const Grove* grove = engine.grove
+    return {"latest": grove.latest, "next_key": grove.next_key if grove.keys_left else None}
+
+
+# Nodes
+
+cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
+    if node.children[0]:
+        return node.children[0]
+    while node.parent and node == node.parent.children[1]:
+        node = node.parent
+    return node.parent.children[1] if node.parent else NULL
+
+
+cdef Tree* tree_at(Predictor engine, int32_t index) except NULL:
+    if not 0 <= index < engine.grove.plan.tree_count:
+        raise IndexError(index)
+    return &engine.grove.trees[index]
+
+
+def count_nodes(Predictor engine not None, int32_t index):
+    cdef Node* node = tree_at(engine, index).root
+    cdef Py_ssize_t count = 0
+    while node:
+        node, count = next_in_preorder(node), count + 1
+    return count
+
+
+def read_nodes(Predictor engine not None, int32_t index):
+    """A tree's tests and clocks in preorder, as an array of NODE_FIELDS."""
+    cdef Node* node = tree_at(engine, index).root
+    cdef Saved[::1] nodes = np.zeros(count_nodes(engine, index), dtype=NODE_FIELDS)
+    cdef Py_ssize_t at
+    for at in range(nodes.shape[0]):
+        nodes[at] = Saved(
+            0, 0, -1, 0, node.witness_rows, node.stale_rows, node.witness_weight, node.stale_weight,
+            node.witness_low, node.witness_high,
+        )
+        if node.children[0]:
+            nodes[at].low, nodes[at].high = node.test.low, node.test.high
+            nodes[at].column, nodes[at].missing = node.test.column, node.test.missing
+        node = next_in_preorder(node)
+    return nodes.base
+
+
+def read_tallies(Predictor engine not None, int32_t index):
+    """Each node's weight, with its mean or `{label's code: weight}`, in preorder."""
+    cdef Node* node = tree_at(engine, index).root
+    cdef const Share* share
+    cdef uint32_t i
+    tallies = []
+    while node:
+        value = tally_mean(&node.tally) if engine.schema.labels is None else {}
+        for i in range(node.tally.room):
+            share = &node.tally.shares[i]
+            if share.rows:
+                value[share.tag - 1] = exact_value(&share.weight)
+        tallies.append((exact_value(&node.tally.weight), value))
+        node = next_in_preorder(node)
+    return tallies
+
+
+def read_members(Predictor engine not None, int32_t index):
+    """The slots of the rows that a tree holds."""
+    cdef const Tree* tree = tree_at(engine, index)
+    cdef const Node* root = tree.root
+    cdef uint32_t[::1] slots = np.empty(root.tally.rows, dtype=np.uint32)
+    cdef Cursor cursor = Cursor(NULL, 0, 0)
+    cdef Py_ssize_t at, found = 0
+    cdef uint32_t update
+    for at in range(root.built_rows + root.log.count):
+        update = root.base.slots[at] if at < root.built_rows else log_read(&root.log, &cursor)
+        if not update & DELETION and row_at(tree.store, update).died == ALIVE:
+            slots[found] = update
+            found += 1
+    return slots.base[:found]
+
+
+def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not None):
+    """Give a tree that has applied nothing these checked nodes, and count its rows into them."""
+    cdef Tree* tree = tree_at(engine, index)
+    cdef Node* node = tree.root
+    cdef const Saved* saved
+    cdef Py_ssize_t at
+    for at in range(nodes.shape[0]):
+        saved = &nodes[at]
+        if not node or (saved.column >= 0 and not decides(tree, node)):
+            raise ValueError("the nodes do not form a tree within the depth limit")
+        if saved.column >= 0:
+            node.children[0], node.children[1] = new_node(tree, node, 0), new_node(tree, node, 1)
+            if not node.children[0] or not node.children[1]:
+                raise MemoryError
+            node.test = Test(saved.low, saved.high, saved.column, saved.missing)
+            count_test(tree, &node.test, 1)
+        tree.height = max(tree.height, node.depth)
+        node = next_in_preorder(node)
+    if node:
+        raise ValueError("the nodes do not form a tree")
+    with nogil:
+        while tree.applied.count < tree.history.count:
+            count_path(tree, log_read(&tree.history, &tree.applied))
+    node = tree.root
+    for at in range(nodes.shape[0]):
+        saved = &nodes[at]
+        if not decides(tree, node) and saved.stale_rows + saved.stale_weight != 0:
+            raise ValueError("a leaf at the depth limit cannot be stale")
+        node.witness_rows, node.witness_weight = saved.witness_rows, saved.witness_weight
+        node.stale_rows, node.stale_weight = saved.stale_rows, saved.stale_weight
+        node.witness_low, node.witness_high = saved.witness_low, saved.witness_high
+        node = next_in_preorder(node)
+    if tree.rule.worst_case:
+        with nogil:
+            resume_shadows(tree)
+
+
+def finish_loading(Predictor engine not None, int64_t latest, next_key, int64_t work):
+    cdef Grove* grove = engine.grove
+    if latest < grove.latest or (next_key is not None and next_key < grove.next_key):
+        raise ValueError("the counters are behind the rows")
+    grove.latest = latest
+    grove.keys_left = grove.keys_left and next_key is not None
+    grove.next_key = 2**63 - 1 if next_key is None else next_key
+    tidy(grove, True)
+    grove.store.work += work - total_work(grove)
+    grove.tidied_work = work

@@ -1,0 +1,55 @@
+"""Predicting: one walk down a tree."""
+
+from libc.stdint cimport uint32_t
+
+from sapwood.dynamic.node cimport Node, branch
+from sapwood.dynamic.tally cimport Share
+from sapwood.kernels.exact cimport exact_value
+
+
+cdef enum:
+    ABREAST = 8
+
+
+cdef inline const Node* speaker(const Node* node) noexcept nogil:
+    """An empty leaf answers with its nearest ancestor that has rows."""
+    while not node.tally.rows and node.parent:
+        node = node.parent
+    return node
+
+
+cdef inline const Node* walk(const Node* node, const double* x) noexcept nogil:
+    while node.children[0]:
+        node = node.children[branch(&node.test, x[node.test.column])]
+    return speaker(node)
+
+
+cdef inline void walk_abreast(
+    const Node* root, const double* x, size_t width, const Node** ends
+) noexcept nogil:
+    """ABREAST rows at once, so that their cache misses overlap and no branch is mispredicted."""
+    cdef const Node* node
+    cdef const Node* child
+    cdef size_t row, moving = <size_t>root.children[0]
+    for row in range(ABREAST):
+        ends[row] = root
+    while moving:
+        moving = 0
+        for row in range(ABREAST):
+            node = ends[row]
+            child = node.children[branch(&node.test, x[row * width + node.test.column])]
+            ends[row] = child if child else node
+            moving |= <size_t>child
+    for row in range(ABREAST):
+        ends[row] = speaker(ends[row])
+
+
+cdef inline void add_shares(const Node* node, double* out) noexcept nogil:
+    """Add each class's probability at its code."""
+    cdef double weight = exact_value(&node.tally.weight)
+    cdef const Share* share
+    cdef uint32_t i
+    for i in range(node.tally.room):
+        share = &node.tally.shares[i]
+        if share.rows:
+            out[share.tag - 1] += exact_value(&share.weight) / weight

@@ -136,11 +136,13 @@ def open_source(
     """
     columns = flags if model is None else flags.over(Columns.of_model(model))
     kinds = {} if model is None else _kinds(model, columns.target)
-    if columns.key is not None and keys is not None:
-        kinds[columns.key] = keys
+    if columns.time is not None:
+        kinds[columns.time] = float
     asked = {option: names_in(reading.get(option)) for option in ("text", "numbers")}
     for name in asked["text"] + asked["numbers"]:
         kinds.pop(name, None)
+    if columns.key is not None and keys is not None:  # 7 and "7" are different keys
+        kinds[columns.key] = keys
     options: Reading = reading | {
         "text": asked["text"] + [name for name, kind in kinds.items() if kind is str],
         "numbers": asked["numbers"] + [name for name, k in kinds.items() if k in (int, float)],

@@ -63,5 +63,8 @@ def progress(label: str, rows: int) -> Iterator[Callable[[int], None]]:
             bar.refresh()
             drawn = now
 
-    with bar:
+    try:  # not `with`, or a Ctrl-C while it starts would leave the cursor hidden
+        bar.start()
         yield advance
+    finally:
+        bar.stop()

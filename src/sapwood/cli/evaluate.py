@@ -73,6 +73,8 @@ def evaluate(
     classifies = models.decide_task(task, target, source.targets(), names)
     kept = None if window is None else models.parse_value(window)
     made = models.make_models(names, classifies, parameters, kept)
+    for each in made.values():
+        models.check_times(each, time)
 
     every, recent = _NEVER, 1
     if report is not None:
@@ -83,9 +85,9 @@ def evaluate(
     with progress("evaluating", rows) as advance:
         done = 0
         for batch in source.stream:
-            X, y, _, _ = source.split(batch)
+            X, y, _, times = source.split(batch)
             with source.located(done):
-                examples = examples_of(X, y)
+                examples = examples_of(X, y, times)
             for start in range(0, len(examples), _STEP):
                 part = examples.cut(start, start + _STEP)
                 with source.located():

@@ -43,6 +43,7 @@ def fit(
         raise ValueError(f"{source.name} has no rows")
     classifies = models.decide_task(task, str(source.columns.target), source.targets(), [model])
     made = models.make_model(model, classifies, parameters)
+    models.check_times(made, time)
 
     if models.is_dynamic(made) and made.window is None:
         X, y, keys, times = source.split(source.stream.read_all())

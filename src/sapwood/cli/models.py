@@ -94,6 +94,11 @@ def is_dynamic(model: Any) -> bool:
     return hasattr(model, "upsert")
 
 
+def check_times(model: Any, time: str | None) -> None:
+    if time is None and is_dynamic(model) and model._settings().window_micros:
+        raise ValueError("the window is a duration, so name the column of times with --time")
+
+
 def decide_task(
     task: Task | None, target: str, values: Iterable[Any], names: Sequence[str]
 ) -> bool:

@@ -96,17 +96,24 @@ def _key_type(model: Any) -> type | None:
 
     if not getattr(model, "n_rows_", 0):
         return None
-    return int if pa.types.is_integer(model.rows().schema.field("key").type) else str
+    kind = model.rows().schema[0].type
+    if pa.types.is_union(kind):
+        raise ValueError(
+            "the model has both integers and strings as keys, which a file cannot tell apart; "
+            "update it from Python"
+        )
+    return int if pa.types.is_integer(kind) else str
 
 
 def _upsert(
     model: Any, data: str, flags: "Columns", reading: options.Reading
 ) -> tuple[int, int, int]:
     from sapwood.cli.columns import Columns, open_source
-    from sapwood.cli.models import is_dynamic
+    from sapwood.cli.models import check_times, is_dynamic
 
     source = open_source(data, flags, reading, model, _key_type(model)).labelled()
     _check_features(model, source)
+    check_times(model, source.columns.time)
     saved = Columns.of_model(model)
     replace(saved.over(source.columns), drop=source.columns.drop).store(model)
     if not is_dynamic(model) or source.columns.key is None:

@@ -7,5 +7,6 @@ sources = [
   'report.py',
   'rows.py',
   'summary.py',
+  'timed.py',
 ]
 extensions = []

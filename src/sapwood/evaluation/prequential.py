@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sapwood.dynamic.engine import Engine
+from sapwood.dynamic.inputs import read_times
 from sapwood.evaluation.metrics import (
     CLASS_OUTCOME,
     VALUE_OUTCOME,
@@ -25,10 +27,11 @@ from sapwood.evaluation.rows import (
     join,
     rows_from,
 )
+from sapwood.evaluation.timed import timed_loop
 from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.learner import Learner
-from sapwood.table.batch import Floats
+from sapwood.table.batch import Batch, Floats
 from sapwood.table.vocabulary import Vocabulary
 
 _STEP_ROWS = 2048  # few enough that a step's new labels cannot make its probabilities large
@@ -67,6 +70,7 @@ def evaluate(
     X: Any,
     y: Any = None,
     *,
+    times: Any = None,
     window: int = 1000,
     every: int | None = None,
     delay: int = 0,
@@ -84,6 +88,8 @@ def evaluate(
         A batch is a table, as from `sapwood.streams.read`, or a pair `(X, y)`.
     y : array or str, optional
         The targets, or the name of their column. By default, the last column.
+    times : array or str, optional
+        Each row's time, or the name of their column, for a model whose window is a duration.
     window : int
         The rows in the sliding window of `history`. The model's own window is its own parameter.
     every : int, optional
@@ -105,11 +111,11 @@ def evaluate(
     """
     run = Run(model, window, every, delay, probabilities)
     if is_one_table(X, y):
-        examples = examples_of(X, y)
+        examples = examples_of(X, y, times)
         run.check(examples)
         run.feed(examples)
     else:
-        for examples in batches_of(X, y):
+        for examples in batches_of(X, y, times):
             run.feed(examples)
     return run.finish()
 
@@ -140,9 +146,29 @@ class Run:
     def check(self, examples: Examples) -> None:
         """Refuse bad rows before any is learned."""
         if self.model._core is None:
-            self.model._read(self.model._new_core(), examples.X, examples.y)
+            self._read(self.model._new_core(), examples)
         else:
-            self.model._update(lambda core: self.model._read(core, examples.X, examples.y))
+            self.model._update(lambda core: self._read(core, examples))
+
+    def _read(self, core: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
+        """The rows encoded, and their times if the model needs them."""
+        batch = self.model._read(core, examples.X, examples.y)
+        if not (isinstance(core, Engine) and core.settings.window_micros):
+            return batch, None
+        if examples.times is None:
+            raise ValueError("the model's window is a duration, so the rows need times")
+        return batch, read_times(examples.times, len(batch))
+
+    def _play(
+        self, core: Learner, examples: Examples, first: int, lag: int
+    ) -> tuple[Floats, Floats, Floats | None, Floats]:
+        """For the rows from `first` on: the truth, answers, probabilities and seconds."""
+        batch, times = self._read(core, examples)
+        if isinstance(core, Engine) and times is not None:
+            played = timed_loop(core, batch, times, first, lag, self.probabilities)
+        else:
+            played = core.test_then_train(batch, first, lag, self.probabilities)
+        return batch.targets[first:], *played
 
     def feed(self, examples: Examples) -> None:
         start = 0
@@ -165,7 +191,7 @@ class Run:
         return Evaluation(self.rows, self.total.values(), self._nodes(), self.seconds, history)
 
     def _learn(self, due: Examples) -> None:
-        self.model._update(lambda core: core.learn(self.model._read(core, due.X, due.y)))
+        self.model._update(lambda core: self._play(core, due, len(due), 0))
 
     def _step(self, new: Examples) -> None:
         """Predict the new rows, and between them learn the rows whose labels arrive."""
@@ -179,11 +205,9 @@ class Run:
         both = join([*self.backlog.pop(old), new])
 
         def change(core: Learner) -> tuple[Outcomes, Floats]:
-            with rows_from(self.rows - old):
-                batch = self.model._read(core, both.X, both.y)
             lag = old + self.delay - waiting
-            answers, proba, seconds = core.test_then_train(batch, old, lag, self.probabilities)
-            truth = batch.targets[old:]
+            with rows_from(self.rows - old):
+                truth, answers, proba, seconds = self._play(core, both, old, lag)
             if core.schema.labels is not None:
                 return self._class_outcomes(core.schema.labels, truth, answers, proba), seconds
             outcomes = np.empty(len(truth), VALUE_OUTCOME)

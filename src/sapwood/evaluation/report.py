@@ -100,7 +100,13 @@ def _chart(
             low, high = np.log10(axes.get_ylim())
             axes.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
             axes.yaxis.set_minor_formatter(NullFormatter())
-        figure.legend(loc="outside upper left", ncols=int(width * 0.65), frameon=False)
+        figure.legend(
+            loc="outside upper left",
+            ncols=int(width * 0.8),
+            frameon=False,
+            columnspacing=1,
+            handlelength=1.5,
+        )
         return _embedded(_picture(figure))
 
 

@@ -22,6 +22,7 @@ ROW_IN_MESSAGE = re.compile(r"^(\w+|column .*?), row (\d+)(?=:)")
 class Examples:
     X: Frame
     y: Column
+    times: Column | None = None
 
     def __len__(self) -> int:
         return self.X.rows
@@ -31,7 +32,8 @@ class Examples:
         y = _cut(self.y, part)
         columns = [_cut(column, part) for column in X.columns]
         matrix = None if X.matrix is None else X.matrix[part]
-        return Examples(replace(X, rows=len(y), columns=columns, matrix=matrix), y)
+        times = None if self.times is None else _cut(self.times, part)
+        return Examples(replace(X, rows=len(y), columns=columns, matrix=matrix), y, times)
 
 
 def _cut(column: Column, part: slice) -> Column:
@@ -69,10 +71,9 @@ def join(parts: Sequence[Examples]) -> Examples:
         for name in names
     ]
     y = _join([part.y for part in parts])
-    named = frames[-1].names is not None
-    return Examples(
-        Frame(len(y), joined, names if named else None, None, frames[-1].sparse_keys), y
-    )
+    times = [part.times for part in parts if part.times is not None]
+    X = Frame(len(y), joined, frames[-1].names and names, None, frames[-1].sparse_keys)
+    return Examples(X, y, _join(times) if times else None)
 
 
 class Backlog:
@@ -110,34 +111,43 @@ def is_one_table(X: Any, y: Any) -> bool:
     return isinstance(X, pa.RecordBatch | Mapping | np.ndarray) or frame is not X
 
 
-def examples_of(X: Any, y: Any) -> Examples:
-    """`y` holds the targets or names their column; None stands for the last column."""
+def examples_of(X: Any, y: Any, times: Any = None) -> Examples:
+    """`y` and `times` hold values or name a column. Without `y`, the target is the last column."""
     frame = as_frame(X)
-    if not (y is None or isinstance(y, str)):
-        return Examples(frame, read_column(_flattened(y), "y", frame.rows))
-    if frame.rows == 0:
+    if frame.rows == 0 and (y is None or isinstance(y, str)):
         return Examples(frame, np.empty(0))
-    if y is None and (frame.names is None or frame.sparse_keys):
-        raise ValueError("X has no last named column to take as the target; pass y")
-    names = frame.names or []
-    if y is not None and y not in names:
-        raise ValueError(f"y: there is no column {y!r}{suggest(y, map(str, names))}")
-    target = len(names) - 1 if y is None else names.index(y)
-    columns, names = list(frame.columns), list(names)
-    del names[target]
-    targets = columns.pop(target)
-    return Examples(replace(frame, columns=columns, names=names, matrix=None), targets)
+    if times is not None:
+        frame, times = _take(frame, times, "times")
+    if y is None:
+        if not frame.names or frame.sparse_keys:
+            raise ValueError("X has no last named column to take as the target; pass y")
+        y = str(frame.names[-1])
+    return Examples(*_take(frame, y, "y"), times)
 
 
-def batches_of(stream: Any, y: str | None) -> Iterator[Examples]:
+def _take(frame: Frame, given: Any, place: str) -> tuple[Frame, Column]:
+    if not isinstance(given, str):
+        return frame, read_column(_flattened(given), place, frame.rows)
+    names, columns = list(map(str, frame.names or [])), list(frame.columns)
+    if given not in names:
+        raise ValueError(f"{place}: there is no column {given!r}{suggest(given, names)}")
+    at = names.index(given)
+    others = [name for index, name in enumerate(frame.names or []) if index != at]
+    taken = columns.pop(at)
+    return replace(frame, columns=columns, names=others, matrix=None), taken
+
+
+def batches_of(stream: Any, y: str | None, times: Any) -> Iterator[Examples]:
     if not isinstance(stream, Iterable) or isinstance(stream, str | bytes):
         raise TypeError(
             f"X must be a table or a stream of batches, not {stream!r:.60}; "
             "sapwood.streams.read opens a file or a built-in stream"
         )
+    if not (times is None or isinstance(times, str)):
+        raise TypeError("with a stream of batches, times must be the name of a column")
     for batch in stream:
         is_pair = isinstance(batch, tuple) and len(batch) == 2
-        yield examples_of(*batch) if is_pair else examples_of(batch, y)
+        yield examples_of(batch[0], batch[1], times) if is_pair else examples_of(batch, y, times)
 
 
 @contextmanager

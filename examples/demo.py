@@ -1,0 +1,50 @@
+"""A tour of the command line on data that needs no network. Its files go to build/demo."""
+
+import os
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+from sklearn.datasets import load_breast_cancer
+
+from sapwood.cli.main import main
+
+
+def sapwood(command):
+    print(f"$ sapwood {command}", flush=True)
+    if status := main(command.split()):
+        sys.exit(status)
+
+
+def write_files():
+    """The Wisconsin breast cancer data, which comes with scikit-learn."""
+    data = load_breast_cancer()
+    columns = {"id": range(len(data.target))}
+    columns |= zip(data.feature_names, data.data.T, strict=True)
+    table = pa.table(columns | {"diagnosis": data.target_names[data.target]})
+    pyarrow.csv.write_csv(table, "biopsies.csv")
+    pyarrow.csv.write_csv(table[:450], "first.csv")
+    pyarrow.csv.write_csv(table[450:], "later.csv")
+
+
+folder = Path("build", "demo").resolve()
+folder.mkdir(parents=True, exist_ok=True)
+os.chdir(folder)
+write_files()
+
+print("# 569 real biopsies: predict each one, then learn it.")
+sapwood("evaluate biopsies.csv --key id --model fudy-wc,fudyadt,refit,no-change")
+
+print("\n# Keep a saved model current: add rows, erase three, and check its guarantee.")
+sapwood("fit first.csv --key id --set max_depth=3 -o biopsies.sapwood")
+sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15")
+sapwood("audit biopsies.sapwood")
+sapwood("show biopsies.sapwood")
+
+print("\n# A generated stream whose rule changes every 12,500 rows.")
+sapwood(
+    "evaluate agrawal-drift --limit 50000 --window 2000 --model fudy-wc,fudyadt,no-change "
+    "--report report.html"
+)
+print(f"\nOpen {(folder / 'report.html').as_uri()}")

@@ -1,0 +1,114 @@
+"""Every real model's evaluation against a plain loop of its one-row calls."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+
+import sapwood
+from sapwood import catalog
+from tests.oracles.scores import class_scores, value_scores
+
+SMALL = {
+    "grace_period": 20,
+    "reevaluation_period": 20,
+    "leaf_prediction": "naive-bayes",
+    "window": 150,
+    "n_estimators": 3,
+    "random_state": 0,
+}
+
+
+def small(name, classifies=True):
+    model = catalog.make(name, classifies)
+    return model.set_params(**{n: v for n, v in SMALL.items() if n in model.get_params()})
+
+
+def stream(late_label):
+    """A category and, if given, a label that first appear in the middle of a batch."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for i in range(500):
+        x, colour = rng.random(), str(rng.choice(["red", "green", "blue"][: 2 + (i > 270)]))
+        y = "z" if (x > 0.5) ^ (colour == "red" and rng.random() < 0.7) else "m"
+        y = late_label if late_label and i > 330 and x < 0.3 else y
+        rows.append(({"colour": colour, "x": None if i % 17 == 5 else x}, y))
+    return [x for x, _ in rows], [y for _, y in rows]
+
+
+def by_hand(model, X, y, delay, classifies=True, times=None):
+    def learn(row):
+        model.learn_one(X[row], y[row], **({} if times is None else {"time": times[row]}))
+
+    guesses, probabilities = [], []
+    for row, x in enumerate(X):
+        guesses.append(model.predict_one(x))
+        probabilities.append(model.predict_proba_one(x) if classifies else None)
+        if row >= delay:
+            learn(row - delay)
+    for row in range(len(X) - delay, len(X)):
+        learn(row)
+    return guesses, probabilities
+
+
+@pytest.mark.parametrize(("late_label", "delay"), [(None, 0), ("a", 0), ("a", 60)])
+@pytest.mark.parametrize("name", catalog.MODELS)
+def test_classifiers(name, late_label, delay):
+    X, y = stream(late_label)
+    looped = small(name)
+    guesses, probabilities = by_hand(looped, X, y, delay)
+    expected = class_scores(y, guesses, probabilities, 0, len(y), delay)
+    table = pa.Table.from_pylist(X).append_column("y", pa.array(y))
+    for size in (7, 500):
+        model = small(name)
+        result = sapwood.evaluate(model, table.to_batches(size), delay=delay)
+        assert result.scores == pytest.approx(expected, nan_ok=True, rel=1e-9)
+        described = model.to_dict()
+        assert described == looped.to_dict()
+        assert result.nodes == sum(len(t["nodes"]) for t in described.get("trees", [described]))
+        assert result.seconds >= result.history["slowest"][0].as_py() > 0
+
+
+@pytest.mark.parametrize("name", [n for n, entry in catalog.MODELS.items() if entry.regressor])
+def test_regressors(name):
+    X, labels = stream(None)
+    y = [(x["x"] or 0) + (label == "z") for x, label in zip(X, labels, strict=True)]
+    guesses, _ = by_hand(small(name, False), X, y, 3, classifies=False)
+    result = sapwood.evaluate(small(name, False), X, y, delay=3, every=64)
+    assert result.scores == pytest.approx(value_scores(y, [guess or 0 for guess in guesses]))
+
+
+def test_a_fitted_model_goes_on():
+    X, y = stream(None)
+    model = small("fudyadt").fit(X[:100], y[:100])
+    guesses, probabilities = by_hand(clone(model).fit(X[:100], y[:100]), X[100:], y[100:], 0)
+    expected = class_scores(y[100:], guesses, probabilities, 0, 400)
+    assert sapwood.evaluate(model, X[100:], y[100:], every=30).scores == pytest.approx(expected)
+
+
+def test_a_model_that_reuses_its_label_codes():
+    y = [row // 3 for row in range(2400)]
+    X = [[label] for label in y]
+    guesses, _ = by_hand(sapwood.DynamicTreeClassifier(window=6), X, y, 1)
+    result = sapwood.evaluate(sapwood.DynamicTreeClassifier(window=6), X, y, delay=1, every=100)
+    assert result.scores["accuracy"] == np.mean([g == t for g, t in zip(guesses, y, strict=True)])
+    assert result.scores["accuracy"] > 0.3
+    assert result.scores["balanced_accuracy"] == pytest.approx(result.scores["accuracy"])
+
+
+@pytest.mark.parametrize("delay", [0, 9])
+def test_a_window_that_is_a_duration(delay):
+    X, y = stream("a")
+    hours = np.random.default_rng(0).integers(-2, 5, len(y)).cumsum()
+    times = np.datetime64("2024-01-01T00:00:00") + hours.astype("m8[h]")
+    looped = sapwood.DynamicTreeClassifier(window="3d")
+    guesses, probabilities = by_hand(looped, X, y, delay, times=times)
+    expected = class_scores(y, guesses, probabilities, 0, len(y), delay)
+    table = pa.Table.from_pylist(X).append_column("y", [y]).append_column("on", [times])
+    for given, when in [((X, y), times), ((table.to_batches(7),), "on")]:
+        model = clone(looped)
+        result = sapwood.evaluate(model, *given, times=when, delay=delay)
+        assert result.scores == pytest.approx(expected, nan_ok=True)
+        assert model.rows() == looped.rows()
+    with pytest.raises(ValueError, match="need times"):
+        sapwood.evaluate(clone(looped), X, y)

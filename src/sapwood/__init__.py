@@ -13,6 +13,7 @@ _HOMES = {
     "EFHATClassifier": "sapwood.incremental.estimators",
     "PlasticClassifier": "sapwood.incremental.estimators",
     "AdaptivePlasticClassifier": "sapwood.incremental.estimators",
+    "follow": "sapwood.feeds.follower",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.extras",
 }
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate
+    from sapwood.feeds.follower import follow as follow
     from sapwood.incremental.estimators import (
         AdaptivePlasticClassifier as AdaptivePlasticClassifier,
     )

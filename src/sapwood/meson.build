@@ -14,6 +14,7 @@ py.extension_module(
 packages = [
   'cli',
   'evaluation',
+  'feeds',
   'streams',
   'incremental',
   'kernels',

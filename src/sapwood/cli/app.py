@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -6,17 +7,19 @@ import sapwood
 from sapwood.cli.audit import audit
 from sapwood.cli.evaluate import evaluate
 from sapwood.cli.fit import fit
+from sapwood.cli.follow import follow
 from sapwood.cli.predict import predict
 from sapwood.cli.show import show
 from sapwood.cli.update import update
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     evaluate,
     fit,
     update,
     predict,
     show,
     audit,
+    follow,
 ]
 
 app = typer.Typer(

@@ -7,6 +7,7 @@ sources = [
   'evaluate.py',
   'files.py',
   'fit.py',
+  'follow.py',
   'main.py',
   'models.py',
   'options.py',

@@ -1,0 +1,190 @@
+"""Events a second into a tree of 100,000 rows and 10 columns at the defaults, and its memory.
+
+Events are 40% updates, 30% inserts and 30% deletes. Each run is a new process that resumes a saved
+model; its time includes test-then-train and the saves. `per_s` is by the follower's CPU time, and
+`wall_per_s` by the clock. `over_parsing` is its CPU time over that of only `json.loads` on the same
+lines. `rss_mb` is resident memory after each fifth of the events, and needs Linux.
+"""
+
+import argparse
+import json
+import multiprocessing
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import sapwood
+
+NUMBERS = [f"x{index}" for index in range(8)]
+CATEGORIES = {"plan": ["basic", "plus", "pro"], "country": [f"c{index}" for index in range(20)]}
+TYPES = {
+    "id": ("int64", "bigint PRIMARY KEY"),
+    **dict.fromkeys(NUMBERS, ("double", "float8")),
+    **dict.fromkeys(CATEGORIES, ("string", "text")),
+    "churned": ("boolean", "bool"),
+}
+SOURCE = {
+    "version": "3.0.0.Final",
+    "connector": "postgresql",
+    "name": "shop",
+    "ts_ms": 1_700_000_000_000,
+    "snapshot": "false",
+    "db": "shop",
+    "sequence": '["24023096","24023128"]',
+    "schema": "public",
+    "table": "customers",
+    "txId": 556,
+    "lsn": 24023128,
+    "xmin": None,
+}
+
+Change = tuple[str, dict[str, Any]]
+
+
+def changes(rows: int) -> Iterator[Change]:
+    """The table's first rows, and then changes to it without end."""
+    rng = random.Random(0)
+
+    def row(key: int) -> dict[str, Any]:
+        made: dict[str, Any] = {"id": key} | {name: round(rng.gauss(), 6) for name in NUMBERS}
+        made |= {name: rng.choice(values) for name, values in CATEGORIES.items()}
+        score = made["x0"] + made["x1"] * made["x2"] + (made["plan"] == "basic") + rng.gauss() / 2
+        return made | {"churned": score > 0.5}
+
+    keys = list(range(rows))
+    yield from (("r", row(key)) for key in keys)
+    for new in range(rows, sys.maxsize):
+        place = rng.randrange(rows)
+        if rng.random() < 4 / 7:
+            yield "u", row(keys[place])
+        else:
+            yield "d", {"id": keys[place]}
+            keys[place] = new
+            yield "c", row(new)
+
+
+def append_events(file: Path, some: Iterable[Change], wrapped: bool) -> None:
+    def struct(name: str, types: dict[str, str]) -> dict[str, Any]:
+        fields = [{"type": kind, "optional": True, "field": each} for each, kind in types.items()]
+        return {"type": "struct", "fields": fields, "optional": True, "field": name}
+
+    columns = {name: kind for name, (kind, _) in TYPES.items()}
+    source = {name: "string" if type(value) is str else "int64" for name, value in SOURCE.items()}
+    fields = [struct("before", columns), struct("after", columns), struct("source", source)]
+    schema = json.dumps({"type": "struct", "fields": fields}, separators=(",", ":"))
+    with file.open("a") as out:
+        for op, row in some:
+            before, after = (row, None) if op == "d" else (None, row)
+            event = {"before": before, "after": after, "source": SOURCE, "op": op}
+            text = json.dumps(event, separators=(",", ":"))
+            print(f'{{"schema":{schema},"payload":{text}}}' if wrapped else text, file=out)
+
+
+def megabytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) >> 10 for line in status if line.startswith(field))
+
+
+def catch_up(source: str, path: Path, events: int, options: dict[str, Any]) -> dict[str, Any]:
+    model = sapwood.load(path) if path.exists() else sapwood.DynamicTreeClassifier()
+    follow, memory = sapwood.follow, [megabytes("VmRSS")]
+    cpu, wall = time.process_time(), time.perf_counter()
+    follower = follow(source, model, save_to=path, watch=False, **options)
+    while not follower.wait(0.1):
+        if follower.status.events >= len(memory) * events / 5 and len(memory) < 5:
+            memory.append(megabytes("VmRSS"))
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    if follower.status.events != events:
+        raise RuntimeError(f"{follower.status.events} events were applied, not {events}")
+    return {
+        "events": events,
+        "per_s": round(events / cpu),
+        "wall_per_s": round(events / wall),
+        "rss_mb": [*memory, megabytes("VmRSS")],
+        "peak_mb": megabytes("VmHWM"),
+    }
+
+
+def measure(source: object, path: Path, events: int, **options: Any) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(catch_up, str(source), path, events, options).result()
+
+
+def from_file(folder: Path, rows: int, events: int, wrapped: bool) -> dict[str, Any]:
+    name = "file_with_schema" if wrapped else "file"
+    file, path, history = folder / f"{name}.jsonl", folder / f"{name}.sapwood", changes(rows)
+    append_events(file, islice(history, rows), wrapped)
+    results = {f"{name}_load": measure(file, path, rows, key="id", target="churned")}
+    append_events(file, islice(history, events), wrapped)
+    results[name] = measure(file, path, events)
+    with file.open() as lines:
+        start = time.process_time()
+        for line in lines:
+            json.loads(line)
+        parsed_per_s = (rows + events) / (time.process_time() - start)
+    results[name]["over_parsing"] = round(parsed_per_s / results[name]["per_s"], 2)
+    file.unlink()
+    return results
+
+
+def from_postgres(folder: Path, rows: int, events: int) -> dict[str, Any]:
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from tests.feeds.server import Server, find_programs
+
+    if not find_programs():
+        raise SystemExit("no PostgreSQL server is installed; give --only file")
+    import psycopg
+
+    statements = {
+        "c": f"INSERT INTO customers VALUES ({', '.join(f'%({name})s' for name in TYPES)})",
+        "u": f"UPDATE customers SET {', '.join(f'{n} = %({n})s' for n in TYPES)} WHERE id = %(id)s",
+        "d": "DELETE FROM customers WHERE id = %(id)s",
+    }
+    path, history, results = folder / "postgres.sapwood", changes(rows), {}
+    with Server() as server, psycopg.connect(server.url(), autocommit=True) as db:
+        db.execute(f"CREATE TABLE customers ({', '.join(f'{n} {t[1]}' for n, t in TYPES.items())})")
+        with db.cursor().copy("COPY customers FROM STDIN") as copy:
+            for _, row in islice(history, rows):
+                copy.write_row(list(row.values()))
+        options = {"table": "customers", "target": "churned"}
+        results["postgres_snapshot"] = measure(server.url(), path, rows, **options)
+        for size in (1, 100, events):
+            for _ in range(events // size):
+                db.execute("BEGIN")
+                for op, row in islice(history, size):
+                    db.execute(statements[op], row)
+                db.execute("COMMIT")
+            name = "postgres_one_transaction" if size == events else f"postgres_{size}_per_commit"
+            results[name] = measure(server.url(), path, events // size * size)
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--events", type=int, default=500_000, help="a fifth for PostgreSQL")
+    parser.add_argument("--only", choices=["file", "postgres"])
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    results: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        if options.only != "postgres":
+            for wrapped in (False, True):
+                results |= from_file(Path(folder), options.rows, options.events, wrapped)
+        if options.only != "file":
+            results |= from_postgres(Path(folder), options.rows, options.events // 5)
+    if options.json:
+        print(json.dumps(results))
+        return
+    for name, result in results.items():
+        print(f"{name:26}", "  ".join(f"{key} {value}" for key, value in result.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,255 @@
+import logging
+import os
+import shutil
+import signal
+import sys
+import time as clock
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import sapwood
+from sapwood import catalog
+from sapwood.cli import options
+from sapwood.cli.console import counted, printable, say
+from sapwood.cli.files import check_output, locked, save_model
+from sapwood.cli.options import Task, flag, names_in
+
+if TYPE_CHECKING:
+    from sapwood.feeds.follower import Follower
+    from sapwood.feeds.mirror import Status
+    from sapwood.feeds.source import Source
+
+_DEFAULT_MODEL = "fudy-wc"
+_REDRAW, _RELOG = 0.2, 10.0  # seconds between status lines, in a terminal and elsewhere
+
+
+def follow(
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="A file of Debezium events, -, or a postgresql:// URL."),
+    ],
+    model_file: Annotated[
+        str, Argument(metavar="MODEL", help="The model's file: resumed, or created if absent.")
+    ],
+    target: Annotated[str | None, flag("--target", "COL", "The column to predict.")] = None,
+    key: Annotated[
+        list[str] | None,
+        flag("--key", "COL,COL", "What identifies a row; in PostgreSQL, the primary key."),
+    ] = None,
+    table: Annotated[
+        str | None, flag("--table", "NAME", "The table to follow; for events, a pattern.")
+    ] = None,
+    model: Annotated[
+        str | None, flag("--model", "NAME", f"A dynamic model; by default, {_DEFAULT_MODEL}.")
+    ] = None,
+    settings: options.Settings = None,
+    task: options.TaskFlag = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    watch: Annotated[
+        bool | None,
+        Option(
+            "--watch/--no-watch",
+            help="Wait for more changes at the end; by default, only with PostgreSQL.",
+            show_default=False,
+        ),
+    ] = None,
+    save_every: Annotated[
+        float, Option("--save-every", metavar="SECONDS", help="The time between saves.")
+    ] = 10.0,
+    skip_malformed: Annotated[
+        bool, Option("--skip-malformed", help="Count a malformed event and go on.")
+    ] = False,
+    resnapshot: Annotated[
+        bool, Option("--resnapshot", help="Read the PostgreSQL table afresh.")
+    ] = False,
+    drop_slot: Annotated[
+        bool, Option("--drop-slot", help="Drop the model's replication slot, and exit.")
+    ] = False,
+) -> None:
+    """Keep a model equal to a live table.
+
+    The model is saved with its position, on a timer and on Ctrl-C or SIGTERM. It remembers its
+    columns and its table, so SOURCE and MODEL are enough to resume.
+
+    \b
+    Examples:
+      sapwood follow events.jsonl churn.sapwood --key id --target churned
+      sapwood follow postgresql:///shop churn.sapwood --table customers --target churned
+      sapwood follow postgresql:///shop churn.sapwood --drop-slot
+    """
+    from sapwood.cli import models
+    from sapwood.feeds.changes import Roles
+    from sapwood.feeds.follower import Follower, check_model, check_saving
+    from sapwood.feeds.mirror import Mirror, saved_position
+    from sapwood.feeds.source import Request, open_source
+
+    check_saving(model_file, save_every)
+    check_output(model_file, source)
+    models.check_names([model or _DEFAULT_MODEL])
+    parameters = models.parse_settings(settings)
+    with locked(model_file), _showing_log():
+        made = sapwood.load(model_file) if os.path.exists(model_file) else None
+        metadata = {} if made is None else made.metadata_
+        if drop_slot:
+            return _drop_slot(source, made, model_file, table)
+        if made is None:  # refuse a bad setting before the source is waited for
+            check_model(models.make_model(model or _DEFAULT_MODEL, True, _shared(parameters)))
+        else:
+            check_model(made)
+            _check_same(made, model_file, model, parameters, task)
+        roles = Roles.settle(metadata, target, names_in(key), time, names_in(drop))
+        request = Request(roles, saved_position(metadata), table, watch, resnapshot)
+        opened = open_source(source, request)
+        try:
+            if made is None:
+                made = _create(
+                    opened, roles.target, model or _DEFAULT_MODEL, parameters, task, skip_malformed
+                )
+        except BaseException:
+            opened.close()
+            raise
+        mirror = Mirror(made, model_file, save_every, skip_malformed, save_model)
+        with _catching_signals() as signalled, Follower(opened, mirror) as follower:
+            _show_status(follower, signalled)
+    print(printable(f"saved {model_file}: {_describe(follower.status)}"))
+
+
+def _shared(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The settings that mean the same for either task."""
+    return {name: value for name, value in parameters.items() if name != "criterion"}
+
+
+def _create(
+    source: "Source",
+    target: str,
+    name: str,
+    parameters: dict[str, Any],
+    task: Task | None,
+    skips: bool,
+) -> Any:
+    import pyarrow as pa
+
+    from sapwood.cli import models
+
+    labels = [] if task else source.sample_targets(skips)
+    if task or labels:
+        numbers = all(type(label) in (int, float) for label in labels)
+        if numbers:
+            labels = [float(max(min(label, 1e300), -1e300)) for label in labels]
+        elif not all(type(label) is bool for label in labels):
+            labels = [""]
+        classifies = models.decide_task(task, target, [pa.array(labels)], [name])
+    else:
+        classifies = not source.targets_measure() or catalog.MODELS[name].regressor is None
+        chosen = Task.CLASSIFICATION if classifies else Task.REGRESSION
+        say(f"{chosen.value} of {target!r}, which has no values yet (--task overrides this)")
+    return models.make_model(name, classifies, parameters)
+
+
+def _check_same(
+    model: Any, path: str, name: str | None, parameters: dict[str, Any], task: Task | None
+) -> None:
+    """The command that created a model may be run again; one that asks for another may not."""
+    has, differences = model.get_params(), []
+    if task is not None and (task is Task.CLASSIFICATION) != model._classifies:
+        differences.append(f"--task {task.value}")
+    if name is not None:
+        entry = catalog.MODELS[name]
+        alike = type(model).__name__ in (entry.classifier, entry.regressor)
+        if not alike or any(has[each] != value for each, value in entry.parameters.items()):
+            differences.append(f"--model {name}")
+    differences += [f"--set {n}={v}" for n, v in parameters.items() if n not in has or has[n] != v]
+    if differences:
+        raise ValueError(
+            f"{path} was not made with {differences[0]}; leave that out to resume it, or delete "
+            "the file to start again"
+        )
+
+
+def _drop_slot(source: str, model: Any, path: str, table: str | None) -> None:
+    from sapwood.feeds.mirror import saved_position
+    from sapwood.feeds.source import postgres_url
+
+    url = postgres_url(source)
+    if url is None:
+        raise ValueError("--drop-slot needs a postgresql:// URL as the source")
+
+    from sapwood.feeds.postgres.slots import release
+
+    position = {} if model is None else saved_position(model.metadata_)
+    slot, dropped = release(url, position, table, path)
+    if position.get("slot"):
+        del model.metadata_["feed"]
+        save_model(model, path)
+    print(f"dropped the slot {slot}" if dropped else f"the server has no slot {slot}")
+
+
+def _describe(status: "Status") -> str:
+    parts = [f"{counted(status.events, 'event')} applied", f"{counted(status.rows, 'row')} held"]
+    if status.skipped:
+        parts.insert(1, f"{status.skipped:,} skipped")
+    parts.append("lag unknown" if status.lag is None else f"lag {status.lag:,.1f} s")
+    if status.accuracy is not None:
+        parts.append(f"accuracy {status.accuracy:.1%}")
+    if status.mae is not None:
+        parts.append(f"MAE {status.mae:.4g}")
+    return ", ".join(parts)
+
+
+def _draw(text: str) -> None:
+    """Replace the terminal's last line."""
+    if sys.stderr.isatty():
+        with suppress(OSError):
+            text = text[: shutil.get_terminal_size().columns - 1]
+            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _show_status(follower: "Follower", signalled: Callable[[], bool]) -> None:
+    said, next_said = "", clock.monotonic() + _RELOG
+    try:
+        while not follower.wait(_REDRAW) and not signalled():
+            if sys.stderr.isatty():
+                _draw(_describe(follower.status))
+            elif clock.monotonic() >= next_said and (text := _describe(follower.status)) != said:
+                say(text)
+                said, next_said = text, clock.monotonic() + _RELOG
+    finally:
+        _draw("")
+
+
+@contextmanager
+def _catching_signals() -> Iterator[Callable[[], bool]]:
+    caught: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, frame: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _draw("")
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def _showing_log() -> Iterator[None]:
+    from sapwood.feeds.changes import log
+
+    handler, level = _Notes(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,1 @@
+"""Change events and PostgreSQL tables, applied to a dynamic model."""

@@ -1,0 +1,1 @@
+"""Debezium change events, as JSON Lines."""

@@ -1,0 +1,227 @@
+"""A line of JSON to an event with plain values."""
+
+import json
+import re
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from sapwood.feeds.changes import UNCHANGED, Roles, Row, listed, log
+from sapwood.feeds.debezium import values
+from sapwood.feeds.debezium.lines import MAX_LINE
+from sapwood.feeds.debezium.values import MARKERS, Decoder
+from sapwood.table.cells import Kind
+
+_PAYLOAD = re.compile(rb',\s*"payload"\s*:')
+_PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
+_parse = json.JSONDecoder().decode
+
+
+class Event(NamedTuple):
+    op: str
+    before: Row | None  # only its key, unless `after` has an unchanged value
+    after: Row | None
+    partial: bool  # whether `after` has an unchanged value
+    milliseconds: float | None  # when the table changed
+
+
+class Events:
+    """Reads events. `model` says which columns hold numbers, where an event has no schema."""
+
+    def __init__(self, roles: Roles, pattern: str | None, table: str | None) -> None:
+        self.roles, self.pattern, self.table = roles, pattern, table
+        self.model: Any = None
+        self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
+        self._schema: Any = None
+        self._decoders: dict[str, Decoder] = {}
+        self._texts = set(roles.key)  # columns whose strings are known to be text
+        self._doubted: set[str] = set()
+
+    def read(self, line: bytes) -> Event | None:
+        """None for what changes no row of the table."""
+        payload, typed = self._unwrap(line)
+        if payload is None:
+            return None
+        if type(payload) is not dict:
+            raise ValueError("an event must be a JSON object")
+        op = payload.get("op")
+        if op not in ("c", "u", "r", "d", "t"):
+            if op == "m" or (op is None and _is_notice(payload)):
+                return None
+            raise ValueError(
+                'the event has no "op"; flattened events are not supported'
+                if op is None
+                else f"unknown op {op!r:.20}"
+            )
+        source = payload.get("source")
+        source = source if type(source) is dict else {}
+        table = source.get("table")
+        if (self.pattern or table != self.table) and not self._is_followed(table, source):
+            return None
+        when = source.get("ts_ms") or payload.get("ts_ms")
+        when = when if type(when) is int and 0 < when < 2**63 else None
+        if op == "t":
+            return Event(op, None, None, False, when)
+        before, after, partial = payload.get("before"), None, False
+        if op != "d":
+            after = payload.get("after")
+            if type(after) is not dict:
+                raise ValueError('the event has no row in "after"')
+            if self.roles.target not in after:
+                raise ValueError(
+                    f"the row has no column {self.roles.target!r}, only {listed(list(after))}"
+                )
+            partial = self._decode(after, typed)
+        if type(before) is not dict:
+            return Event(op, None, after, partial, when)
+        wanted = list(self.roles.key)
+        if after is not None and partial:
+            wanted += [name for name, value in after.items() if value is UNCHANGED]
+        before = {name: before.get(name) for name in wanted}
+        self._decode(before, typed)
+        return Event(op, before, after, partial, when)
+
+    def _unwrap(self, line: bytes) -> tuple[Any, bool]:
+        """The payload, and whether it came with a schema."""
+        if len(line) > MAX_LINE:
+            raise ValueError(f"the line is longer than {MAX_LINE >> 20} MiB")
+        # The schema is most of a line and seldom changes, so it is compared and not parsed.
+        if line.startswith(self._wrapper) and (rest := line[len(self._wrapper) :].rstrip()):
+            try:
+                if rest.endswith(b"}"):
+                    return _parse(rest[:-1].decode()), True
+            except (ValueError, RecursionError):
+                pass
+        try:
+            text = line.decode().removeprefix("\ufeff")
+            event = None if text.isspace() else _parse(text)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"invalid JSON at character {error.pos + 1}: {error.msg}") from None
+        except UnicodeDecodeError:
+            raise ValueError("the line is not UTF-8") from None
+        except RecursionError:
+            raise ValueError("the JSON is nested too deeply") from None
+        if type(event) is not dict or "payload" not in event or "op" in event:
+            return event, False
+        schema = event.get("schema")
+        if schema is not None and schema != self._schema:
+            self._take_schema(schema, line)
+        return event["payload"], schema is not None
+
+    def _take_schema(self, schema: Any, line: bytes) -> None:
+        try:
+            rows = [row for row in schema["fields"] if row.get("field") in ("before", "after")]
+            found = {
+                field["field"]: values.decoder_of(field, field["field"] in self.roles.key)
+                for row in rows
+                for field in row["fields"]
+            }
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ValueError("the event's schema is not one of Kafka Connect") from None
+        self._decoders = {name: decoder for name, decoder in found.items() if decoder}
+        self._schema, self._wrapper = schema, b"\n\n"
+        if match := _PAYLOAD.search(line):
+            try:
+                if json.loads(line[: match.start()] + b"}") == {"schema": schema}:
+                    self._wrapper = line[: match.end()]
+            except ValueError:
+                pass  # the schema comes last, or has a key of that name
+
+    def _is_followed(self, table: Any, source: dict[str, Any]) -> bool:
+        if not table or not isinstance(table, str):
+            return True
+        if self.pattern:
+            names = table, f"{source.get('schema') or source.get('db')}.{table}"
+            return any(fnmatchcase(name, self.pattern) for name in names)
+        if self.table is not None:
+            raise ValueError(
+                f"the event is of the table {table!r}, not {self.table!r}; choose with --table"
+            )
+        self.table = table
+        return True
+
+    def _decode(self, row: Row, typed: bool) -> bool:
+        """Make the values plain, in place; says whether any is `UNCHANGED`."""
+        roles, texts, partial = self.roles, self._texts, False
+        decoders = self._decoders if typed else {}
+        for name in roles.drop:
+            if name not in roles.key and name != roles.time:
+                row.pop(name, None)
+        for name, value in row.items():
+            kind = type(value)
+            try:
+                if kind is str:
+                    if value in MARKERS:
+                        row[name], partial = UNCHANGED, True
+                    elif name in decoders:
+                        row[name] = decoders[name](value)
+                    elif name not in texts:
+                        row[name] = self._read_string(name, value, typed)
+                elif kind is dict or kind is list:
+                    row[name] = _read_nested(value)
+                    partial |= row[name] is UNCHANGED
+                elif name in decoders and value is not None:
+                    row[name] = decoders[name](value)
+            except (
+                ArithmeticError,
+                AttributeError,
+                RecursionError,
+                TypeError,
+                ValueError,
+            ) as error:
+                cause = f": {error}" if type(error) is ValueError else ""
+                raise ValueError(f"column {name!r}: cannot read {value!r:.60}{cause}") from None
+        if not typed and roles.time and type(row.get(roles.time)) is int:
+            row[roles.time] = values.guess_seconds(row[roles.time])
+        return partial
+
+    def _read_string(self, name: str, text: str, typed: bool) -> Any:
+        """A string that no schema explains is text, unless it is a time or must be a number."""
+        kind = self._kind(name)
+        if kind == Kind.CATEGORY:
+            self._texts.add(name)
+            return text
+        if values.TIMESTAMP.fullmatch(text) and (kind == Kind.NUMBER or not typed):
+            return values.timestamp(text)
+        if kind == Kind.NUMBER:
+            try:
+                return None if text.lstrip("-") == "infinity" else float(text)
+            except ValueError:
+                raise ValueError("the column holds numbers") from None
+        if not typed and name not in self._doubted and _PADDED_BASE64.fullmatch(text):
+            self._doubted.add(name)
+            log.warning(
+                "column %r is read as text. If it holds decimals, send events with their schema, "
+                "or set the connector's decimal.handling.mode to double",
+                name,
+            )
+        return None if text == "NaN" and not typed else text
+
+    def _kind(self, name: str) -> Kind:
+        model = self.model
+        if name == self.roles.time:
+            return Kind.NUMBER
+        if model is None:
+            return Kind.UNTYPED
+        if name == self.roles.target:
+            return Kind.CATEGORY if model._classifies else Kind.NUMBER
+        if model._core is None:
+            declared = model.categorical_features
+            return (
+                Kind.CATEGORY if declared is not None and name in list(declared) else Kind.UNTYPED
+            )
+        schema = model._core.schema
+        return Kind(schema.kind(schema.positions.get(name, -1)))
+
+
+def _read_nested(value: Any) -> Any:
+    if values.is_nested_marker(value):
+        return UNCHANGED
+    if type(value) is dict and value.keys() == {"scale", "value"}:
+        return values.variable_decimal(value)
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def _is_notice(payload: dict[str, Any]) -> bool:
+    """A heartbeat, the edge of a transaction, or a change of schema."""
+    edge = payload.get("status") in ("BEGIN", "END")
+    return edge or payload.keys() == {"ts_ms"} or "ddl" in payload

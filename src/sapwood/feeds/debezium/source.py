@@ -1,0 +1,149 @@
+"""Applies a file or a pipe of Debezium events to a model."""
+
+import threading
+import time
+from itertools import islice
+from typing import Any
+
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, listed
+from sapwood.feeds.debezium.events import Event, Events
+from sapwood.feeds.debezium.lines import Lines
+from sapwood.feeds.debezium.unsent import Unsent
+from sapwood.feeds.mirror import SKIP_HINT, Mirror, empty_like, feature_names
+from sapwood.feeds.source import POLL, SAMPLE, Request
+
+MAX_SAMPLED_BYTES = 64 << 20
+
+
+class DebeziumSource:
+    def __init__(self, name: str, request: Request) -> None:
+        self.roles, self.request = request.roles, request
+        if not self.roles.key:
+            raise ValueError("name the column that identifies a row, with --key")
+        if request.resnapshot:
+            raise ValueError("--resnapshot is for PostgreSQL")
+        if request.position.get("slot"):
+            raise ValueError(
+                "the model follows a PostgreSQL table; release it first, with --drop-slot"
+            )
+        self.stopping = threading.Event()
+        self.lines = Lines(name)
+        self.watch = bool(request.watch) and name != "-"
+        resumed = self.lines.resume(request.position)
+        self.pattern = request.table or request.position.get("pattern")
+        table = request.position.get("table") if resumed else None
+        self.events = Events(self.roles, self.pattern, table)
+
+    def close(self) -> None:
+        self.lines.close()
+
+    def sample_targets(self, skips: bool) -> list[Any]:
+        lines, events = self.lines, Events(self.roles, self.pattern, None)
+        targets: list[Any] = []
+        seen = size = 0
+        while len(targets) < SAMPLE and size < MAX_SAMPLED_BYTES:
+            if not (lines.fill() or (lines.at_end and not self.watch and lines.take_unfinished())):
+                if targets or (lines.at_end and not self.watch):
+                    break
+                time.sleep(POLL * lines.at_end)
+            for line in islice(lines.waiting, seen, None):
+                seen, size = seen + 1, size + len(line)
+                try:
+                    event = events.read(line)
+                except ValueError as error:
+                    if not skips and not targets:
+                        raise ValueError(f"{lines.name}, line {seen}: {error}{SKIP_HINT}") from None
+                    continue
+                target = event.after[self.roles.target] if event and event.after else None
+                if target is not None and target is not UNCHANGED and target == target:
+                    targets.append(target)
+        return targets
+
+    def targets_measure(self) -> bool:
+        return False
+
+    def attach(self, mirror: Mirror) -> None:
+        self.mirror, self.events.model = mirror, mirror.model
+        self.unsent = Unsent(mirror, self.roles, self.request.position)
+        names = feature_names(mirror.model) or []
+        if taken := [name for name in names if not self.roles.features([name])]:
+            raise ValueError(f"the model uses {listed(taken)} as a feature")
+        self.unsaved = True
+
+    def run(self) -> None:
+        try:
+            self._follow()
+        except Exception:
+            # If the very first event fails, the names of the columns may be what is wrong.
+            if self.mirror.events or self.mirror.skipped:
+                self._save()
+            raise
+        self._save()
+
+    def _follow(self) -> None:
+        lines, mirror = self.lines, self.mirror
+        # What was taken from a pipe cannot be read again.
+        while not self.stopping.is_set() or (lines.waiting and not lines.resumable):
+            if lines.waiting:
+                self._apply_line(lines.waiting[0])
+                lines.advance()
+            elif not lines.fill():
+                mirror.lag = 0.0
+                if lines.at_end and not self.watch:
+                    return self._apply_unfinished()
+                if lines.at_end:
+                    lines.reopen_if_replaced()
+                    self.stopping.wait(POLL)
+            if mirror.due():
+                self._save()
+
+    def _apply_unfinished(self) -> None:
+        # If it is malformed it may only be half written, so the position stays before it.
+        if self.lines.take_unfinished() and self._apply_line(self.lines.waiting[0]):
+            self.lines.advance()
+
+    def _apply_line(self, line: bytes) -> bool:
+        self.unsaved = True
+        try:
+            if event := self.events.read(line):
+                self._apply(event)
+        except (TypeError, ValueError) as error:
+            self.mirror.refuse(f"{self.lines.name}, line {self.lines.number + 1}", error)
+            return False
+        return True
+
+    def _apply(self, event: Event) -> None:
+        roles, mirror = self.roles, self.mirror
+        old_key = roles.key_of(event.before) if event.before else None
+        if event.after is not None:
+            if event.partial:
+                self.unsent.complete(event.after, event.before, event.op == "c")
+            change = roles.change(event.after, old_key if event.op == "u" else None)
+            if mirror.model._core is None and change.x is not None:
+                self._define_columns(change)
+        elif event.op == "t":
+            change = CLEAR
+        elif old_key is None:
+            raise ValueError(
+                f'the delete has no {listed(roles.key)} in "before"; the key must be the '
+                "primary key, or the table needs REPLICA IDENTITY FULL"
+            )
+        else:
+            change = Change(old_key)
+        self.unsent.apply(change)
+        if event.milliseconds is not None:
+            mirror.lag = max(time.time() - event.milliseconds / 1000, 0.0)
+
+    def _define_columns(self, first: Change) -> None:
+        """Take the columns in the table's order, from the first row that the model accepts."""
+        empty = empty_like(self.mirror.model, list(first.x or ()))
+        if first.y is not None:
+            empty._check_one(first.x, first.y, first.key, 1.0, first.time)
+        self.mirror.model._core = empty._core
+
+    def _save(self) -> None:
+        if not self.unsaved:
+            return self.mirror.postpone()
+        chosen = {"table": self.events.table, "pattern": self.pattern}
+        self.mirror.save(self.roles, {**self.lines.position(), **chosen, **self.unsent.state()})
+        self.unsaved = False

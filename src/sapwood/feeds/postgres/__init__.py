@@ -1,0 +1,1 @@
+"""A PostgreSQL table, by logical replication."""

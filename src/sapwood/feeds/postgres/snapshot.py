@@ -1,0 +1,80 @@
+"""Reads the table, as it was when a new slot began, into a new model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from psycopg import sql
+
+from sapwood.feeds.changes import Change
+from sapwood.feeds.mirror import Mirror, empty_like
+from sapwood.feeds.postgres.link import Link, Stopped
+from sapwood.feeds.postgres.pgoutput import lsn_number
+from sapwood.feeds.postgres.table import Selection
+from sapwood.feeds.postgres.values import split_copied
+
+BATCH_BYTES = 1 << 19
+
+
+def read_snapshot(link: Link, slot: str, selection: Selection, mirror: Mirror) -> tuple[Any, int]:
+    """Create a temporary slot. Gives a model of the rows before it, and the slot's position."""
+    model = empty_like(mirror.model, selection.features, selection.kinds())
+    link.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
+    create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
+    position = lsn_number(link.query(create, sql.Identifier(slot))[0][1])
+    query = selection.select()
+    if getattr(model, "window", None) is not None:  # which then keeps the last rows
+        roles = selection.roles
+        order = map(sql.Identifier, ([] if roles.time is None else [roles.time]) + [*roles.key])
+        query += sql.SQL(" ORDER BY ") + sql.SQL(", ").join(order)
+    link.query("COPY ({}) TO STDOUT", query)
+    selection.arrange(selection.names)
+    for lines in _batches(link):
+        _load(model, lines, selection, mirror)
+    link.query("COMMIT")
+    model.refresh()
+    return model, position
+
+
+def _batches(link: Link) -> Iterator[list[bytes]]:
+    lines: list[bytes] = []
+    size = 0
+    while (line := link.read()) is not None:
+        if link.stopping.is_set():
+            raise Stopped
+        if not line:
+            link.wait()
+            continue
+        lines.append(line)
+        size += len(line)
+        if size >= BATCH_BYTES:
+            yield lines
+            lines, size = [], 0
+    yield lines
+
+
+def _load(model: Any, lines: list[bytes], selection: Selection, mirror: Mirror) -> None:
+    def refuse(key: object, error: Exception) -> None:
+        mirror.refuse(f"{selection.table.title}, the row with key {key!r:.60}", error)
+
+    changes: list[Change] = []
+    for line in lines:
+        cells = split_copied(line)
+        try:
+            changes.append(selection.change(cells))
+        except ValueError as error:
+            refuse(selection.roles.key_of(selection.decode(cells, key_only=True)), error)
+    labelled = [change for change in changes if change.y is not None]
+    mirror.events += len(changes) - len(labelled)
+    if not labelled:
+        return
+    _, keys, X, y, times = map(list, zip(*labelled, strict=True))
+    try:
+        model.upsert(X, y, keys=keys, times=None if selection.roles.time is None else times)
+        mirror.events += len(labelled)
+    except (TypeError, ValueError):  # nothing was changed; find the rows that are at fault
+        for _, key, x, label, time in labelled:
+            try:
+                model._upsert_one(x, label, key, 1.0, time)
+                mirror.events += 1
+            except (TypeError, ValueError) as error:
+                refuse(key, error)

@@ -1,0 +1,117 @@
+"""Reads the replication stream, and tells the server what has been saved."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sapwood.feeds.mirror import Mirror
+from sapwood.feeds.postgres import pgoutput
+from sapwood.feeds.postgres.link import Link
+from sapwood.feeds.postgres.pgoutput import BEGIN, BODY, COMMIT, RELATION, TRUNCATE
+from sapwood.feeds.postgres.table import Selection
+from sapwood.feeds.postgres.transaction import Transaction
+
+REPORT_EVERY = 1.0  # seconds; well within any wal_sender_timeout
+CHECK_EVERY = 10.0
+_ROWS = (pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE)
+
+
+@dataclass
+class Progress:
+    """Positions in the server's log. The model has every commit up to `applied`."""
+
+    applied: int
+    saved: int = field(init=False)
+    goal: int | None = None  # where to stop
+    torn: bool = False  # a transaction failed halfway, so the model must not be saved
+
+    def __post_init__(self) -> None:
+        self.saved = self.applied
+
+    def report(self, ask_reply: bool = False) -> bytes:
+        return pgoutput.status_update(self.applied, self.saved, ask_reply)
+
+
+@dataclass
+class Stream:
+    """`feed` has started to replicate; `link` is for look-ups. `check` is called now and then."""
+
+    feed: Link
+    link: Link
+    selection: Selection
+    mirror: Mirror
+    progress: Progress
+    save: Callable[[], None]
+    check: Callable[[], None]
+    _open: Transaction | None = None
+    _idle: bool = False
+
+    def run(self) -> None:
+        """Until the goal, or the request to stop."""
+        feed, progress = self.feed, self.progress
+        next_report, next_check = 0.0, time.monotonic() + CHECK_EVERY
+        try:
+            while not feed.stopping.is_set():
+                if progress.goal is not None and progress.applied >= progress.goal:
+                    return
+                self._read()
+                now = time.monotonic()
+                if now >= self.mirror.next_save:
+                    self.save()
+                    next_report = now
+                if now >= next_report:
+                    feed.write(progress.report(ask_reply=True))
+                    next_report = now + REPORT_EVERY
+                if now >= next_check:
+                    self.check()
+                    next_check = now + CHECK_EVERY
+        finally:
+            if self._open is not None:
+                self._open.close()
+
+    def _read(self) -> None:
+        message = self.feed.read()
+        if message is None:
+            raise ConnectionError("PostgreSQL: the server ended the stream")
+        if not message:
+            if self._idle:
+                self.mirror.lag = 0.0
+            self.feed.wait()
+        elif message[0] == pgoutput.DATA:
+            self._idle = False
+            self._take_data(message)
+        elif message[0] == pgoutput.KEEPALIVE:
+            self._take_keepalive(*pgoutput.read_keepalive(message))
+
+    def _take_keepalive(self, sent: int, urgent: bool) -> None:
+        if self._open is None:  # the log moved on without the table, and need not be kept for it
+            self.progress.applied, self._idle = max(self.progress.applied, sent), True
+        if urgent:  # a server that is shutting down waits until all it sent is acknowledged
+            self.save()
+            self.feed.write(self.progress.report())
+
+    def _take_data(self, message: bytes) -> None:
+        kind, oid, transaction = message[BODY], self.selection.table.oid, self._open
+        if kind == BEGIN:
+            xid = pgoutput.read_begin(message)
+            self._open = Transaction(xid, self.selection, self.mirror, self.link)
+        elif transaction is None:
+            return
+        elif kind in _ROWS and pgoutput.read_table(message) == oid:
+            transaction.add(message)
+        elif kind == COMMIT:
+            self._commit(transaction, *pgoutput.read_commit(message))
+        elif kind == RELATION and pgoutput.read_table(message) == oid:
+            self.selection.take_relation(pgoutput.read_relation(message))
+        elif kind == TRUNCATE and oid in pgoutput.read_truncate(message):
+            transaction.add_truncate(pgoutput.read_position(message))
+
+    def _commit(self, transaction: Transaction, end: int, seconds: float) -> None:
+        progress = self.progress
+        if end > progress.applied:
+            progress.torn = True
+            transaction.apply()
+            progress.applied, progress.torn = end, False
+            self.mirror.lag = max(time.time() - seconds, 0.0)
+        transaction.close()
+        self._open = None

@@ -1,0 +1,150 @@
+"""Collects a transaction's changes, so that they are applied whole or not at all."""
+
+import pickle
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+from psycopg import sql
+
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
+from sapwood.feeds.mirror import Mirror
+from sapwood.feeds.postgres import pgoutput
+from sapwood.feeds.postgres.link import Link, Stopped
+from sapwood.feeds.postgres.pgoutput import Cells
+from sapwood.feeds.postgres.table import Selection
+
+IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a temporary file
+
+Entry = tuple[int, Change | str]  # a position, and the change or what is wrong with it
+
+
+class Transaction:
+    def __init__(self, xid: int, selection: Selection, mirror: Mirror, link: Link) -> None:
+        self.xid, self.selection, self.mirror, self.link = xid, selection, mirror, link
+        self._entries: list[Entry] = []
+        self._size = self._spilled = 0
+        self._file: IO[bytes] | None = None
+        self._touched: set[Key | None] = set()
+        self._visible = False
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def add_truncate(self, position: int) -> None:
+        self._entries.append((position, CLEAR))
+
+    def add(self, message: bytes) -> None:
+        """Take an insert, an update or a delete. Raises at a malformed one, unless it skips."""
+        position = pgoutput.read_position(message)
+        old, new = pgoutput.read_rows(message)
+        try:
+            change = self._change(old, new)
+            if not self.mirror.skips:
+                self.mirror.check(change)
+        except (TypeError, ValueError) as error:
+            if type(error) not in (TypeError, ValueError):  # the server's, in a look-up
+                raise
+            cause = f"the row with key {self._key(new or old)!r:.60}: {error}"
+            if not self.mirror.skips:
+                self._refuse(position, cause)
+            self._entries.append((position, cause))
+        else:
+            self._entries.append((position, change))
+            self._touched.add(change.key)
+        self._size += len(message)
+        if self._size > IN_MEMORY:
+            self._spill()
+
+    def apply(self) -> None:
+        if not self._entries and not self._spilled:
+            return
+        with self.mirror.model._locked():
+            for position, change in self._all():
+                if isinstance(change, str):
+                    self._refuse(position, change)
+                    continue
+                try:
+                    self.mirror.apply(change)
+                except (TypeError, ValueError) as error:
+                    self._refuse(position, f"the row with key {change.key!r:.60}: {error}")
+
+    def _refuse(self, position: int, cause: str) -> None:
+        self.mirror.refuse(f"position {pgoutput.lsn_text(position)}", cause)
+
+    def _spill(self) -> None:
+        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+        pickle.dump(self._entries, self._file)
+        self._entries, self._touched, self._size = [], set(), 0
+        self._spilled += 1
+
+    def _all(self) -> Iterator[Entry]:
+        if self._file is not None:
+            self._file.seek(0)
+            for _ in range(self._spilled):
+                yield from pickle.load(self._file)
+        yield from self._entries
+
+    def _key(self, cells: Cells | None) -> Key | None:
+        selection = self.selection
+        return None if cells is None else selection.roles.key_of(selection.decode(cells, True))
+
+    def _change(self, old: Cells | None, new: Cells | None) -> Change:
+        old_key = self._key(old)
+        if new is None:
+            if old_key is None:
+                raise ValueError("the key is null")
+            return Change(old_key)
+        if UNCHANGED not in new:
+            return self.selection.change(new, old_key)
+        if old is not None:
+            new = [
+                was or cell if cell is UNCHANGED else cell
+                for was, cell in zip(old, new, strict=True)
+            ]
+        return self.selection.change(new, old_key, self._unsent(new, old_key))
+
+    def _unsent(self, cells: Cells, old_key: Key | None) -> Row:
+        """The large values that an update did not send: the model's, or else the table's.
+
+        The table may be ahead of the stream. But whatever made it differ is then still to come:
+        a new value, a delete, or a change of key, at which the table is asked again.
+        """
+        selection, key = self.selection, self._key(cells)
+        target = selection.roles.target
+        names = [name for name, place in selection.places.items() if cells[place] is UNCHANGED]
+        if not names or key is None or cells[selection.places[target]] is None:
+            return dict.fromkeys(names)
+        held = self.mirror.held(key if old_key is None else old_key)
+        stored = {} if held is None else {**held[0], target: held[1]}
+        unsent = {name: stored.get(name) for name in names}
+        stale = old_key not in (None, key) or key in self._touched or self._spilled
+        if stale or None in unsent.values():
+            return self._look_up(names, cells) or unsent
+        return unsent
+
+    def _look_up(self, names: list[str], cells: Cells) -> Row | None:
+        selection = self.selection
+        self._await_visible()
+        matches = sql.SQL(" AND ").join(
+            sql.SQL("{} = {}").format(sql.Identifier(name), cells[selection.places[name]].decode())
+            for name in selection.roles.key
+        )
+        found = self.link.query("{} WHERE {} LIMIT 1", selection.select(names), matches)
+        if not found:
+            return None
+        return {
+            name: None if text is None else selection.decoders[name](text.encode())
+            for name, text in zip(names, found[0], strict=True)
+        }
+
+    def _await_visible(self) -> None:
+        """A commit reaches the stream a moment before other sessions can see it."""
+        while not self._visible:
+            _, upto, running = self.link.query("SELECT pg_current_snapshot()")[0][0].split(":")
+            # The stream has only the low 32 bits of an id.
+            behind = (int(upto) - self.xid) % 2**32
+            self._visible = 0 < behind < 2**31 and str(int(upto) - behind) not in running.split(",")
+            if not self._visible and self.link.stopping.wait(0.01):
+                raise Stopped

@@ -1,0 +1,77 @@
+"""What a follower needs of a source, and which source a name stands for."""
+
+import os
+import re
+import threading
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sapwood.feeds.changes import Roles
+from sapwood.feeds.mirror import Mirror
+
+POLL = 0.1  # seconds between looks at a quiet source, and at the request to stop
+SAMPLE = 10_000  # targets that a task is inferred from
+
+_URL = re.compile(r"\s*([a-z][a-z0-9+.:-]*)://", re.IGNORECASE)
+_POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?", re.IGNORECASE)  # SQLAlchemy adds a driver
+_PASSWORD = re.compile(r"password\s*=|postgres.*:.*@", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to follow. `position` is the one saved with the model, or empty."""
+
+    roles: Roles
+    position: dict[str, Any]
+    table: str | None
+    watch: bool | None
+    resnapshot: bool
+
+
+class Source(Protocol):
+    roles: Roles
+    stopping: threading.Event
+
+    def sample_targets(self, skips: bool) -> list[Any]:
+        """Some of the labels to come. None of them is used up."""
+
+    def targets_measure(self) -> bool:
+        """Whether the target's type is one for quantities."""
+
+    def attach(self, mirror: Mirror) -> None:
+        """Raise if this model cannot follow the source."""
+
+    def run(self) -> None:
+        """Apply changes until the end, an error or `stopping`; then save."""
+
+    def close(self) -> None: ...
+
+
+def holds_address(name: str) -> bool:
+    """Whether a name may carry a password, and so must never be shown or made a file's name."""
+    return bool(_URL.match(name) or (_PASSWORD.search(name) and not os.path.exists(name)))
+
+
+def postgres_url(name: str) -> str | None:
+    """The URL as libpq takes it; None for the name of a file."""
+    if not holds_address(name):
+        return None
+    url = _URL.match(name)
+    if not url or not _POSTGRES.fullmatch(url[1]):
+        raise ValueError("the source must be a file, - or a URL that starts with postgresql://")
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise ImportError("following PostgreSQL needs: pip install 'sapwood[postgres]'") from None
+    return "postgresql://" + name[url.end() :]
+
+
+def open_source(name: str, request: Request) -> Source:
+    if url := postgres_url(name):
+        from sapwood.feeds.postgres.source import PostgresSource
+
+        return PostgresSource(url, request)
+
+    from sapwood.feeds.debezium.source import DebeziumSource
+
+    return DebeziumSource(name, request)

@@ -1,0 +1,102 @@
+import json
+import multiprocessing
+import sys
+import time
+
+import sapwood
+from sapwood.cli.main import main
+
+MARKER = "__debezium_unavailable_value"
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return found
+
+
+def held(model):
+    """`{key: (*features, target)}`."""
+    if not model.__sklearn_is_fitted__():
+        return {}
+    names = [*model.feature_names_in_, "target"]
+    return {row["key"]: tuple(row[name] for name in names) for row in model.rows().to_pylist()}
+
+
+def catch_up(source, model=None, **options):
+    """Follow to the end. Gives the model and the last status."""
+    model = sapwood.DynamicTreeClassifier() if model is None else model
+    follower = sapwood.follow(source, model, watch=False, **options)
+    assert follower.wait(60)
+    return model, follower.status
+
+
+def event(op, after=None, before=None, table="customers"):
+    source = {"schema": "public", "table": table, "ts_ms": 1_700_000_000_000}
+    return {"before": before, "after": after, "source": source, "op": op}
+
+
+def lines(*events):
+    return "".join(json.dumps(each, separators=(",", ":")) + "\n" for each in events)
+
+
+def _follow(arguments):
+    sys.exit(main(["follow", *arguments]))
+
+
+def start_command(*arguments):
+    """`sapwood follow` in a process of its own, forked from one that has done the imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        [
+            __name__,
+            "sapwood.cli.app",
+            "sapwood.cli.models",
+            "sapwood.dynamic.estimators",
+            "sapwood.feeds.postgres.source",
+        ]
+    )
+    process = context.Process(target=_follow, args=([*map(str, arguments)],), daemon=True)
+    process.start()
+    return process
+
+
+class Database:
+    """Call it with SQL. It connects again after the server restarts."""
+
+    def __init__(self, url):
+        self.url, self.connection = url, None
+
+    def connect(self):
+        import psycopg
+
+        return psycopg.connect(self.url, autocommit=True, options="-c extra_float_digits=3")
+
+    def __call__(self, query, *values):
+        import psycopg
+
+        try:
+            self.connection.execute("")
+        except (AttributeError, psycopg.OperationalError):
+            self.connection = self.connect()
+        cursor = self.connection.execute(query, values or None)
+        return None if cursor.description is None else cursor.fetchall()
+
+    def close(self):
+        if self.connection is not None:
+            self.connection.close()
+
+    def labelled(self, table="t"):
+        """As `held` gives it, for a table whose key comes first and whose target comes last."""
+        return {row[0]: row[1:] for row in self(f"SELECT * FROM {table}") if row[-1] is not None}
+
+    def slots(self, column="slot_name"):
+        query = f"SELECT {column} FROM pg_replication_slots WHERE database = current_database()"
+        return [row[0] for row in self(query)]
+
+    def drop_slots(self):
+        self.slots("pg_terminate_backend(active_pid)")
+        until(lambda: not any(self.slots("active")))
+        self.slots("pg_drop_replication_slot(slot_name)")

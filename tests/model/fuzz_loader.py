@@ -1,0 +1,130 @@
+"""Damage saved models behind valid checksums, then load and use them.
+
+    python -m tests.model.fuzz_loader ROUNDS [FIRST_ROUND [KIND ...]]
+
+A file must be refused with a ValueError, or give a model that works. Each round is named on
+standard output before it runs, so the last line of a crash says how to repeat it.
+"""
+
+import copy
+import faulthandler
+import math
+import random
+import resource
+import sys
+import tempfile
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import sapwood
+from tests.model import zoo
+from tests.oracles import model_file
+
+WHOLES = [0, 1, -1, -2, 2, 255, 65_536, 2**31 - 1, -(2**31), 2**32 - 1, 2**63 - 1, -(2**63)]
+REALS = [0.0, -1.0, 0.5, 1e9, 1e18, 1e308, -1e308, 5e-324, math.inf, -math.inf, math.nan]
+OTHERS = [None, True, "", "x", [], {}, 2**70, {"$": "float", "value": ["inf"]}]
+
+
+def places(value):
+    """Every container in a JSON value, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(min(len(value), 8)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+def damage_value(rng, contents):
+    holder, key = rng.choice(list(places(contents)))
+    old, way = holder[key], rng.random()
+    if way < 0.1:
+        del holder[key]
+    elif way < 0.3 and isinstance(old, list) and old:
+        holder[key] = rng.choice([old[:-1], old + copy.deepcopy(old[-1:]), old[::-1], old[:1]])
+    elif way < 0.5 and isinstance(old, int | float):
+        holder[key] = old + rng.choice([-1, 1])
+    else:
+        holder[key] = copy.deepcopy(rng.choice(rng.choice([WHOLES, REALS, OTHERS])))
+
+
+def damage_array(rng, array):
+    way = rng.random()
+    if way < 0.15 or not array.size:
+        rows = np.atleast_1d(array)
+        shapes = [rows[:-1], rows[:0], rows[::-1], rows[..., :-1], rows.T, rows.ravel(), rows[None]]
+        return rng.choice([*shapes, np.concatenate([rows, rows]), np.zeros(rows.shape, "i2")])
+    cells = array.copy().reshape(-1)
+    at = rng.randrange(cells.size if rng.random() < 0.7 else min(cells.size, 8))
+    with np.errstate(all="ignore"):
+        if way < 0.4:
+            cells[at] = cells[rng.randrange(cells.size)]
+        elif way < 0.55:
+            cells[at] = cells[at].item() + np.array(rng.choice([-1, 1])).astype(cells.dtype)
+        elif way < 0.65:
+            cells.view(np.uint8)[rng.randrange(cells.nbytes)] ^= 1 << rng.randrange(8)
+        else:
+            extreme = np.array(rng.choice(REALS if cells.dtype.kind == "f" else WHOLES))
+            cells[at if way < 0.95 else slice(None)] = extreme.astype(cells.dtype)
+    return cells.reshape(array.shape)
+
+
+def damaged(rng, data):
+    contents, arrays = model_file.take_apart(data)
+    for _ in range(rng.choice([1, 1, 1, 2, 4])):
+        if arrays and rng.random() < 0.7:
+            index = rng.randrange(len(arrays))
+            arrays[index] = damage_array(rng, arrays[index])
+        else:
+            damage_value(rng, contents)
+    return model_file.assemble(contents, arrays)
+
+
+def use(model, X, y, path):
+    calls = [lambda: zoo.answers(model, X), lambda: model.explain(X[0]), model.export_text]
+    calls += [lambda: model.partial_fit(X, y), lambda: model.feature_importances_]
+    if zoo.forgets(model):
+        calls += [model.audit, model.rows, lambda: model.delete(range(200), missing_ok=True)]
+        calls += [model.refresh]
+    for call in [*calls, lambda: model.save(path)]:
+        with suppress(ValueError, TypeError):  # its columns or labels may have been changed
+            call()
+
+
+def fuzz(kind, rounds, path):
+    """The number of rounds that went wrong."""
+    files, failures = [], 0
+    for parameters in {}, {"window": 150, "leaf_prediction": "adaptive", "epsilon": 0.5}:
+        model = zoo.trained(kind, 200, max_depth=4, tie_threshold=0.3, **parameters)
+        model.save(path)
+        files.append(path.read_bytes())
+    X, y = zoo.examples(model, 120, 5)
+    for round_ in rounds:
+        print(kind, round_, flush=True)
+        faulthandler.dump_traceback_later(60, exit=True)
+        path.write_bytes(damaged(random.Random(round_), files[round_ % 2]))
+        try:
+            try:
+                model = sapwood.load(path)
+            except ValueError:
+                continue
+            use(model, X, y, path)
+        except Exception:
+            print(kind, round_, traceback.format_exc(-2), file=sys.stderr)
+            failures += 1
+    return failures
+
+
+def main(count, first=0, *kinds):
+    faulthandler.enable()
+    if sys.platform == "linux":  # so that a file which asks for all memory fails here
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
+    rounds = range(int(first), int(first) + int(count))
+    with tempfile.TemporaryDirectory() as folder:
+        return sum(fuzz(kind, rounds, Path(folder, "model")) for kind in kinds or zoo.KINDS) > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

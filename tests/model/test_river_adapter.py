@@ -1,4 +1,5 @@
 import datetime as dt
+import gc
 
 import pytest
 
@@ -9,7 +10,16 @@ checks = pytest.importorskip("river.checks")
 from river import datasets, evaluate, metrics, preprocessing  # noqa: E402
 
 
+@pytest.fixture
+def _quick_collections():
+    """The checks collect garbage often, which is slow over all that other tests have imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @zoo.every()
+@pytest.mark.usefixtures("_quick_collections")
 def test_rivers_own_checks(kind):
     checks.check_estimator(sapwood.to_river(zoo.make(kind, random_state=None)))
 

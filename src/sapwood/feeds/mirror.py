@@ -93,10 +93,12 @@ class Mirror:
         self.events += 1
 
     def _remove(self, gone: Key | None, key: Key | None) -> None:
-        if gone is None and key is None:
+        if key is not None:
+            self.model._discard_one(key)
+        if gone is not None:
+            self.model._discard_one(gone)
+        elif key is None:
             self.model.clear()
-        for each in [each for each in (gone, key) if self.holds(each)]:
-            self.model._discard_one(each)
 
     def _hold(self, key: Key | None, x: Row | None, y: Any, when: Any) -> None:
         model = self.model

@@ -2,26 +2,26 @@
 
 import json
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from sapwood.feeds.changes import UNCHANGED, Roles, Row, listed, log
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Roles, Row, listed, log
 from sapwood.feeds.debezium import values
 from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
 from sapwood.table.cells import Kind
 
-_PAYLOAD = re.compile(rb',\s*"payload"\s*:')
+_PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
-_parse = json.JSONDecoder().decode
+_scan = json.JSONDecoder().raw_decode
 
 
 class Event(NamedTuple):
-    op: str
-    before: Row | None  # only its key, unless `after` has an unchanged value
-    after: Row | None
-    partial: bool  # whether `after` has an unchanged value
+    change: Change
     milliseconds: float | None  # when the table changed
+    partial: bool = False  # whether a value may be `UNCHANGED`
+    created: bool = False
 
 
 class Events:
@@ -30,6 +30,7 @@ class Events:
     def __init__(self, roles: Roles, pattern: str | None, table: str | None) -> None:
         self.roles, self.pattern, self.table = roles, pattern, table
         self.model: Any = None
+        self.guessed = False  # set when a string was met in a column that has no type yet
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
         self._schema: Any = None
         self._decoders: dict[str, Decoder] = {}
@@ -60,47 +61,61 @@ class Events:
         when = source.get("ts_ms") or payload.get("ts_ms")
         when = when if type(when) is int and 0 < when < 2**63 else None
         if op == "t":
-            return Event(op, None, None, False, when)
-        before, after, partial = payload.get("before"), None, False
-        if op != "d":
-            after = payload.get("after")
-            if type(after) is not dict:
-                raise ValueError('the event has no row in "after"')
-            if self.roles.target not in after:
+            return Event(CLEAR, when)
+        roles, before = self.roles, payload.get("before")
+        old_key = None
+        if type(before) is dict and op in "ud":
+            old_key = roles.key_of(self._pick(before, roles.key, typed))
+        if op == "d":
+            if old_key is None:
                 raise ValueError(
-                    f"the row has no column {self.roles.target!r}, only {listed(list(after))}"
+                    f'the delete has no {listed(roles.key)} in "before"; the key must be the '
+                    "primary key, or the table needs REPLICA IDENTITY FULL"
                 )
-            partial = self._decode(after, typed)
-        if type(before) is not dict:
-            return Event(op, None, after, partial, when)
-        wanted = list(self.roles.key)
-        if after is not None and partial:
-            wanted += [name for name, value in after.items() if value is UNCHANGED]
-        before = {name: before.get(name) for name in wanted}
-        self._decode(before, typed)
-        return Event(op, before, after, partial, when)
+            return Event(Change(old_key), when)
+        after = payload.get("after")
+        if type(after) is not dict:
+            raise ValueError('the event has no row in "after"')
+        if roles.target not in after:
+            raise ValueError(f"the row has no column {roles.target!r}, only {listed(list(after))}")
+        partial = self._decode(after, typed)
+        if partial and type(before) is dict:
+            unsent = [name for name, value in after.items() if value is UNCHANGED]
+            # Where only the key is sent, the other columns have empty defaults.
+            after |= {n: old for n, old in self._pick(before, unsent, typed).items() if old}
+        return Event(roles.change(after, old_key), when, partial, op == "c")
+
+    def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:
+        picked = {name: row.get(name) for name in names}
+        self._decode(picked, typed)
+        return picked
 
     def _unwrap(self, line: bytes) -> tuple[Any, bool]:
         """The payload, and whether it came with a schema."""
         if len(line) > MAX_LINE:
             raise ValueError(f"the line is longer than {MAX_LINE >> 20} MiB")
         # The schema is most of a line and seldom changes, so it is compared and not parsed.
-        if line.startswith(self._wrapper) and (rest := line[len(self._wrapper) :].rstrip()):
-            try:
-                if rest.endswith(b"}"):
-                    return _parse(rest[:-1].decode()), True
-            except (ValueError, RecursionError):
-                pass
+        wrapped = line.startswith(self._wrapper)
+        try:
+            text = (line[len(self._wrapper) :] if wrapped else line).decode()
+            event, end = _scan(text)
+            if text[end:].strip() == ("}" if wrapped else "") and (wrapped or _is_bare(event)):
+                return event, wrapped
+        except (ValueError, RecursionError):
+            pass
+        return self._unwrap_slowly(line)
+
+    def _unwrap_slowly(self, line: bytes) -> tuple[Any, bool]:
         try:
             text = line.decode().removeprefix("\ufeff")
-            event = None if text.isspace() else _parse(text)
+            event = None if text.isspace() else json.loads(text)
         except json.JSONDecodeError as error:
             raise ValueError(f"invalid JSON at character {error.pos + 1}: {error.msg}") from None
         except UnicodeDecodeError:
             raise ValueError("the line is not UTF-8") from None
         except RecursionError:
             raise ValueError("the JSON is nested too deeply") from None
-        if type(event) is not dict or "payload" not in event or "op" in event:
+        if _is_bare(event):
             return event, False
         schema = event.get("schema")
         if schema is not None and schema != self._schema:
@@ -177,6 +192,7 @@ class Events:
     def _read_string(self, name: str, text: str, typed: bool) -> Any:
         """A string that no schema explains is text, unless it is a time or must be a number."""
         kind = self._kind(name)
+        self.guessed |= kind == Kind.UNTYPED
         if kind == Kind.CATEGORY:
             self._texts.add(name)
             return text
@@ -219,6 +235,10 @@ def _read_nested(value: Any) -> Any:
     if type(value) is dict and value.keys() == {"scale", "value"}:
         return values.variable_decimal(value)
     return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def _is_bare(event: Any) -> bool:
+    return type(event) is not dict or "op" in event or "payload" not in event
 
 
 def _is_notice(payload: dict[str, Any]) -> bool:

@@ -5,13 +5,14 @@ import time
 from itertools import islice
 from typing import Any
 
-from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, listed
+from sapwood.feeds.changes import UNCHANGED, Change, listed
 from sapwood.feeds.debezium.events import Event, Events
 from sapwood.feeds.debezium.lines import Lines
 from sapwood.feeds.debezium.unsent import Unsent
 from sapwood.feeds.mirror import SKIP_HINT, Mirror, empty_like, feature_names
 from sapwood.feeds.source import POLL, SAMPLE, Request
 
+AHEAD = 256  # lines
 MAX_SAMPLED_BYTES = 64 << 20
 
 
@@ -54,9 +55,8 @@ class DebeziumSource:
                     if not skips and not targets:
                         raise ValueError(f"{lines.name}, line {seen}: {error}{SKIP_HINT}") from None
                     continue
-                target = event.after[self.roles.target] if event and event.after else None
-                if target is not None and target is not UNCHANGED and target == target:
-                    targets.append(target)
+                if event and event.change.y not in (None, UNCHANGED):
+                    targets.append(event.change.y)
         return targets
 
     def targets_measure(self) -> bool:
@@ -85,54 +85,58 @@ class DebeziumSource:
         # What was taken from a pipe cannot be read again.
         while not self.stopping.is_set() or (lines.waiting and not lines.resumable):
             if lines.waiting:
-                self._apply_line(lines.waiting[0])
-                lines.advance()
+                self._apply_some()
             elif not lines.fill():
                 mirror.lag = 0.0
                 if lines.at_end and not self.watch:
-                    return self._apply_unfinished()
+                    if lines.take_unfinished():
+                        self._apply_some()
+                    return
                 if lines.at_end:
                     lines.reopen_if_replaced()
                     self.stopping.wait(POLL)
             if mirror.due():
                 self._save()
 
-    def _apply_unfinished(self) -> None:
-        # If it is malformed it may only be half written, so the position stays before it.
-        if self.lines.take_unfinished() and self._apply_line(self.lines.waiting[0]):
-            self.lines.advance()
+    def _read_ahead(self) -> list[Event | Exception | None]:
+        """Reading and applying each run faster for having the processor's caches to themselves."""
+        events, read = self.events, list[Event | Exception | None]()
+        events.guessed = False
+        for line in islice(self.lines.waiting, AHEAD):
+            try:
+                read.append(events.read(line))
+            except (TypeError, ValueError) as error:
+                read.append(error)
+            if events.guessed:  # the next event must see what this one makes of its columns
+                break
+        return read
 
-    def _apply_line(self, line: bytes) -> bool:
+    def _apply_some(self) -> None:
+        lines, read, last = self.lines, self._read_ahead(), None
         self.unsaved = True
-        try:
-            if event := self.events.read(line):
-                self._apply(event)
-        except (TypeError, ValueError) as error:
-            self.mirror.refuse(f"{self.lines.name}, line {self.lines.number + 1}", error)
-            return False
-        return True
+        # Fetching a row before it is deleted is slow, and of use only to a create that follows.
+        moves = any(type(event) is Event and event.partial for event in read)
+        changes = [event for event in read if type(event) is Event]
+        for event in read:
+            try:
+                if isinstance(event, Exception):
+                    raise event
+                if event is not None:
+                    self._apply(last := event, moves or event is changes[-1])
+            except (TypeError, ValueError) as error:
+                self.mirror.refuse(f"{lines.name}, line {lines.number + 1}", error)
+                if not lines.waiting[0].endswith(b"\n"):
+                    lines.waiting.clear()  # it may be half written, so the position stays before it
+                    return
+            lines.advance()
+        if last is not None and last.milliseconds is not None:
+            self.mirror.lag = max(time.time() - last.milliseconds / 1000, 0.0)
 
-    def _apply(self, event: Event) -> None:
-        roles, mirror = self.roles, self.mirror
-        old_key = roles.key_of(event.before) if event.before else None
-        if event.after is not None:
-            if event.partial:
-                self.unsent.complete(event.after, event.before, event.op == "c")
-            change = roles.change(event.after, old_key if event.op == "u" else None)
-            if mirror.model._core is None and change.x is not None:
-                self._define_columns(change)
-        elif event.op == "t":
-            change = CLEAR
-        elif old_key is None:
-            raise ValueError(
-                f'the delete has no {listed(roles.key)} in "before"; the key must be the '
-                "primary key, or the table needs REPLICA IDENTITY FULL"
-            )
-        else:
-            change = Change(old_key)
-        self.unsent.apply(change)
-        if event.milliseconds is not None:
-            mirror.lag = max(time.time() - event.milliseconds / 1000, 0.0)
+    def _apply(self, event: Event, may_move: bool) -> None:
+        change = self.unsent.complete(event) if event.partial else event.change
+        if self.mirror.model._core is None and change.x is not None:
+            self._define_columns(change)
+        self.unsent.apply(change, may_move)
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""

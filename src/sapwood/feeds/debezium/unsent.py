@@ -4,6 +4,7 @@ from collections import OrderedDict
 from typing import Any
 
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Roles, Row, log
+from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
 
 MAX_WAITING = 100_000
@@ -30,29 +31,39 @@ class Unsent:
             return {**held[0], self.roles.target: held[1]}
         return {} if key is None else self.waiting.get(key, {})
 
-    def complete(self, row: Row, before: Row | None, created: bool) -> None:
-        """Replace each `UNCHANGED` in the row."""
-        roles, before = self.roles, before or {}
+    def complete(self, event: Event) -> Change:
+        """The event's change, with each `UNCHANGED` replaced."""
+        change = event.change
         # The new key comes before the old: in a replay, the row has moved already.
-        places = [self.stored(roles.key_of(row)), self.stored(roles.key_of(before))]
-        if created:
+        places = [self.stored(change.key), self.stored(change.gone)]
+        if event.created:
             places.append(self.deleted)
-        for name in [name for name, value in row.items() if value is UNCHANGED]:
-            # Where only the key is sent, "before" has empty defaults in the other columns.
-            found = (before.get(name) or None, *(place.get(name) for place in places))
-            row[name] = next((v for v in found if v is not None and v is not UNCHANGED), None)
-            if row[name] is None and name not in self._lost:
+
+        def known(name: str, value: Any) -> Any:
+            if value is not UNCHANGED:
+                return value
+            for place in places:
+                if place.get(name) is not None:
+                    return place[name]
+            if name not in self._lost:
                 self._lost.add(name)
                 log.warning(
                     "column %r was left out of an update to a row that is not held, so it counts "
                     "as missing there; REPLICA IDENTITY FULL on the table prevents that",
                     name,
                 )
+            return None
 
-    def apply(self, change: Change) -> None:
+        return change._replace(
+            x={name: known(name, value) for name, value in (change.x or {}).items()},
+            y=known(self.roles.target, change.y),
+            time=None if change.time is UNCHANGED else change.time,
+        )
+
+    def apply(self, change: Change, may_move: bool) -> None:
         """Apply a change to the model, and keep what a later one may leave out."""
         gone, key, x, y, _ = change
-        deleted = self.stored(gone) if key is None else {}
+        deleted = self.stored(gone) if key is None and may_move else {}
         self.mirror.apply(change)
         self.deleted = deleted and _texts(deleted)
         if key is None and gone is None:

@@ -15,7 +15,7 @@ from sapwood.incremental.nodes cimport (
     step,
     walk_from,
 )
-from sapwood.incremental.observers cimport EQUALS, MULTIWAY, THRESHOLD, Test
+from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, Test
 from sapwood.incremental.state cimport tree_restore, tree_state
 from sapwood.incremental.storage cimport counts_total
 from sapwood.table.vocabulary cimport Vocabulary
@@ -124,6 +124,10 @@ cdef class StreamTree:
             self.tree, fresh = fresh, self.tree
         finally:
             clear(&fresh)
+
+    def _clear(self):
+        """For tests, which then look for leaks."""
+        clear(&self.tree)
 
     def _restructure(self, path, test, stage):
         """For tests: at the inner node that these outcomes lead to, adopt a snapshot's `Test`.

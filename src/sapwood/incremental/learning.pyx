@@ -2,6 +2,7 @@ from libc.math cimport log, log2, sqrt
 from libc.string cimport memset
 
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_compare
+from sapwood.incremental.bayes cimport posterior
 from sapwood.incremental.memory_cap cimport keep_cap
 from sapwood.incremental.nodes cimport (
     ADAPTIVE,
@@ -24,19 +25,9 @@ from sapwood.incremental.nodes cimport (
     sprout,
     start_challenger,
 )
-from sapwood.incremental.observers cimport (
-    THRESHOLD,
-    Proposal,
-    Test,
-    estimate,
-    gain_of,
-    note_row,
-    observe,
-    observers_clear,
-    posterior,
-    propose,
-)
+from sapwood.incremental.observers cimport note_row, observe, observers_clear
 from sapwood.incremental.plastic cimport restructure
+from sapwood.incremental.proposals cimport THRESHOLD, Proposal, Test, estimate, gain_of, propose
 from sapwood.incremental.storage cimport Counts, counts_add, counts_clear, counts_total, majority
 
 

@@ -1,2 +1,12 @@
 sources = ['__init__.py', 'estimators.py', 'options.py']
-extensions = ['adwin', 'observers', 'nodes', 'plastic', 'memory_cap', 'learning', 'state', 'core']
+extensions = [
+  'adwin',
+  'core',
+  'learning',
+  'memory_cap',
+  'nodes',
+  'observers',
+  'plastic',
+  'proposals',
+  'state',
+]

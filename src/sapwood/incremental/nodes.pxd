@@ -7,7 +7,8 @@ from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t
 
 from sapwood.incremental.adwin cimport Adwin
-from sapwood.incremental.observers cimport EQUALS, MULTIWAY, THRESHOLD, Features, Observers, Test
+from sapwood.incremental.observers cimport Features, Observers
+from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, Test
 from sapwood.incremental.storage cimport Counts, Keys, keys_find
 
 

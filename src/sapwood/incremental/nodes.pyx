@@ -1,12 +1,7 @@
 from libc.string cimport memset
 
-from sapwood.incremental.observers cimport (
-    Tally,
-    estimate,
-    features_clear,
-    observers_clear,
-    tally_of,
-)
+from sapwood.incremental.observers cimport Tally, features_clear, observers_clear, tally_of
+from sapwood.incremental.proposals cimport estimate
 from sapwood.incremental.storage cimport (
     counts_clear,
     counts_merge,

@@ -1,29 +1,14 @@
-"""What a node remembers of the columns, and the tests that it proposes from that.
+"""What a node remembers of the columns.
 
 Whatever allocates gives -1 on failure, and leaves everything valid.
 """
 
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from sapwood.incremental.storage cimport Counts, Keys
+from sapwood.incremental.storage cimport Keys
 from sapwood.table.schema cimport Layout
 
-
-cdef enum Form:
-    NO_TEST
-    THRESHOLD  # outcome 0 for x <= value, else 1
-    EQUALS     # outcome 0 for the category `value`, else 1
-    MULTIWAY   # the outcome is the category's code
-
-cdef struct Test:
-    Form form
-    int32_t column
-    double value
-
-cdef struct Proposal:
-    Test test         # NO_TEST if no column has a valid one
-    double gain
-    double runner_up  # the best gain of another column; 0 if there is none
 
 # One class in one numeric column.
 cdef struct Gaussian:
@@ -85,20 +70,50 @@ cdef int32_t add_value(Features* features, Tally* tally, int32_t code) noexcept 
 cdef int widen(Features* features, Tally* tally, int32_t classes) noexcept nogil
 cdef void observers_clear(Features* features, Observers* observers) noexcept nogil
 
-cdef Proposal propose(
-    Features* features, const Observers* observers, const Counts* counts
-) noexcept nogil
-# 0 for a test that is not valid.
-cdef double gain_of(
-    Features* features, const Observers* observers, const Counts* counts, Test test
-) noexcept nogil
-# Add to `out` each class's estimated weight in one outcome of a test.
-cdef int estimate(
-    const Observers* observers, Test test, int32_t outcome, int64_t* used, Counts* out
-) noexcept nogil
-# NULL where the column is not watched.
-cdef Tally* tally_of(const Observers* observers, int32_t column) noexcept nogil
-# Naive Bayes: odds of the observed classes, held in `features.work`. No classes if it cannot tell.
-cdef Counts posterior(
-    Features* features, const Observers* observers, const Counts* counts, const double* x
-) noexcept nogil
+
+cdef inline Tally* tally_of(const Observers* observers, int32_t column) noexcept nogil:
+    cdef int32_t i
+    for i in range(observers.n_tallies):
+        if observers.tallies[i].column == column:
+            return &observers.tallies[i]
+    return NULL
+
+
+cdef inline int32_t numeric_position(const Observers* observers, int32_t column) noexcept nogil:
+    cdef int32_t i
+    for i in range(observers.n_numeric):
+        if observers.numeric[i] == column:
+            return i
+    return -1
+
+
+cdef inline double deviation(const Gaussian* gaussian) noexcept nogil:
+    return sqrt(gaussian.squares / (gaussian.weight - 1)) if gaussian.weight > 1 else 0
+
+
+cdef inline (double, double) range_of(const Observers* observers, int32_t i) noexcept nogil:
+    cdef double low = INFINITY, high = -INFINITY
+    cdef int32_t k
+    for k in range(observers.classes.count):
+        if observers.gaussians[k][i].weight > 0:
+            low = min(low, observers.gaussians[k][i].low)
+            high = max(high, observers.gaussians[k][i].high)
+    return low, high
+
+
+cdef inline double* row_of(const Tally* tally, int32_t position) noexcept nogil:
+    return tally.cells + <size_t>(position + 1) * tally.stride
+
+
+cdef inline double cell(const Tally* tally, int32_t position, int32_t k) noexcept nogil:
+    """The weight of a class with one value; with any value, for position -1."""
+    return row_of(tally, position)[1 + k] if 1 + k < tally.stride else 0
+
+
+cdef inline bint is_substantial(double part, double whole) noexcept nogil:
+    """A valid test has two children with this much of the weight."""
+    return part > 0.01 * whole
+
+
+cdef inline bint is_heavy(const Tally* tally, int32_t position) noexcept nogil:
+    return is_substantial(row_of(tally, position)[0], tally.cells[0])

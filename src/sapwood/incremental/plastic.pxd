@@ -1,7 +1,7 @@
 """PLASTIC's restructuring (Heyden et al., 2024): a node changes its test and keeps its subtree."""
 
 from sapwood.incremental.nodes cimport Node, Tree
-from sapwood.incremental.observers cimport Test
+from sapwood.incremental.proposals cimport Test
 
 
 # Make an inner node ask `test`. After a failed allocation (-1) the tree is valid, if half done.

@@ -15,7 +15,7 @@ from sapwood.incremental.nodes cimport (
     swap_below,
     walk_from,
 )
-from sapwood.incremental.observers cimport EQUALS, MULTIWAY, THRESHOLD
+from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD
 from sapwood.incremental.storage cimport Keys, counts_merge, counts_total, majority
 from sapwood.kernels.memory cimport allocate
 

@@ -23,21 +23,17 @@ from sapwood.incremental.nodes cimport (
     walk_from,
 )
 from sapwood.incremental.observers cimport (
-    MULTIWAY,
-    NO_TEST,
-    THRESHOLD,
     Features,
-    Form,
     Gaussian,
     Observers,
     Tally,
-    Test,
     add_class,
     add_value,
     note_value,
     watch,
     widen,
 )
+from sapwood.incremental.proposals cimport MULTIWAY, NO_TEST, THRESHOLD, Form, Test
 from sapwood.incremental.storage cimport Keys, counts_add, keys_find, room_for
 from sapwood.table.cells cimport UNTYPED
 from sapwood.table.vocabulary cimport Lexicon, word_at

@@ -64,9 +64,14 @@ def real(data):
 
 
 def windows(model, table):
-    """The accuracy of each window, in percent."""
-    result = sapwood.evaluate(model, table, window=WINDOW, probabilities=False)
-    return 100 * result.history["window_accuracy"].to_numpy()
+    """Each window's accuracy in percent. `evaluate` takes longer, for all its other scores."""
+
+    def hits(core):
+        batch = model._read(core, table.drop_columns("target"), table["target"])
+        answers, _, _ = core.test_then_train(batch, 0, 0, False)
+        return answers == batch.targets
+
+    return 100 * model._update(hits).reshape(-1, WINDOW).mean(axis=1)
 
 
 def save(figure, path):
@@ -103,7 +108,7 @@ def synthetic(seeds, images):
 
 
 def toy(images):
-    table = read("tree-categorical", seed=1, limit=ROWS).read_all()
+    table = read("tree-categorical", seed=1, limit=100_000).read_all()
     figure, rows = Figure(figsize=(7, 3), layout="constrained"), {}
     ax = figure.subplots()
     for name, colour, extra in (("EFDT", ORANGE, {}), ("PLASTIC", BLUE, {"max_branch_length": 20})):
@@ -112,7 +117,7 @@ def toy(images):
         ax.plot(np.arange(1, len(accuracy) + 1) * WINDOW / 1000, accuracy, colour, lw=1, label=name)
         rows[name] = {
             "accuracy": accuracy.mean(),
-            "largest fall": np.max(np.maximum.accumulate(accuracy) - accuracy),
+            "worst window after 20,000 rows": accuracy[20_000 // WINDOW :].min(),
             "revisions": model.events_["revisions"],
         }
     ax.set(xlabel="thousands of rows", ylabel="accuracy in %")

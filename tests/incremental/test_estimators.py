@@ -289,7 +289,7 @@ def test_each_parameter_matters_and_is_checked(kind):
 
 def test_exports_know_of_naive_bayes_leaves():
     model = train(restless("ht", leaf_prediction="naive-bayes"), shifting(0))
-    with pytest.raises(ValueError, match="(?i)bayes"):
+    with pytest.raises(ValueError, match=r"(?i)bayes"):
         model.to_shap()
 
 

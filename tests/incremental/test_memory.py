@@ -26,8 +26,7 @@ def noisy(rows):
 @each_kind
 def test_the_cap_holds_and_learning_goes_on(kind):
     X, y = noisy(200_000)
-    cap = 0.15 if kind == "efhat" else 0.05  # each of its nodes holds a detector too
-    settings = {"grace_period": 50, "tie_threshold": 0.1}
+    cap, settings = 0.05, {"grace_period": 50, "tie_threshold": 0.1}
     free, capped = make(kind, **settings).fit(X, y), make(kind, max_memory_mb=cap, **settings)
     splits = []
     for start in range(0, len(y), 2000):

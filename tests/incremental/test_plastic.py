@@ -18,7 +18,7 @@ def snapshot(model):
 
 
 def random_test(rng, model):
-    column = int(rng.integers(5))
+    column = int(rng.choice([0, 0, 0, 1, 2, 3, 4]))  # often the same, so that thresholds meet
     if column < 2:
         return Test(column, None, threshold=int(rng.integers(1, 8)) / 8)
     if rng.random() < 0.5:
@@ -150,17 +150,22 @@ def test_a_threshold_move_affects_only_the_rows_between():
 
 def test_every_conversion_is_the_oracles():
     cases = Counter()
-    for seed in range(16):
+    for seed in range(14):
+        stripes = seed >= 10  # every test is on one column, so thresholds pass each other
         rng = np.random.default_rng(seed)
         model = restless("plastic", max_branch_length=2 + seed % 4, max_depth=4 + seed % 3)
         oracle = StreamTree("plastic", **model.get_params())
         for row, (x, y, _) in enumerate(shifting(seed, rows=400)):
+            if stripes:
+                x = [rng.random()]
+                y = int(x[0] * 7) % 3
             model.learn_one(x, y)
             oracle.learn(x, y)
-            if row % 20 or not oracle.root.test:
+            if row % 10 or not oracle.root.test:
                 continue
             tree = snapshot(model)
-            index, test = random_inner_node(rng, tree), random_test(rng, model)
+            index = random_inner_node(rng, tree)
+            test = Test(0, None, threshold=rng.random()) if stripes else random_test(rng, model)
             node = oracle.root
             for step, child in steps_to(tree, index):
                 node = node.children[step.categories[child] if step.multiway else child]
@@ -171,15 +176,9 @@ def test_every_conversion_is_the_oracles():
             force(model, index, test)
             assert_same_tree(model, oracle)
         cases += oracle.cases
-    conversions = {"leaf", "limit", "same", "threshold", "one child", "own threshold"}
-    conversions |= {"in to ==", "== to ==", "== to in"}
-    assert set(cases) == conversions | {
-        "unreachable",
-        "fall back",
-        "agreed",
-        "too deep",
-        "childless",
-    }
+    rules = "leaf, limit, same, threshold, one child, own threshold, in to ==, == to ==, == to in"
+    rules += ", unreachable, fall back, agreed, too deep, childless"
+    assert set(cases) == set(rules.split(", "))
 
 
 @pytest.mark.parametrize(
@@ -198,7 +197,7 @@ def test_twins_until_the_first_event(kind, twin, event):
 
 
 def test_a_branch_length_of_one_starts_anew_at_every_revision():
-    model, restarts = restless("plastic", max_branch_length=1), 0
+    model, restarts = restless("plastic", max_branch_length=1, revision_margin=0), 0
     for x, y, _ in [*shifting(1), *shifting(2), *shifting(3)]:
         before = model._core and snapshot(model)
         model.learn_one(x, y)

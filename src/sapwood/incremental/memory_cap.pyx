@@ -26,8 +26,7 @@ cdef struct Entry:
     int64_t index   # in preorder
     int64_t parent
     int64_t leaves
-    double weight   # in those leaves
-    double rank
+    double rank     # at first, the most errors of any node in its subtree
 
 
 cdef int ration(Tree* tree) noexcept nogil:
@@ -58,27 +57,28 @@ cdef int ration(Tree* tree) noexcept nogil:
     return 0
 
 
-cdef double promise(const Tree* tree, const Entry* entry) noexcept nogil:
-    """The weight that the node's majority gets wrong, shared among the leaves below it."""
-    cdef const Node* node = entry.node
+cdef double errors(const Node* node) noexcept nogil:
+    """The weight that the node's majority gets wrong, which is all that a subtree can save."""
     cdef double heaviest = 0
     cdef int32_t k
-    if node.test.form and tree.settings.revision == NEVER:
-        return -1
     for k in range(node.counts.labels.count):
         heaviest = max(heaviest, node.counts.weights[k])
-    return (counts_total(&node.counts) - heaviest) / max(entry.leaves, 1)
+    return counts_total(&node.counts) - heaviest
+
+
+cdef double promise(const Tree* tree, const Entry* entry) noexcept nogil:
+    if entry.node.test.form and tree.settings.revision == NEVER:
+        return -1
+    return errors(entry.node) / max(entry.leaves, 1)
 
 
 cdef int prune(Tree* tree) noexcept nogil:
-    """Collapse the subtrees with the least weight, which puts children before their parents."""
+    """Collapse the subtrees with the fewest errors to save, children before their parents."""
     cdef int64_t i, count = 0
     cdef int status = 0
     cdef Entry* entries = census(tree, &count)
     if not entries:
         return -1
-    for i in range(count):
-        entries[i].rank = entries[i].weight
     qsort(entries, count, sizeof(Entry), lowest_first)
     for i in range(count):
         if tree.node_bytes <= AFTER_PRUNING * tree.settings.max_bytes:
@@ -108,16 +108,15 @@ cdef Entry* census(Tree* tree, int64_t* count) noexcept nogil:
     walk = walk_from(tree.root, True)
     while entries and step(&walk):
         if not walk.leaving:
-            entries[filled] = Entry(walk.node, filled, current, 0, 0, 0)
+            entries[filled] = Entry(walk.node, filled, current, not walk.node.test.form, 0)
             current = filled
             filled += 1
             continue
         entry = &entries[current]
-        if not entry.node.test.form:
-            entry.leaves += 1
-            entry.weight += counts_total(&entry.node.counts)
+        if errors(entry.node) > entry.rank:
+            entry.rank = errors(entry.node)
         current = entry.parent
         if current >= 0:
             entries[current].leaves += entry.leaves
-            entries[current].weight += entry.weight
+            entries[current].rank = max(entries[current].rank, entry.rank)
     return entries

@@ -59,6 +59,7 @@ cdef enum:
 cdef enum:
     NODE_WORK = 32
     AHEAD = 8  # rows to prefetch
+    UNWEIGHED = -1  # the side for missing values, until both children are tallied
 
 
 cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
@@ -293,6 +294,8 @@ cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
         return 0
     tally_end(&job.weigher, job.tree, node)
     budget[0] -= NODE_WORK + 2 * node.tally.used
+    if node.parent and node.parent.test.missing == UNWEIGHED and node == node.parent.children[1]:
+        node.parent.test.missing = node.witness_weight > node.parent.children[0].witness_weight
     if not may_split(&job.weigher, job.tree, node):
         next_node(job)
         return 0
@@ -371,6 +374,8 @@ cdef Test make_test(const Builder* job) noexcept nogil:
     last = value_of(job, column, job.node.built_rows - 1)
     if last != last:
         test.missing = not split.missing_left
+    elif job.tree.rule.max_error > 0:
+        test.missing = UNWEIGHED  # the scan's weights are rescaled
     else:
         test.missing = job.scan.totals.weight - split.weight > split.weight
     value = value_of(job, column, split.last)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Names are imported on first use, so that the command line starts without scikit-learn.
 _HOMES = {
     "evaluate": "sapwood.evaluation.prequential",
+    "BoundedErrorTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
     "HoeffdingTreeClassifier": "sapwood.incremental.estimators",
@@ -20,6 +21,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from sapwood.catalog import load as load
+    from sapwood.dynamic.estimators import BoundedErrorTreeClassifier as BoundedErrorTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate

@@ -19,6 +19,7 @@ class Entry:
 MODELS = {
     "fudy-wc": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "worst-case"}),
     "fudyadt": Entry("DynamicTreeClassifier", "DynamicTreeRegressor", {"schedule": "amortized"}),
+    "bounded-error": Entry("BoundedErrorTreeClassifier"),
     "ht": Entry("HoeffdingTreeClassifier"),
     "efdt": Entry("EFDTClassifier"),
     "efhat": Entry("EFHATClassifier"),

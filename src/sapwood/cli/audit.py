@@ -22,6 +22,11 @@ def audit(model_file: options.ModelFile) -> None:
             "audit needs a dynamic model such as fudy-wc"
         )
     result = model.audit()
+    promised = {}
+    if result.feasibility is not None:
+        promised["feasible for"] = "alpha {:.4g}, beta {:.4g}".format(*result.feasibility)
+    if result.stuck_leaves:
+        promised["leaves that cannot be split"] = f"{result.stuck_leaves:,}"
     print_facts(
         {
             "guarantee": "ok" if result.ok else "BROKEN",
@@ -31,6 +36,7 @@ def audit(model_file: options.ModelFile) -> None:
             "regret bound": f"{result.regret_bound:.4g}",
             "max staleness": f"{result.max_staleness:.4g}",
             "training error": f"{result.training_error:.4g}",
+            **promised,
         }
     )
     if not result.ok:

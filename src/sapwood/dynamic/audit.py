@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sapwood.dynamic import snapshot
 from sapwood.dynamic.describe import describe_trees
+from sapwood.dynamic.feasibility import feasibility
 from sapwood.dynamic.predictor import Predictor
 from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
@@ -28,6 +29,10 @@ class Audit:
     of its witness that has changed. `ok` says that every node is within its bounds and that its
     totals are those of its rows. `training_error` is the weighted error rate, or the mean squared
     error.
+
+    `feasibility` is the (alpha, beta) that the model's parameters promise, if any; `ok` then covers
+    Definition 1.1 too. A bounded-error tree is judged by its error and not by regret. Its
+    `stuck_leaves` are those that have too many errors but could not be split.
     """
 
     ok: bool
@@ -35,6 +40,8 @@ class Audit:
     regret_bound: float
     max_staleness: float
     training_error: float
+    feasibility: tuple[float, float] | None
+    stuck_leaves: int
     nodes: pa.Table = field(repr=False)
 
 
@@ -44,12 +51,18 @@ def audit(engine: Predictor) -> Audit:
         for index, tree in enumerate(describe_trees(engine))
         for node in _TreeAudit(engine, index, tree).nodes()
     ]
+    settings, error = engine.settings, _training_error(engine)
+    errs_too_much = 0 < settings.max_error < error * (1 - _ROUNDING)
+    for node in found:
+        node["ok"] &= not (node["stuck"] and errs_too_much)
     return Audit(
-        ok=all(node["ok"] for node in found),
+        ok=all(node["ok"] for node in found) and not errs_too_much,
         max_regret=max(node["regret"] for node in found),
         regret_bound=max(node["regret_bound"] for node in found),
         max_staleness=max(node["staleness"] for node in found),
-        training_error=_training_error(engine),
+        training_error=error,
+        feasibility=feasibility(settings),
+        stuck_leaves=sum(node["stuck"] for node in found),
         nodes=pa.Table.from_pylist(found),
     )
 
@@ -68,6 +81,7 @@ class _TreeAudit:
     def __init__(self, engine: Predictor, index: int, tree: Tree) -> None:
         self.index, self.tree, self.schema = index, tree, engine.schema
         self.settings: Settings = engine.settings
+        self.feasibility = feasibility(self.settings)
         self.clocks = snapshot.read_nodes(engine, index)
         members = snapshot.read_members(engine, index) if self.settings.tree_count > 1 else None
         _, self.values, self.targets, self.weights, _ = snapshot.read_rows(engine, members)
@@ -89,13 +103,21 @@ class _TreeAudit:
     ) -> dict[str, Any]:
         node, clock, settings = self.tree.nodes[at], self.clocks[at], self.settings
         gain = best = regret = bound = 0.0
+        is_feasible = True
         if len(rows) and self._may_split(at, rows):
             sample, unit = self._sample(rows)
             gain = 0.0 if left is None else sample.gain(left)
             best = max(gain, self._best_gain(sample, rows, path))
             regret = best - gain if best - gain > _ROUNDING * sample.loss() else 0.0
+            gains_nothing = best <= _ROUNDING * sample.loss() / 100
             gain, best, regret = (value * unit * unit for value in (gain, best, regret))
             bound = self._regret_bound(clock, rows, is_leaf=left is None)
+            if self.feasibility is not None:
+                alpha, beta = self.feasibility
+                if best >= alpha:
+                    is_feasible = left is not None and regret <= beta
+                else:
+                    is_feasible = left is None or not gains_nothing
         staleness = max(
             _share(clock["stale_rows"], clock["witness_rows"]),
             _share(clock["stale_weight"], clock["witness_weight"]),
@@ -113,13 +135,25 @@ class _TreeAudit:
             "regret": regret,
             "regret_bound": bound,
             "staleness": staleness,
-            "ok": is_fresh and regret <= bound and self._is_current(node, rows),
+            "stuck": left is None and self._errs_too_much(at),
+            "ok": is_fresh and is_feasible and regret <= bound and self._is_current(node, rows),
         }
+
+    def _errs_too_much(self, at: int) -> bool:
+        """Whether a bounded-error tree's node had, on its witness, more errors than a leaf may."""
+        node, clock = self.tree.nodes[at], self.clocks[at]
+        if not self.settings.max_error or not isinstance(node.value, dict) or not node.value:
+            return False
+        errors = node.weight - max(node.value.values()) - clock["stale_weight"]
+        weight = clock["witness_weight"] if clock["stale_rows"] else node.weight
+        return bool(errors > self.settings.max_error / 2 * weight * (1 + _ROUNDING))
 
     def _may_split(self, at: int, rows: NDArray[np.intp]) -> bool:
         """A leaf that a limit on depth or size keeps, or kept for its witness, has no regret."""
         if self.tree.nodes[at].test is not None:
             return True
+        if self.settings.max_error and not self._errs_too_much(at):
+            return False
         clock, least = self.clocks[at], self.settings.min_samples_split
         return bool(
             self.tree.depths[at] != self.settings.max_depth
@@ -139,10 +173,10 @@ class _TreeAudit:
             targets = targets / unit
         else:
             targets = np.unique(targets, return_inverse=True)[1]
-        settings = self.settings
-        return Sample(
-            settings.criterion, targets, self.weights[rows], settings.min_samples_leaf
-        ), unit
+        settings, weights = self.settings, self.weights[rows]
+        if settings.max_error:
+            weights = weights / np.bincount(targets, weights)[targets]
+        return Sample(settings.criterion, targets, weights, settings.min_samples_leaf), unit
 
     def _best_gain(self, sample: Sample, rows: NDArray[np.intp], path: int) -> float:
         if sample.targets.min() == sample.targets.max():
@@ -157,8 +191,8 @@ class _TreeAudit:
 
     def _regret_bound(self, clock: Any, rows: NDArray[np.intp], is_leaf: bool) -> float:
         settings = self.settings
-        if settings.min_samples_leaf > 1 and clock["stale_rows"]:
-            return math.inf  # one row can then make a far better split admissible
+        if (settings.min_samples_leaf > 1 or settings.max_error) and clock["stale_rows"]:
+            return math.inf  # one row can then admit a far better split, or be a class of its own
         low, high = float(clock["witness_low"]), float(clock["witness_high"])
         if settings.criterion == "gini":
             per_row = 2.0

@@ -34,7 +34,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sapwood.dynamic import describe, snapshot, state
+from sapwood.dynamic import describe, limits, snapshot, state
 from sapwood.table.cells import located
 
 
@@ -51,6 +51,10 @@ cdef enum Chore:
 cdef class Engine(Predictor):
     cdef bint unsettled  # the trees may lag behind the store
     cdef bint busy
+    cdef bint limited
+
+    def __cinit__(self, schema, settings):
+        self.limited = settings.max_rows is not None or settings.label_range is not None
 
     # Keeping the trees level with the store
 
@@ -157,6 +161,11 @@ cdef class Engine(Predictor):
                 raise already_held(&native)
             if self.grove.plan.window_micros and time is None and not old:
                 raise ValueError(NEEDS_TIME)
+            if self.limited:
+                limits.check_row(
+                    self, self.schema.target, self.schema.weight, key_object(&native), old,
+                    None if time is None else micros,
+                )
             if not only_checks:
                 self.schema.adopt_example(x, y)
                 self.unsettled = True
@@ -210,6 +219,13 @@ cdef class Engine(Predictor):
     def learn(self, batch):
         self.put(batch, self.new_keys(len(batch)), None, False)
 
+    def test_then_train(self, batch, first, delay, with_proba):
+        if self.limited:
+            self.begin()
+            learned = max(len(batch) - delay, 0)
+            limits.check_rows(self, batch.targets[:learned], batch.weights[:learned])
+        return Predictor.test_then_train(self, batch, first, delay, with_proba)
+
     def put(self, batch, Keys keys not None, times, bint replaces):
         """Add or replace a `Batch`. Gives how many rows were added, replaced and unchanged."""
         self.begin()
@@ -221,6 +237,9 @@ cdef class Engine(Predictor):
                 raise already_held(&keys.items[<Py_ssize_t>held.argmax()])
             if self.grove.plan.window_micros and times is None and not held.all():
                 raise ValueError(NEEDS_TIME)
+        if self.limited:
+            held = (keys.array().tolist(), self.find(keys).tolist()) if replaces else (None, ())
+            limits.check_rows(self, batch.targets, batch.weights, *held, times)
         batch.adopt()
         counts = self.write(batch.values, batch.targets, batch.weights, keys, times, replaces)
         self.settle()

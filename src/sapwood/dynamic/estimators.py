@@ -1,17 +1,29 @@
 """The fully-dynamic trees of Bressan and Sozio, "Fully-Dynamic Approximate Decision Trees With
 Worst-Case Update Time Guarantees" (2024)."""
 
-from typing import Any
+from typing import Any, Self
 
 from sapwood.dynamic.base import DynamicModel
 from sapwood.dynamic.engine import Engine
-from sapwood.dynamic.settings import Settings, greedy_settings
+from sapwood.dynamic.feasibility import feasible_parameters
+from sapwood.dynamic.settings import Settings, greedy_settings, read_label_range, upkeep_settings
+from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
 
 
 class _DynamicTree(DynamicModel):
-    def _settings(self) -> Settings:
-        return Settings(**greedy_settings(self, self._classifies))
+    @classmethod
+    def feasible(cls, alpha: float, beta: float, **params: Any) -> Self:
+        """A model whose `epsilon` and `min_gain` keep it (alpha, beta)-feasible.
+
+        A node whose best gain is at least `alpha` then splits within `beta` of the best, and one
+        with nothing to gain is a leaf. There is no depth limit by default. Entropy needs
+        `max_rows`, and regression `label_range`.
+        """
+        for name in sorted(params.keys() & {"epsilon", "min_gain"}):
+            raise TypeError(f"feasible chooses {name} itself, from alpha and beta")
+        params = {"max_depth": None, **params}
+        return cls(**params, **feasible_parameters(cls(**params)._settings(), alpha, beta))
 
 
 class DynamicTreeClassifier(_DynamicTree, Classifier[Engine]):
@@ -31,6 +43,9 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[Engine]):
         The least gain, on the node's own rows, for which it splits.
     window : int, timedelta, str or None
         Keep the rows inserted last, or those within a duration ("30d") of the latest time seen.
+    max_rows : int or None
+        Refuse input that would make the model hold more rows than this, counted by weight, and
+        weights between 0 and 1. With entropy, `feasible` needs it.
     categorical_features : list or None
         Columns of numbers to treat as categories. Text and booleans always are.
     unknown_features : "error" or "add"
@@ -60,16 +75,24 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[Engine]):
         min_samples_leaf: int = 1,
         min_gain: float = 0.0,
         window: Any = None,
+        max_rows: int | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
 
+    def _settings(self) -> Settings:
+        most = self.max_rows
+        most = None if most is None else parameters.whole("max_rows", most, 1, 2**53)
+        return Settings(**greedy_settings(self, True), max_rows=most)
+
 
 class DynamicTreeRegressor(_DynamicTree, Regressor[Engine]):
     """A regression tree that stays near the greedy tree of its rows under any inserts and deletes.
 
-    The parameters are those of `DynamicTreeClassifier`; the criterion is "squared_error".
+    The parameters are those of `DynamicTreeClassifier`; the criterion is "squared_error". In place
+    of `max_rows` there is `label_range`, which `feasible` needs: `(low, high)`, or one number c for
+    |y| <= c. A target outside it is refused.
 
     Examples
     --------
@@ -89,7 +112,50 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[Engine]):
         min_samples_leaf: int = 1,
         min_gain: float = 0.0,
         window: Any = None,
+        label_range: float | tuple[float, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
+
+    def _settings(self) -> Settings:
+        bounds = read_label_range(self.label_range)
+        return Settings(**greedy_settings(self, False), label_range=bounds)
+
+
+class BoundedErrorTreeClassifier(DynamicModel, Classifier[Engine]):
+    """A tree whose error on the rows it holds stays within `max_error`: the boosted tree of
+    Theorem 5.2.
+
+    A node splits for the best Gini gain with its classes rescaled to equal weight, until its own
+    error is at most half of `max_error`. The bound can fail only where no split gains anything, as
+    among equal rows with different labels, or at `max_depth`; `audit` reports such leaves.
+
+    Parameters
+    ----------
+    max_error : float in (0, 1)
+    schedule, max_depth, window, categorical_features, unknown_features
+        As for `DynamicTreeClassifier`.
+
+    Examples
+    --------
+    >>> model = BoundedErrorTreeClassifier(max_error=0.1).fit([[1], [2], [3]], ["a", "b", "a"])
+    >>> model.audit().training_error
+    0.0
+    """
+
+    def __init__(
+        self,
+        max_error: float = 0.05,
+        *,
+        schedule: str = "worst-case",
+        max_depth: int | None = None,
+        window: Any = None,
+        categorical_features: Any = None,
+        unknown_features: str = "error",
+    ) -> None:
+        self._keep(locals())
+
+    def _settings(self) -> Settings:
+        error = parameters.number("max_error", self.max_error, "(0, 1)")
+        return Settings("gini", error / 4, max_error=error, **upkeep_settings(self))

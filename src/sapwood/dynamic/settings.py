@@ -26,6 +26,8 @@ class Settings:
     min_samples_leaf: int = 1
     min_gain: float = 0.0
     max_error: float = 0.0  # above 0, the boosting rule
+    max_rows: int | None = None  # input beyond these two is refused
+    label_range: tuple[float, float] | None = None
     max_features: int | float | str = 1.0  # a count, a share, "sqrt" or "log2"
     tree_count: int = 1
     trees_per_row: int = 1
@@ -56,6 +58,20 @@ def greedy_settings(model: Any, classifies: bool) -> dict[str, Any]:
         "min_samples_leaf": parameters.whole("min_samples_leaf", model.min_samples_leaf, 1),
         "min_gain": parameters.number("min_gain", model.min_gain, "[0, inf)"),
     }
+
+
+def read_label_range(given: Any) -> tuple[float, float] | None:
+    """A `(low, high)` pair, or one number c for |y| <= c."""
+    if given is None:
+        return None
+    if not isinstance(given, tuple | list | np.ndarray):
+        most = parameters.number("label_range", given, "[0, inf)")
+        return -most, most
+    if np.shape(given) == (2,):
+        low, high = (parameters.number("label_range", end, "(-inf, inf)") for end in given)
+        if low <= high:
+            return low, high
+    raise ValueError(f"label_range must be (low, high), or one number, got {given!r}")
 
 
 def _read_window(window: Any) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from sapwood.dynamic.log cimport DELETION, Cursor, log_read
 from sapwood.dynamic.node cimport Node, Test, Tree, count_test, decides, new_node
 from sapwood.dynamic.predictor cimport Predictor
 from sapwood.dynamic.store cimport (
+    AGES,
     ALIVE,
     Record,
     Store,
@@ -20,7 +21,7 @@ from sapwood.dynamic.store cimport (
     width_of,
 )
 from sapwood.dynamic.tally cimport Share, tally_mean
-from sapwood.dynamic.upkeep cimport count_path
+from sapwood.dynamic.upkeep cimport Shadow, count_path
 from sapwood.kernels.exact cimport exact_value
 
 import numpy as np
@@ -123,6 +124,23 @@ def read_counters(Predictor engine not None):
     return {"latest": grove.latest, "next_key": grove.next_key if grove.keys_left else None}
 
 
+def read_load(Predictor engine not None):
+    """The first tree's weight, the count of rows, the oldest's slot, the latest time and serial."""
+    cdef const Grove* grove = engine.grove
+    cdef double weight = exact_value(&grove.trees.root.tally.weight)
+    return weight, grove.store.rows, grove.store.oldest, grove.latest, grove.next_serial
+
+
+def read_age(Predictor engine not None, uint32_t slot):
+    """A row's key, time, serial and weight, and the slots below it in the heap of ages."""
+    cdef const Store* store = &engine.grove.store
+    if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
+        raise KeyError(f"slot {slot} holds no row")
+    cdef const Record* record = record_at(store, slot)
+    younger = (record.below[<int>AGES][0], record.below[<int>AGES][1])
+    return key_object(&record.key), record.time, record.serial, row_at(store, slot).weight, younger
+
+
 # Nodes
 
 cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
@@ -179,6 +197,17 @@ def read_tallies(Predictor engine not None, int32_t index):
         tallies.append((exact_value(&node.tally.weight), value))
         node = next_in_preorder(node)
     return tallies
+
+
+def read_shadows(Predictor engine not None, int32_t index):
+    """For tests: the depth and the round of each shadow under way."""
+    cdef Node* node = tree_at(engine, index).root
+    shadows = []
+    while node:
+        if node.shadow:
+            shadows.append((node.depth, (<Shadow*>node.shadow).round))
+        node = next_in_preorder(node)
+    return shadows
 
 
 def read_members(Predictor engine not None, int32_t index):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.dynamic import snapshot
+from sapwood.dynamic import limits, snapshot
 from sapwood.dynamic.inputs import NO_TIME
 from sapwood.dynamic.keys import Keys
 from sapwood.table.batch import Floats
@@ -82,6 +82,7 @@ def restore(engine: "Engine", saved: dict[str, Any]) -> None:
     if settings.window_micros and times is not None and rows:
         _require(saved["latest"] - int(times.min()) <= settings.window_micros, "a row has expired")
         _require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
+    limits.check_rows(engine, targets, weights, times=times)
 
     engine.write(values, targets, weights, keys, times, False)
     for index, tree in enumerate(np.split(nodes, np.cumsum(sizes)[:-1])):

@@ -95,7 +95,7 @@ def test_a_signal_saves(file, path, tmp_path, number):
     flags = *ROLES, "--task", "classification", "--save-every", "3600"
     process = start_command(pipe, path, *flags)
     with pipe.open("w") as out:
-        out.write(file.read_text() + "\n" * (1 << 20))  # returns once the events have been read
+        out.write(file.read_text() + " " * (1 << 20))  # returns once the events have been read
         out.flush()
         assert not path.exists()
         os.kill(process.pid, number)

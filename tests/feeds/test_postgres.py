@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 
 import sapwood
+from sapwood import catalog
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from tests.feeds.helpers import catch_up, held, until
 
@@ -180,6 +181,33 @@ def test_no_gap_between_the_snapshot_and_the_stream(db, sync):
         writer.join()
     assert sync() == db.labelled()
     assert first + sync.status.events == len(db.labelled())
+
+
+def test_a_table_that_is_rewritten_as_its_snapshot_begins(db, sync, monkeypatch):
+    from sapwood.feeds.postgres.link import Link
+
+    rewrites = ["ALTER TABLE t ADD z float8 DEFAULT random(); ALTER TABLE t DROP z"]
+
+    def send(link, text, *arguments, send=Link.send):
+        if text.startswith("COPY") and rewrites:
+            db(rewrites.pop())
+        send(link, text, *arguments)
+
+    monkeypatch.setattr(Link, "send", send)
+    assert sync() == db.labelled()
+    assert not rewrites
+
+
+@pytest.mark.parametrize("name", catalog.MODELS)
+def test_every_dynamic_model_follows(db, sync, name):
+    model = catalog.make(name, classifies=True)
+    if not hasattr(model, "upsert"):
+        with pytest.raises(TypeError, match="dynamic model"):
+            sync(model)
+        return
+    sync(model)
+    db("UPDATE t SET y = NOT y, id = id + 20 WHERE id > 7; DELETE FROM t WHERE id = 1")
+    assert sync() == db.labelled()
 
 
 def test_only_what_is_saved_is_acknowledged(db, sync, path):

@@ -108,7 +108,7 @@ class Events:
     def _unwrap_slowly(self, line: bytes) -> tuple[Any, bool]:
         try:
             text = line.decode().removeprefix("\ufeff")
-            event = None if text.isspace() else json.loads(text)
+            event = json.loads(text if text.strip() else "null")
         except json.JSONDecodeError as error:
             raise ValueError(f"invalid JSON at character {error.pos + 1}: {error.msg}") from None
         except UnicodeDecodeError:

@@ -14,6 +14,12 @@ from sapwood.feeds.postgres.values import split_copied
 
 BATCH_BYTES = 1 << 19
 
+# A table that ALTER TABLE has rewritten looks empty to an earlier snapshot.
+_REWRITTEN = """
+    SELECT FROM pg_class WHERE relfilenode <> pg_relation_filenode(oid)
+    AND (oid = {0} OR oid IN (SELECT relid FROM pg_partition_tree({0}::oid::regclass)))
+"""
+
 
 def read_snapshot(link: Link, slot: str, selection: Selection, mirror: Mirror) -> tuple[Any, int]:
     """Create a temporary slot. Gives a model of the rows before it, and the slot's position."""
@@ -30,6 +36,8 @@ def read_snapshot(link: Link, slot: str, selection: Selection, mirror: Mirror) -
     selection.arrange(selection.names)
     for lines in _batches(link):
         _load(model, lines, selection, mirror)
+    if link.query(_REWRITTEN, selection.table.oid):
+        raise ConnectionError(f"{selection.table.title} was rewritten as its snapshot began")
     link.query("COMMIT")
     model.refresh()
     return model, position

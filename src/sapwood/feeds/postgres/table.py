@@ -41,11 +41,13 @@ _UNIQUE = """
     WHERE indrelid = {0} AND indisunique AND indpred IS NULL AND place <= indnkeyatts
     ORDER BY indexrelid, place
 """
-# The tables that hold the rows, but whose deletes would not carry all of the key.
+# The table or its partitions, where deletes would not carry all of the key.
 _KEYLESS = """
     SELECT c.oid::regclass FROM pg_class c
-    WHERE (c.oid = {0} OR c.oid IN (SELECT relid FROM pg_partition_tree({0}::oid::regclass)))
-    AND c.relkind = 'r' AND c.relreplident <> 'f' AND NOT {1}::name[] <@ ARRAY(
+    WHERE (
+        c.oid = {0}
+        OR c.oid IN (SELECT relid FROM pg_partition_tree({0}::oid::regclass) WHERE isleaf)
+    ) AND c.relreplident <> 'f' AND NOT {1}::name[] <@ ARRAY(
         SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
         WHERE indrelid = c.oid AND indimmediate AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
         AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END

@@ -13,6 +13,7 @@ listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 wal_level = logical
 fsync = off
+password_encryption = 'scram-sha-256'
 shared_buffers = 32MB
 # A follower must not depend on how the server spells values by default.
 datestyle = 'German, DMY'

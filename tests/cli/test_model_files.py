@@ -88,6 +88,7 @@ def test_missing_ok(sh, fitted):
         ("--upsert text.csv", "must hold integers"),
         ("--delete gone.csv --missing-ok", "no such file"),
         ("--delete 007", "neither a file nor a list of integer keys"),
+        ("--delete ,", "neither a file nor a key"),
         ("--upsert - --delete -", "only once"),
     ],
 )
@@ -120,6 +121,18 @@ def test_true_and_false_do_not_silently_become_words(sh):
     sh("fit d.csv -o m.sapwood")
     sh.write("p.csv", [{"vip": "false"}, {"vip": "unknown"}])
     assert "'vip' as true or false" in sh.fails("predict m.sapwood p.csv")
+
+
+def test_a_spreadsheet_s_day_numbers_do_not_pass_for_dates(sh):
+    sh.write("d.csv", [{"on": "2024-01-01", "y": "old"}, {"on": "2024-06-01", "y": "new"}])
+    sh("fit d.csv -o m.sapwood")
+    sh.write("serial.csv", [{"on": 45444, "y": "new"}])
+    for command in ("predict m.sapwood", "update m.sapwood --upsert"):
+        assert "'on' as dates" in sh.fails(command, "serial.csv")
+    sh.write("seconds.csv", [{"on": 1717200000, "y": "new"}])
+    assert sh("predict m.sapwood seconds.csv --numbers on").out == "prediction\nnew\n"
+    sh.write("unknown.csv", [{"on": "", "y": "new"}])
+    assert len(rows_of(sh("predict m.sapwood unknown.csv"))) == 1
 
 
 def test_a_dropped_column_may_be_present_or_not(sh, customers):

@@ -83,6 +83,8 @@ class Source:
 
     def labelled(self) -> "Source":
         """With a target, by default the last free column, and every other part present."""
+        if not self.stream.n_rows and len(self.stream.schema) < 2:
+            raise ValueError(f"{self.name} has no rows")
         for part, name in self.columns.parts().items():
             self.require(f"--{part}", name)
         source = self
@@ -103,6 +105,12 @@ class Source:
             for name in (self.columns.target, self.columns.key, self.columns.time)
         )
         return rows.select(self.features), y, keys, times
+
+    def store(self, model: Any) -> None:
+        """Have a new model remember the columns' parts, and which columns held dates."""
+        self.columns.store(model)
+        if dates := [f.name for f in self.stream.schema if pa.types.is_temporal(f.type)]:
+            model.metadata_["date_columns"] = dates
 
     def targets(self) -> Iterator[pa.Array]:
         return (batch.column(self.columns.target) for batch in self.stream)
@@ -160,6 +168,9 @@ def open_source(
     for name, kind in kinds.items():
         if kind is bool and name in stream.schema.names:
             _check_booleans(source, name)
+    for name in [] if model is None else model.metadata_.get("date_columns", []):
+        if name in stream.schema.names and name not in asked["numbers"]:
+            _check_dates(source, name)
     return source
 
 
@@ -194,6 +205,18 @@ def _check_booleans(source: Source, name: str) -> None:
         raise ValueError(
             f"{source.name}: the model knows column {quote(name)} as true or false, "
             "but here it has other values"
+        )
+
+
+def _check_dates(source: Source, name: str) -> None:
+    """A spreadsheet's day numbers would pass for seconds in January 1970."""
+    if not pa.types.is_temporal(source.stream.schema.field(name).type) and any(
+        batch.column(name).null_count < len(batch) for batch in source.stream
+    ):
+        raise ValueError(
+            f"{source.name}: the model knows column {quote(name)} as dates or times, but here it "
+            "has numbers; save them as dates, or if they are seconds since 1970, list the column "
+            "in --numbers"
         )
 
 

@@ -53,7 +53,7 @@ def fit(
         add_rows(made, source)
         if models.is_dynamic(made):
             made.refresh()
-    source.columns.store(made)
+    source.store(made)
     with locked(output):
         save_model(made, output)
 

@@ -136,5 +136,7 @@ def _infer(arrays: Iterable[Any], only_classes: bool) -> tuple[bool, str]:
             return only_classes, f"over {_MOST_CLASSES} different whole numbers"
         if rows >= _ROWS_LOOKED_AT:
             break
+    if not distinct:
+        return True, "no values"
     repeated = len(distinct) <= max(3, rows / 2)
     return repeated or only_classes, counted(len(distinct), "different whole number")

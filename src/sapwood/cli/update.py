@@ -119,6 +119,8 @@ def _upsert(
     if not is_dynamic(model) or source.columns.key is None:
         if is_dynamic(model):
             say("note: the model has no key column (--key), so every row is added as a new one")
+        elif source.columns.key is not None:
+            say("note: a stream tree cannot replace a row, so every row is learned as a new one")
         add_rows(model, source)
         return source.stream.n_rows, 0, 0
 
@@ -172,6 +174,8 @@ def _delete(
 
 def _parse_keys(given: str, kind: type | None) -> list[Any]:
     keys = options.names_in([given])
+    if not keys:
+        raise ValueError("--delete names neither a file nor a key")
     if kind is not int:
         return keys
     if not all(re.fullmatch(r"0|-?[1-9][0-9]*", key) for key in keys):

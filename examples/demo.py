@@ -44,7 +44,7 @@ sapwood("show biopsies.sapwood")
 
 print("\n# A generated stream whose rule changes every 12,500 rows.")
 sapwood(
-    "evaluate agrawal-drift --limit 50000 --window 2000 --model fudy-wc,fudyadt,no-change "
+    "evaluate agrawal-drift --limit 50000 --window 2000 --model fudy-wc,fudyadt,plastic-a "
     "--report report.html"
 )
 print(f"\nOpen {(folder / 'report.html').as_uri()}")

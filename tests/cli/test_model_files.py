@@ -168,6 +168,13 @@ def test_flags_give_the_columns_of_a_model_from_python(sh, customers):
     assert "unchanged 300" in sh("update m.sapwood --upsert customers.csv").out
 
 
+@pytest.mark.parametrize(("keys", "message"), [(["a", "b"], "--key"), (["a", 1], "from Python")])
+def test_rows_whose_keys_a_file_cannot_name_are_not_added_again(sh, keys, message):
+    sapwood.DynamicTreeClassifier().fit({"x": [1, 2]}, [0, 1], keys=keys).save("m.sapwood")
+    sh.write("d.csv", [{"x": 1, "y": 0}])
+    assert message in sh.fails("update m.sapwood --upsert d.csv")
+
+
 def test_a_model_without_column_names_takes_them_in_order(sh):
     sapwood.DynamicTreeRegressor().fit(np.eye(2), [0.5, 1.5]).save("m.sapwood")
     sh.write("d.csv", [{"a": 0, "b": 1, "y": 1.5}])

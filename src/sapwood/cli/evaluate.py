@@ -81,7 +81,8 @@ def evaluate(
         made.setdefault("no-change", baseline("no-change", classifies))
         every = math.ceil(rows / _POINTS)
         recent = int(float(f"{max(rows / 40, min(rows / 4, 100), 1):.1g}"))
-    runs = {name: Run(made[name], recent, every, delay, True) for name in made}
+    probabilities = as_json or report is not None  # the table has no score that needs them
+    runs = {name: Run(made[name], recent, every, delay, probabilities) for name in made}
     with progress("evaluating", rows) as advance:
         done = 0
         for batch in source.stream:

@@ -111,7 +111,10 @@ def _upsert(
     from sapwood.cli.columns import Columns, open_source
     from sapwood.cli.models import check_times, is_dynamic
 
-    source = open_source(data, flags, reading, model, _key_type(model)).labelled()
+    kind = _key_type(model)
+    source = open_source(data, flags, reading, model, kind).labelled()
+    if kind is str and source.columns.key is None:
+        raise ValueError("the model's rows have keys; name the column that holds them with --key")
     _check_features(model, source)
     check_times(model, source.columns.time)
     saved = Columns.of_model(model)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -268,9 +269,7 @@ def test_data_cannot_steer_the_terminal(sh):
 
 
 def test_a_broken_guarantee_is_a_failure(sh, fitted, monkeypatch):
-    real = saved().audit()
-    fields = ("max_regret", "regret_bound", "max_staleness", "training_error", "nodes")
-    broken = type("Audit", (), {"ok": False} | {name: getattr(real, name) for name in fields})
+    broken = replace(saved().audit(), ok=False)
     monkeypatch.setattr(sapwood.DynamicTreeClassifier, "audit", lambda self: broken)
     result = sh.run("audit m.sapwood")
     assert (result.status, result.out.split()[1]) == (1, "BROKEN")

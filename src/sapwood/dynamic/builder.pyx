@@ -40,7 +40,7 @@ from sapwood.dynamic.weighing cimport (
 )
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport pool_take
+from sapwood.kernels.memory cimport pool_take, prefer_huge_pages
 
 
 cdef enum:
@@ -171,6 +171,8 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     job.top = new_node(tree, NULL, 0)
     if not job.workspace or not job.base or not job.top:
         return -1
+    if job.scope == WHOLE_TREE:  # no single update waits for this one
+        prefer_huge_pages(job.workspace, job.workspace_size)
     lay_out(job)
     job.top.depth, job.top.path = job.source.depth, job.source.path
     job.top.built_rows, job.waiting = job.rows, job.top

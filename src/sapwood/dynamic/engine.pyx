@@ -2,6 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
+from libc.string cimport memset
 
 from sapwood.dynamic.grove cimport (
     Grove,
@@ -20,6 +21,7 @@ from sapwood.dynamic.predictor cimport Predictor
 from sapwood.dynamic.snapshot cimport copy_rows, live_slots
 from sapwood.dynamic.store cimport (
     ALIVE,
+    FORESIGHT,
     NO_TIME,
     find_key,
     find_oldest_copy,
@@ -27,6 +29,7 @@ from sapwood.dynamic.store cimport (
     row_at,
     show_copy,
     store_expect,
+    store_foresee,
 )
 from sapwood.table.cells cimport to_microseconds
 
@@ -258,6 +261,7 @@ cdef class Engine(Predictor):
         cdef Grove* grove = self.grove
         cdef Py_ssize_t row = 0, stop, rows = values.shape[0]
         cdef int64_t[3] counts = [0, 0, 0]
+        cdef uint32_t[FORESIGHT] hashes
         cdef uint32_t old = 0
         cdef bint timed = times is not None
         if not rows == targets.shape[0] == weights.shape[0] == keys.count:
@@ -265,6 +269,7 @@ cdef class Engine(Predictor):
         if timed and times.shape[0] != rows:
             raise ValueError("the rows' parts differ in length")
         self.check_width(values)
+        memset(hashes, 0, sizeof(hashes))
         if not grove.store.last_slot and not grove.store.keeps_ages:
             store_expect(&grove.store, min(rows, 1 << 30))
         while row < rows:
@@ -273,6 +278,11 @@ cdef class Engine(Predictor):
             try:
                 with nogil:
                     while row < stop:
+                        if row + FORESIGHT < rows and values.shape[1]:
+                            store_foresee(
+                                &grove.store, &values[row + FORESIGHT, 0], targets[row + FORESIGHT],
+                                hashes, row,
+                            )
                         if replaces:
                             old = find_key(&grove.store, &keys.items[row])
                         counts[put_row(

@@ -32,7 +32,7 @@ from sapwood.kernels.memory cimport pool_take
 
 # As shares of epsilon. A shadow starts one window before the limit; the root's starts earlier, and
 # so lands before its descendants have spent much on shadows that it would throw away.
-cdef double WINDOW = 0.25, START = 0.75, ROOT_START = 0.5
+cdef double WINDOW = 0.25, START = 0.75, ROOT_START = 0.4
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
 

@@ -45,6 +45,7 @@ cdef struct Scan:
     int stage
     int32_t choice
     int32_t present           # rows with a value in this column
+    int32_t last_run          # where its highest value, or its missing ones, begin
     int32_t at
     Sides sides
     Sides missing             # only the missing rows on the left

@@ -27,10 +27,12 @@ cdef enum:
     MISSING_RIGHT  # sweep it with the missing rows on the right
     LOAD_MISSING   # move them
     MISSING_LEFT   # and sweep again
+    UPPER          # move only the rows with the rarer, higher of two values
     OVER
 
 cdef enum:
     COLUMN_WORK = 8
+    LEAP = 8
 
 
 cdef inline const uint64_t* entries_of(const Scan* scan) noexcept nogil:
@@ -57,6 +59,7 @@ cdef bint wins_tie(const Scan* scan, int32_t last, bint is_missing) noexcept nog
 
 
 cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last) noexcept nogil:
+    cdef int64_t left = scan.totals.weight - sides.weight if scan.stage == UPPER else sides.weight
     cdef double value
     cdef bint is_missing
     if not sides_are_large_enough(&scan.totals, sides):
@@ -66,11 +69,29 @@ cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last)
         if value > scan.bar:
             scan.runner_up, scan.bar = scan.bar, value
             scan.split.choice, scan.split.last = scan.choice, last
-            scan.split.weight = sides.weight
+            scan.split.weight = left
         return
     is_missing = last == scan.present or (last == scan.present - 1 and not categories_of(scan))
     if value >= scan.bar and wins_tie(scan, last, is_missing):
-        scan.split = Split(scan.choice, last, is_missing, scan.stage == MISSING_LEFT, sides.weight)
+        scan.split = Split(scan.choice, last, is_missing, scan.stage == MISSING_LEFT, left)
+
+
+cdef inline bint leap(
+    const Totals* t, Sides* s, const uint64_t* entries, double hurdle
+) noexcept nogil:
+    """Of two classes: move LEAP rows at once if no threshold among them can reach the bar."""
+    cdef int64_t i, flagged = 0, here = s.sum * t.weight - s.weight * t.sum
+    cdef int64_t first = s.weight + 1, last = s.weight + LEAP
+    cdef double most
+    for i in range(LEAP):
+        flagged += t.flags[id_of(entries[i])]
+    most = max(here + flagged * (t.weight - t.sum), (LEAP - flagged) * t.sum - here)
+    if most * most >= hurdle * min(first * (t.weight - first), last * (t.weight - last)):
+        if rank_of(entries[0]) != rank_of(entries[LEAP]):
+            return False
+    s.sum += flagged
+    s.weight = last
+    return True
 
 
 cdef inline void sweep_numbers(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
@@ -80,18 +101,37 @@ cdef inline void sweep_numbers(Gain* gain, Scan* scan, int32_t stop) noexcept no
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
     cdef bint promising
+    cdef int64_t i, at = scan.at, end = stop
+    while at < stop:
+        if Gain is TwoClassGini:
+            while at + LEAP <= stop and leap(&totals, &sides, entries + at, hurdle):
+                at += LEAP
+            end = min(at + LEAP, stop)
+        for i in range(at, end):
+            move(gain, &totals, &sides, id_of(entries[i]))
+            # The cheaper test goes first.
+            if Gain is TwoClassGini or Gain is Variance:
+                promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
+            else:
+                promising = ends_run(entries, i) and may_reach(gain, &totals, &sides, hurdle)
+            if rarely(promising):
+                offer(gain, scan, &sides, i)
+                hurdle = hurdle_for(gain, &totals, scan.bar)
+        at = end
+    scan.sides = sides
+
+
+cdef inline void sweep_upper(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
+    """A column with two values has one threshold, and every gain is symmetric in its sides."""
+    cdef const uint64_t* entries = entries_of(scan)
+    cdef Totals totals = scan.totals
+    cdef Sides sides = scan.sides
     cdef int32_t i
     for i in range(scan.at, stop):
         move(gain, &totals, &sides, id_of(entries[i]))
-        # The cheaper test goes first.
-        if Gain is TwoClassGini or Gain is Variance:
-            promising = rarely(may_reach(gain, &totals, &sides, hurdle)) and ends_run(entries, i)
-        else:
-            promising = ends_run(entries, i) and rarely(may_reach(gain, &totals, &sides, hurdle))
-        if promising:
-            offer(gain, scan, &sides, i)
-            hurdle = hurdle_for(gain, &totals, scan.bar)
     scan.sides = sides
+    if stop == scan.rows:
+        offer(gain, scan, &scan.sides, scan.last_run - 1)
 
 
 cdef inline bint ends_run(const uint64_t* entries, int32_t i) noexcept nogil:
@@ -133,17 +173,31 @@ cdef inline void restart(Scan* scan, int stage, int32_t at) noexcept nogil:
     scan.stage, scan.at = stage, at
 
 
-cdef inline int32_t count_present(const uint64_t* entries, int32_t rows) noexcept nogil:
-    cdef int32_t middle, low = 0
-    if rank_of(entries[rows - 1]) != MISSING_RANK:
-        return rows
-    while low < rows:
-        middle = low + (rows - low) // 2
-        if rank_of(entries[middle]) == MISSING_RANK:
-            rows = middle
+cdef inline int32_t start_of_last_run(const uint64_t* entries, int32_t rows) noexcept nogil:
+    cdef uint32_t rank = rank_of(entries[rows - 1])
+    cdef int32_t middle, low = 0, high = rows - 1
+    if rank_of(entries[rows - 2]) != rank:
+        return high
+    while low < high:
+        middle = low + (high - low) // 2
+        if rank_of(entries[middle]) == rank:
+            high = middle
         else:
             low = middle + 1
     return low
+
+
+cdef inline void open_column(Scan* scan) noexcept nogil:
+    cdef const uint64_t* entries = entries_of(scan)
+    cdef bint complete = rank_of(entries[scan.rows - 1]) != MISSING_RANK
+    scan.last_run = start_of_last_run(entries, scan.rows)
+    scan.present = scan.rows if complete else scan.last_run
+    restart(scan, MISSING_RIGHT, 0)
+    if categories_of(scan):
+        scan.missing = scan.sides
+    elif complete and scan.last_run > scan.rows // 2:
+        if rank_of(entries[0]) == rank_of(entries[scan.last_run - 1]):
+            scan.stage, scan.at = UPPER, scan.last_run
 
 
 cdef void conclude(Scan* scan) noexcept nogil:
@@ -176,10 +230,7 @@ cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
     cdef int32_t end, stop
     while budget[0] > 0 and scan.stage != OVER:
         if scan.stage == OPEN:
-            scan.present = count_present(entries_of(scan), scan.rows)
-            restart(scan, MISSING_RIGHT, 0)
-            if categories_of(scan):
-                scan.missing = scan.sides
+            open_column(scan)
             budget[0] -= COLUMN_WORK
         if scan.stage == LOAD_MISSING:
             stop = pause_at(scan.at, scan.rows, budget)
@@ -190,13 +241,17 @@ cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
                 if categories_of(scan):
                     offer(gain, scan, &scan.missing, scan.present)
             continue
-        if categories_of(scan):
+        if scan.stage == UPPER:
+            end = scan.rows
+            stop = pause_at(scan.at, end, budget)
+            sweep_upper(gain, scan, stop)
+        elif categories_of(scan):
             end = scan.present
             stop = pause_at(scan.at, end, budget)
             sweep_categories(gain, scan, stop)
         else:
-            # All the present rows on the left is "is missing", if the missing ones are not there.
-            end = scan.present - (scan.present == scan.rows or scan.stage == MISSING_LEFT)
+            # The threshold before the last run may be "is missing", if the missing rows are there.
+            end = scan.last_run - (scan.stage == MISSING_LEFT)
             stop = pause_at(scan.at, end, budget)
             sweep_numbers(gain, scan, stop)
         scan.at = stop

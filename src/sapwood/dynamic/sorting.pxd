@@ -62,7 +62,7 @@ cdef inline uint32_t id_of(uint64_t entry) noexcept nogil:
 
 
 cdef inline int widest_digit(int32_t rows) noexcept nogil:
-    return min(11, bit_length(rows | 1) + 1)
+    return min(11 if rows >> 19 else 10, bit_length(rows | 1) + 1)
 
 
 cdef inline int32_t pause_at(int32_t at, int32_t stop, int64_t* budget) noexcept nogil:

@@ -6,10 +6,12 @@ from libc.string cimport memcpy
 from sapwood.dynamic.keys cimport hash_key, same_key
 from sapwood.kernels.hashing cimport (
     bits_of,
+    fold,
     index_add,
     index_destroy,
     index_first,
     index_next,
+    index_prefetch,
     index_remove,
     index_reserve,
     mix,
@@ -93,12 +95,21 @@ cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil:
 cdef inline uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil:
-    cdef uint64_t state = mix(store.seed ^ bits_of(target + 0.0))
+    cdef uint64_t salt = store.seed, state = bits_of(target + 0.0)
     cdef int32_t column
     for column in range(width):
+        salt += 2 * store.seed
         if not isnan(x[column]):  # so that a later column changes no hash
-            state += mix(bits_of(x[column] + 0.0) + store.seed * (column + 1))
-    return state ^ state >> 32
+            state += fold(bits_of(x[column] + 0.0) ^ store.seed, salt)
+    return mix(state)
+
+
+cdef void store_foresee(
+    const Store* store, const double* x, double target, uint32_t* hashes, size_t row
+) noexcept nogil:
+    hashes[row % FORESIGHT] = hash_value(store, x, store.layout.width, target)
+    index_prefetch(&store.by_value, hashes[row % FORESIGHT], False)
+    index_prefetch(&store.by_value, hashes[(row + FORESIGHT // 2) % FORESIGHT], True)
 
 
 cdef bint holds_value(

@@ -31,6 +31,9 @@ from sapwood.kernels.intrinsics cimport bit_length, int128
 from sapwood.kernels.memory cimport pool_give, pool_take
 
 
+cdef enum:
+    FEW_LABELS = 16
+
 cdef double[LOG_TABLE] X_LOG_X
 cdef int x
 for x in range(1, LOG_TABLE):
@@ -47,6 +50,24 @@ cdef void tally_begin(Weigher* w) noexcept nogil:
     w.unit, w.lowest, w.highest = True, INFINITY, -INFINITY
 
 
+cdef inline int count_few_labels(
+    const Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    cdef int32_t[FEW_LABELS] counts
+    cdef Share* share
+    cdef int32_t i
+    memset(counts, 0, sizeof(counts))
+    for i in range(count):
+        counts[w.labels[ids[i]]] += 1
+    for i in range(tree.store.layout.labels.size):
+        if counts[i]:
+            share = tally_share(&node.tally, i, tree.pool)
+            if not share:
+                return -1
+            share.rows += counts[i]
+    return 0
+
+
 cdef int tally_rows(
     Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
 ) noexcept nogil:
@@ -54,6 +75,8 @@ cdef int tally_rows(
     cdef double weight, target
     cdef Share* share
     cdef int32_t i
+    if only_counts(w, tree) and tree.store.layout.labels.size <= FEW_LABELS:
+        return count_few_labels(w, tree, node, ids, count)
     if only_counts(w, tree):
         for i in range(count):
             share = tally_share(&node.tally, w.labels[ids[i]], tree.pool)

@@ -3,6 +3,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from sapwood.kernels.intrinsics cimport prefetch, uint128
 from sapwood.kernels.memory cimport Chunks, chunks_at, chunks_destroy, chunks_reserve
 
 
@@ -12,6 +13,12 @@ cdef inline uint64_t mix(uint64_t x) noexcept nogil:
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
     return x ^ (x >> 31)
+
+
+cdef inline uint64_t fold(uint64_t a, uint64_t b) noexcept nogil:
+    """Both halves of a product: a third of the cost of `mix`, and enough under a secret seed."""
+    cdef uint128 product = <uint128>a * b
+    return <uint64_t>product ^ <uint64_t>(product >> 64)
 
 
 cdef inline uint64_t bits_of(double value) noexcept nogil:
@@ -66,6 +73,15 @@ cdef inline int index_reserve(Index* index, uint32_t largest) noexcept nogil:
             index.mask = 2 * index.mask + 1
         index.split = largest - index.mask
     return 0
+
+
+cdef inline void index_prefetch(const Index* index, uint32_t hashed, bint chain) noexcept nogil:
+    """Start loading a bucket or, once that has come, its first link."""
+    if index.count:
+        if chain:
+            prefetch(index_link(index, index_head(index, hashed)[0]))
+        else:
+            prefetch(index_head(index, hashed))
 
 
 cdef inline uint32_t index_skip(const Index* index, uint32_t item, uint32_t hashed) noexcept nogil:

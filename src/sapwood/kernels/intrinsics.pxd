@@ -11,6 +11,8 @@ cdef extern from * nogil:
     #define sw_atomic_add(p, n) __atomic_add_fetch(p, n, __ATOMIC_RELAXED)
     #define sw_bit_length(x) (64 - __builtin_clzll(x))
     #define sw_rarely(x) __builtin_expect(!!(x), 0)
+    /* GCC drops a function that only prefetches, unless it is told of a side effect. */
+    #define sw_prefetch(p) do { __builtin_prefetch(p); __asm__ volatile(""); } while (0)
     #ifdef __SANITIZE_ADDRESS__
     #define SW_SANITIZED 1
     #else
@@ -27,4 +29,4 @@ cdef extern from * nogil:
     int bit_length "sw_bit_length"(uint64_t nonzero)
     int trailing_zeros "__builtin_ctzll"(uint64_t nonzero)
     bint rarely "sw_rarely"(bint condition)
-    void prefetch "__builtin_prefetch"(const void* address)
+    void prefetch "sw_prefetch"(const void* address)

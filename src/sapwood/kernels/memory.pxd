@@ -37,6 +37,8 @@ cdef struct Pool:
 
 cdef void* pool_take(Pool* pool, size_t size) noexcept nogil
 cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil
+# Ask for huge pages under a block. They are quicker in sum, but each takes long to arrive.
+cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil
 # Return about `size` bytes of retired blocks to the system; gives the bytes returned.
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil
 cdef void pool_destroy(Pool* pool) noexcept nogil

@@ -5,6 +5,17 @@ from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE
 from sapwood.kernels.intrinsics cimport SANITIZED, bit_length, spin_acquire, spin_release
 
 
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #ifdef MADV_HUGEPAGE
+    #define sw_advise_huge(p, n) (void)madvise(p, n, MADV_HUGEPAGE)
+    #else
+    #define sw_advise_huge(p, n) (void)0
+    #endif
+    """
+    void advise_huge "sw_advise_huge"(void* start, size_t size)
+
 cdef enum:
     LARGEST_SMALL = 1 << 20
     LARGEST_SLAB = 1 << 18
@@ -132,6 +143,11 @@ cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil:
         pool.spare[kind] = block
     if pool.shared:
         spin_release(&pool.busy)
+
+
+cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil:
+    if size > 4 * LARGEST_SMALL and not SANITIZED:
+        advise_huge(<char*>block - HEADER, size)
 
 
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil:

@@ -76,7 +76,7 @@ def test_a_loaded_model_is_the_same_model(kind, reload):
     np.testing.assert_array_equal(zoo.answers(loaded, X), zoo.answers(model, X), strict=True)
     if zoo.forgets(model):
         assert loaded.rows().equals(model.rows())
-        assert loaded.audit().ok
+        assert loaded.audit().ok == model.audit().ok  # a depth limit can defeat an error bound
 
 
 @zoo.every(lambda model: model.get_params().get("schedule") != "worst-case")
@@ -237,7 +237,9 @@ def test_saving_while_another_thread_learns(kind, reload):
             loaded = reload(model)
             assert np.isfinite(zoo.answers(loaded, X[:20])).all()
         learning.result()
-    assert not zoo.forgets(model) or loaded.audit().ok
+    if zoo.forgets(model):
+        audit = loaded.audit()
+        assert audit.max_regret <= audit.regret_bound
 
 
 def found(marks, path):

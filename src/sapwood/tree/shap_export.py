@@ -8,6 +8,7 @@ those of the original tree.
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,11 +80,12 @@ def _binary(tree: Tree, answers: NDArray[np.float64], copies: int) -> dict[str, 
     # A node's left, right and default child and its column; its threshold, weight and origin.
     made: list[Any] = [None]
     pending: list[tuple[int, int, list[_Span] | None, float, _Ranges]] = [(0, 0, None, 1.0, {})]
+    spans_at = cache(partial(_spans, tree))  # a node's copies mostly repeat
     while pending:
         place, index, spans, weight, ranges = pending.pop()
         node, test = tree.nodes[index], tree.nodes[index].test
         if test is not None and spans is None:
-            spans = _spans(tree, index, *ranges.get(test.column, _ALL_CODES))
+            spans = spans_at(index, *ranges.get(test.column, _ALL_CODES))
         if test is None or spans is None or (len(spans) == 1 and spans[0].branch == _STOP):
             made[place] = (-1, -1, -1, -1, 0.0, weight, index)
         elif len(spans) == 1:

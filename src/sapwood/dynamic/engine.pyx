@@ -33,11 +33,12 @@ from sapwood.dynamic.store cimport (
 )
 from sapwood.table.cells cimport to_microseconds
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from sapwood.dynamic import describe, limits, snapshot, state
+from sapwood.model.threads import run_all
 from sapwood.table.cells import located
 
 
@@ -86,9 +87,9 @@ cdef class Engine(Predictor):
             if chore == CATCH_UP and waiting < WORTH_THREADS:
                 self.tend_lane(chore, 0, 1)
             else:
-                lanes = min(self.settings.threads, grove.plan.tree_count)
+                lanes = min(self.threads, grove.plan.tree_count)
                 grove.pool.shared = lanes > 1
-                self.tend_lanes(chore, lanes)
+                run_all(partial(self._tend_tree, chore), range(grove.plan.tree_count), lanes)
         finally:
             self.busy = grove.pool.shared = False
         tidy(grove, chore != CATCH_UP)
@@ -107,19 +108,6 @@ cdef class Engine(Predictor):
     def _tend_tree(self, int chore, int32_t index):
         with nogil:
             self.tend_lane(<Chore>chore, index, self.grove.plan.tree_count)
-
-    def tend_lanes(self, int chore, lanes):
-        trees = range(self.grove.plan.tree_count)
-        if lanes == 1:
-            for index in trees:
-                self._tend_tree(chore, index)
-                PyErr_CheckSignals()
-            return
-        pool = ThreadPoolExecutor(lanes)
-        try:
-            list(pool.map(self._tend_tree, [chore] * len(trees), trees))
-        finally:
-            wait_for(pool)
 
     # One row
 
@@ -368,6 +356,7 @@ cdef class Engine(Predictor):
         cdef Engine other = Engine(self.schema, self.settings)
         self.unsettled = self.busy = True
         try:
+            other.threads = self.threads
             copy_rows(self.grove, other.grove)
             other.tend(REBUILD)
             other.grove.store.work += total_work(self.grove)
@@ -407,12 +396,3 @@ NO_KEYS_LEFT = "the default keys have reached the largest 64-bit integer; give k
 
 cdef object already_held(const Key* key):
     return ValueError(f"the key {key_object(key)!r} is already held; use upsert to replace its row")
-
-
-def wait_for(pool):
-    """The threads use the model's memory, so not even a second Ctrl-C may leave before they do."""
-    while True:
-        try:
-            return pool.shutdown(cancel_futures=True)
-        except KeyboardInterrupt:
-            continue

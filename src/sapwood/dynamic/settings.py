@@ -32,7 +32,6 @@ class Settings:
     tree_count: int = 1
     trees_per_row: int = 1
     seed: int = 0
-    threads: int = 1
 
 
 def upkeep_settings(model: Any) -> dict[str, Any]:

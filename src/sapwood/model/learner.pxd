@@ -8,6 +8,7 @@ cdef class Learner:
     cdef readonly Schema schema
     cdef readonly Lock lock  # held by every call; the batch calls rely on their caller for it
     cdef public object parameters  # the estimator's, when this learner was made
+    cdef public int threads  # for batches; above 1, the calls that predict many rows may overlap
 
     # Learn one row of `schema.layout.width` values. If it raises, the learner is still valid.
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil

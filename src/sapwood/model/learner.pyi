@@ -7,6 +7,7 @@ from sapwood.tree.structure import Tree
 
 class Learner:
     parameters: dict[str, Any]
+    threads: int
     def __init__(self, schema: Schema, *args: Any, **kwargs: Any) -> None: ...
     @property
     def schema(self) -> Schema: ...

@@ -6,11 +6,16 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from sapwood.table.schema cimport PREDICT
 from sapwood.table.vocabulary cimport Vocabulary
 
+from functools import partial
+
 import numpy as np
+
+from sapwood.model.threads import run_all
 
 
 cdef enum:
     BLOCK = 256  # rows predicted between two looks at the clock
+    SHARE = 1024  # and by one thread in one go
 
 
 cdef double clock() noexcept nogil:
@@ -27,6 +32,7 @@ cdef class Learner:
     def __cinit__(self, Schema schema not None, *args, **kwargs):
         self.schema = schema
         self.lock = Lock()
+        self.threads = 1
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
         raise NotImplementedError
@@ -117,42 +123,47 @@ cdef class Learner:
 
     def predict(self, const double[:, ::1] values):
         """Each row's mean or label code. Without an answer: 0, the lowest label, or else NaN."""
-        cdef Py_ssize_t row = 0, rows = values.shape[0]
-        cdef double[::1] out = np.empty(rows)
-        cdef double pause
-        self.check_width(values)
-        self.settle()
-        while row < rows:
-            with nogil:
-                pause = next_pause()
-                while row < rows and clock() < pause:
-                    self.predict_rows(row_at(values, row), min(BLOCK, rows - row), &out[row])
-                    row += BLOCK
-            PyErr_CheckSignals()
+        answers = np.empty(values.shape[0])
+        self._answer_all(values, answers[:, None], False)
         labels = self.schema.labels
         fallback = 0 if labels is None else labels.codes()[0] if len(labels) else NAN
-        answers = out.base
         answers[np.isnan(answers)] = fallback
         return answers
 
     def predict_proba(self, const double[:, ::1] values):
         """Each row's probabilities, in the order of the sorted labels."""
-        cdef Py_ssize_t row = 0, rows = values.shape[0]
-        cdef Py_ssize_t stride = max(self.schema.labels.lexicon.size, 1)
-        cdef double[:, ::1] out = np.zeros((rows, stride))
-        cdef double pause
+        by_code = np.zeros((values.shape[0], max(self.schema.labels.lexicon.size, 1)))
+        self._answer_all(values, by_code, True)
+        return self.in_class_order(by_code)
+
+    def _answer_all(self, const double[:, ::1] values, out, bint with_proba):
+        cdef Py_ssize_t rows = values.shape[0]
         self.check_width(values)
         self.settle()
-        while row < rows:
+        if self.threads == 1:
+            self._answer(values, out, with_proba, rows, 0)
+        else:
+            task = partial(self._answer, values, out, with_proba, SHARE)
+            run_all(task, range(0, rows, SHARE), self.threads)
+
+    def _answer(
+        self, const double[:, ::1] values, double[:, ::1] out, bint with_proba,
+        Py_ssize_t rows, Py_ssize_t row,
+    ):
+        """Predict at most so many rows, from this one on."""
+        cdef Py_ssize_t count, stop = min(row + rows, values.shape[0])
+        cdef double pause
+        while row < stop:
             with nogil:
                 pause = next_pause()
-                while row < rows and clock() < pause:
-                    self.proba_rows(
-                        row_at(values, row), min(BLOCK, rows - row), &out[row, 0], stride
-                    )
-                    row += BLOCK
+                while row < stop and clock() < pause:
+                    count = min(BLOCK, stop - row)
+                    if with_proba:
+                        self.proba_rows(row_at(values, row), count, &out[row, 0], out.shape[1])
+                    else:
+                        self.predict_rows(row_at(values, row), count, &out[row, 0])
+                    row += count
             PyErr_CheckSignals()
-        return self.in_class_order(out.base)
 
     cdef object in_class_order(self, object by_code):
         order = self.schema.labels.codes()

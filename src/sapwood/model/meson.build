@@ -6,6 +6,7 @@ sources = [
   'file.py',
   'parameters.py',
   'river_adapter.py',
+  'threads.py',
   'values.py',
 ]
 extensions = ['learner']

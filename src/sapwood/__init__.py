@@ -15,6 +15,9 @@ _HOMES = {
     "PlasticClassifier": "sapwood.incremental.estimators",
     "AdaptivePlasticClassifier": "sapwood.incremental.estimators",
     "follow": "sapwood.feeds.follower",
+    "DynamicForestClassifier": "sapwood.forest.dynamic",
+    "DynamicForestRegressor": "sapwood.forest.dynamic",
+    "PlasticForestClassifier": "sapwood.forest.plastic",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.extras",
 }
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate
     from sapwood.feeds.follower import follow as follow
+    from sapwood.forest.dynamic import DynamicForestClassifier as DynamicForestClassifier
+    from sapwood.forest.dynamic import DynamicForestRegressor as DynamicForestRegressor
+    from sapwood.forest.plastic import PlasticForestClassifier as PlasticForestClassifier
     from sapwood.incremental.estimators import (
         AdaptivePlasticClassifier as AdaptivePlasticClassifier,
     )

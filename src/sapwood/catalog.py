@@ -25,6 +25,8 @@ MODELS = {
     "efhat": Entry("EFHATClassifier"),
     "plastic": Entry("PlasticClassifier"),
     "plastic-a": Entry("AdaptivePlasticClassifier"),
+    "forest": Entry("DynamicForestClassifier", "DynamicForestRegressor"),
+    "plastic-forest": Entry("PlasticForestClassifier"),
 }
 
 

@@ -22,6 +22,7 @@ packages = [
   'tree',
   'model',
   'dynamic',
+  'forest',
 ]
 foreach package : packages
   subdir(package)

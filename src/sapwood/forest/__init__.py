@@ -1,0 +1,1 @@
+"""Forests of dynamic trees and of stream trees, and their shards on Dask."""

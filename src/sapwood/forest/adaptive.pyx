@@ -1,0 +1,304 @@
+"""Adaptive random forests (Gomes et al., 2017) over stream trees.
+
+Each member learns a row a Poisson number of times. Two detectors watch its errors: a warning starts
+a background tree, and a drift puts that tree in its place. Members share nothing, so a batch may go
+through them one after another, or in threads, with the same result.
+"""
+
+cimport cython
+from libc.math cimport NAN, exp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
+from sapwood.incremental.core cimport StreamTree
+from sapwood.incremental.learning cimport add_proba, learn, predict
+from sapwood.incremental.nodes cimport Tree, clear
+from sapwood.incremental.observers cimport note_row
+from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.memory cimport allocate
+from sapwood.model.learner cimport Learner, clock
+from sapwood.table.schema cimport Schema
+from sapwood.table.vocabulary cimport Lexicon, precedes
+
+from dataclasses import replace
+from functools import partial
+
+from sapwood.model.parameters import number, whole
+from sapwood.model.threads import run_all
+
+
+cdef enum:
+    FEW_CLASSES = 256     # whose scratch fits on the stack
+    WORTH_THREADS = 2048  # rows times members
+
+cdef double FADING = 0.1  # the latest row's part in a member's accuracy
+cdef double STRIDE_SECONDS = 0.1  # between two looks for Ctrl-C
+
+cdef struct Member:
+    Tree* tree
+    Tree* background
+    bint warned  # whether the background tree is growing
+    double accuracy
+    uint64_t random
+    int64_t warnings
+    int64_t swaps
+    Adwin warning
+    Adwin drift
+
+cdef struct Policy:
+    double rate
+    double chance_of_none  # exp(-rate)
+    double warning_confidence
+    double drift_confidence
+    const int32_t* subsets  # the columns that a node watches, by how many there are
+
+
+cdef int train(
+    Member* member, const Policy* policy, const double* x, int32_t label, double weight
+) noexcept nogil:
+    if weight == 0:
+        return 0
+    cdef bint error = predict(member.tree, x) != label
+    member.accuracy += FADING * ((not error) - member.accuracy)
+    weight *= poisson(&member.random, policy)
+    if grow(member.tree, policy, x, label, weight) < 0:
+        return -1
+    if member.warned and grow(member.background, policy, x, label, weight) < 0:
+        return -1
+    if adwin_add(&member.warning, error, policy.warning_confidence):
+        clear(member.background)
+        memset(&member.warning, 0, sizeof(Adwin))
+        member.warned = True
+        member.warnings += 1
+    if adwin_add(&member.drift, error, policy.drift_confidence):
+        member.tree[0], member.background[0] = member.background[0], member.tree[0]
+        clear(member.background)
+        memset(&member.warning, 0, sizeof(Adwin))
+        memset(&member.drift, 0, sizeof(Adwin))
+        member.warned = False
+        member.swaps += 1
+    return 0
+
+
+cdef inline int grow(
+    Tree* tree, const Policy* policy, const double* x, int32_t label, double weight
+) noexcept nogil:
+    if weight == 0:
+        return 0
+    # The schema may be ahead of the rows, so the subset follows the columns that the tree has met.
+    if tree.features.n_known < tree.features.layout.width and note_row(&tree.features, x) < 0:
+        return -1
+    tree.features.subset = policy.subsets[tree.features.n_known]
+    return learn(tree, x, label, weight)
+
+
+cdef inline int poisson(uint64_t* random, const Policy* policy) noexcept nogil:
+    cdef double chance = policy.chance_of_none, left
+    cdef int count = 0
+    random[0] = mix(random[0])
+    left = (random[0] >> 11) / 9007199254740992.0
+    while left >= chance > 0:
+        left -= chance
+        count += 1
+        chance *= policy.rate / count
+    return count
+
+
+cdef inline double vote_of(const Member* member) noexcept nogil:
+    """Never quite 0 for a tree with rows, so that a forest with rows always has an answer."""
+    return member.accuracy * member.accuracy + 1e-9 if member.tree.root else 0
+
+
+cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
+    cdef int32_t code, best = -1
+    cdef double most = 0
+    for code in range(labels.size):
+        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
+            best, most = code, proba[code]
+    return NAN if best < 0 else best
+
+
+@cython.final
+cdef class AdaptiveForest(Learner):
+    cdef Member* members
+    cdef int32_t size
+    cdef Policy policy
+    cdef list foreground, background  # own the members' trees
+    cdef const int32_t[::1] subsets
+
+    def __cinit__(self, Schema schema not None, options, bagging):
+        cdef uint64_t seed
+        cdef int32_t index
+        self.subsets = bagging.subsets()
+        self.policy = Policy(
+            bagging.rate, exp(-bagging.rate), bagging.warning_confidence, bagging.drift_confidence,
+            &self.subsets[0],
+        )
+        self.foreground, self.background = [], []
+        self.members = <Member*>allocate(bagging.tree_count * sizeof(Member))
+        if not self.members:
+            raise MemoryError
+        memset(self.members, 0, bagging.tree_count * sizeof(Member))
+        for index in range(bagging.tree_count):
+            seed = mix(mix(bagging.seed) + index)
+            self.foreground.append(StreamTree(schema, options, 0, mix(seed + 1)))
+            self.background.append(StreamTree(schema, options, 0, mix(seed + 2)))
+            self.members[index].tree = &(<StreamTree>self.foreground[index]).tree
+            self.members[index].background = &(<StreamTree>self.background[index]).tree
+            self.members[index].random = seed
+        self.size = bagging.tree_count
+
+    def __dealloc__(self):
+        free(self.members)
+
+    # Learning
+
+    cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
+        cdef int32_t index
+        for index in range(self.size):
+            if train(&self.members[index], &self.policy, x, <int32_t>target, weight) < 0:
+                raise MemoryError
+        return 0
+
+    def learn(self, batch):
+        """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
+        cdef Py_ssize_t row = 0, stride = max(WORTH_THREADS // self.size, 1)
+        batch.adopt()
+        while row < len(batch):
+            began, part = clock(), slice(row, row + stride)
+            rows = batch.values[part], batch.targets[part], batch.weights[part]
+            threads = self.threads if 2 * len(rows[0]) * self.size > WORTH_THREADS else 1
+            waiting = list(range(self.size))
+            task = partial(self._train_waiting, *rows, waiting)
+            try:
+                run_all(task, range(min(threads, self.size)), threads)
+            except KeyboardInterrupt:
+                task(0)
+                raise
+            row += stride
+            stride = 2 * stride if clock() - began < STRIDE_SECONDS else max(stride // 2, 1)
+
+    def _train_waiting(
+        self, const double[:, ::1] values, const double[::1] targets, const double[::1] weights,
+        list waiting, lane,
+    ):
+        cdef Member* member
+        cdef Py_ssize_t row
+        self.check_width(values)
+        if not values.shape[0] == targets.shape[0] == weights.shape[0]:
+            raise ValueError("the rows' parts differ in length")
+        while waiting:
+            member = &self.members[<int32_t>waiting.pop()]
+            with nogil:
+                for row in range(values.shape[0]):
+                    if train(
+                        member, &self.policy, &values[row, 0] if values.shape[1] else NULL,
+                        <int32_t>targets[row], weights[row],
+                    ) < 0:
+                        raise MemoryError
+
+    # Predicting
+
+    cdef void proba_rows(
+        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        cdef Py_ssize_t row, width = self.schema.layout.width
+        cdef size_t classes = self.schema.layout.labels.size
+        cdef double[2 * FEW_CLASSES] room
+        cdef size_t size = 2 * classes * sizeof(double)
+        cdef double* work = &room[0] if classes <= FEW_CLASSES else <double*>malloc(size)
+        cdef double vote, total = 0
+        cdef int32_t index
+        cdef Tree tree
+        for index in range(self.size if work else 0):
+            # A copy with scratch of its own, for other threads may be asking the same tree.
+            tree, vote = self.members[index].tree[0], vote_of(&self.members[index])
+            tree.features.work = work
+            for row in range(rows):
+                add_proba(&tree, x + row * width, vote, out + row * stride)
+            total += vote
+        for row in range(rows * stride if total else 0):
+            out[row] /= total  # last, so that rounding never takes a probability past 1
+        if work != room:
+            free(work)
+
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
+        self.proba_rows(x, 1, out, self.schema.layout.labels.size)
+
+    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
+        cdef const Lexicon* labels = self.schema.layout.labels
+        cdef Py_ssize_t row, classes = labels.size
+        cdef double[FEW_CLASSES] room
+        cdef size_t size = rows * classes * sizeof(double)
+        cdef double* proba = &room[0] if rows * classes <= FEW_CLASSES else <double*>malloc(size)
+        if proba:
+            memset(proba, 0, size)
+            self.proba_rows(x, rows, proba, classes)
+        for row in range(rows):
+            out[row] = likeliest(proba + row * classes, labels) if proba else NAN
+        if proba != room:
+            free(proba)
+
+    cdef double predict_row(self, const double* x) noexcept nogil:
+        cdef double answer
+        self.predict_rows(x, 1, &answer)
+        return answer
+
+    # Reading and saving
+
+    def trees(self):
+        return [
+            replace(self.foreground[index].snapshot(), weight=vote_of(&self.members[index]))
+            for index in range(self.size)
+        ]
+
+    def count_nodes(self):
+        return sum([tree.count_nodes() for tree in self.foreground])
+
+    def events(self):
+        return {
+            "warnings": sum([self.members[index].warnings for index in range(self.size)]),
+            "swaps": sum([self.members[index].swaps for index in range(self.size)]),
+        }
+
+    def state(self):
+        return {"members": [self.member_state(index) for index in range(self.size)]}
+
+    cdef dict member_state(self, int32_t index):
+        cdef const Member* member = &self.members[index]
+        return {
+            "tree": self.foreground[index].state(),
+            "background": self.background[index].state(),
+            "warned": member.warned,
+            "accuracy": member.accuracy,
+            "random": member.random,
+            "warnings": member.warnings,
+            "swaps": member.swaps,
+            "warning": adwin_state(&member.warning),
+            "drift": adwin_state(&member.drift),
+        }
+
+    def restore(self, state):
+        try:
+            if len(state["members"]) != self.size:
+                raise ValueError("the number of trees is wrong")
+            for index in range(self.size):
+                self.restore_member(index, state["members"][index])
+        except (KeyError, TypeError, IndexError) as error:
+            raise ValueError(f"the saved forest is damaged ({error!r:.100})") from None
+
+    cdef int restore_member(self, int32_t index, dict saved) except -1:
+        cdef Member* member = &self.members[index]
+        self.foreground[index].restore(saved["tree"])
+        self.background[index].restore(saved["background"])
+        if type(saved["warned"]) is not bool or (member.background.root and not saved["warned"]):
+            raise ValueError("a background tree does not match its warning")
+        member.warned = saved["warned"]
+        member.accuracy = number("a tree's accuracy", saved["accuracy"], "[0, 1]")
+        member.random = whole("a tree's seed", saved["random"], 0, 2**64 - 1)
+        member.warnings = whole("a count of warnings", saved["warnings"], 0, 2**62)
+        member.swaps = whole("a count of swaps", saved["swaps"], 0, 2**62)
+        adwin_restore(&member.warning, saved["warning"])
+        return adwin_restore(&member.drift, saved["drift"])

@@ -1,0 +1,71 @@
+"""What both kinds of forest share: a size, a seed, random columns and threads."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sapwood.model import parameters
+from sapwood.model.base import Core, Model
+
+MAX_TREES = 10_000
+MAX_THREADS = 1024
+
+
+class Forest(Model[Core]):
+    n_estimators: int
+    max_features: int | float | str | None
+    random_state: Any
+    n_jobs: int | None
+
+    _is_forest = True
+
+    def _new_core(self) -> Core:
+        # The core keeps the drawn seed among its parameters, from which loading remakes it.
+        given = {**self.get_params(deep=False), "random_state": draw_seed(self.random_state)}
+        core: Core = Model._new_core(type(self)(**given))
+        core.threads = count_threads(self.n_jobs)
+        return core
+
+    @contextmanager
+    def _locked(self) -> Iterator[Core]:
+        with super()._locked() as core:
+            core.threads = count_threads(self.n_jobs)
+            yield core
+
+    def _tree_count(self) -> int:
+        return parameters.whole("n_estimators", self.n_estimators, 1, MAX_TREES)
+
+    def _columns_per_node(self) -> int | float | str:
+        """A count, a share, "sqrt" or "log2"."""
+        wanted = 1.0 if self.max_features is None else self.max_features
+        if isinstance(wanted, Integral):
+            return parameters.whole("max_features", wanted, 1)
+        if isinstance(wanted, Real):
+            return parameters.number("max_features", wanted, "(0, 1]")
+        return parameters.choice("max_features", wanted, ("sqrt", "log2"))
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**63, dtype=np.uint64))
+    return parameters.whole("random_state", random_state, 0, 2**64 - 1)
+
+
+def count_threads(n_jobs: Any) -> int:
+    """As in scikit-learn: None is one, -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    threads = parameters.whole("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)
+    if threads == 0:
+        raise ValueError("n_jobs must not be 0: use 1 for one thread, or -1 for every core")
+    if threads > 0:
+        return threads
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((cores or 1) + 1 + threads, 1)

@@ -1,0 +1,125 @@
+"""An adaptive random forest of PLASTIC trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sapwood.forest.adaptive import AdaptiveForest
+from sapwood.forest.base import Forest
+from sapwood.incremental.options import Options
+from sapwood.model.base import Classifier
+from sapwood.model.parameters import number
+from sapwood.table.schema import MAX_COLUMNS, Schema
+
+_OF_EACH_TREE = (
+    "grace_period",
+    "reevaluation_period",
+    "split_confidence",
+    "tie_threshold",
+    "max_depth",
+    "max_branch_length",
+    "max_multiway",
+    "leaf_prediction",
+    "max_memory_mb",
+)
+
+
+@dataclass(frozen=True)
+class Bagging:
+    """The checked parameters that belong to the forest, not to its trees."""
+
+    tree_count: int
+    max_features: int | float | str
+    rate: float
+    warning_confidence: float
+    drift_confidence: float
+    seed: int
+
+    def subsets(self) -> NDArray[np.int32]:
+        """How many columns a node watches, for each number of columns that there may be."""
+        widths, wanted = np.maximum(np.arange(MAX_COLUMNS + 1), 1), self.max_features
+        if isinstance(wanted, str):
+            counts = np.sqrt(widths) if wanted == "sqrt" else np.log2(widths)
+        else:
+            counts = np.minimum(widths, wanted) if isinstance(wanted, int) else wanted * widths
+        return np.asarray(np.maximum(counts, 1), dtype=np.int32)
+
+
+class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]):
+    """An adaptive random forest (Gomes et al., 2017) of PLASTIC trees, for streams that drift.
+
+    It keeps no rows. When a tree's error rises, a new tree grows in the background, and takes its
+    place if the rise is confirmed. Trees vote by their recent accuracy.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees, at most 10,000.
+    max_features : "sqrt", "log2", int, float or None
+        The columns that a node watches: a count, a share, or None for all.
+    poisson_rate : float in (0, 100]
+        How many times a tree learns each row, on average.
+    warning_confidence, drift_confidence : float
+        The δ of the detectors that start a background tree, and that swap it in.
+    random_state : int, NumPy generator or None
+    n_jobs : int or None
+        Threads for batches; -1 is every core. It never changes a result.
+
+    The other parameters are those of `PlasticClassifier`, and apply to each tree.
+
+    Examples
+    --------
+    >>> model = PlasticForestClassifier(random_state=0)
+    >>> for hour in range(500):
+    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+    >>> model.predict_one({"hour": 3})
+    'night'
+    """
+
+    poisson_rate: float
+    warning_confidence: float
+    drift_confidence: float
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        *,
+        max_features: int | float | str | None = 0.6,
+        poisson_rate: float = 6,
+        warning_confidence: float = 0.01,
+        drift_confidence: float = 0.001,
+        grace_period: float = 50,
+        reevaluation_period: float = 200,
+        split_confidence: float = 0.01,
+        tie_threshold: float = 0.05,
+        max_depth: int | None = 20,
+        max_branch_length: int = 5,
+        max_multiway: int | None = 16,
+        leaf_prediction: str = "majority",
+        max_memory_mb: float | None = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        categorical_features: Any = None,
+        unknown_features: str = "error",
+    ) -> None:
+        self._keep(locals())
+
+    def _make_core(self, schema: Schema) -> AdaptiveForest:
+        bagging = Bagging(
+            self._tree_count(),
+            self._columns_per_node(),
+            number("poisson_rate", self.poisson_rate, "(0, 100]"),
+            number("warning_confidence", self.warning_confidence, "(0, 1)"),
+            number("drift_confidence", self.drift_confidence, "(0, 1)"),
+            self.random_state,
+        )
+        options = Options(**{name: getattr(self, name) for name in _OF_EACH_TREE})
+        return AdaptiveForest(schema, options, bagging)
+
+    @property
+    def events_(self) -> dict[str, int]:
+        """How many background trees were started (`warnings`) and put in place (`swaps`)."""
+        with self._locked() as core:
+            return core.events()

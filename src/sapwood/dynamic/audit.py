@@ -1,5 +1,6 @@
 """Checks a model's promises against the rows that it holds now."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -107,7 +108,7 @@ class _TreeAudit:
         if len(rows) and self._may_split(at, rows):
             sample, unit = self._sample(rows)
             gain = 0.0 if left is None else sample.gain(left)
-            best = max(gain, self._best_gain(sample, rows, path))
+            best = max(gain, self._best_gain(sample, rows, path, clock["stale_rows"]))
             regret = best - gain if best - gain > _ROUNDING * sample.loss() else 0.0
             gains_nothing = best <= _ROUNDING * sample.loss() / 100
             gain, best, regret = (value * unit * unit for value in (gain, best, regret))
@@ -178,16 +179,28 @@ class _TreeAudit:
             weights = weights / np.bincount(targets, weights)[targets]
         return Sample(settings.criterion, targets, weights, settings.min_samples_leaf), unit
 
-    def _best_gain(self, sample: Sample, rows: NDArray[np.intp], path: int) -> float:
+    def _best_gain(self, sample: Sample, rows: NDArray[np.intp], path: int, stale: int) -> float:
         if sample.targets.min() == sample.targets.max():
             return 0.0
-        gains = (
-            sample.best_gain(
-                self.values[rows, column], self.schema.vocabularies[column] is not None
-            )
-            for column in _columns_tried(self.settings, self.values.shape[1], path)
+
+        @functools.cache
+        def gain(column: int) -> float:
+            is_category = self.schema.vocabularies[column] is not None
+            return sample.best_gain(self.values[rows, column], is_category)
+
+        return min(
+            max(map(gain, _columns_tried(self.settings, width, path)), default=0.0)
+            for width in self._widths(rows, stale)
         )
-        return max(gains, default=0.0)
+
+    def _widths(self, rows: NDArray[np.intp], stale: int) -> range:
+        """How many columns there may have been when a forest's node drew its own."""
+        width = least = self.values.shape[1]
+        if self.schema.adds_columns and len(_columns_tried(self.settings, width, 0)) < width:
+            # A column with more values than the node has had updates was in its witness.
+            old = np.flatnonzero((~np.isnan(self.values[rows])).sum(axis=0) > stale)
+            least = int(old.max(initial=0)) + 1
+        return range(least, width + 1)
 
     def _regret_bound(self, clock: Any, rows: NDArray[np.intp], is_leaf: bool) -> float:
         settings = self.settings

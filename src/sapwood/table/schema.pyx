@@ -6,6 +6,7 @@ from libc.stdlib cimport free
 
 from sapwood.kernels.memory cimport reallocate
 from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, kind_of, plain, to_number
+from sapwood.table.vocabulary cimport word_at
 
 import difflib
 from collections.abc import Mapping
@@ -161,9 +162,7 @@ cdef class Schema:
                 if fabs(self.target) * max(self.weight, 1.0) > largest:
                     raise ValueError(f"the weighted target is beyond {MAX_MAGNITUDE}")
             else:
-                if type(y) is not str and type(y) is not int and kind_of(y) == UNTYPED:
-                    raise ValueError("the label is missing")
-                self.target = self.labels.find(y, self.call)
+                self.target = find_label(self.labels, y, self.call)
                 if self.target < 0:
                     self.check_label(y)
                     self.check_class_room(1)
@@ -221,7 +220,9 @@ cdef class Schema:
                 column = self.place_key(key, value, purpose)
                 if column >= 0 and position < self.layout.width:
                     self.recent_keys[position], self.recent_columns[position] = key, column
-            if column >= 0:
+            if column >= 0 and is_plain_number(self.layout.columns[column].kind, value):
+                self.row[column] = PyFloat_AS_DOUBLE(value)
+            elif column >= 0:
                 self.read_cell(column, value, purpose)
             position += 1
         if self.novel and purpose == CHECK and self.adds_columns:
@@ -247,7 +248,7 @@ cdef class Schema:
     cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1:
         cdef Kind kind = self.layout.columns[column].kind
         cdef Vocabulary vocabulary
-        if kind == NUMBER and isinstance(value, float) and not isinf(PyFloat_AS_DOUBLE(value)):
+        if is_plain_number(kind, value):
             self.row[column] = PyFloat_AS_DOUBLE(value)
             return 0
         try:
@@ -316,6 +317,22 @@ def check_alike(label, other):
     """Text and numbers have no common order, and "1" beside 1 is nearly always a mistake."""
     if isinstance(label, str) != isinstance(other, str):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
+
+
+cdef inline bint is_plain_number(Kind kind, object value) noexcept:
+    return kind == NUMBER and isinstance(value, float) and not isinf(PyFloat_AS_DOUBLE(value))
+
+
+cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) except -2:
+    """Booleans, small integers and literal strings come back as the very object first learned."""
+    cdef int32_t code
+    for code in range(min(labels.lexicon.size, 8)):
+        if word_at(&labels.lexicon, code).value == <void*>label:
+            word_at(&labels.lexicon, code).call = call
+            return code
+    if type(label) is not str and type(label) is not int and kind_of(label) == UNTYPED:
+        raise ValueError("the label is missing")
+    return labels.find(label, call)
 
 
 cdef object as_row(object x):

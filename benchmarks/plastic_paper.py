@@ -8,6 +8,7 @@ Prints the tables of docs/plastic-paper.md and draws its two figures.
 import argparse
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -78,6 +79,17 @@ def save(figure, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "sapwood"}):
         figure.savefig(path, metadata={"Date": None})
+    shorten(path)
+
+
+def shorten(path):
+    """Round the outlines to a tenth of a point, which halves the file."""
+
+    def outline(match):
+        rounded = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.1f}", match[0])
+        return re.sub(r"\s+L ", " ", rounded)
+
+    path.write_text(re.sub(r' d="[^"]*"', outline, path.read_text("utf-8")), "utf-8")
 
 
 def synthetic(seeds, images):

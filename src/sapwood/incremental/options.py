@@ -43,6 +43,8 @@ class Options:
     max_memory_mb: float | None = 100
 
     def __post_init__(self) -> None:
+        if self.adaptation == "every-node" and self.revision != "never":
+            raise ValueError("a tree that adapts at every node never revises")
         for name, interval in _INTERVALS.items():
             number(name, getattr(self, name), interval)
         choice("leaf_prediction", self.leaf_prediction, PREDICTORS)

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS := onnx,shap,river,postgres
+EXTRAS := dask,onnx,shap,river,postgres
 # The editable install recompiles on import, and needs the environment's ninja and cython for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 

@@ -18,6 +18,7 @@ _HOMES = {
     "DynamicForestClassifier": "sapwood.forest.dynamic",
     "DynamicForestRegressor": "sapwood.forest.dynamic",
     "PlasticForestClassifier": "sapwood.forest.plastic",
+    "ShardedForest": "sapwood.forest.sharded.estimator",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.extras",
 }
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from sapwood.forest.dynamic import DynamicForestClassifier as DynamicForestClassifier
     from sapwood.forest.dynamic import DynamicForestRegressor as DynamicForestRegressor
     from sapwood.forest.plastic import PlasticForestClassifier as PlasticForestClassifier
+    from sapwood.forest.sharded.estimator import ShardedForest as ShardedForest
     from sapwood.incremental.estimators import (
         AdaptivePlasticClassifier as AdaptivePlasticClassifier,
     )

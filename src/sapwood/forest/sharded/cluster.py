@@ -1,0 +1,174 @@
+"""All that touches Dask: each shard's worker, and the partitions of a Dask collection."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from itertools import accumulate
+from typing import Any
+
+from sapwood.model.extras import needing
+from sapwood.table.cells import located
+
+with needing("dask"):
+    import dask
+try:
+    import distributed
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("this needs Dask's cluster: pip install 'sapwood[dask]'") from error
+
+MOST_LOSSES = 3  # of one shard's worker, within one call
+RESTART_SECONDS = 20  # to wait for a lost worker's successor, before others take its shards
+PATIENCE_SECONDS = 120  # to wait for any worker at all
+
+
+def local_cluster(workers: int) -> Any:
+    """On loopback only. Without explicit hosts Dask looks for a route to the outside."""
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address=None,
+        # The scheduler serves HTTP even without a dashboard, by default on port 8787.
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,  # a shard cannot be spilled, so pausing its worker would only hang
+    )
+
+
+class _Lost(Exception):
+    """The task's worker has left the cluster."""
+
+
+class Crew:
+    """Runs each shard's tasks on that shard's worker, and finds it another if that one is lost."""
+
+    def __init__(self, client: Any, shards: int | None) -> None:
+        self._owned = ExitStack()
+        self.homes: dict[int, str] = {}
+        if client is None:
+            cores = os.cpu_count() or 1
+            cluster = self._owned.enter_context(local_cluster(min(shards or cores, cores)))
+            client = distributed.Client(cluster, set_as_default=False)
+            self._owned.callback(client.close)
+        self.client = client
+
+    def close(self) -> None:
+        self._owned.close()
+
+    def workers(self, wanted: int = 1) -> list[str]:
+        """Those alive, once there are as many as wanted or it seems that there will not be."""
+        began = time.monotonic()
+        while len(alive := sorted(self.client.nthreads())) < wanted:
+            if time.monotonic() - began > (RESTART_SECONDS if alive else PATIENCE_SECONDS):
+                if alive:
+                    break
+                raise TimeoutError(f"the cluster has had no workers for {PATIENCE_SECONDS} s")
+            time.sleep(0.1)
+        return alive
+
+    def _house(self, shard: int) -> str:
+        if shard not in self.homes:
+            load = Counter(self.homes.values())
+            self.homes[shard] = min(self.workers(), key=load.__getitem__)
+        return self.homes[shard]
+
+    def _rehouse(self) -> None:
+        alive = self.workers(len(set(self.homes.values())))
+        self.homes = {shard: home for shard, home in self.homes.items() if home in alive}
+
+    def run(self, tasks: Mapping[int, Callable[[], Any]]) -> dict[int, Any]:
+        """Each shard's result. A task may be run more than once."""
+        running: dict[int, tuple[str, Any]] = {}
+        results, losses = dict[int, Any](), Counter[int]()
+        try:
+            while waiting := [shard for shard in tasks if shard not in results]:
+                for shard in waiting:
+                    home = self._house(shard)
+                    if shard in running and running[shard][0] != home:
+                        running.pop(shard)[1].cancel()
+                    if shard not in running:
+                        # Pinned: an idle worker that stole the task would load the whole shard.
+                        future = self.client.submit(tasks[shard], workers=[home], pure=False)
+                        running[shard] = home, future
+                try:
+                    for shard in waiting:
+                        results[shard] = self._result(*running[shard])
+                        del running[shard]
+                except (_Lost, distributed.KilledWorker):
+                    losses[shard] += 1
+                    if losses[shard] == MOST_LOSSES:
+                        raise RuntimeError(
+                            f"shard {shard} lost its worker {MOST_LOSSES} times in one call; "
+                            "it may need more memory than a worker has"
+                        ) from None
+                    running.pop(shard)[1].cancel()
+                    self._rehouse()
+        finally:
+            for _, future in running.values():
+                future.cancel()
+        return {shard: results[shard] for shard in tasks}
+
+    def _result(self, home: str, future: Any) -> Any:
+        """A pinned task would wait for a dead worker for ever, so look up now and then."""
+        seconds = 0.25
+        while True:
+            try:
+                return future.result(timeout=seconds)
+            except TimeoutError:
+                if future.status == "error":
+                    return future.result()
+            if home not in self.client.nthreads():
+                raise _Lost
+            if future.status == "finished":
+                seconds *= 2  # it was the result's transfer that timed out
+
+    def run_everywhere(self, task: Callable[[], None]) -> None:
+        """For tidying, which a worker or a cluster that is gone no longer needs."""
+        if self.client.status == "running":
+            with suppress(OSError):
+                self.client.run(task, on_error="ignore")
+
+    def map_partitions(self, task: Callable[..., Any], X: Any, others: dict[str, Any]) -> list[Any]:
+        """`task(number, first_row, X, *others)` for each partition, on the workers."""
+        blocks = _blocks(X)
+        columns = []
+        for name, other in others.items():
+            if other is not None and not is_lazy(other):
+                raise TypeError(f"X is a Dask collection, so {name} must be one too")
+            columns.append([None] * len(blocks) if other is None else _blocks(other))
+            if len(columns[-1]) != len(blocks):
+                raise ValueError(f"{name} has {len(columns[-1])} partitions, X has {len(blocks)}")
+        lengths = [0] * len(blocks)
+        if others["keys"] is None:
+            lengths = self._compute([dask.delayed(len)(block) for block in blocks])
+        arguments = zip(accumulate([0, *lengths[:-1]]), blocks, *columns, strict=True)
+        call = dask.delayed(_for_partition)
+        return self._compute([call(task, number, *each) for number, each in enumerate(arguments)])
+
+    def partitions(self, X: Any) -> Iterator[Any]:
+        """Brought to the client, one at a time."""
+        return (self._compute([block])[0] for block in _blocks(X))
+
+    def _compute(self, tasks: list[Any]) -> list[Any]:
+        return list(self.client.compute(tasks, sync=True))
+
+
+def is_lazy(X: Any) -> bool:
+    return bool(dask.is_dask_collection(X))
+
+
+def _blocks(collection: Any) -> list[Any]:
+    if not hasattr(collection, "chunks"):
+        return list(collection.to_delayed())
+    whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
+    return list(whole_rows.to_delayed().ravel())
+
+
+def _for_partition(task: Callable[..., Any], number: int, *arguments: Any) -> Any:
+    try:
+        return task(number, *arguments)
+    except (TypeError, ValueError) as error:
+        raise located(error, f"partition {number}") from None

@@ -1,0 +1,300 @@
+import os
+import pickle
+import signal
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from sapwood import (
+    DynamicForestClassifier,
+    DynamicForestRegressor,
+    DynamicTreeClassifier,
+    ShardedForest,
+)
+
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+from sapwood.forest.sharded import cluster, shard  # noqa: E402
+from sapwood.forest.sharded.rows import shard_of  # noqa: E402
+
+FEATURES = ["size", "age", "plan"]
+FOREST = DynamicForestClassifier(5, max_depth=5, random_state=11)
+
+# Run first in every process of the cluster. It notes and stops any socket that leaves loopback.
+GUARD = """
+import os, sys
+
+def guard(event, arguments):
+    log = os.environ.get("SAPWOOD_TEST_SOCKETS")
+    if log and event in ("socket.connect", "socket.bind", "socket.sendto"):
+        if isinstance(address := arguments[1], tuple):
+            with open(log, "a") as file:
+                print(os.getpid(), address[0], file=file)
+            if address[0] != "127.0.0.1":
+                raise PermissionError(f"{address} is not on loopback")
+
+sys.addaudithook(guard)
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def sockets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guard")
+    (folder / "sitecustomize.py").write_text(GUARD)
+    log = folder / "log"
+    log.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        patch.setenv("SAPWOOD_TEST_SOCKETS", str(log))
+        exec(GUARD, {})
+        yield log
+    assert set(log.read_text().split()[1::2]) <= {"127.0.0.1"}
+
+
+@pytest.fixture(scope="module")
+def client(sockets):
+    with cluster.local_cluster(2) as local, distributed.Client(local, set_as_default=False) as own:
+        yield own
+
+
+def customers(count, first=0, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "id": first + np.arange(count),
+            "size": np.where(rng.random(count) < 0.1, np.nan, rng.random(count)),
+            "age": rng.integers(80, size=count),
+            "plan": rng.choice(np.array(["basic", "gold", None]), count),
+        }
+    )
+    frame["value"] = frame["size"].fillna(0) + (frame["plan"] == "gold") + rng.random(count)
+    frame["label"] = np.where(frame["value"] > 1.3, "high", "low")
+    return frame
+
+
+def arguments(frame, target="label"):
+    return {"X": frame[FEATURES], "y": frame[target], "keys": frame["id"]}
+
+
+class InOneProcess:
+    """The same shards, as plain forests."""
+
+    def __init__(self, forest, count):
+        seeds = range(forest.random_state, forest.random_state + count)
+        self.shards = [clone(forest).set_params(random_state=seed) for seed in seeds]
+
+    def upsert(self, X, y, keys):
+        homes = shard_of(np.asarray(keys), len(self.shards))
+        for index in set(homes):
+            own = homes == index
+            self.shards[index].upsert(X[own], y[own], keys=keys[own])
+
+    def delete(self, keys):
+        for each in self.shards:
+            each.delete(keys, missing_ok=True)
+
+    def answers(self, X):
+        weights = [each.n_rows_ for each in self.shards]
+        if not self.shards[0]._classifies:
+            return np.average([each.predict(X) for each in self.shards], 0, weights)
+        frames = [pd.DataFrame(s.predict_proba(X), columns=s.classes_) for s in self.shards]
+        classes = sorted(set().union(*frames))
+        return np.average([f.reindex(columns=classes, fill_value=0) for f in frames], 0, weights)
+
+
+def held_by_workers(client):
+    return client.run(lambda: sorted(folder.name for folder in shard._held))
+
+
+def test_keys_are_spread_evenly():
+    for keys in (np.arange(0, 80_000, 8), np.array([f"user {i}" for i in range(10_000)], object)):
+        assert np.bincount(shard_of(keys, 8)) == pytest.approx(1250, rel=0.1)
+    assert shard_of(np.array(["a", -5], object), 97)[1] == shard_of(np.array([-5]), 97)[0]
+
+
+def test_it_predicts_as_the_same_shards_in_one_process(client):
+    rows, local = customers(1200), InOneProcess(FOREST, 3)
+    changes = customers(20, first=1190, seed=1)
+    changes.loc[3, ["label", "plan"]] = "a new label", "a new plan"
+    with ShardedForest(FOREST, n_shards=3, client=client) as model:
+        model.fit(**arguments(rows))
+        local.upsert(**arguments(rows))
+        assert sorted(map(len, held_by_workers(client).values())) == [1, 2]
+        for each in (model, local):
+            each.upsert(**arguments(changes))
+            each.delete(range(0, 90, 3))
+        X = pd.concat([rows, changes])[FEATURES]
+        expected = local.answers(X)
+        assert model.predict_proba(X) == pytest.approx(expected, abs=1e-12)
+        assert model.classes_.tolist() == ["a new label", "high", "low"]
+        assert model.predict(X).tolist() == model.classes_[expected.argmax(axis=1)].tolist()
+        assert model.n_rows_ == 1180
+    assert not any(held_by_workers(client).values())
+
+
+def test_a_dask_frame_is_read_only_on_the_workers(client):
+    forest = DynamicForestRegressor(4, max_depth=4, random_state=0)
+
+    def partition(number):
+        distributed.get_worker()  # raises in the client
+        frame = customers(0 if number == 1 else 200, first=1000 * number, seed=number)
+        return frame.assign(
+            id=frame["id"].map("c{}".format), plan=frame["plan"] if number else None
+        )
+
+    lazy = dd.from_map(partition, range(4), meta=customers(3).astype({"id": str}).head(0))
+    rows, local = client.compute(lazy).result(), InOneProcess(forest, 2)
+    local.upsert(**arguments(rows, "value"))
+    with ShardedForest(forest, client=client) as model:
+        model.fit(**arguments(lazy, "value"))
+        assert model.predict(lazy[FEATURES]) == pytest.approx(local.answers(rows[FEATURES]))
+        assert model.score(rows[FEATURES], rows["value"]) > 0.3
+
+
+def test_default_keys_count_through_the_partitions(client):
+    import dask.array as da
+
+    X = np.random.default_rng(0).random((90, 4))
+    y = (X[:, 0] > 0.5).astype(np.int8)
+    with ShardedForest(FOREST, client=client) as model:
+        expected = model.fit(X, y).predict_proba(X)
+        model.fit(da.from_array(X, chunks=(40, 2)), da.from_array(y, chunks=40))
+        assert np.array_equal(model.predict_proba(X), expected)
+        assert model.predict(X).dtype == np.int8
+        assert model.insert(X[:2], y[:2]).tolist() == [90, 91]
+
+
+def test_a_refused_call_changes_no_shard(client, tmp_path):
+    rows, more = customers(100), customers(30, first=200)
+    with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
+        model.fit(**arguments(rows))
+        before = sorted(tmp_path.rglob("*")), model.predict_proba(rows[FEATURES]).tolist()
+        with pytest.raises(ValueError, match="the key 7 is already held"):
+            model.insert(**arguments(pd.concat([more, rows[7:8]])))
+        with pytest.raises(ValueError, match="'size', row 29: infinity"):
+            model.upsert(**arguments(more.assign(size=[1] * 29 + [np.inf])))
+        with pytest.raises(ValueError, match="labels mix text"):
+            model.upsert(**arguments(more, "age"))
+        with pytest.raises(KeyError, match="the key 500 is not held"):
+            model.delete([1, 2, 3, 500])
+        with pytest.raises(ValueError, match="the key 0 is given twice"):
+            model.fit(**arguments(pd.concat([more, rows, rows[:1]])))
+        lazy = dd.from_pandas(rows.assign(size=[1] * 99 + [np.inf]), npartitions=2)
+        with pytest.raises(ValueError, match=r"partition 1.*'size', row 49"):
+            model.fit(**arguments(lazy))
+        with pytest.raises(TypeError, match="y must be one too"):
+            model.fit(lazy[FEATURES], rows["label"])
+        with pytest.raises(ValueError, match="unknown column 'id'"):
+            model.predict(rows[["id", *FEATURES]])
+        assert before == (sorted(tmp_path.rglob("*")), model.predict_proba(rows[FEATURES]).tolist())
+        assert model.delete([1, 1, 500], missing_ok=True) == 1
+
+
+def test_it_starts_empty_and_takes_new_columns(client):
+    forest = clone(FOREST).set_params(unknown_features="add")
+    with ShardedForest(forest, n_shards=4, client=client) as model:
+        with pytest.raises(NotFittedError):
+            model.predict([{"a": 1}])
+        assert model.insert([{"a": 1}], ["x"]).tolist() == [0]
+        assert model.predict([{"a": 2, "b": 3}]).tolist() == ["x"]
+        model.upsert([{"b": "p"}, {"a": 2}], ["y", "y"], keys=["k", 5])
+        assert model.delete([0, "k", 5]) == 3
+        assert model.predict_proba([{"a": 1}]).tolist() == [[0.5, 0.5]]
+        assert model.refresh().predict([{"a": 1}]).tolist() == [None]
+    with pytest.raises(ValueError, match="closed"):
+        model.insert([{"a": 1}], ["x"])
+
+
+def test_refresh_erases_a_row_from_every_file(client, tmp_path):
+    def files_with(text):
+        return [
+            path for path in tmp_path.rglob("*") if path.is_file() and text in path.read_bytes()
+        ]
+
+    secret = customers(1).assign(id="secret key", plan="secret plan", label="secret label")
+    with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
+        model.fit(**arguments(customers(50))).insert(**arguments(secret))
+        assert files_with(b"secret")
+        model.delete(["secret key"])
+        model.refresh()
+        assert not files_with(b"secret")
+
+
+def test_a_killed_worker_loses_nothing(client, tmp_path):
+    rows, local = customers(600), InOneProcess(FOREST, 2)
+    local.upsert(**arguments(rows))
+    client.run(lambda: setattr(shard, "MOST_UPDATES", 7))
+    victim = min(client.run(os.getpid).values())
+    killer = threading.Timer(0.005, os.kill, (victim, signal.SIGKILL))
+    with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
+        model.fit(**arguments(rows))
+        for step in range(12):
+            if step == 9:
+                assert len(list(tmp_path.rglob("checkpoint-14"))) == 2
+                assert len(list(tmp_path.rglob("update-*"))) == 2 * 4
+                killer.start()
+            for each in (model, local):
+                each.upsert(**arguments(customers(20, first=590 + 15 * step, seed=step)))
+                each.delete(range(15 * step, 15 * step + 15))
+        assert victim not in client.run(os.getpid).values()
+        assert model.n_rows_ == sum(each.n_rows_ for each in local.shards) == 595
+        for each in (model, *local.shards):
+            each.refresh()
+        X = rows[FEATURES]
+        assert model.predict_proba(X) == pytest.approx(local.answers(X), abs=1e-12)
+
+
+def test_an_update_is_committed_on_all_shards_or_none(client, tmp_path, monkeypatch):
+    def full_disk(manifest):
+        raise OSError("no space left")
+
+    with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
+        model.fit(**arguments(customers(40)))
+        with monkeypatch.context() as patch:
+            patch.setattr(model._ledger, "commit", full_disk)
+            with pytest.raises(OSError, match="no space"):
+                model.delete(range(30))
+        assert model.n_rows_ == 40
+        assert model.delete(range(20)) == model.n_rows_ == 20
+
+
+def test_a_directory_is_reopened_on_a_cluster_of_its_own(client, tmp_path, sockets):
+    rows = customers(200)
+    with ShardedForest(
+        DynamicForestClassifier(3), n_shards=1, client=client, directory=tmp_path
+    ) as model:
+        model.fit(**arguments(rows)).delete(range(5))
+        expected = model.predict_proba(rows[FEATURES])
+        with pytest.raises(ValueError, match="another ShardedForest"):
+            ShardedForest.open(tmp_path, client=client)
+        with pytest.raises(TypeError, match="open"):
+            pickle.dumps(model)
+    unopened = ShardedForest(FOREST, client=client, directory=tmp_path)
+    with unopened, pytest.raises(NotFittedError, match="open"):
+        unopened.insert(**arguments(rows))
+    with ShardedForest.open(tmp_path) as model:
+        assert np.array_equal(model.predict_proba(rows[FEATURES]), expected)
+        own = model._crew.client
+        (worker,) = own.run(os.getpid).values()
+    assert own.status == "closed"
+    assert f"{worker} 127.0.0.1" in sockets.read_text()
+
+
+def test_what_cannot_be_sharded_is_refused(monkeypatch):
+    with pytest.raises(TypeError, match="DynamicForestClassifier"):
+        ShardedForest(DynamicTreeClassifier())
+    with pytest.raises(ValueError, match="window"):
+        ShardedForest(DynamicForestClassifier(window=10))
+    with pytest.raises(ValueError, match="n_shards"):
+        ShardedForest(FOREST, n_shards=0)
+    monkeypatch.setitem(sys.modules, "dask", None)
+    monkeypatch.delitem(sys.modules, cluster.__name__)
+    monkeypatch.delattr("sapwood.forest.sharded.cluster")
+    with pytest.raises(ModuleNotFoundError, match=r"sapwood\[dask\]"):
+        ShardedForest(FOREST)

@@ -4,7 +4,7 @@ EXTRAS := dask,onnx,shap,river,postgres
 # The editable install recompiles on import, and needs the environment's ninja and cython for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: setup demo test lint
+.PHONY: setup benchmarks demo test lint
 
 setup: $(VENV)/.ready
 
@@ -16,6 +16,10 @@ $(VENV)/.ready: pyproject.toml
 
 demo: setup
 	$(VENV)/bin/python examples/demo.py
+
+benchmarks: setup
+	$(VENV)/bin/python -m pip install --quiet lightgbm
+	$(VENV)/bin/python -m benchmarks.run
 
 test: setup
 	$(VENV)/bin/python -m pytest -n auto

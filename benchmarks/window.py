@@ -19,11 +19,13 @@ from sapwood import DynamicTreeClassifier
 SCHEDULES = ("worst-case", "amortized")
 
 
-def workload(rows, columns=10):
+def workload(rows, columns=10, later=None):
+    """`rows` to fit, and by default as many again to insert later."""
+    rows += rows if later is None else later
     rng = np.random.default_rng(0)
-    X = rng.random((2 * rows, columns))
+    X = rng.random((rows, columns))
     signal = X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * np.sin(6 * X[:, 3])
-    return X, signal + 0.15 * rng.standard_normal(2 * rows) > 0.75
+    return X, signal + 0.15 * rng.standard_normal(rows) > 0.75
 
 
 def cpu_seconds(action, repeats=1):
@@ -68,14 +70,19 @@ def measure_updates(schedule, X, y, rows, **parameters):
 
 def peak_megabytes():
     with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e3
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024e-6
+
+
+def forget_peak():
+    """Start the peak again from the memory in use now, and give that."""
+    with open("/proc/self/clear_refs", "w") as refs:
+        refs.write("5")
+    return peak_megabytes()
 
 
 def memory_here(schedule, rows):
     X, y = workload(rows)
-    with open("/proc/self/clear_refs", "w") as refs:
-        refs.write("5")  # forget the peak of making the data
-    before = peak_megabytes()
+    before = forget_peak()
     model = DynamicTreeClassifier(schedule=schedule).fit(X[:rows], y[:rows])
     for step in range(rows // 4):
         model.delete_one(step)
@@ -89,6 +96,12 @@ def memory_added(schedule, rows):
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
+def lightgbm_tree():
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(n_estimators=1, max_depth=10, num_leaves=1024, n_jobs=1, verbose=-1)
+
+
 def measure(rows):
     from sklearn.tree import DecisionTreeClassifier
 
@@ -99,6 +112,7 @@ def measure(rows):
         "rows": rows,
         "F": cpu_seconds(lambda: peer.fit(X[:rows], y[:rows]), repeats),
         "fit": cpu_seconds(lambda: model.fit(X[:rows], y[:rows]), 2 * repeats + 1),
+        "LightGBM": cpu_seconds(lambda: lightgbm_tree().fit(X[:rows], y[:rows]), repeats + 1),
         "peer predict": cpu_seconds(lambda: peer.predict(X[rows:]), 7),
         "predict": cpu_seconds(lambda: model.predict(X[rows:]), 7),
         **{schedule: measure_updates(schedule, X, y, rows) for schedule in SCHEDULES},
@@ -117,6 +131,7 @@ def main():
         return
     F = found["F"]
     print(f"n = {options.rows:,}, F = {F:.2f} s\nfit: F/{F / found['fit']:.1f}")
+    print(f"LightGBM's binned tree: F/{F / found['LightGBM']:.1f}")
     for schedule in SCHEDULES:
         for name, seconds in found[schedule].items():
             print(f"{name} update, {schedule}: F/{F / seconds:,.0f} ({seconds * 1e6:,.1f} µs)")

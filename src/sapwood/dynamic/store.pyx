@@ -24,7 +24,7 @@ from sapwood.kernels.memory cimport (
     pool_take,
     reallocate,
 )
-from sapwood.table.vocabulary cimport count_use
+from sapwood.table.vocabulary cimport Lexicon, queue_idle, word_at
 
 
 cdef enum:
@@ -204,15 +204,22 @@ cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
     return widen(store, block) if block.width < store.layout.width else 0
 
 
+cdef inline void count_word(Lexicon* lexicon, double code, int change) noexcept nogil:
+    # Not atomic, as `count_use` is: no tree is being built while rows change.
+    word_at(lexicon, <int32_t>code).uses += change
+    if not word_at(lexicon, <int32_t>code).uses:
+        queue_idle(lexicon, <int32_t>code)
+
+
 cdef inline void count_words(Store* store, uint32_t slot, int change) noexcept nogil:
     cdef const Row* row = row_at(store, slot)
     cdef const Layout* layout = store.layout
     cdef int32_t column
     for column in range(width_of(store, slot)):
         if layout.columns[column].categories and not isnan(values_of(row)[column]):
-            count_use(layout.columns[column].categories, <int32_t>values_of(row)[column], change)
+            count_word(layout.columns[column].categories, values_of(row)[column], change)
     if layout.labels:
-        count_use(layout.labels, <int32_t>row.target, change)
+        count_word(layout.labels, row.target, change)
     store.work += layout.width
 
 

@@ -55,10 +55,15 @@ cdef inline int count_few_labels(
 ) noexcept nogil:
     cdef int32_t[FEW_LABELS] counts
     cdef Share* share
-    cdef int32_t i
+    cdef int32_t i, ones = 0
     memset(counts, 0, sizeof(counts))
-    for i in range(count):
-        counts[w.labels[ids[i]]] += 1
+    if tree.store.layout.labels.size == 2:  # a sum need not wait for the count before it
+        for i in range(count):
+            ones += w.labels[ids[i]]
+        counts[0], counts[1] = count - ones, ones
+    else:
+        for i in range(count):
+            counts[w.labels[ids[i]]] += 1
     for i in range(tree.store.layout.labels.size):
         if counts[i]:
             share = tally_share(&node.tally, i, tree.pool)

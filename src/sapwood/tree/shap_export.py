@@ -8,7 +8,7 @@ those of the original tree.
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from sapwood.tree.exports import answer_tables
 from sapwood.tree.structure import Tree
 
 _LEAST_SHARE = 1e-12  # of its parent's weight for an empty branch, by which SHAP divides
-_MOST_COPIES, _MOST_COPIES_IN_ALL = 500_000, 10_000_000  # nodes, for a tree and for a forest
+_MOST_COPIES, _MOST_COPIES_IN_ALL = 1_000_000, 30_000_000  # nodes, for a tree and for a forest
 _STOP = -1  # the branch of rows that stop at a node
 _ALL_CODES = (-1, math.inf)  # an unseen category is -1
 
@@ -32,6 +32,15 @@ class _Span(NamedTuple):
     high: float
     branch: int
     share: float = 0.0  # of the node's weight
+
+
+class _Fork(NamedTuple):
+    """A test `x <= threshold` between a node's spans."""
+
+    threshold: float
+    missing: int  # the side that takes missing values
+    sides: "tuple[_Fork | _Span, _Fork | _Span]"
+    shares: tuple[float, float]
 
 
 def to_shap(trees: Sequence[Tree]) -> dict[str, Any]:
@@ -76,39 +85,51 @@ def _spans(tree: Tree, index: int, low: float, high: float) -> list[_Span]:
     ]
 
 
+def _fork(spans: list[_Span], missing: int | None) -> _Fork | _Span:
+    if len(spans) == 1:
+        return spans[0]
+    left, right = spans[: len(spans) // 2], spans[len(spans) // 2 :]
+    shares = [sum(span.share for span in half) for half in (left, right)]
+    return _Fork(
+        math.inf if right[0].low == math.inf else left[-1].high,
+        all(span.branch != (_STOP if missing is None else missing) for span in left),
+        (_fork(left, missing), _fork(right, missing)),
+        (shares[0] / sum(shares), shares[1] / sum(shares)),
+    )
+
+
 def _binary(tree: Tree, answers: NDArray[np.float64], copies: int) -> dict[str, NDArray[Any]]:
+    @cache  # a node's copies mostly repeat
+    def fork_at(index: int, missing: int | None, codes: tuple[float, float]) -> _Fork | _Span:
+        return _fork(_spans(tree, index, *codes), missing)
+
     # A node's left, right and default child and its column; its threshold, weight and origin.
     made: list[Any] = [None]
-    pending: list[tuple[int, int, list[_Span] | None, float, _Ranges]] = [(0, 0, None, 1.0, {})]
-    spans_at = cache(partial(_spans, tree))  # a node's copies mostly repeat
+    pending: list[tuple[int, int, _Fork | _Span | None, float, _Ranges]] = [(0, 0, None, 1.0, {})]
+    limit = copies + 8 * len(tree.nodes)
     while pending:
-        place, index, spans, weight, ranges = pending.pop()
+        place, index, step, weight, ranges = pending.pop()
         node, test = tree.nodes[index], tree.nodes[index].test
-        if test is not None and spans is None:
-            spans = spans_at(index, *ranges.get(test.column, _ALL_CODES))
-        if test is None or spans is None or (len(spans) == 1 and spans[0].branch == _STOP):
-            made[place] = (-1, -1, -1, -1, 0.0, weight, index)
-        elif len(spans) == 1:
-            if test.codes:
-                ranges = {**ranges, test.column: spans[0][:2]}
-            pending.append((place, node.children[spans[0].branch], None, weight, ranges))
-        else:
-            left, right = spans[: len(spans) // 2], spans[len(spans) // 2 :]
-            missing = _STOP if test.missing is None else test.missing
-            first = len(made)
-            default = first + all(span.branch != missing for span in left)
-            threshold = math.inf if right[0].low == math.inf else left[-1].high
-            made[place] = (first, first + 1, default, test.column, threshold, weight, index)
-            total = sum(span.share for span in spans)
-            for half in left, right:
-                share = sum(span.share for span in half) / total
-                pending.append((len(made), index, half, weight * share, ranges))
-                made.append(None)
-            if len(made) > copies + 8 * len(tree.nodes):
+        if test is not None and step is None:
+            step = fork_at(index, test.missing, ranges.get(test.column, _ALL_CODES))
+        if test is not None and isinstance(step, _Fork):
+            left = len(made)
+            if left > limit:
                 raise ValueError(
                     "SHAP has no test for one category, and writing this tree without it takes "
-                    f"over {len(made) - 2:,} nodes; lower max_depth, or use explain()"
+                    f"over {limit:,} nodes; lower max_depth, or use explain()"
                 )
+            made += None, None
+            default = left + step.missing
+            made[place] = (left, left + 1, default, test.column, step.threshold, weight, index)
+            pending.append((left, index, step.sides[0], weight * step.shares[0], ranges))
+            pending.append((left + 1, index, step.sides[1], weight * step.shares[1], ranges))
+        elif test is not None and isinstance(step, _Span) and step.branch != _STOP:
+            if test.codes:
+                ranges = {**ranges, test.column: step[:2]}
+            pending.append((place, node.children[step.branch], None, weight, ranges))
+        else:
+            made[place] = (-1, -1, -1, -1, 0.0, weight, index)
     columns = np.array(made).T
     if columns[5].min() < 1e-300:
         raise ValueError("SHAP cannot express this tree: its weights span over 300 powers of ten")

@@ -34,6 +34,7 @@ class Events:
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
         self._schema: Any = None
         self._decoders: dict[str, Decoder] = {}
+        self._scaled: set[str] = set()  # columns where even a float needs its decoder
         self._texts = set(roles.key)  # columns whose strings are known to be text
         self._doubted: set[str] = set()
 
@@ -133,6 +134,7 @@ class Events:
         except (AttributeError, KeyError, TypeError, ValueError):
             raise ValueError("the event's schema is not one of Kafka Connect") from None
         self._decoders = {name: decoder for name, decoder in found.items() if decoder}
+        self._scaled = {name for name, decoder in self._decoders.items() if decoder is not float}
         self._schema, self._wrapper = schema, b"\n\n"
         if match := _PAYLOAD.search(line):
             try:
@@ -157,12 +159,14 @@ class Events:
     def _decode(self, row: Row, typed: bool) -> bool:
         """Make the values plain, in place; says whether any is `UNCHANGED`."""
         roles, texts, partial = self.roles, self._texts, False
-        decoders = self._decoders if typed else {}
+        decoders, scaled = (self._decoders, self._scaled) if typed else ({}, set())
         for name in roles.drop:
             if name not in roles.key and name != roles.time:
                 row.pop(name, None)
         for name, value in row.items():
             kind = type(value)
+            if kind is float and name not in scaled:
+                continue
             try:
                 if kind is str:
                     if value in MARKERS:

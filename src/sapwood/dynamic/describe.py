@@ -15,14 +15,16 @@ from sapwood.table.vocabulary import Vocabulary
 from sapwood.tree.structure import Node, Test, Tree
 
 
-def describe_trees(engine: Predictor) -> list[Tree]:
-    return [_describe_tree(engine, index) for index in range(engine.settings.tree_count)]
+def describe_trees(engine: Predictor, along: Floats | None = None) -> list[Tree]:
+    return [_describe_tree(engine, index, along) for index in range(engine.settings.tree_count)]
 
 
-def _describe_tree(engine: Predictor, index: int) -> Tree:
+def _describe_tree(engine: Predictor, index: int, along: Floats | None) -> Tree:
     schema, labels = engine.schema, engine.schema.labels
-    fields = snapshot.read_nodes(engine, index)[["column", "missing", "low", "high"]].tolist()
-    tallies = snapshot.read_tallies(engine, index)
+    fields = snapshot.read_nodes(engine, index, along)[
+        ["column", "missing", "low", "high"]
+    ].tolist()
+    tallies = snapshot.read_tallies(engine, index, along)
     places = {} if labels is None else {code: at for at, code in enumerate(labels.codes())}
     classes = None if labels is None else [labels.value(code) for code in places]
     nodes: list[Node] = []

@@ -379,6 +379,9 @@ cdef class Engine(Predictor):
     def trees(self):
         return describe.describe_trees(self)
 
+    def trees_along(self, row):
+        return describe.describe_trees(self, np.array(row, dtype=np.float64))
+
     def count_nodes(self):
         return sum([snapshot.count_nodes(self, i) for i in range(self.grove.plan.tree_count)])
 

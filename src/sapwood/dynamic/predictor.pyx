@@ -18,7 +18,8 @@ from sapwood.dynamic.node cimport (
 )
 from sapwood.dynamic.tally cimport Share, tally_majority, tally_mean
 from sapwood.dynamic.walk cimport ABREAST, add_shares, walk, walk_abreast
-from sapwood.table.vocabulary cimport Lexicon, precedes
+from sapwood.model.voting cimport likeliest
+from sapwood.table.vocabulary cimport Lexicon
 
 import os
 
@@ -42,15 +43,6 @@ cdef inline void add_answer(const Node* node, const Lexicon* labels, double* out
         add_shares(node, out)
     else:
         out[0] += tally_mean(&node.tally)
-
-
-cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
-    cdef int32_t code, best = -1
-    cdef double most = 0
-    for code in range(labels.size):
-        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
-            best, most = code, proba[code]
-    return NAN if best < 0 else best
 
 
 cdef class Predictor(Learner):

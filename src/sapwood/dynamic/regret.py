@@ -119,7 +119,8 @@ class Sample:
         """Both impurities have one term per class, and a row changes only its own class's."""
 
         def term(x: NDArray[Any]) -> Floats:
-            return x * x if self.criterion == "gini" else x * np.log2(np.maximum(x, 1e-300))
+            factor = x if self.criterion == "gini" else np.log2(np.maximum(x, 1e-300))
+            return np.asarray(x * factor)
 
         labels, shares = self.targets[order], self.shares[order]
         totals = np.bincount(self.targets, self.shares)

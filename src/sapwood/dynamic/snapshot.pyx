@@ -8,7 +8,7 @@ from sapwood.dynamic.fudy_wc cimport resume_shadows
 from sapwood.dynamic.grove cimport put_row, tidy, total_work
 from sapwood.dynamic.keys cimport key_object
 from sapwood.dynamic.log cimport DELETION, Cursor, log_read
-from sapwood.dynamic.node cimport Node, Test, Tree, count_test, decides, new_node
+from sapwood.dynamic.node cimport Node, Test, Tree, branch, count_test, decides, new_node
 from sapwood.dynamic.predictor cimport Predictor
 from sapwood.dynamic.store cimport (
     AGES,
@@ -143,8 +143,16 @@ def read_age(Predictor engine not None, uint32_t slot):
 
 # Nodes
 
-cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
-    if node.children[0]:
+cdef inline bint is_open(const Node* node, const double* x) noexcept nogil:
+    """Whether a walk goes below the node. Along a row, the nodes beside its path are leaves."""
+    cdef const Node* parent = node.parent
+    if x and parent and parent.children[branch(&parent.test, x[parent.test.column])] != node:
+        return False
+    return node.children[0] != NULL
+
+
+cdef inline Node* next_in_preorder(Node* node, const double* x=NULL) noexcept nogil:
+    if is_open(node, x):
         return node.children[0]
     while node.parent and node == node.parent.children[1]:
         node = node.parent
@@ -157,33 +165,42 @@ cdef Tree* tree_at(Predictor engine, int32_t index) except NULL:
     return &engine.grove.trees[index]
 
 
-def count_nodes(Predictor engine not None, int32_t index):
+cdef const double* row_of(Predictor engine, const double[::1] along) except? NULL:
+    if along is not None and along.shape[0] != engine.schema.layout.width:
+        raise ValueError("the row was encoded for other columns")
+    return &along[0] if along is not None and along.shape[0] else NULL
+
+
+def count_nodes(Predictor engine not None, int32_t index, const double[::1] along=None):
+    cdef const double* x = row_of(engine, along)
     cdef Node* node = tree_at(engine, index).root
     cdef Py_ssize_t count = 0
     while node:
-        node, count = next_in_preorder(node), count + 1
+        node, count = next_in_preorder(node, x), count + 1
     return count
 
 
-def read_nodes(Predictor engine not None, int32_t index):
+def read_nodes(Predictor engine not None, int32_t index, const double[::1] along=None):
     """A tree's tests and clocks in preorder, as an array of NODE_FIELDS."""
+    cdef const double* x = row_of(engine, along)
     cdef Node* node = tree_at(engine, index).root
-    cdef Saved[::1] nodes = np.zeros(count_nodes(engine, index), dtype=NODE_FIELDS)
+    cdef Saved[::1] nodes = np.zeros(count_nodes(engine, index, along), dtype=NODE_FIELDS)
     cdef Py_ssize_t at
     for at in range(nodes.shape[0]):
         nodes[at] = Saved(
             0, 0, -1, 0, node.witness_rows, node.stale_rows, node.witness_weight, node.stale_weight,
             node.witness_low, node.witness_high,
         )
-        if node.children[0]:
+        if is_open(node, x):
             nodes[at].low, nodes[at].high = node.test.low, node.test.high
             nodes[at].column, nodes[at].missing = node.test.column, node.test.missing
-        node = next_in_preorder(node)
+        node = next_in_preorder(node, x)
     return nodes.base
 
 
-def read_tallies(Predictor engine not None, int32_t index):
+def read_tallies(Predictor engine not None, int32_t index, const double[::1] along=None):
     """Each node's weight, with its mean or `{label's code: weight}`, in preorder."""
+    cdef const double* x = row_of(engine, along)
     cdef Node* node = tree_at(engine, index).root
     cdef const Share* share
     cdef uint32_t i
@@ -195,7 +212,7 @@ def read_tallies(Predictor engine not None, int32_t index):
             if share.rows:
                 value[share.tag - 1] = exact_value(&share.weight)
         tallies.append((exact_value(&node.tally.weight), value))
-        node = next_in_preorder(node)
+        node = next_in_preorder(node, x)
     return tallies
 
 

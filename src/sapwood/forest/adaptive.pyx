@@ -19,8 +19,9 @@ from sapwood.incremental.observers cimport note_row
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
 from sapwood.model.learner cimport Learner, clock
+from sapwood.model.voting cimport likeliest
 from sapwood.table.schema cimport Schema
-from sapwood.table.vocabulary cimport Lexicon, precedes
+from sapwood.table.vocabulary cimport Lexicon
 
 from dataclasses import replace
 from functools import partial
@@ -109,15 +110,6 @@ cdef inline int poisson(uint64_t* random, const Policy* policy) noexcept nogil:
 cdef inline double vote_of(const Member* member) noexcept nogil:
     """Never quite 0 for a tree with rows, so that a forest with rows always has an answer."""
     return member.accuracy * member.accuracy + 1e-9 if member.tree.root else 0
-
-
-cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
-    cdef int32_t code, best = -1
-    cdef double most = 0
-    for code in range(labels.size):
-        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
-            best, most = code, proba[code]
-    return NAN if best < 0 else best
 
 
 @cython.final

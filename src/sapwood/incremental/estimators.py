@@ -50,15 +50,7 @@ class HoeffdingTreeClassifier(StreamClassifier):
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
-        self.grace_period = grace_period
-        self.split_confidence = split_confidence
-        self.tie_threshold = tie_threshold
-        self.max_depth = max_depth
-        self.max_multiway = max_multiway
-        self.leaf_prediction = leaf_prediction
-        self.max_memory_mb = max_memory_mb
-        self.categorical_features = categorical_features
-        self.unknown_features = unknown_features
+        self._keep(locals())
 
 
 class EFDTClassifier(StreamClassifier):
@@ -86,18 +78,7 @@ class EFDTClassifier(StreamClassifier):
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
-        self.grace_period = grace_period
-        self.reevaluation_period = reevaluation_period
-        self.split_confidence = split_confidence
-        self.tie_threshold = tie_threshold
-        self.revision_tie_threshold = revision_tie_threshold
-        self.revision_margin = revision_margin
-        self.max_depth = max_depth
-        self.max_multiway = max_multiway
-        self.leaf_prediction = leaf_prediction
-        self.max_memory_mb = max_memory_mb
-        self.categorical_features = categorical_features
-        self.unknown_features = unknown_features
+        self._keep(locals())
 
 
 class EFHATClassifier(StreamClassifier):
@@ -126,18 +107,7 @@ class EFHATClassifier(StreamClassifier):
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
-        self.grace_period = grace_period
-        self.split_confidence = split_confidence
-        self.tie_threshold = tie_threshold
-        self.drift_confidence = drift_confidence
-        self.swap_confidence = swap_confidence
-        self.min_window = min_window
-        self.max_depth = max_depth
-        self.max_multiway = max_multiway
-        self.leaf_prediction = leaf_prediction
-        self.max_memory_mb = max_memory_mb
-        self.categorical_features = categorical_features
-        self.unknown_features = unknown_features
+        self._keep(locals())
 
 
 class PlasticClassifier(StreamClassifier):
@@ -198,19 +168,7 @@ class PlasticClassifier(StreamClassifier):
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
-        self.grace_period = grace_period
-        self.reevaluation_period = reevaluation_period
-        self.split_confidence = split_confidence
-        self.tie_threshold = tie_threshold
-        self.revision_tie_threshold = revision_tie_threshold
-        self.revision_margin = revision_margin
-        self.max_depth = max_depth
-        self.max_branch_length = max_branch_length
-        self.max_multiway = max_multiway
-        self.leaf_prediction = leaf_prediction
-        self.max_memory_mb = max_memory_mb
-        self.categorical_features = categorical_features
-        self.unknown_features = unknown_features
+        self._keep(locals())
 
 
 class AdaptivePlasticClassifier(StreamClassifier):
@@ -250,19 +208,4 @@ class AdaptivePlasticClassifier(StreamClassifier):
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
-        self.grace_period = grace_period
-        self.reevaluation_period = reevaluation_period
-        self.split_confidence = split_confidence
-        self.tie_threshold = tie_threshold
-        self.revision_tie_threshold = revision_tie_threshold
-        self.revision_margin = revision_margin
-        self.drift_confidence = drift_confidence
-        self.swap_confidence = swap_confidence
-        self.min_window = min_window
-        self.max_depth = max_depth
-        self.max_branch_length = max_branch_length
-        self.max_multiway = max_multiway
-        self.leaf_prediction = leaf_prediction
-        self.max_memory_mb = max_memory_mb
-        self.categorical_features = categorical_features
-        self.unknown_features = unknown_features
+        self._keep(locals())

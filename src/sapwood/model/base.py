@@ -182,7 +182,8 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
                 prediction = core.predict_one(x)
             else:
                 raise ValueError("a regressor has no labels to explain")
-            row, trees = core.schema.encode_row(x), core.trees()
+            row = core.schema.encode_row(x)
+            trees = core.trees_along(row)
         return explain(trees, row, prediction, label, self._is_forest)
 
     def to_shap(self) -> dict[str, Any]:

@@ -217,6 +217,10 @@ cdef class Learner:
         """A snapshot of each tree."""
         raise NotImplementedError
 
+    def trees_along(self, row):
+        """Snapshots that need be right only on an encoded row's path."""
+        return self.trees()
+
     def count_nodes(self):
         return sum([len(tree.nodes) for tree in self.trees()])
 

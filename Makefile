@@ -29,3 +29,5 @@ lint: setup
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint $$(find src -name '*.pyx' -o -name '*.pxd')
 	$(VENV)/bin/mypy
+	$(VENV)/bin/stubtest --ignore-missing-stub --ignore-disjoint-bases --mypy-config-file pyproject.toml \
+	  --allowlist .ci/stubtest-allowlist $$(cd src && find sapwood -name '*.pyi' | sed 's/.pyi$$//' | tr / .)

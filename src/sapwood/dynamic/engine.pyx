@@ -37,7 +37,8 @@ from functools import partial
 
 import numpy as np
 
-from sapwood.dynamic import describe, limits, snapshot, state
+from sapwood.dynamic import describe, limits, snapshot
+from sapwood.dynamic.state import restore_state, save_state
 from sapwood.model.threads import run_all
 from sapwood.table.cells import located
 
@@ -386,10 +387,10 @@ cdef class Engine(Predictor):
         return sum([snapshot.count_nodes(self, i) for i in range(self.grove.plan.tree_count)])
 
     def state(self):
-        return state.save(self)
+        return save_state(self)
 
-    def restore(self, saved):
-        state.restore(self, saved)
+    def restore(self, state):
+        restore_state(self, state)
         self.unsettled = False
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _FIELDS: tuple[str, ...] = snapshot.NODE_FIELDS.names or ()
 
 
-def save(engine: "Engine") -> dict[str, Any]:
+def save_state(engine: "Engine") -> dict[str, Any]:
     keys, values, targets, weights, times = snapshot.read_rows(engine)
     trees = [snapshot.read_nodes(engine, index) for index in range(engine.settings.tree_count)]
     nodes = np.concatenate(trees)
@@ -52,7 +52,7 @@ def _blur_witnesses(nodes: NDArray[np.void], regresses: bool) -> None:
         low[stale] = high[stale] = np.ldexp(0.5, np.frexp(low[stale])[1])
 
 
-def restore(engine: "Engine", saved: dict[str, Any]) -> None:
+def restore_state(engine: "Engine", saved: dict[str, Any]) -> None:
     schema, settings = engine.schema, engine.settings
     rows = len(saved["keys"])
     keys = saved["keys"]

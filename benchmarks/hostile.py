@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sapwood.dynamic.fudy_wc import SHARES
+
 # An update is (key, x, y, weight) to insert, (key,) to delete, or one of these. They cost O(n) by
 # design, and are never timed.
 RELOAD, REFRESH = "reload", "refresh"
@@ -156,7 +158,7 @@ def alternating(scene):
 
 def tipped(scene):
     """Within the root's shadow, a large node is held just under each round's mark, and is pushed
-    over it in the last round that is long enough. The shares are those of `fudy_wc.pyx`.
+    over it in the last round that is long enough.
 
     The rows whose first column is at least j form a node of n / 2^j rows.
     """
@@ -164,16 +166,17 @@ def tipped(scene):
     X, _ = scene.rows(n)
     level = np.minimum(np.log2(np.arange(1, n + 1) & -np.arange(1, n + 1)).astype(np.int64), 8)
     X[:, 0], y = level, scene.flipped(level % 2, 0.05)
-    window, updates = int(epsilon * n / 4), []
+    window_share, last_mark, start, first_mark = (epsilon * share for share in SHARES)
+    window, updates = int(window_share * n), []
     rounds = window.bit_length()
     for depth in (3, 5, 7)[: 1 if n < 1000 else 3]:
         size = n >> depth
-        rise = epsilon * size / (4 * rounds)
+        rise = (last_mark - first_mark) * size / rounds
         last = max(r for r in range(rounds) if r == 0 or window / 2 ** (r + 1) > rise + 3)
-        aims = [False] * int(epsilon * n / 2)
+        aims = [False] * int(start * n)
         for number in range(rounds):
             length = round(window / 2**number) - round(window / 2 ** (number + 1))
-            room = int(epsilon * size / 2 + (number + 1) * rise) - sum(aims) - 1
+            room = int(first_mark * size + (number + 1) * rise) - sum(aims) - 1
             hits = length if number >= last else min(max(room, 0), length)
             before = (length - hits) // 2
             aims += [False] * before + [True] * hits + [False] * (length - hits - before)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.hostile import REFRESH, RELOAD, WORKLOADS, Scene, apply
+from benchmarks.hostile import REFRESH, RELOAD, WORKLOADS, Scene, apply, inserts
 from sapwood import BoundedErrorTreeClassifier
 from tests.dynamic.checks import CRITERIA, SCHEDULES, check_promises, kind_for, make, shadows_of
 from tests.oracles.greedy import Rule
@@ -211,6 +211,42 @@ def test_the_most_work_in_one_update_hardly_grows(name):
 def test_under_the_amortized_schedule_it_grows_with_the_rows():
     ratio = most_work("sliding", 20_000, "amortized") / most_work("sliding", 2_000, "amortized")
     assert 8 < ratio < 12
+
+
+def work_of_each(model, updates):
+    for update in updates:
+        before = model.work_
+        apply(model, update)
+        yield model.work_ - before
+
+
+def hidden_comb(n, epsilon):
+    """One leaf, for no split gains anything. A few more rows make it n / 2 levels deep."""
+    at = np.arange(n)
+    model = make("gini", max_depth=None, epsilon=epsilon)
+    return model.fit(np.column_stack([at % 2, at // 2]), (at % 2) ^ (at // 2 % 2))
+
+
+def test_a_shadow_far_deeper_than_its_tree_is_not_left_to_one_update():
+    model, work = hidden_comb(2_000, 0.9), []
+    for steps in work_of_each(model, ((f"{at}", [0, 0], 0, 1.0) for at in range(2_000))):
+        work.append(steps)
+        if (0, 1) in shadows_of(model):
+            break
+    assert sum(work) > 2_000**2
+    assert max(work) < sum(work) / 2
+    assert max(work[-3:]) < sum(work) / 100
+
+
+def test_a_tree_that_was_once_deep_does_not_hurry_ever_after():
+    def most_work_after(labels):
+        model = make("gini", max_depth=None, epsilon=0.5, window=2_000)
+        X, y = Scene(4_000, width=3).rows(8_000)
+        X[:200], y[:200] = np.arange(-200, 0)[:, None], labels
+        model.fit(X[:2_000], y[:2_000])
+        return max(list(work_of_each(model, inserts(2_000, X[2_000:], y[2_000:])))[4_000:])
+
+    assert most_work_after(np.arange(200) % 2) < 1.3 * most_work_after(0)
 
 
 @both_schedules

@@ -1,1 +1,3 @@
 # Nothing here is for Python; see fudy_wc.pxd.
+
+SHARES: tuple[float, float, float, float]

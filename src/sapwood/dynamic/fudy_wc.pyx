@@ -35,6 +35,8 @@ from sapwood.kernels.memory cimport pool_take
 cdef double WINDOW = 0.25, START = 0.75, ROOT_START = 0.4
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
+# For the workload that aims at these.
+SHARES = (WINDOW, START, ROOT_START, FIRST_MARK)
 
 
 cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
@@ -85,6 +87,8 @@ cdef int delay_apx(Tree* tree, Node* node, double step) except -1 nogil:
         work(tree, node, 1, 1)
         begin_round(shadow, node, shadow.rounds)
         work(tree, node, 1, 1)
+        if node == tree.root:
+            tree.height = shadow.height  # or a tree that was once deep would hurry ever after
         replace(tree, &tree.root, node, shadow.root)
         shadow.root = NULL
         return True
@@ -122,21 +126,24 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
         return 0
     if of_builds >= 1:
         return build(tree, shadow, UNLIMITED)
-    # Should the bound prove too low, the pace rises with the work done.
-    steps = max(shadow.bound - shadow.spent, shadow.spent // 3)
+    # Should the bound prove too low, the pace rises with the work done: so steeply that even a
+    # far deeper tree is finished before the round's last update.
+    steps = max(shadow.bound - shadow.spent, shadow.spent // 3, 8 * (shadow.spent - shadow.bound))
     return build(tree, shadow, <int64_t>(of_builds * steps) + 1)
 
 
 cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
-    cdef uint32_t slot = update & ~DELETION
+    cdef uint32_t room, slot = update & ~DELETION
     cdef double epsilon = tree.rule.epsilon
     cdef double mark = epsilon * (FIRST_MARK + (START - FIRST_MARK) * shadow.round / shadow.rounds)
     cdef Node* node = shadow.root
     if update & DELETION:
         shadow.tick = row_at(tree.store, slot).died
     while node:
+        room = node.tally.room
         if reserve_update(tree, node, update) < 0:
             raise MemoryError
+        tree.work += node.tally.room - room
         count_update(tree, node, update)
         # A small node needs no window, so it may go to the limit.
         if not node.marked and is_past(node, epsilon if is_small(tree, node) else mark):
@@ -170,6 +177,7 @@ cdef int build(Tree* tree, Shadow* shadow, int64_t budget) except -1 nogil:
             build_begin(&shadow.job, tree, shadow.rebuilt, shadow.tick, SUBTREE)
         if advance_build(&shadow.job, &budget):
             shadow.building, tree.height = False, max(tree.height, shadow.job.height)
+            shadow.height = max(shadow.height, shadow.job.height)
             if shadow.root:
                 replace(tree, &shadow.root, shadow.rebuilt, build_end(&shadow.job))
             else:

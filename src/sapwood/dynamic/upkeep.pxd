@@ -24,6 +24,7 @@ cdef struct Shadow:
     Node* topmost        # those marked that have no marked ancestor
     int64_t bound        # on the work of this round's builds
     int64_t spent
+    int height           # of its deepest build
     int round
     int rounds
     double window        # its whole time, as a share of the node's witness

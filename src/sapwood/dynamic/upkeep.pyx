@@ -37,12 +37,14 @@ cdef enum:
 
 
 cdef int count_path(Tree* tree, uint32_t update) except -1 nogil:
-    cdef uint32_t slot = update & ~DELETION
+    cdef uint32_t room, slot = update & ~DELETION
     cdef Node* leaf = NULL
     cdef Node* node = tree.root
     while node:
+        room = node.tally.room
         if reserve_update(tree, node, update) < 0:
             raise MemoryError
+        tree.work += node.tally.room - room  # rehashing the classes
         leaf, node = node, child_for(tree, node, slot)
     while leaf:
         count_update(tree, leaf, update)

@@ -4,7 +4,7 @@ EXTRAS := dask,onnx,shap,river,postgres
 # The editable install recompiles on import, and needs the environment's ninja and cython for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: setup benchmarks demo test lint
+.PHONY: sanitize setup benchmarks demo test lint
 
 setup: $(VENV)/.ready
 
@@ -31,3 +31,6 @@ lint: setup
 	$(VENV)/bin/mypy
 	$(VENV)/bin/stubtest --ignore-missing-stub --ignore-disjoint-bases --mypy-config-file pyproject.toml \
 	  --allowlist .ci/stubtest-allowlist $$(cd src && find sapwood -name '*.pyi' | sed 's/.pyi$$//' | tr / .)
+
+sanitize: setup
+	.ci/sanitize

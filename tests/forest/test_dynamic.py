@@ -190,3 +190,21 @@ def test_accuracy_on_adult(real_data):
     X, y = real_data("adult")
     model = DynamicForestClassifier(max_samples=0.1, min_samples_split=10, random_state=0)
     assert model.fit(X[:32_561], y[:32_561]).score(X[32_561:], y[32_561:]) >= 0.86
+
+
+def test_one_row_gets_the_answer_that_it_gets_in_a_batch():
+    X, y = numbers(150)
+    model = DynamicForestClassifier(150, max_samples=0.01, random_state=0).fit(X, y)
+    model.delete(range(20))
+    assert any(tree["nodes"][0]["weight"] == 0 for tree in model.to_dict()["trees"])
+    singly = [list(model.predict_proba_one(x).values()) for x in X]
+    assert singly == model.predict_proba(X).tolist()
+
+
+def test_the_roots_are_rebuilt_out_of_step():
+    X, y = numbers(2000)
+    model = DynamicForestClassifier(8, max_samples=1, max_depth=1, random_state=0).fit(X, y)
+    for key in range(150):
+        model.delete_one(key)
+    nodes = model.audit().nodes.to_pylist()
+    assert len({node["staleness"] for node in nodes if node["depth"] == 0}) == 8

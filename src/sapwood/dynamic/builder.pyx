@@ -105,7 +105,7 @@ cdef void build_begin(
 
 cdef Node* build_end(Builder* job) noexcept nogil:
     cdef Tree* tree = job.tree
-    pool_give(tree.pool, job.workspace, job.workspace_size)
+    pool_give(tree.scratch, job.workspace, job.workspace_size)
     pool_give(tree.pool, job.scan.totals.by_class, job.weigher.class_room * sizeof(ClassSums))
     release_base(tree, job.base)
     if job.stage == DONE:
@@ -164,7 +164,7 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     cdef Tree* tree = job.tree
     cdef size_t size = sizeof(Base) + 4 * <size_t>job.rows
     lay_out(job)
-    job.workspace = <char*>pool_take(tree.pool, job.workspace_size)
+    job.workspace = <char*>pool_take(tree.scratch, job.workspace_size)
     job.base = <Base*>pool_take(tree.pool, size)
     if job.base:
         job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))

@@ -12,6 +12,7 @@ from sapwood.dynamic.grove cimport (
     grove_disown,
     put_row,
     refresh_tree,
+    share_pools,
     tidy,
     total_work,
 )
@@ -89,10 +90,11 @@ cdef class Engine(Predictor):
                 self.tend_lane(chore, 0, 1)
             else:
                 lanes = min(self.threads, grove.plan.tree_count)
-                grove.pool.shared = lanes > 1
+                share_pools(grove, lanes > 1)
                 run_all(partial(self._tend_tree, chore), range(grove.plan.tree_count), lanes)
         finally:
-            self.busy = grove.pool.shared = False
+            self.busy = False
+            share_pools(grove, False)
         tidy(grove, chore != CATCH_UP)
         self.unsettled = False
         return 0

@@ -30,9 +30,9 @@ from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_take
 
 
-# As shares of epsilon. A shadow starts one window before the limit; the root's starts earlier, and
-# so lands before its descendants have spent much on shadows that it would throw away.
-cdef double WINDOW = 0.25, START = 0.75, ROOT_START = 0.4
+# As shares of epsilon. A shadow starts in time for the longest window; the root's starts earlier,
+# and so lands before its descendants have spent much on shadows that it would throw away.
+cdef double START = 0.75, ROOT_END = 0.65
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
 # For the workload that aims at these.
@@ -56,7 +56,9 @@ cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
 
 
 cdef inline bint is_due_to_start(const Tree* tree, const Node* node) noexcept nogil:
-    return is_past(node, tree.rule.epsilon * (START if node.parent else ROOT_START))
+    # A forest's roots age at one pace. They start out of step, or all would need room at once.
+    cdef double share = START if node.parent else (ROOT_END - tree.rule.window) * (1 - tree.early)
+    return is_past(node, tree.rule.epsilon * share)
 
 
 cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
@@ -71,7 +73,9 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
         raise MemoryError
     memset(shadow, 0, sizeof(Shadow))
     node.shadow = shadow
-    shadow.window = shadow.left = max(min(WINDOW * epsilon, epsilon - staleness), 0.0)
+    if not node.parent:
+        tree.early = 0
+    shadow.window = shadow.left = max(min(tree.rule.window * epsilon, epsilon - staleness), 0.0)
     shadow.round_end = shadow.window / 2
     shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
     shadow.tick, shadow.replayed, shadow.batch_end = tree.tick, log_end(&node.log), node.log.count

@@ -19,6 +19,11 @@ cdef enum Outcome:
     REPLACED
     UNCHANGED
 
+cdef enum:
+    # A forest's trees take turns among a few pools. With one, threads would queue for it; with one
+    # each, no tree could reuse what another has freed.
+    POOLS = 4
+
 cdef struct Plan:
     Rule rule
     int32_t tree_count
@@ -31,6 +36,7 @@ cdef struct Grove:
     Plan plan
     Store store
     Pool pool
+    Pool pools[POOLS]
     Tree* trees
     Tree** members         # of the row at hand
     int64_t latest         # time seen
@@ -58,6 +64,7 @@ cdef int delete_row(Grove* grove, uint32_t slot) except -1 nogil
 # Delete what the window has left behind; gives how many rows.
 cdef int64_t expire_rows(Grove* grove) except -1 nogil
 
+cdef void share_pools(Grove* grove, bint among_threads) noexcept nogil
 cdef int catch_up(Tree* tree) except -1 nogil
 cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil
 # Give back memory in proportion to the work since the last call, or all that can be.

@@ -55,7 +55,9 @@ cdef Grove* grove_new(const Plan* plan, const Layout* layout, uint64_t secret) e
     grove.store.keeps_ages = plan.window_micros > 0 or plan.window_rows > 0
     for index in range(plan.tree_count):
         tree = &grove.trees[index]
-        tree.rule, tree.store, tree.pool = &grove.plan.rule, &grove.store, &grove.pool
+        tree.rule, tree.store, tree.scratch = &grove.plan.rule, &grove.store, &grove.pool
+        tree.pool = &grove.pools[index % POOLS] if plan.tree_count > 1 else &grove.pool
+        tree.phase = <double>index / plan.tree_count
         tree.seed = mix(mix(plan.seed) + index)
         tree.root = new_node(tree, NULL, 0)
         if not tree.root:
@@ -65,8 +67,11 @@ cdef Grove* grove_new(const Plan* plan, const Layout* layout, uint64_t secret) e
 
 
 cdef void grove_free(Grove* grove) noexcept nogil:
+    cdef int32_t index
     if grove:
         store_destroy(&grove.store)
+        for index in range(POOLS):
+            pool_destroy(&grove.pools[index])
         pool_destroy(&grove.pool)
         free(grove)
 
@@ -92,7 +97,7 @@ cdef int32_t find_members(Grove* grove, const Key* key, double weight) except -1
             wanted == count
             or (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
         ):
-            if log_reserve(&grove.trees[index].history, 2, &grove.pool) < 0:
+            if log_reserve(&grove.trees[index].history, 2, grove.trees[index].pool) < 0:
                 raise MemoryError
             grove.members[found] = &grove.trees[index]
             found += 1
@@ -181,11 +186,18 @@ cdef int64_t expire_rows(Grove* grove) except -1 nogil:
 
 # Trees
 
+cdef void share_pools(Grove* grove, bint among_threads) noexcept nogil:
+    cdef int index
+    grove.pool.shared = among_threads
+    for index in range(POOLS):
+        grove.pools[index].shared = among_threads
+
+
 cdef int rebuild_whole(Tree* tree) except -1 nogil:
     tree.overdue = True
     rebuild(tree, tree.root, WHOLE_TREE)
     tree.applied, tree.tick, tree.overdue = log_end(&tree.history), tree.store.tick, False
-    tree.owed = UNLIMITED
+    tree.owed, tree.early = UNLIMITED, tree.phase
     collect_garbage(tree, UNLIMITED)
     return 0
 
@@ -219,7 +231,7 @@ cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil:
     if tree.root.stale_rows:
         tree.overdue = True
         retake_stale(tree)
-        tree.overdue = False
+        tree.overdue, tree.early = False, tree.phase
     collect_garbage(tree, UNLIMITED)
     return 0
 
@@ -233,7 +245,8 @@ cdef int64_t total_work(const Grove* grove) noexcept nogil:
 
 
 cdef void tidy(Grove* grove, bint wholly) noexcept nogil:
-    cdef int64_t allowed, work = total_work(grove)
+    cdef int64_t work = total_work(grove)
+    cdef int64_t allowed = UNLIMITED if wholly else TRIM_BYTES + 4 * (work - grove.tidied_work)
     cdef int32_t index
     cdef Tree* tree
     for index in range(grove.plan.tree_count):
@@ -241,7 +254,9 @@ cdef void tidy(Grove* grove, bint wholly) noexcept nogil:
         if wholly or tree.owed:
             release_rows(tree, UNLIMITED if wholly else tree.owed)
             tree.owed = 0
+    for index in range(POOLS):
+        if grove.pools[index].retired:
+            grove.store.work += pool_trim(&grove.pools[index], allowed) // BYTES_PER_WORK
     if grove.pool.retired:
-        allowed = UNLIMITED if wholly else TRIM_BYTES + 4 * (work - grove.tidied_work)
         grove.store.work += pool_trim(&grove.pool, allowed) // BYTES_PER_WORK
     grove.tidied_work = total_work(grove)

@@ -40,6 +40,7 @@ cdef struct Rule:
     FeatureMode feature_mode
     double epsilon
     bint worst_case
+    double window          # a shadow's time, as a share of epsilon
 
 # Values from low to high take child 0. So a threshold has low = -inf, a category has low = high,
 # and "is missing" has both infinite.
@@ -83,6 +84,7 @@ cdef struct Tree:
     const Rule* rule
     Store* store
     Pool* pool
+    Pool* scratch     # for builders' workspaces, which all trees take in turn
     uint64_t seed
     Log history       # the updates meant for this tree
     Cursor applied    # it has seen those before here
@@ -94,6 +96,9 @@ cdef struct Tree:
     bint overdue      # a rebuild failed or was interrupted; the next call rebuilds the root
     Node* garbage     # dead subtrees, freed a little at a time
     int64_t work
+    double phase      # its place among the trees, in [0, 1)
+    double early      # the share by which its root's next shadow starts early
+    char apart[64]    # so that two threads' trees share no cache line
 
 
 cdef inline int branch(const Test* test, double value) noexcept nogil:

@@ -17,7 +17,7 @@ from sapwood.dynamic.node cimport (
     Node,
 )
 from sapwood.dynamic.tally cimport Share, tally_majority, tally_mean
-from sapwood.dynamic.walk cimport ABREAST, add_shares, walk, walk_abreast
+from sapwood.dynamic.walk cimport ABREAST, TREES_ABREAST, add_shares, walk, walk_abreast, walk_trees
 from sapwood.model.voting cimport likeliest
 from sapwood.table.vocabulary cimport Lexicon
 
@@ -45,6 +45,26 @@ cdef inline void add_answer(const Node* node, const Lexicon* labels, double* out
         out[0] += tally_mean(&node.tally)
 
 
+cdef void poll(
+    const Grove* grove, const double* x, const Lexicon* labels, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """A forest's vote on one row."""
+    cdef const Node* nodes[TREES_ABREAST]
+    cdef int32_t lane, count, index = 0, voters = 0
+    while index < grove.plan.tree_count:
+        count = 0
+        while index < grove.plan.tree_count and count < TREES_ABREAST:
+            nodes[count] = grove.trees[index].root
+            count += grove.trees[index].rows > 0
+            index += 1
+        walk_trees(nodes, count, x)
+        for lane in range(count):
+            add_answer(nodes[lane], labels, out)
+        voters += count
+    for lane in range(stride if voters else 0):
+        out[lane] /= voters
+
+
 cdef class Predictor(Learner):
     def __cinit__(self, schema, settings):
         if (settings.criterion == "squared_error") != (self.schema.labels is None):
@@ -65,6 +85,8 @@ cdef class Predictor(Learner):
         plan.rule.min_samples_leaf = s.min_samples_leaf
         plan.rule.min_gain, plan.rule.max_error = s.min_gain, s.max_error
         plan.rule.epsilon, plan.rule.worst_case = s.epsilon, s.schedule == "worst-case"
+        # A forest has many shadows at once, and short ones take less memory.
+        plan.rule.window = 0.25 if s.tree_count == 1 else 0.125
         if isinstance(s.max_features, str):
             plan.rule.feature_mode = SQRT if s.max_features == "sqrt" else LOG2
             plan.rule.max_features = 0
@@ -86,6 +108,9 @@ cdef class Predictor(Learner):
         cdef const Node* root
         cdef const Node* ends[ABREAST]
         cdef int32_t index, voters = 0
+        if rows == 1 and width and self.grove.plan.tree_count > 1:
+            poll(self.grove, x, labels, out, stride)
+            return
         for index in range(self.grove.plan.tree_count):
             root = self.grove.trees[index].root
             if not root.tally.rows:

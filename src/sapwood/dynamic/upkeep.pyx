@@ -78,7 +78,7 @@ cdef Node* build_now(Builder* job, Tree* tree, const Node* source, Scope scope) 
     finally:
         built = build_end(job)
         if job.workspace_size > 1 << 20:  # a step this large can afford to give memory back
-            pool_trim(tree.pool, 2 * job.workspace_size)
+            pool_trim(tree.scratch, 2 * job.workspace_size)
     return built
 
 

@@ -5,10 +5,12 @@ from libc.stdint cimport uint32_t
 from sapwood.dynamic.node cimport Node, branch
 from sapwood.dynamic.tally cimport Share
 from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.intrinsics cimport prefetch
 
 
 cdef enum:
     ABREAST = 8
+    TREES_ABREAST = 64
 
 
 cdef inline const Node* speaker(const Node* node) noexcept nogil:
@@ -42,6 +44,29 @@ cdef inline void walk_abreast(
             moving |= <size_t>child
     for row in range(ABREAST):
         ends[row] = speaker(ends[row])
+
+
+cdef inline void walk_trees(const Node** nodes, int count, const double* x) noexcept nogil:
+    """One row down many trees at once, from `nodes`, which become the nodes that answer."""
+    cdef const Node* child
+    cdef int[TREES_ABREAST] lanes
+    cdef int i, lane, kept, moving = count
+    for i in range(count):
+        lanes[i] = i
+    while moving:
+        kept = 0
+        for i in range(moving):
+            lane = lanes[i]
+            child = nodes[lane].children[branch(&nodes[lane].test, x[nodes[lane].test.column])]
+            prefetch(child)
+            prefetch(<const char*>child + 64)
+            nodes[lane] = child if child else nodes[lane]
+            lanes[kept] = lane
+            kept += child != NULL
+        moving = kept
+    for i in range(count):
+        nodes[i] = speaker(nodes[i])
+        prefetch(nodes[i].tally.shares)
 
 
 cdef inline void add_shares(const Node* node, double* out) noexcept nogil:

@@ -248,3 +248,20 @@ def test_the_users_arrays_are_not_written_to_or_kept():
     assert np.signbit(X[0, 0])
     X[:], y[:] = 5, 5
     assert model.refresh().predict([[0], [1]]).tolist() == [0, 1]
+
+
+def test_a_row_with_names_is_matched_as_its_table_would_be():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "x"]})
+    named = DynamicTreeClassifier().fit(frame, [0, 1])
+    backwards = frame[["b", "a"]]
+    assert named.predict_one(backwards.iloc[1]) == 1
+    assert named.predict_one(backwards.to_records(index=False)[1]) == 1
+    unnamed = DynamicTreeClassifier().fit(frame.to_numpy(), [0, 1])
+    assert unnamed.predict_one(frame.iloc[1]) == 1
+    with pytest.raises(ValueError, match=r"X\.iloc\[i\]"):
+        named.explain(frame[:1])
+
+
+def test_a_mask_must_be_as_long_as_the_columns():
+    with pytest.raises(ValueError, match="masks 3 columns, not 2"):
+        DynamicTreeClassifier(categorical_features=[False, True, False]).fit([[1, 2]], [0])

@@ -107,9 +107,10 @@ class Source:
         return rows.select(self.features), y, keys, times
 
     def store(self, model: Any) -> None:
-        """Have a new model remember the columns' parts, and which columns held dates."""
+        """Have a new model remember the columns' parts, and which of those held dates."""
         self.columns.store(model)
-        if dates := [f.name for f in self.stream.schema if pa.types.is_temporal(f.type)]:
+        fields = map(self.stream.schema.field, self.columns.parts().values())
+        if dates := [each.name for each in fields if pa.types.is_temporal(each.type)]:
             model.metadata_["date_columns"] = dates
 
     def targets(self) -> Iterator[pa.Array]:
@@ -168,7 +169,7 @@ def open_source(
     for name, kind in kinds.items():
         if kind is bool and name in stream.schema.names:
             _check_booleans(source, name)
-    for name in [] if model is None else model.metadata_.get("date_columns", []):
+    for name in [] if model is None else _date_columns(model):
         if name in stream.schema.names and name not in asked["numbers"]:
             _check_dates(source, name)
     return source
@@ -195,6 +196,15 @@ def _kinds(model: Any, target: str | None) -> dict[str, type]:
                 kinds[name] = kind_of(schema.vocabularies[index])
         kinds[target] = float if schema.labels is None else kind_of(schema.labels)
     return {name: kind for name, kind in kinds.items() if isinstance(name, str) and kind}
+
+
+def _date_columns(model: Any) -> list[Any]:
+    """A model knows its own columns' forms, but not those of the target and the time."""
+    names = list(model.metadata_.get("date_columns", []))
+    if model.__sklearn_is_fitted__():
+        schema = model._core.schema
+        names += [name for name, form in zip(schema.names, schema.forms, strict=True) if form]
+    return names
 
 
 def _check_booleans(source: Source, name: str) -> None:

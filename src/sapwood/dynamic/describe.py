@@ -10,6 +10,7 @@ from sapwood.dynamic import snapshot
 from sapwood.dynamic.inputs import NO_TIME
 from sapwood.dynamic.predictor import Predictor
 from sapwood.table.batch import Floats
+from sapwood.table.forms import Form, as_arrow
 from sapwood.table.schema import Schema
 from sapwood.table.vocabulary import Vocabulary
 from sapwood.tree.structure import Node, Test, Tree
@@ -41,8 +42,8 @@ def _describe_tree(engine: Predictor, index: int, along: Floats | None) -> Tree:
             children = (subtrees.pop(), subtrees.pop())
             nodes.append(Node(weight, value, _describe_test(schema, *fields[at]), children))
         subtrees.append(at)
-    has_rows = tallies[0][0] > 0
-    return Tree(nodes[::-1], [*schema.names], classes, engine.settings.criterion, float(has_rows))
+    criterion, share = engine.settings.criterion, float(tallies[0][0] > 0)
+    return Tree(nodes[::-1], [*schema.names], classes, criterion, share, forms=schema.forms)
 
 
 def _describe_test(schema: Schema, column: int, missing: int, low: float, high: float) -> Test:
@@ -57,9 +58,9 @@ def describe_rows(engine: Predictor) -> pa.Table:
     schema = engine.schema
     keys, values, targets, weights, times = snapshot.read_rows(engine)
     features = {
-        name if isinstance(name, str) else f"x{name}": _decoded(column, vocabulary)
-        for name, column, vocabulary in zip(
-            schema.names, values.T, schema.vocabularies, strict=True
+        name if isinstance(name, str) else f"x{name}": _decoded(column, vocabulary, form)
+        for name, column, vocabulary, form in zip(
+            schema.names, values.T, schema.vocabularies, schema.forms, strict=True
         )
     }
 
@@ -87,10 +88,10 @@ def describe_row(engine: Predictor, slot: int) -> tuple[dict[Any, Any], Any]:
     return dict(zip(schema.names, row, strict=True)), decoded(float(targets[0]), schema.labels)
 
 
-def _decoded(numbers: Floats, vocabulary: Vocabulary | None) -> pa.Array:
-    missing = np.isnan(numbers)
+def _decoded(numbers: Floats, vocabulary: Vocabulary | None, form: Form | None = None) -> pa.Array:
     if vocabulary is None:
-        return pa.array(numbers, mask=missing)
+        return as_arrow(numbers, form)
+    missing = np.isnan(numbers)
     codes = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
     return _arrow(vocabulary.values()).take(codes)
 

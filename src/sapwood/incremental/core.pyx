@@ -107,7 +107,8 @@ cdef class StreamTree:
                 pending.append((<size_t>child_for(node, outcome), children))
         nodes = [structure.Node(*entry[:3], tuple(entry[3])) for entry in found]
         bayes = self.tree.settings.predictor != MAJORITY
-        return structure.Tree(nodes, list(self.schema.names), classes, "entropy", naive_bayes=bayes)
+        names, forms = list(self.schema.names), self.schema.forms
+        return structure.Tree(nodes, names, classes, "entropy", naive_bayes=bayes, forms=forms)
 
     def state(self):
         return tree_state(&self.tree)

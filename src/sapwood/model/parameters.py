@@ -38,8 +38,6 @@ def column_list(name: str, value: Any) -> list[str | int]:
         return []
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         items = [item.item() if isinstance(item, np.generic) else item for item in value]
-        if all(isinstance(item, bool) for item in items):
-            return [index for index, item in enumerate(items) if item]
         if all(isinstance(item, str | int) for item in items):
             return items
     raise ValueError(f"{name} must be a list of column names or indexes, got {value!r}")

@@ -18,8 +18,10 @@ from sapwood.table.columns import (
     as_column,
     as_frame,
     as_numbers,
+    form_of_column,
     kind_of_column,
 )
+from sapwood.table.forms import Form
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
 from sapwood.table.vocabulary import Vocabulary, check_category
 
@@ -36,6 +38,7 @@ class Batch:
     weights: Floats = field(default_factory=lambda: np.empty(0))
     new_names: list[str | int] = field(default_factory=list)
     new_kinds: dict[int, Kind] = field(default_factory=dict)
+    new_forms: dict[int, Form | None] = field(default_factory=dict)
     new_categories: dict[int, Coded] = field(default_factory=dict)
     new_labels: Coded | None = None
     label_dtype: str | None = None
@@ -50,7 +53,7 @@ class Batch:
         for name in self.new_names:
             schema.add_column(name)
         for column, kind in self.new_kinds.items():
-            schema.set_kind(column, kind)
+            schema.set_kind(column, kind, self.new_forms.get(column))
         for column, coded in self.new_categories.items():
             self.values[:, column] = self._added(schema.vocabularies[column], coded)
         if self.new_labels is not None:
@@ -173,6 +176,9 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
                 batch.values[:, index] = as_numbers(column, place)
     if found := find_infinity(batch.values):
         raise ValueError(f"column {names[found[1]]!r}, row {found[0]}: infinity is not allowed")
+    for index, kind in batch.new_kinds.items():
+        if kind == Kind.NUMBER and (column := columns[index]) is not None:
+            batch.new_forms[index] = form_of_column(column)
 
 
 def _check_levels(coded: Coded, place: str, check: Callable[[Any], int]) -> list[int]:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.table.cells import Kind, factorize, first_kind, located, to_number, to_numbers
+from sapwood.table.cells import Kind, factorize, first_kind, kind_of, located, to_number, to_numbers
+from sapwood.table.forms import Form, form_of
 from sapwood.table.schema import check_name, column_order
 
 
@@ -190,6 +191,15 @@ def kind_of_column(column: Column) -> Kind:
     if len(column) == 0 or (column[0] != column[0] and np.isnan(column).all()):
         return Kind.UNTYPED
     return Kind.CATEGORY if column.dtype == bool else Kind.NUMBER
+
+
+def form_of_column(column: Column) -> Form | None:
+    """The form of its first value that is not missing."""
+    if isinstance(column, Coded):
+        return None
+    if column.dtype != object:
+        return form_of(column[0])
+    return form_of(next(value for value in column if kind_of(value) != Kind.UNTYPED))
 
 
 def as_numbers(column: Column, place: str) -> NDArray[np.float64]:

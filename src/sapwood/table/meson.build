@@ -1,2 +1,2 @@
-sources = ['__init__.py', 'batch.py', 'columns.py']
+sources = ['__init__.py', 'batch.py', 'columns.py', 'forms.py']
 extensions = ['cells', 'schema', 'vocabulary']

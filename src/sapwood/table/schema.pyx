@@ -14,6 +14,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sapwood.table.cells import located
+from sapwood.table.forms import FORMS, form_of
 from sapwood.table.vocabulary import check_category
 
 MAX_COLUMNS = 10_000
@@ -37,11 +38,22 @@ def check_name(name):
     return name
 
 
+class Treatment:
+    """Which columns of numbers are not plain numbers: those declared categories, and dates."""
+
+    def __init__(self, declared):
+        declared = [] if declared is None else list(declared)
+        is_mask = bool(declared) and all([isinstance(item, bool) for item in declared])
+        self.mask_length = len(declared) if is_mask else 0
+        self.declared = [at for at, item in enumerate(declared) if item] if is_mask else declared
+        self.forms = {}  # by column
+
+
 @cython.final
 cdef class Schema:
     def __cinit__(self, bint classifies, categorical=None, bint adds_columns=False, recycles=False):
         self.names, self.positions, self.vocabularies, self.recent_keys = [], {}, [], []
-        self.categorical = [] if categorical is None else list(categorical)
+        self.categorical = Treatment(categorical)
         self.adds_columns, self.recycles = adds_columns, recycles
         if classifies:
             self.labels = Vocabulary(REMEMBERED_CLASSES if recycles else None)
@@ -58,21 +70,29 @@ cdef class Schema:
     def named(self):
         return any([isinstance(name, str) for name in self.names])
 
+    @property
+    def forms(self):
+        """For each column, how its numbers are shown."""
+        return [self.categorical.forms.get(column) for column in range(self.layout.width)]
+
     def kind(self, int32_t column):
         return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
 
     def is_declared(self, name, column):
         """Whether `categorical_features` lists this column, by name or by index."""
-        return name in self.categorical or column in self.categorical
+        return name in self.categorical.declared or column in self.categorical.declared
 
     def define(self, list names):
         """Take the first columns. A model is not kept if its first call fails."""
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
         self.check_room(len(names))
+        length = self.categorical.mask_length
+        if length and length != len(names) and not self.adds_columns:
+            raise ValueError(f"categorical_features masks {length} columns, not {len(names)}")
         for name in names:
             self.add_column(name)
-        for name in self.categorical:
+        for name in self.categorical.declared:
             if not (self.adds_columns or name in self.positions or name in range(len(names))):
                 raise ValueError(f"categorical_features: {self.unknown_column(name)}")
         self.defined = True
@@ -100,13 +120,15 @@ cdef class Schema:
         if self.is_declared(name, column):
             self.set_kind(column, CATEGORY)
 
-    def set_kind(self, int32_t column, Kind kind):
+    def set_kind(self, int32_t column, Kind kind, form=None):
         cdef Vocabulary vocabulary
         if not 0 <= column < self.layout.width or self.layout.columns[column].kind != UNTYPED:
             return
         if kind == CATEGORY:
             vocabulary = self.vocabularies[column] = Vocabulary(0 if self.recycles else None)
             self.layout.columns[column].categories = &vocabulary.lexicon
+        elif kind == NUMBER and form is not None:
+            self.categorical.forms[column] = form
         self.layout.columns[column].kind = kind
 
     def unknown_column(self, name):
@@ -183,11 +205,14 @@ cdef class Schema:
             return self.read_dict(<dict>x, purpose)
         if type(x) is not list and type(x) is not tuple:
             if type(x) is not np.ndarray:
-                x = as_row(x)
+                x = as_row(x, self.named or not self.names)
                 if type(x) is dict:
                     return self.read_dict(<dict>x, purpose)
             if x.ndim != 1:
-                raise ValueError(f"a row must be one-dimensional, got shape {x.shape}")
+                raise ValueError(
+                    f"a row must be a dict, a sequence or a 1-D array, got shape {x.shape}; take "
+                    "one from a table with X[i], X.iloc[i] or X.row(i, named=True)"
+                )
             x = list(x) if x.dtype.kind in "Mm" else x.tolist()
         return self.read_sequence(x, purpose)
 
@@ -264,7 +289,7 @@ cdef class Schema:
                     self.row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
                     self.novel |= self.row[column] < 0
             elif purpose == ADOPT:
-                self.set_kind(column, kind_of(value))
+                self.set_kind(column, kind_of(value), form_of(value))
                 return self.read_cell(column, value, purpose)
             else:
                 check_category(value)
@@ -284,6 +309,7 @@ cdef class Schema:
         return {
             "names": list(self.names),
             "kinds": [int(self.kind(column)) for column in range(self.layout.width)],
+            "forms": self.forms,
             "categories": [None if each is None else each.values() for each in self.vocabularies],
             "labels": None if self.labels is None else self.labels.values(),
             "label_dtype": self.label_dtype,
@@ -292,11 +318,11 @@ cdef class Schema:
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
         self.define([check_name(name) for name in state["names"]])
-        columns = zip(self.names, state["kinds"], state["categories"], strict=True)
-        for column, (name, kind, categories) in enumerate(columns):
-            if kind not in (UNTYPED, NUMBER, CATEGORY):
+        columns = zip(self.names, state["kinds"], state["forms"], state["categories"], strict=True)
+        for column, (name, kind, form, categories) in enumerate(columns):
+            if kind not in (UNTYPED, NUMBER, CATEGORY) or form not in [None] + list(FORMS):
                 raise ValueError(f"column {name!r} is of an unknown kind")
-            self.set_kind(column, kind)
+            self.set_kind(column, kind, form)
             if self.kind(column) != kind or (kind == CATEGORY) != (categories is not None):
                 raise ValueError(f"column {name!r} does not match its kind")
             if categories is not None:
@@ -335,14 +361,24 @@ cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) e
     return labels.find(label, call)
 
 
-cdef object as_row(object x):
+def names_in_row(x):
+    """The columns' names, for a row of a pandas frame or a structured array that has them."""
+    if isinstance(x, np.void):
+        return x.dtype.names
+    if hasattr(x, "to_dict") and hasattr(x, "index") and getattr(x, "ndim", 0) == 1:
+        if any([isinstance(name, str) for name in x.index]):
+            return list(x.index)
+    return None
+
+
+cdef object as_row(object x, bint by_name):
+    """Where the row or the model has no names it is taken in order, as its table would be."""
     if isinstance(x, Mapping):
         return dict(x)
-    if hasattr(x, "to_dict") and hasattr(x, "index") and getattr(x, "ndim", 0) == 1:
-        # A row of a pandas frame. Without names it is taken in order, as its frame would be.
-        if any([isinstance(name, str) for name in x.index]):
-            return x.to_dict()
-    if isinstance(x, (str, bytes)) or not hasattr(x, "__len__"):
+    names = names_in_row(x)
+    if names:
+        return dict(zip(names, x)) if by_name else np.fromiter(x, dtype=object)
+    if isinstance(x, (str, bytes, set, frozenset)) or not hasattr(x, "__len__"):
         raise TypeError(f"a row must be a dict, a sequence or a 1-D array, not {x!r:.60}")
     return np.asarray(x) if hasattr(x, "__array__") else np.array(x, dtype=object)
 

@@ -67,7 +67,9 @@ def _outcome(tree: Tree, index: int) -> str:
 def _condition(tree: Tree, index: int, branch: int) -> str:
     test = tree.nodes[index].test
     assert test is not None
-    if test.threshold is not None:
+    if test.threshold is not None and tree.form(test.column):
+        test = replace(test, threshold=round(test.threshold, 0 if abs(test.threshold) > 60 else 6))
+    elif test.threshold is not None:
         digits = min(max(len(f"{abs(test.threshold):.0f}") + 1, 5), 15)
         test = replace(test, threshold=float(f"{test.threshold:.{digits}g}"))
     return _shortened(condition(tree, test, branch))

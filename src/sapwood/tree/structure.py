@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sapwood.table.forms import Form
+
 
 @dataclass(frozen=True, slots=True)
 class Test:
@@ -52,6 +54,10 @@ class Tree:
     criterion: str  # "gini", "entropy" or "squared_error"
     weight: float = 1.0  # a forest predicts the mean of its trees' answers, weighted by this
     naive_bayes: bool = False  # whether leaves may predict something else than `answer` says
+    forms: Sequence[Form | None] = ()  # by column, how its numbers are shown
+
+    def form(self, column: int) -> Form | None:
+        return self.forms[column] if self.forms else None
 
     @cached_property
     def parents(self) -> list[int]:

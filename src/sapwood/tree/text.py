@@ -1,5 +1,9 @@
 """A tree as rules, with the user's own column and category names."""
 
+from typing import Any
+
+from sapwood.table.cells import to_number
+from sapwood.table.forms import as_text, form_of
 from sapwood.tree.structure import Test, Tree
 
 _DEEPEST_INDENT = 40  # past it the depth is written out, or a deep tree's text would be quadratic
@@ -12,15 +16,19 @@ def column_name(tree: Tree, column: int) -> str:
     return name if name.isprintable() else repr(name)
 
 
+def _category(value: Any) -> str:
+    return as_text(to_number(value), form) if (form := form_of(value)) else repr(value)
+
+
 def condition(tree: Tree, test: Test, branch: int) -> str:
     """What is true of the rows that take this branch."""
     name = column_name(tree, test.column)
     if test.threshold is not None:
-        rule = f"{name} {'>' if branch else '<='} {test.threshold:.15g}"
+        rule = f"{name} {'>' if branch else '<='} {as_text(test.threshold, tree.form(test.column))}"
     elif test.multiway:
-        rule = f"{name} == {test.categories[branch]!r}"
+        rule = f"{name} == {_category(test.categories[branch])}"
     elif test.categories:
-        rule = f"{name} {'!=' if branch else '=='} {test.categories[0]!r}"
+        rule = f"{name} {'!=' if branch else '=='} {_category(test.categories[0])}"
     else:
         return f"{name} is {'missing' if branch == test.missing else 'present'}"
     return f"{rule} or missing" if branch == test.missing else rule

@@ -1,0 +1,69 @@
+"""Dates, times of day and durations are learned as seconds. A column's form shows them again."""
+
+import datetime as dt
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+# Dates and datetimes are one form, since pandas holds both as datetimes.
+Form = Literal["date", "time", "duration"]
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
+_UNITS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000}
+# Each form's Arrow type, and the microseconds that it can show.
+_TYPES = {"date": pa.timestamp("us"), "time": pa.time64("us"), "duration": pa.duration("us")}
+FORMS = {
+    "date": tuple((end - _EPOCH) // _MICROSECOND for end in (dt.datetime.min, dt.datetime.max)),
+    "time": (0, _UNITS["d"] - 1),
+    "duration": (-(2**62), 2**62),
+}
+
+
+def form_of(value: Any) -> Form | None:
+    """The form of a column that starts with this value; None for a plain number."""
+    if isinstance(value, dt.date | np.datetime64):
+        return "date"
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return "duration"
+    return "time" if isinstance(value, dt.time) else None
+
+
+def _as_microseconds(seconds: NDArray[np.float64], form: Form) -> NDArray[np.int64] | None:
+    """None where one of them, having come as a plain number, is beyond the form."""
+    low, high = FORMS[form]
+    if not ((low / 1e6 <= seconds) & (seconds <= high / 1e6)).all():
+        return None
+    fraction, whole = np.modf(seconds)
+    micros = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
+    return np.asarray(micros.clip(low, high))
+
+
+def as_arrow(numbers: NDArray[np.float64], form: Form | None) -> pa.Array:
+    missing = np.isnan(numbers)
+    if form is None or (micros := _as_microseconds(np.nan_to_num(numbers), form)) is None:
+        return pa.array(numbers, mask=missing)
+    return pa.array(micros, _TYPES[form], mask=missing)
+
+
+def as_text(number: float, form: Form | None) -> str:
+    """Such as 2024-03-20, 2024-03-20 12:00, 09:30:15 or 1d12h."""
+    if form is None or (micros := _as_microseconds(np.array([number]), form)) is None:
+        return f"{number:.15g}"
+    if form == "duration":
+        return _duration(int(micros[0]))
+    moment = _EPOCH + int(micros[0]) * _MICROSECOND
+    clock = moment.time().isoformat("auto" if moment.second or moment.microsecond else "minutes")
+    return clock if form == "time" else f"{moment.date()} {clock}".removesuffix(" 00:00")
+
+
+def _duration(micros: int) -> str:
+    text, rest = "", abs(micros)
+    for unit, length in _UNITS.items():
+        count, rest = divmod(rest, length)
+        text += f"{count}{unit}" if count else ""
+    if rest or not text:
+        text += f"{rest / 1e6:f}".rstrip("0").rstrip(".") + "s"
+    return "-" * (micros < 0) + text

@@ -35,8 +35,8 @@ from sapwood.kernels.memory cimport pool_take
 cdef double START = 0.75, ROOT_END = 0.65
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
-# For the workload that aims at these.
-SHARES = (WINDOW, START, ROOT_START, FIRST_MARK)
+# For the workload that aims at these, in a single tree, whose window is a quarter.
+SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 
 
 cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:

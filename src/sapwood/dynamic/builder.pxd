@@ -15,6 +15,12 @@ from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give
 
 
+cdef enum:
+    # Of a row and of a value. They are read from all over the store into untouched pages, which
+    # takes several times as long as a step of a scan.
+    COLLECT_WORK = 10
+    GATHER_WORK = 5
+
 cdef enum Scope:
     SUBTREE     # on the rows that the node has seen
     WHOLE_TREE  # the root's, with the updates that the tree has not applied yet
@@ -84,8 +90,8 @@ cdef inline int64_t build_bound(const Tree* tree, const Node* source) noexcept n
     cdef int64_t rows = source.tally.rows, width = tree.store.layout.width
     cdef int64_t levels = max(tree.height - source.depth, bit_length(rows | 1)) + 2
     levels = min(levels, tree.rule.max_depth - source.depth)
-    return 2 * (source.built_rows + source.log.count) + rows * (
-        8 * width + levels * (3 * width + 6)
+    return COLLECT_WORK * (source.built_rows + source.log.count) + rows * (
+        (GATHER_WORK + 6) * width + levels * (3 * width + 6)
     )
 
 

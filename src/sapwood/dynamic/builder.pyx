@@ -204,18 +204,19 @@ cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
 cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
     cdef const Node* source = job.source
     cdef const uint32_t* slots
+    cdef int64_t rows = max(budget[0] // COLLECT_WORK, 1)
     cdef int32_t i, stop
     if job.at < source.built_rows:
         slots = source.base.slots + source.start
-        stop = pause_at(job.at, source.built_rows, budget)
+        stop = pause_at(job.at, source.built_rows, &rows)
         for i in range(job.at, stop):
             prefetch(row_at(job.tree.store, slots[min(i + 2 * AHEAD, stop - 1)]))
             consider(job, slots[i])
-        budget[0] -= stop - job.at  # these reads miss the cache
+        budget[0] -= <int64_t>(stop - job.at) * COLLECT_WORK
         job.at = stop
         return
     while budget[0] > 0:
-        budget[0] -= 2
+        budget[0] -= COLLECT_WORK
         if job.logged.count < job.logged_end:
             consider(job, log_read(&source.log, &job.logged))
         elif job.unapplied.count < job.unapplied_end:
@@ -227,7 +228,7 @@ cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
 
 cdef void gather(Builder* job, int64_t* budget) noexcept nogil:
     cdef const Store* store = job.tree.store
-    cdef int64_t rows = max(budget[0] // (2 * job.width + 1), 1)
+    cdef int64_t rows = max(budget[0] // (GATHER_WORK * job.width + 1), 1)
     cdef int32_t i, column, held, stop = pause_at(job.at, job.rows, &rows)
     cdef const double* values
     for i in range(job.at, stop):
@@ -240,7 +241,7 @@ cdef void gather(Builder* job, int64_t* budget) noexcept nogil:
             job.columns[column][i] = order_key(values[column])
         for column in range(held, job.width):
             job.columns[column][i] = MISSING_KEY
-    budget[0] -= <int64_t>(stop - job.at) * (2 * job.width + 1)
+    budget[0] -= <int64_t>(stop - job.at) * (GATHER_WORK * job.width + 1)
     job.at = stop
     if stop == job.rows:
         job.gathered = True

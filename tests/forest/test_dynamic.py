@@ -80,6 +80,8 @@ def test_every_node_has_a_witness_and_current_totals(kind, schedule):
 def test_refresh_equals_fit_after_a_long_history(kind, schedule):
     model = kind(4, max_features=2, schedule=schedule, random_state=1)
     for step, (rows, _) in enumerate(history(model, 4000, 600)):
+        if step in (950, 3990):
+            model._relearn(model._learned())  # as loading does
         if step == 1000 and schedule == "worst-case":
             assert model.audit().ok
         if step in (2000, 2001, 2003, 2010, 2050, 4000):

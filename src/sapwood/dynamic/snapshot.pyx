@@ -8,21 +8,35 @@ from sapwood.dynamic.fudy_wc cimport resume_shadows
 from sapwood.dynamic.grove cimport put_row, tidy, total_work
 from sapwood.dynamic.keys cimport key_object
 from sapwood.dynamic.log cimport DELETION, Cursor, log_read
-from sapwood.dynamic.node cimport Node, Test, Tree, branch, count_test, decides, new_node
+from sapwood.dynamic.node cimport (
+    SQUARED_ERROR,
+    Base,
+    Node,
+    Test,
+    Tree,
+    branch,
+    count_test,
+    decides,
+    new_node,
+)
 from sapwood.dynamic.predictor cimport Predictor
 from sapwood.dynamic.store cimport (
     AGES,
     ALIVE,
     Record,
+    Row,
     Store,
     record_at,
     row_at,
+    value_at,
     values_of,
     width_of,
 )
-from sapwood.dynamic.tally cimport Share, tally_mean
-from sapwood.dynamic.upkeep cimport Shadow, count_path
+from sapwood.dynamic.tally cimport Share, tally_add, tally_mean
+from sapwood.dynamic.upkeep cimport Shadow
 from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.kernels.memory cimport pool_take
 
 import numpy as np
 
@@ -243,6 +257,48 @@ def read_members(Predictor engine not None, int32_t index):
     return slots.base[:found]
 
 
+cdef int deal_rows(Tree* tree) except -1 nogil:
+    """Give each node its totals, and its rows as a range of one base, as a build would."""
+    cdef size_t size = sizeof(Base) + 4 * <size_t>tree.rows
+    cdef Base* base = <Base*>pool_take(tree.pool, size)
+    cdef Node* node = tree.root
+    cdef int32_t at
+    if not base:
+        raise MemoryError
+    base[0] = Base(0, size, <uint32_t*>(base + 1))
+    for at in range(tree.rows):
+        base.slots[at] = log_read(&tree.history, &tree.applied)
+    node.built_rows = tree.rows
+    while node:
+        if decides(tree, node):
+            node.base = base
+            base.users += 1
+        deal_node(tree, node, base.slots + node.start)
+        node = next_in_preorder(node)
+    return 0
+
+
+cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    cdef int32_t at, left = 0, rows = node.built_rows
+    cdef const Row* row
+    cdef uint32_t slot
+    for at in range(rows):
+        slot, row = slots[at], row_at(tree.store, slots[min(at + 8, rows - 1)])
+        prefetch(row)
+        prefetch(values_of(row) + node.test.column)
+        row = row_at(tree.store, slot)
+        if tally_add(&node.tally, classifies, row.target, row.weight, tree.pool) < 0:
+            raise MemoryError
+        if node.children[0]:
+            slots[at], slots[left] = slots[left], slot
+            left += not branch(&node.test, value_at(tree.store, slot, node.test.column))
+    if node.children[0]:
+        node.children[0].start, node.children[0].built_rows = node.start, left
+        node.children[1].start, node.children[1].built_rows = node.start + left, rows - left
+    return 0
+
+
 def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not None):
     """Give a tree that has applied nothing these checked nodes, and count its rows into them."""
     cdef Tree* tree = tree_at(engine, index)
@@ -263,9 +319,10 @@ def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not N
         node = next_in_preorder(node)
     if node:
         raise ValueError("the nodes do not form a tree")
+    if tree.applied.count or tree.history.count != tree.rows:
+        raise ValueError("a row has expired")
     with nogil:
-        while tree.applied.count < tree.history.count:
-            count_path(tree, log_read(&tree.history, &tree.applied))
+        deal_rows(tree)
     node = tree.root
     for at in range(nodes.shape[0]):
         saved = &nodes[at]

@@ -221,6 +221,8 @@ def test_refresh_erases_a_row_from_every_file(client, tmp_path):
     with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
         model.fit(**arguments(customers(50))).insert(**arguments(secret))
         assert files_with(b"secret")
+        (killed_fit := tmp_path / f"shards-{32 * '0'}").mkdir()
+        (killed_fit / "part-0").write_text("secret")
         model.delete(["secret key"])
         model.refresh()
         assert not files_with(b"secret")

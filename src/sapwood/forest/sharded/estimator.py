@@ -184,13 +184,13 @@ class ShardedForest:
         with self._lock:
             self._check_open()
             count = self._n_shards or len(self._workers().workers())
-            old, new = self._ledger.stored_generation(), self._ledger.new_generation(count)
-            forest = self._forest
+            self._ledger.sweep()  # which also refuses a directory with someone else's manifest
+            forest, new = self._forest, self._ledger.new_generation(count)
             try:
                 manifest = Manifest(forest._classifies, forest.get_params(), new, [0] * count)
                 self._ledger.commit(build(manifest))
             finally:
-                self._forget(self._ledger.remove({old, new} - {self._ledger.stored_generation()}))
+                self._forget(self._ledger.sweep())
 
     def _build(self, manifest: Manifest, X: Any, y: Any, weights: Any, keys: Any) -> Manifest:
         folders = [self._ledger.folder(manifest, i) for i in range(len(manifest.sequences))]
@@ -276,6 +276,7 @@ class ShardedForest:
             every = range(len(manifest.sequences))
             self._commit(manifest, {index: {"call": "refresh"} for index in every})
             self._ask_all("checkpoint")
+            self._forget(self._ledger.sweep())
             if manifest.outline.get("labels"):
                 self._drop_unused_classes()
         return self

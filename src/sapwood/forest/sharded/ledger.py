@@ -19,6 +19,8 @@ from typing import Any
 from sapwood.model import file
 from sapwood.model.atomic import replacing
 
+_GENERATION = re.compile("shards-[0-9a-f]{32}")
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -44,7 +46,7 @@ def read_manifest(root: Path) -> Manifest:
     contents = read(root / "manifest")
     with file._refusing(root / "manifest"):
         manifest = Manifest(**contents)
-        if not re.fullmatch("shards-[0-9a-f]{32}", manifest.generation):
+        if not _GENERATION.fullmatch(manifest.generation):
             raise ValueError("it does not name a folder of shards")
     return manifest
 
@@ -101,8 +103,14 @@ class Ledger:
                 self.load()
             raise
 
-    def remove(self, generations: set[str | None]) -> list[Path]:
-        folders = [self.root / name for name in generations if name is not None]
+    def sweep(self) -> list[Path]:
+        """Remove the shards of replaced, failed and killed fits, and give their folders."""
+        kept = self.stored_generation()
+        folders = [
+            path
+            for path in self.root.iterdir()
+            if _GENERATION.fullmatch(path.name) and path.name != kept
+        ]
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
         return folders

@@ -86,6 +86,7 @@ def test_missing_ok(sh, fitted):
         ),
         ("--upsert extra.csv", "no column 'age'; leave it out with --drop"),
         ("--upsert misspelt.csv", "did you mean 'month'"),
+        ("--upsert labels.csv", "--upsert replaces whole rows"),
         ("--upsert text.csv", "must hold integers"),
         ("--delete gone.csv --missing-ok", "no such file"),
         ("--delete 007", "neither a file nor a list of integer keys"),
@@ -97,6 +98,7 @@ def test_a_refused_update_changes_nothing(sh, fitted, flags, message):
     row = fitted[0] | {"id": 1}
     sh.write("new.csv", [row])
     sh.write("unlabelled.csv", [row | {"churned": ""}])
+    sh.write("labels.csv", [{"id": 1, "churned": row["churned"]}])
     sh.write("extra.csv", [row | {"age": 3}])
     sh.write("misspelt.csv", [{name.removesuffix("s"): value for name, value in row.items()}])
     sh.write("text.csv", [row, row | {"id": "A7"}])
@@ -115,6 +117,7 @@ def test_codes_stay_text_in_a_file_where_they_are_all_digits(sh):
     Path("gone").write_text("7\n")
     assert "erased 2" in sh("update m.sapwood --delete gone --delete 12").out
     assert saved().delete(["007", "A"]) == 2
+    assert "no file has that name" in sh.fails("update m.sapwood --delete gnoe")
 
 
 def test_true_and_false_do_not_silently_become_words(sh):
@@ -152,6 +155,8 @@ def test_a_time_window(sh):
     sh.write("u.csv", [{"id": 99, "x": 1, "y": "b", "on": "2024-04-04 12:00"}])
     expected = "added 1, replaced 0, erased 0, expired 5; the model holds 6 rows\n"
     assert sh("update m.sapwood --upsert u.csv").out == expected
+    sh.write("u.csv", [{"id": 100, "x": 1, "y": "b", "on": "2020-01-01"}])
+    assert "expired 1; the model holds 6" in sh("update m.sapwood --upsert u.csv").out
 
 
 def test_without_a_key_rows_are_numbered(sh, customers):

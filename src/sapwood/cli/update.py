@@ -112,7 +112,13 @@ def _upsert(
     from sapwood.cli.models import check_times, is_dynamic
 
     kind = _key_type(model)
-    source = open_source(data, flags, reading, model, kind).labelled()
+    source = open_source(data, flags, reading, model, kind)
+    if source.columns.key in source.stream.schema.names and not source.features:
+        raise ValueError(
+            f"{source.name} has none of the model's features; --upsert replaces whole rows, so "
+            "give all their columns, even to correct a label"
+        )
+    source = source.labelled()
     if kind is str and source.columns.key is None:
         raise ValueError("the model's rows have keys; name the column that holds them with --key")
     _check_features(model, source)
@@ -169,7 +175,10 @@ def _delete(
     try:
         erased: int = model.delete(keys, missing_ok=missing_ok)
     except KeyError as error:
-        raise ValueError(f"{error.args[0]}; nothing was changed (--missing-ok skips it)") from None
+        cause = error.args[0]
+        if not is_file and kind is not int and len(keys) == 1:
+            cause += ", and no file has that name"
+        raise ValueError(f"{cause}; nothing was changed (--missing-ok skips it)") from None
     if erased < len(keys):
         say(f"note: skipped {counted(len(keys) - erased, 'key')} that the model does not hold")
     return erased

@@ -154,7 +154,7 @@ cdef int put_row(
     if is_too_old(grove, time):
         if old:
             delete_row(grove, old)
-        return REPLACED if old else UNCHANGED
+        return REPLACED if old else ADDED  # and expired at once
     members = find_members(grove, key, max(weight, old_weight))
     slot = store_write(store, x, target, weight, key)
     if not slot:

@@ -265,3 +265,53 @@ def test_a_row_with_names_is_matched_as_its_table_would_be():
 def test_a_mask_must_be_as_long_as_the_columns():
     with pytest.raises(ValueError, match="masks 3 columns, not 2"):
         DynamicTreeClassifier(categorical_features=[False, True, False]).fit([[1, 2]], [0])
+
+
+def test_records_and_lists_of_rows_give_their_table_s_model():
+    frame = pd.DataFrame({"b": ["x", "y", "x"], "a": [1.0, 2.0, 3.0]})
+    expected = DynamicTreeClassifier().fit(frame, [0, 1, 2])
+    records = np.array([*frame.itertuples(index=False)], [("b", "U1"), ("a", "f8")])
+    frozen = frame.to_records(index=False)
+    frozen.flags.writeable = False
+    for X in (records, frozen, list(records), [row for _, row in frame.iterrows()]):
+        assert DynamicTreeClassifier().fit(X, [0, 1, 2]).rows() == expected.rows()
+    assert expected.predict([frame[["a", "b"]].iloc[2]]).tolist() == [2]
+
+
+def test_a_list_of_rows_of_nanosecond_dates_is_in_seconds():
+    X = np.array([["1970-01-02"], ["1970-01-03"]], "M8[ns]")
+    model = DynamicTreeClassifier().fit(list(X), [0, 1])
+    assert model.encode(list(X)).tolist() == [[86400], [172800]]
+
+
+def test_wide_integers_and_one_numpy_weight():
+    X = pl.DataFrame({"a": pl.Series([1, 2**70], dtype=pl.Int128)})
+    rows = DynamicTreeClassifier().fit(X, [0, 1], np.float32(2)).rows().to_pydict()
+    assert (rows["a"], rows["weight"]) == ([1, 2**70], [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"), [({"a": 1}, "X is one row"), ("a.csv", "a list of rows, got 'a.csv'")]
+)
+def test_what_is_no_table_is_named(X, message):
+    with pytest.raises(ValueError, match=message):
+        DynamicTreeClassifier().fit(X, [0])
+
+
+@pytest.mark.parametrize("window", [np.timedelta64(3600 * 10**9, "ns"), pd.Timedelta("1h"), "1H"])
+def test_spellings_of_an_hour(window):
+    model = DynamicTreeClassifier(window=window).fit([[0]] * 3, [0] * 3, times=[0, 1, 3601])
+    assert model.n_rows_ == 2
+
+
+@pytest.mark.parametrize("window", [np.timedelta64("NaT", "s"), dt.timedelta.max, -dt.timedelta(1)])
+def test_what_is_no_window(window):
+    with pytest.raises(ValueError, match="window must be"):
+        DynamicTreeClassifier(window=window).fit([[0]], [0], times=[0])
+
+
+def test_a_time_in_milliseconds_does_not_empty_the_window():
+    model = DynamicTreeClassifier(window="30d").fit([[0]], [0], times=[1_700_000_000])
+    with pytest.raises(ValueError, match="is in seconds"):
+        model.learn_one([1], 1, time=1_700_000_000_000)
+    assert model.n_rows_ == 1

@@ -1,5 +1,6 @@
 """An estimator's parameters, checked and in the form that the engine takes."""
 
+import contextlib
 import datetime as dt
 import re
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from sapwood.model import parameters
 from sapwood.table.cells import to_microseconds
 
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(us|ms|min|[smhdwDW]) ?"
+_PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(us|ms|min|[smhdwHDW]) ?"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ def _read_window(window: Any) -> tuple[int, int]:
     if window is None:
         return 0, 0
     if isinstance(window, dt.timedelta | np.timedelta64):
-        micros = to_microseconds(window) if window < dt.timedelta(days=10**8) else 0
+        with contextlib.suppress(ValueError, OverflowError):  # NaT, or too long
+            micros = to_microseconds(window)
     elif isinstance(window, int | np.integer):
         return parameters.whole("window", window, 1), 0
     elif isinstance(window, str) and re.fullmatch(f"(?:{_PART})+", window):

@@ -230,7 +230,7 @@ def _read_weights(weights: Any, rows: int) -> Floats:
     if weights is None:
         return np.ones(rows)
     place = "sample_weight"
-    if isinstance(weights, float | int):
+    if isinstance(weights, float | int | np.floating | np.integer):
         weights = np.full(rows, weights)
     numbers = as_numbers(read_column(weights, place, rows), place) + 0.0
     valid = (numbers >= 0) & (numbers <= MAX_MAGNITUDE)

@@ -72,7 +72,7 @@ cpdef int64_t to_microseconds(object value) except? -1:
     if is_temporal(value):
         return value.astype(value.dtype.char + "8[us]").astype(np.int64)
     seconds = to_number(value)
-    if fabs(seconds) > 4e12:
+    if fabs(seconds) > 2.6e11:  # past the year 9999, as today is in milliseconds
         raise ValueError(f"{value!r} is out of range: a time given as a number is in seconds")
     return llround(seconds * 1e6)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sapwood.table.cells import Kind, factorize, first_kind, kind_of, located, to_number, to_numbers
 from sapwood.table.forms import Form, form_of
-from sapwood.table.schema import check_name, column_order
+from sapwood.table.schema import check_name, column_order, names_in_row
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,12 @@ def as_frame(X: Any) -> Frame:
             return Frame(0, [])
         if isinstance(X[0], Mapping):
             return _from_dicts(X)
+        if (names := names_in_row(X[0])) and all(names_in_row(row) for row in X):
+            rows = [dict(zip(names_in_row(row) or (), row, strict=True)) for row in X]
+            return _in_order(_from_dicts(rows), names)
         if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
             raise ValueError("the rows of X differ in length")
-        return _from_array(np.array(X, dtype=object))
+        return _from_array(np.array([_cells(row) for row in X], dtype=object))
     if hasattr(X, "toarray"):
         raise TypeError("sparse input is not supported; pass X.toarray()")
     frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
@@ -70,7 +73,21 @@ def as_frame(X: Any) -> Frame:
         columns = [_from_series(frame.get_column(name)) for name in frame.columns]
         named = any(isinstance(name, str) for name in frame.columns)
         return Frame(len(frame), columns, [check_name(n) for n in frame.columns] if named else None)
-    return _from_array(_unmasked(X))
+    if (array := _unmasked(X)).ndim == 0:
+        raise ValueError(f"X must be a table or a list of rows, got {X!r:.60}")
+    return _from_array(array)
+
+
+def _cells(row: Any) -> Any:
+    """As objects, NumPy would turn nanosecond dates into plain integers."""
+    return list(row) if isinstance(row, np.ndarray) and row.dtype.kind in "Mm" else row
+
+
+def _in_order(frame: Frame, first: Sequence[Any]) -> Frame:
+    """Rows taken from a table stand for that table: its columns keep their order."""
+    columns = dict(zip(frame.names or (), frame.columns, strict=True))
+    names = [*{**dict.fromkeys(map(check_name, first)), **columns}]
+    return Frame(frame.rows, [columns[name] for name in names], names)
 
 
 def _unmasked(values: Any) -> NDArray[Any]:
@@ -81,7 +98,8 @@ def _unmasked(values: Any) -> NDArray[Any]:
 
 def _from_array(array: NDArray[Any]) -> Frame:
     if array.ndim == 1 and array.dtype.names:
-        return Frame(len(array), [array[name] for name in array.dtype.names], [*array.dtype.names])
+        fields = [as_column(array[name], f"column {name!r}") for name in array.dtype.names]
+        return Frame(len(array), fields, [*array.dtype.names])
     if array.ndim == 1 and len(array) and isinstance(array[0], Mapping):
         return _from_dicts(array.tolist())
     if array.ndim != 2:
@@ -96,6 +114,8 @@ def _from_array(array: NDArray[Any]) -> Frame:
 
 def _from_columns(X: Mapping[Any, Any]) -> Frame:
     names = column_order(X)
+    if names and all(value is None or np.isscalar(value) for value in X.values()):
+        raise ValueError("X is one row; pass [X], or use the one-row calls, such as predict_one")
     columns = [as_column(X[name], f"column {name!r}") for name in names]
     if len({len(column) for column in columns}) > 1:
         raise ValueError("the columns of X differ in length")
@@ -150,7 +170,7 @@ def _from_series(series: nw.Series[Any]) -> Column:
         return as_column(native.to_numpy(), f"column {series.name!r}")
     if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
         return _used(native.cat.codes.to_numpy(), list(native.cat.categories))
-    if series.dtype in (nw.Object, nw.Unknown):
+    if series.dtype in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128):
         return _objects(series.to_list())
     return _from_arrow(series.to_arrow())
 

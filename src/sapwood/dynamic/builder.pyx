@@ -40,7 +40,7 @@ from sapwood.dynamic.weighing cimport (
 )
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport pool_take, prefer_huge_pages
+from sapwood.kernels.memory cimport Pool, pool_take, prefer_huge_pages
 
 
 cdef enum:
@@ -103,9 +103,14 @@ cdef void build_begin(
         job.rows, job.unapplied, job.unapplied_end = tree.rows, tree.applied, tree.history.count
 
 
+cdef inline Pool* pool_for_workspace(const Builder* job) noexcept nogil:
+    """Small ones come and go too often to pass between threads."""
+    return job.tree.pool if job.workspace_size <= 1 << 16 else job.tree.scratch
+
+
 cdef Node* build_end(Builder* job) noexcept nogil:
     cdef Tree* tree = job.tree
-    pool_give(tree.scratch, job.workspace, job.workspace_size)
+    pool_give(pool_for_workspace(job), job.workspace, job.workspace_size)
     pool_give(tree.pool, job.scan.totals.by_class, job.weigher.class_room * sizeof(ClassSums))
     release_base(tree, job.base)
     if job.stage == DONE:
@@ -164,7 +169,7 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     cdef Tree* tree = job.tree
     cdef size_t size = sizeof(Base) + 4 * <size_t>job.rows
     lay_out(job)
-    job.workspace = <char*>pool_take(tree.scratch, job.workspace_size)
+    job.workspace = <char*>pool_take(pool_for_workspace(job), job.workspace_size)
     job.base = <Base*>pool_take(tree.pool, size)
     if job.base:
         job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))

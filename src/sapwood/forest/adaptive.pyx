@@ -156,7 +156,7 @@ cdef class AdaptiveForest(Learner):
 
     def learn(self, batch):
         """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
-        cdef Py_ssize_t row = 0, stride = max(WORTH_THREADS // self.size, 1)
+        cdef Py_ssize_t row = 0, least = max(WORTH_THREADS // self.size, 1), stride = least
         batch.adopt()
         while row < len(batch):
             began, part = clock(), slice(row, row + stride)
@@ -170,7 +170,7 @@ cdef class AdaptiveForest(Learner):
                 task(0)
                 raise
             row += stride
-            stride = 2 * stride if clock() - began < STRIDE_SECONDS else max(stride // 2, 1)
+            stride = 2 * stride if clock() - began < STRIDE_SECONDS else max(stride // 2, least)
 
     def _train_waiting(
         self, const double[:, ::1] values, const double[::1] targets, const double[::1] weights,

@@ -172,6 +172,8 @@ def threads():
         runs = {1: [], 2: []}
         for n_jobs in (1, 2) * 3:
             model.set_params(n_jobs=n_jobs)
+            if job is churn:  # its cost depends on how stale the trees are
+                model.fit(X[:40_000], y[:40_000])
             start = np.array([clock() for clock in clocks])
             job(model)
             runs[n_jobs].append([clock() for clock in clocks] - start)

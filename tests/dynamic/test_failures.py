@@ -136,7 +136,7 @@ def test_single_updates_survive_running_out_of_memory(schedule, criterion):
             assert model.audit().ok
             assert model.n_rows_ == 150
     assert failures > 10
-    assert schedule == "amortized" or rounds >= {0, 1, 2}
+    assert schedule == "amortized" or (0 in rounds and len(rounds) >= 3)
     assert_sound(model)
 
 

@@ -21,7 +21,14 @@ from tests.oracles.greedy import Rule, branch, value_of
 from tests.oracles.witness import Diary, Judge
 
 COLUMNS = ("a", "b", "c")
-WEIGHTS = [(1.0,), (1.0,), (1.0, 1.0, 2.0, 0.0), (0.1, 0.7, 0.7, 1.0, 1.3), (1.0,) * 30 + (9.0,)]
+# Their sums are exact, so that the oracle can tell which side of a split is the heavier.
+WEIGHTS = [
+    (1.0,),
+    (1.0,),
+    (1.0, 1.0, 2.0, 0.0),
+    (0.125, 0.75, 0.75, 1.0, 1.25),
+    (1.0,) * 30 + (9.0,),
+]
 # (epsilon, rows): a node runs shadows only from epsilon * rows = 16 on.
 SIZES = [(0.9, 90), (0.6, 130), (0.3, 110), (0.75, 50), (0.1, 25), (0, 12)]
 EPOCH = dt.datetime(2020, 1, 1)
@@ -42,9 +49,8 @@ class Machine(RuleBasedStateMachine):
 
     @initialize(seed=st.integers(0, 2**32))
     def start(self, seed):
-        rng = self.rng = random.Random(seed + self.reached["runs"])
-        self.epsilon, self.size = SIZES[self.reached["runs"] % len(SIZES)]
-        self.reached["runs"] += 1
+        rng = self.rng = random.Random(seed)
+        self.epsilon, self.size = SIZES[seed % len(SIZES)]
         self.weights, self.gaps = rng.choice(WEIGHTS), rng.choice([0, 0.15])
         self.concept, self.next_key, self.now = 0, 0, 0
         limits = {
@@ -161,6 +167,13 @@ class Machine(RuleBasedStateMachine):
             else:
                 self.remove_one()
 
+    @rule()
+    def crowd_one_place(self):
+        """A node below the root then falls due before the root does."""
+        x = self.new_row()[0]
+        for _ in range(self.size // 2):
+            self.put("learn_one", self.new_keys(1), [(x, *self.new_row()[1:])])
+
     @rule(one_by_one=st.booleans())
     def drain_and_refill(self, one_by_one):
         while one_by_one and 0 < len(self.diary.held) < 60:
@@ -216,9 +229,15 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_the_promises_hold_after_every_call(criterion, schedule):
     reached = Counter()
+    for seed in range(2):  # whatever Hypothesis draws, these runs are sure of shadows
+        machine = Machine(criterion, schedule, reached)
+        machine.start(seed)
+        machine.crowd_one_place()
+        machine.crowd_one_place()
+        machine.teardown()
     run_state_machine_as_test(
         lambda: Machine(criterion, schedule, reached),
-        settings=settings(max_examples=12, stateful_step_count=20, phases=[Phase.generate]),
+        settings=settings(max_examples=10, stateful_step_count=20, phases=[Phase.generate]),
     )
     assert reached["stale"] > 100
     if schedule == "worst-case":  # or the shadows and their catch-up rounds went untested

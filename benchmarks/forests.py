@@ -9,7 +9,6 @@ defaults` gives the accuracies behind the default parameters.
 import argparse
 import gc
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,14 +17,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import roc_auc_score
 
 import sapwood
-from benchmarks.window import cpu_seconds, peak_megabytes, workload
+from benchmarks.real_tables import read
+from benchmarks.window import cpu_seconds, forget_peak, peak_megabytes, workload
 from sapwood import DynamicForestClassifier, DynamicForestRegressor, PlasticForestClassifier
 
 ADULT_TRAIN = 32_561
@@ -36,11 +35,6 @@ RACE_ROWS = 3000
 LIGHT = DynamicForestClassifier(max_samples=0.1, max_depth=20, min_samples_split=10, random_state=0)
 PLASTIC = PlasticForestClassifier(10, random_state=0)
 WINDOWED = DynamicForestClassifier(10, window=500, random_state=0)
-
-
-def read(name):
-    table = pq.read_table(Path(os.environ["SAPWOOD_DATA"]) / f"{name}.parquet")
-    return table.drop_columns("target"), table["target"].to_numpy()
 
 
 def one_hot(table):
@@ -64,9 +58,7 @@ def in_own_process(call):
 
 
 def megabytes_added(action):
-    with open("/proc/self/clear_refs", "w") as refs:
-        refs.write("5")  # forget the peak of making the data
-    before = peak_megabytes()
+    before = forget_peak()
     action()
     return peak_megabytes() - before
 
@@ -136,7 +128,7 @@ def accuracy(model, X, y):
 
 
 def rivals():
-    """The PLASTIC forest beside a windowed dynamic forest, and beside river's."""
+    """The PLASTIC forest beside a windowed dynamic forest."""
     found = {}
     for name in STREAMS:
         X, y = (part[:WINDOWED_ROWS] for part in read(name))
@@ -146,8 +138,11 @@ def rivals():
             found[f"{name}: {kind} accuracy"] = accuracy(model, X, y)
             seconds.append(time.process_time() - start)
         found[f"{name}: windowed time / plastic's"] = seconds[1] / seconds[0]
-        found[f"{name}: river's time / plastic's"] = race(X, y)
     return found
+
+
+def races():
+    return {f"{name}: river's time / plastic's": race(*read(name)) for name in STREAMS}
 
 
 def threads():
@@ -243,7 +238,7 @@ def defaults():
     return found
 
 
-PARTS = {part.__name__: part for part in (adult, streams, rivals, threads, sizing, defaults)}
+PARTS = {part.__name__: part for part in (adult, streams, rivals, races, threads, sizing, defaults)}
 
 
 def main():

@@ -23,7 +23,8 @@ PARTS = {
     "refitting": "refitting",
     "scale": "scale",
     "streams": "stream_speed --json",
-    "forests": "forests --json",
+    "forests": "forests --json --only adult,races",
+    "threads": "forests --json --only threads",
     "saving": "saving --json",
     "following": "following --json",
 }

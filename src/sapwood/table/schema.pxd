@@ -47,7 +47,7 @@ cdef class Schema:
     cdef readonly bint adds_columns
     cdef readonly uint64_t call      # counts learning calls; see `Vocabulary.find`
     cdef public object label_dtype   # of the first array of labels
-    cdef object categorical
+    cdef object treatment
     cdef bint recycles
     cdef list recent_keys            # the last dict's keys, which the next one likely shares
     cdef int32_t* recent_columns

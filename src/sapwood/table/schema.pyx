@@ -53,7 +53,7 @@ class Treatment:
 cdef class Schema:
     def __cinit__(self, bint classifies, categorical=None, bint adds_columns=False, recycles=False):
         self.names, self.positions, self.vocabularies, self.recent_keys = [], {}, [], []
-        self.categorical = Treatment(categorical)
+        self.treatment = Treatment(categorical)
         self.adds_columns, self.recycles = adds_columns, recycles
         if classifies:
             self.labels = Vocabulary(REMEMBERED_CLASSES if recycles else None)
@@ -73,26 +73,26 @@ cdef class Schema:
     @property
     def forms(self):
         """For each column, how its numbers are shown."""
-        return [self.categorical.forms.get(column) for column in range(self.layout.width)]
+        return [self.treatment.forms.get(column) for column in range(self.layout.width)]
 
     def kind(self, int32_t column):
         return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
 
     def is_declared(self, name, column):
         """Whether `categorical_features` lists this column, by name or by index."""
-        return name in self.categorical.declared or column in self.categorical.declared
+        return name in self.treatment.declared or column in self.treatment.declared
 
     def define(self, list names):
         """Take the first columns. A model is not kept if its first call fails."""
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
         self.check_room(len(names))
-        length = self.categorical.mask_length
+        length = self.treatment.mask_length
         if length and length != len(names) and not self.adds_columns:
             raise ValueError(f"categorical_features masks {length} columns, not {len(names)}")
         for name in names:
             self.add_column(name)
-        for name in self.categorical.declared:
+        for name in self.treatment.declared:
             if not (self.adds_columns or name in self.positions or name in range(len(names))):
                 raise ValueError(f"categorical_features: {self.unknown_column(name)}")
         self.defined = True
@@ -128,7 +128,7 @@ cdef class Schema:
             vocabulary = self.vocabularies[column] = Vocabulary(0 if self.recycles else None)
             self.layout.columns[column].categories = &vocabulary.lexicon
         elif kind == NUMBER and form is not None:
-            self.categorical.forms[column] = form
+            self.treatment.forms[column] = form
         self.layout.columns[column].kind = kind
 
     def unknown_column(self, name):

@@ -1,4 +1,5 @@
 from libc.math cimport log, log2, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_compare
@@ -25,12 +26,21 @@ from sapwood.incremental.nodes cimport (
     sprout,
     start_challenger,
 )
-from sapwood.incremental.observers cimport note_row, observe, observers_clear
+from sapwood.incremental.observers cimport Gaussian, Observers, note_row, observe, observers_clear
 from sapwood.incremental.plastic cimport restructure
 from sapwood.incremental.proposals cimport THRESHOLD, Proposal, Test, estimate, gain_of, propose
-from sapwood.incremental.storage cimport Counts, counts_add, counts_clear, counts_total, majority
+from sapwood.incremental.storage cimport (
+    Counts,
+    counts_add,
+    counts_clear,
+    counts_total,
+    keys_find,
+    majority,
+)
+from sapwood.kernels.intrinsics cimport prefetch
 
 
+cdef int64_t CACHED_BYTES = 1 << 16
 cdef double LEAST_GAIN = 1e-10
 cdef Adwin NEW_DETECTOR  # all zeros
 
@@ -93,6 +103,8 @@ cdef int learn(Tree* tree, const double* x, int32_t label, double weight) noexce
         return -1
     if tree.settings.adaptation == WHOLE_TREE and adapt_tree(tree, &example) < 0:
         return -1
+    if tree.features.observer_bytes > CACHED_BYTES and tree.settings.revision != NEVER:
+        warm_path(tree.root, x, label)
     if descend(tree, tree.root, &example) < 0:
         return -1
     example.events = &unseen
@@ -102,6 +114,32 @@ cdef int learn(Tree* tree, const double* x, int32_t label, double weight) noexce
         if descend(tree, challenger, &example) < 0:
             return -1
     return keep_cap(tree)
+
+
+cdef void warm_path(const Node* top, const double* x, int32_t label) noexcept nogil:
+    """Start loading what learning will touch, level beside level rather than one after another."""
+    cdef const Node* node = top
+    cdef const Observers* observers
+    cdef int32_t i, k
+    while node:
+        observers = &node.observers
+        prefetch(node.counts.labels.codes)
+        prefetch(node.counts.weights)
+        prefetch(observers.classes.codes)
+        prefetch(observers.gaussians)
+        prefetch(observers.numeric)
+        node = next_on_path(node, x)
+    node = top
+    while node:
+        k = keys_find(&node.observers.classes, label)
+        for i in range(node.observers.n_numeric * sizeof(Gaussian) // 64 + 1 if k >= 0 else 0):
+            prefetch(<const char*>node.observers.gaussians[k] + 64 * i)
+        node = next_on_path(node, x)
+
+
+cdef inline const Node* next_on_path(const Node* node, const double* x) noexcept nogil:
+    cdef int32_t outcome = outcome_of(&node.test, x) if node.test.form else -1
+    return child_for(node, outcome) if outcome >= 0 else NULL
 
 
 cdef int descend(Tree* tree, Node* node, Example* example) noexcept nogil:

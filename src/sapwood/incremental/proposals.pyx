@@ -12,12 +12,10 @@ from sapwood.incremental.observers cimport (
     row_of,
     tally_of,
 )
+from sapwood.incremental.screening cimport CANDIDATES, LANES, screen
 from sapwood.incremental.storage cimport counts_add, counts_total, keys_find
 from sapwood.table.vocabulary cimport Lexicon, precedes
 
-
-cdef enum:
-    CANDIDATES = 10
 
 cdef double ROUNDING = 1e-12  # gains this close are tied
 
@@ -127,6 +125,8 @@ cdef double best_threshold(
     Features* features, const Observers* observers, int32_t i, Test* test
 ) noexcept nogil:
     cdef double low, high, step, t, remainder, least = INFINITY
+    cdef double[LANES] thresholds
+    cdef bint[LANES] promising
     cdef int candidate
     low, high = range_of(observers, i)
     if not low < high:
@@ -134,9 +134,14 @@ cdef double best_threshold(
     step = (high - low) / (CANDIDATES + 1)
     if isinf(step):
         step = high / (CANDIDATES + 1) - low / (CANDIDATES + 1)
+    for candidate in range(LANES):
+        thresholds[candidate], promising[candidate] = low + step * (candidate + 1), True
+    screen(observers, i, thresholds, promising)
     prepare(features.work, observers, i)
-    for candidate in range(1, CANDIDATES + 1):
-        t = low + step * candidate
+    for candidate in range(CANDIDATES):
+        if not promising[candidate]:
+            continue
+        t = thresholds[candidate]
         remainder = threshold_remainder(features.work, observers, i, t)
         if remainder < least - ROUNDING:
             least, test[0] = remainder, Test(THRESHOLD, observers.numeric[i], t)

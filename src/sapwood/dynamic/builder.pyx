@@ -197,6 +197,8 @@ cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
     row = row_at(job.tree.store, update)
     if row.died > job.tick:
         job.slots[number], job.ids[number] = update, number
+        # Later steps write all over these. Their pages must arrive one by one, not in one update.
+        job.sides[number] = job.weigher.flags[number] = job.sorter.spare[number] = 0
         job.weigher.weights[number] = row.weight
         job.weigher.all_unit &= row.weight == 1
         if job.tree.rule.criterion == SQUARED_ERROR:
@@ -449,7 +451,17 @@ cdef inline int32_t divide(
 ) noexcept nogil:
     """Keep the left rows in place and set the right ones aside, in order and without a branch."""
     cdef size_t i, right = moved
+    cdef uint64_t[4] group
+    cdef size_t[4] side
     cdef uint64_t entry
+    while at + 4 <= stop:  # reading ahead, so that no load waits to learn where a store goes
+        for i in range(4):
+            group[i] = entries[at + i]
+            side[i] = sides[id_of(group[i])]
+        for i in range(4):
+            entries[at + i - right] = spare[right] = group[i]
+            right += side[i]
+        at += 4
     for i in range(at, stop):
         entry = entries[i]
         entries[i - right] = entry

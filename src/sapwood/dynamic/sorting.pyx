@@ -1,6 +1,6 @@
 from libc.string cimport memset
 
-from sapwood.kernels.intrinsics cimport rarely, trailing_zeros
+from sapwood.kernels.intrinsics cimport prefetch, rarely, trailing_zeros
 
 
 cdef enum:
@@ -150,6 +150,7 @@ cdef void scatter(Sorter* s, int64_t* budget) noexcept nogil:
         place = places[item >> shift & mask]
         places[item >> shift & mask] = place + 1
         target[place] = item
+        prefetch(target + place + 8)  # too many streams for the hardware to follow
     s.at = stop
     if stop == s.span.stop:
         s.passes_done += 1

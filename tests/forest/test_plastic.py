@@ -30,7 +30,9 @@ def test_each_tree_learns_a_row_a_poisson_number_of_times():
     assert stats.chisquare(seen, 2000 * np.array(chances)).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("max_features", "share"), [(1, 0.25), ("sqrt", 0.5), (None, 1)])
+@pytest.mark.parametrize(
+    ("max_features", "share"), [(1, 0.25), ("sqrt", 0.5), ("sqrt+1", 0.75), (None, 1)]
+)
 def test_a_node_watches_a_random_subset(max_features, share):
     X, y = drifting(100)
     model = PlasticForestClassifier(200, max_features=max_features, random_state=0).fit(X, y)

@@ -40,14 +40,14 @@ class Forest(Model[Core]):
     def _tree_count(self) -> int:
         return parameters.whole("n_estimators", self.n_estimators, 1, MAX_TREES)
 
-    def _columns_per_node(self) -> int | float | str:
-        """A count, a share, "sqrt" or "log2"."""
+    def _columns_per_node(self, *other_rules: str) -> int | float | str:
+        """A count, a share, or the name of a rule."""
         wanted = 1.0 if self.max_features is None else self.max_features
         if isinstance(wanted, Integral):
             return parameters.whole("max_features", wanted, 1)
         if isinstance(wanted, Real):
             return parameters.number("max_features", wanted, "(0, 1]")
-        return parameters.choice("max_features", wanted, ("sqrt", "log2"))
+        return parameters.choice("max_features", wanted, ("sqrt", "log2", *other_rules))
 
 
 def draw_seed(random_state: Any) -> int:

@@ -41,7 +41,8 @@ class Bagging:
         """How many columns a node watches, for each number of columns that there may be."""
         widths, wanted = np.maximum(np.arange(MAX_COLUMNS + 1), 1), self.max_features
         if isinstance(wanted, str):
-            counts = np.sqrt(widths) if wanted == "sqrt" else np.log2(widths)
+            counts = np.log2(widths) if wanted == "log2" else np.sqrt(widths)
+            counts = np.minimum(counts + (wanted == "sqrt+1"), widths)
         else:
             counts = np.minimum(widths, wanted) if isinstance(wanted, int) else wanted * widths
         return np.asarray(np.maximum(counts, 1), dtype=np.int32)
@@ -57,7 +58,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
     ----------
     n_estimators : int
         The number of trees, at most 10,000.
-    max_features : "sqrt", "log2", int, float or None
+    max_features : "sqrt+1", "sqrt", "log2", int, float or None
         The columns that a node watches: a count, a share, or None for all.
     poisson_rate : float in (0, 100]
         How many times a tree learns each row, on average.
@@ -86,7 +87,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
         self,
         n_estimators: int = 10,
         *,
-        max_features: int | float | str | None = 0.6,
+        max_features: int | float | str | None = "sqrt+1",
         poisson_rate: float = 6,
         warning_confidence: float = 0.01,
         drift_confidence: float = 0.001,
@@ -109,7 +110,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
     def _make_core(self, schema: Schema) -> AdaptiveForest:
         bagging = Bagging(
             self._tree_count(),
-            self._columns_per_node(),
+            self._columns_per_node("sqrt+1"),
             number("poisson_rate", self.poisson_rate, "(0, 100]"),
             number("warning_confidence", self.warning_confidence, "(0, 1)"),
             number("drift_confidence", self.drift_confidence, "(0, 1)"),

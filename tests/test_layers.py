@@ -45,7 +45,7 @@ def test_every_package_is_a_layer():
     assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == LEVEL.keys() - {"catalog"}
 
 
-@pytest.mark.parametrize("layer", LEVEL)
+@pytest.mark.parametrize("layer", sorted(LEVEL))
 def test_imports_point_down(layer):
     paths = [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/**/*.p[yx]*")]
     texts = {path: path.read_text() for path in paths if path.suffix != ".pyc"}

@@ -3,6 +3,8 @@ import multiprocessing
 import sys
 import time
 
+import pyarrow as pa
+
 import sapwood
 from sapwood.cli.main import main
 
@@ -18,11 +20,16 @@ def until(condition, seconds=30):
 
 
 def held(model):
-    """`{key: (*features, target)}`."""
+    """`{key: (*features, target)}`, with dates and times as seconds."""
     if not model.__sklearn_is_fitted__():
         return {}
     names = [*model.feature_names_in_, "target"]
-    return {row["key"]: tuple(row[name] for name in names) for row in model.rows().to_pylist()}
+    rows = model.rows()
+    for place, column in enumerate(rows.columns):
+        if pa.types.is_temporal(column.type):
+            seconds = [micros and micros / 1e6 for micros in column.cast(pa.int64()).to_pylist()]
+            rows = rows.set_column(place, rows.column_names[place], [seconds])
+    return {row["key"]: tuple(row[name] for name in names) for row in rows.to_pylist()}
 
 
 def catch_up(source, model=None, **options):

@@ -3,7 +3,7 @@ import json
 import os
 import random
 import threading
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -215,6 +215,22 @@ def test_a_followed_date_is_the_date_that_a_prediction_gives(apply, path):
     model = sapwood.load(path)
     model.refresh()
     assert [model.predict_one({"d": date(2018, 6, day)}) for day in (20, 21)] == [False, True]
+    assert "d <= 2018-06-20 12:00" in model.export_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "sent", "shown"),
+    [
+        ("Timestamp", 1000, datetime(1970, 1, 1, 0, 0, 1)),
+        ("ZonedTime", "01:00:00Z", datetime(1970, 1, 1, 1).time()),
+        ("Interval", "P2D", timedelta(2)),
+        (None, "2018-06-20T17:00:00+02:00", datetime(2018, 6, 20, 15)),
+    ],
+)
+def test_times_are_shown_as_times(apply, path, name, sent, shown):
+    first = event("c", {"id": 1, "v": sent, "y": 0})
+    apply(wrapped(first, {"name": f"io.debezium.time.{name}", "field": "v"}) if name else first)
+    assert sapwood.load(path).rows()["v"].to_pylist() == [shown]
 
 
 def test_a_schema_that_changes_or_comes_last(apply):

@@ -112,6 +112,9 @@ def test_python_dates_meet_the_same_numbers(db, sync, path):
     db("CREATE TABLE u (id int PRIMARY KEY, a date, b time, c interval, d timestamptz, y int)")
     db("INSERT INTO u VALUES (1, %s, %s, %s, %s, 0)", *values.values())
     assert list(sync(table="u")[1][:-1]) == sapwood.load(path).encode([values])[0].tolist()
+    assert sapwood.load(path).rows().select(list(values)).to_pylist() == [
+        {**values, "a": datetime(2024, 1, 2), "d": values["d"].replace(tzinfo=None)}
+    ]
 
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])

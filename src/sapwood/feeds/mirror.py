@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sapwood.dynamic.keys import Keys
 from sapwood.feeds.changes import Change, Key, Roles, Row, log
 from sapwood.table.cells import Kind
+from sapwood.table.forms import Form
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"
@@ -133,11 +134,16 @@ class Mirror:
         self.next_save = time.monotonic() + self.save_every
 
 
-def empty_like(model: Any, names: Sequence[str], kinds: Sequence[Kind] = ()) -> Any:
+def empty_like(
+    model: Any, names: Sequence[str], forms: Mapping[str, Form], kinds: Sequence[Kind] = ()
+) -> Any:
     """A model with the same parameters and no rows, whose columns are in the table's order."""
     empty = type(model)(**model.get_params(deep=False))
     core = empty._new_core()
     core.schema.define(list(names))
+    for column, name in enumerate(names):
+        if name in forms:
+            core.schema.set_kind(column, Kind.NUMBER, forms[name])
     for column, kind in enumerate(kinds):
         core.schema.set_kind(column, kind)
     empty._core = core

@@ -11,6 +11,7 @@ from sapwood.feeds.debezium import values
 from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
 from sapwood.table.cells import Kind
+from sapwood.table.forms import Form
 
 _PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
@@ -31,6 +32,7 @@ class Events:
         self.roles, self.pattern, self.table = roles, pattern, table
         self.model: Any = None
         self.guessed = False  # set when a string was met in a column that has no type yet
+        self.forms: dict[str, Form] = {}  # of the columns known to hold dates or times
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
         self._schema: Any = None
         self._decoders: dict[str, Decoder] = {}
@@ -126,11 +128,11 @@ class Events:
     def _take_schema(self, schema: Any, line: bytes) -> None:
         try:
             rows = [row for row in schema["fields"] if row.get("field") in ("before", "after")]
+            fields = {field["field"]: field for row in rows for field in row["fields"]}
             found = {
-                field["field"]: values.decoder_of(field, field["field"] in self.roles.key)
-                for row in rows
-                for field in row["fields"]
+                n: values.decoder_of(field, n in self.roles.key) for n, field in fields.items()
             }
+            self.forms = {n: form for n, field in fields.items() if (form := values.form_of(field))}
         except (AttributeError, KeyError, TypeError, ValueError):
             raise ValueError("the event's schema is not one of Kafka Connect") from None
         self._decoders = {name: decoder for name, decoder in found.items() if decoder}
@@ -201,6 +203,7 @@ class Events:
             self._texts.add(name)
             return text
         if values.TIMESTAMP.fullmatch(text) and (kind == Kind.NUMBER or not typed):
+            self.forms[name] = "date"
             return values.timestamp(text)
         if kind == Kind.NUMBER:
             try:

@@ -140,7 +140,7 @@ class DebeziumSource:
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
-        empty = empty_like(self.mirror.model, list(first.x or ()))
+        empty = empty_like(self.mirror.model, list(first.x or ()), self.events.forms)
         if first.y is not None:
             empty._check_one(first.x, first.y, first.key, 1.0, first.time)
         self.mirror.model._core = empty._core

@@ -10,6 +10,7 @@ from typing import Any
 
 from sapwood.feeds.times import clock_seconds, duration_seconds
 from sapwood.table.cells import to_number
+from sapwood.table.forms import Form
 
 Decoder = Callable[[Any], Any]
 
@@ -119,6 +120,15 @@ def decoder_of(field: dict[str, Any], is_key: bool) -> Decoder | None:
     if parameters.get("__debezium.source.column.type", "").upper() in ("NUMERIC", "DECIMAL"):
         return float
     return None
+
+
+def form_of(field: dict[str, Any]) -> Form | None:
+    name = field.get("name")
+    if name not in _TEMPORAL:
+        return None
+    if name.endswith(("Date", "Timestamp")):
+        return "date"
+    return "time" if name.endswith("Time") else "duration"
 
 
 def guess_seconds(count: float) -> float:

@@ -23,7 +23,7 @@ _REWRITTEN = """
 
 def read_snapshot(link: Link, slot: str, selection: Selection, mirror: Mirror) -> tuple[Any, int]:
     """Create a temporary slot. Gives a model of the rows before it, and the slot's position."""
-    model = empty_like(mirror.model, selection.features, selection.kinds())
+    model = empty_like(mirror.model, selection.features, selection.forms(), selection.kinds())
     link.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
     create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
     position = lsn_number(link.query(create, sql.Identifier(slot))[0][1])

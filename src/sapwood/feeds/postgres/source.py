@@ -115,7 +115,7 @@ class PostgresSource:
         if mirror.path is None:
             self.origin = {}  # the slot belongs to the model's file, which this run will not save
         self.selection = self._select_columns()
-        empty_like(mirror.model, self.selection.features)  # checks categorical_features
+        empty_like(mirror.model, self.selection.features, {})  # checks categorical_features
         if self.origin:
             self._resume()
         else:

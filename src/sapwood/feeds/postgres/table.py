@@ -10,8 +10,9 @@ from psycopg import sql
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Roles, Row, listed, log
 from sapwood.feeds.postgres.link import NO_PRIVILEGE, Link, ServerError
 from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.values import decoder_of, kind_of_type
+from sapwood.feeds.postgres.values import FORMS, decoder_of, kind_of_type
 from sapwood.table.cells import Kind
+from sapwood.table.forms import Form
 
 AFRESH = "--resnapshot reads the table afresh"
 
@@ -167,6 +168,10 @@ class Selection:
         }
         self._noted = set(roles.drop)
         self.arrange(self.names)
+
+    def forms(self) -> dict[str, Form]:
+        bases = {name: self.table.columns[name].base for name in self.features}
+        return {name: FORMS[base] for name, base in bases.items() if base in FORMS}
 
     def kinds(self) -> list[Kind]:
         return [kind_of_type(self.table.columns[name].base) for name in self.features]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sapwood.feeds.times import clock_seconds, duration_seconds
 from sapwood.table.cells import Kind
+from sapwood.table.forms import Form
 
 Decoder = Callable[[bytes], Any]
 
@@ -46,12 +47,19 @@ def _money(raw: bytes) -> float:
 
 
 _INTEGERS = ("int2", "int4", "int8", "oid")
+FORMS: dict[str, Form] = {
+    "date": "date",
+    "timestamp": "date",
+    "timestamptz": "date",
+    "time": "time",
+    "timetz": "time",
+    "interval": "duration",
+}
+_TEMPORAL = {"date": _timestamp, "time": _clock, "duration": _interval}
 _NUMBERS: dict[str, Decoder] = {
     **dict.fromkeys(_INTEGERS, int),
     **dict.fromkeys(("float4", "float8", "numeric"), float),
-    **dict.fromkeys(("date", "timestamp", "timestamptz"), _timestamp),
-    **dict.fromkeys(("time", "timetz"), _clock),
-    "interval": _interval,
+    **{base: _TEMPORAL[form] for base, form in FORMS.items()},
     "money": _money,
 }
 

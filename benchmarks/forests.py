@@ -156,22 +156,23 @@ def threads():
         model.delete(range(40_000, 41_500))
 
     jobs = {
-        "dynamic fit": (dynamic, lambda model: model.fit(X[:40_000], y[:40_000])),
+        "dynamic fit": (dynamic, lambda model: clone(model).fit(X[:40_000], y[:40_000])),
         "dynamic updates": (dynamic, churn),
         "dynamic predict": (dynamic, lambda model: model.predict_proba(X)),
-        "plastic fit": (plastic, lambda model: model.fit(X[:20_000], y[:20_000])),
+        "plastic fit": (plastic, lambda model: clone(model).fit(X[:20_000], y[:20_000])),
         "plastic predict": (plastic, lambda model: model.predict_proba(X)),
     }
     clocks, found = (time.perf_counter, time.process_time, time.thread_time), {}
     for name, (model, job) in jobs.items():
         runs = {1: [], 2: []}
-        for n_jobs in (1, 2) * 3:
+        for n_jobs in (1, 2) * 7:
             model.set_params(n_jobs=n_jobs)
             if job is churn:  # its cost depends on how stale the trees are
                 model.fit(X[:40_000], y[:40_000])
             start = np.array([clock() for clock in clocks])
-            job(model)
+            result = job(model)
             runs[n_jobs].append([clock() for clock in clocks] - start)
+            del result
         (wall_1, cpu_1, _), (wall_2, cpu_2, main) = (np.min(runs[n], axis=0) for n in (1, 2))
         found[f"{name}: speed-up"] = wall_1 / wall_2
         found[f"{name}: parallel share"] = 1 - main / cpu_2

@@ -106,15 +106,20 @@ def measure(rows):
     from sklearn.tree import DecisionTreeClassifier
 
     X, y = workload(rows)
-    repeats = 3 if rows <= 100_000 else 1
+    repeats = 7 if rows <= 100_000 else 2
     peer, model = DecisionTreeClassifier(max_depth=10), DynamicTreeClassifier()
+    jobs = {
+        "F": (lambda: peer.fit(X[:rows], y[:rows]), 1),
+        "fit": (lambda: model.fit(X[:rows], y[:rows]), 3),
+        "LightGBM": (lambda: lightgbm_tree().fit(X[:rows], y[:rows]), 1),
+        "peer predict": (lambda: peer.predict(X[rows:]), 3),
+        "predict": (lambda: model.predict(X[rows:]), 3),
+    }
+    # In turns, so that a busy spell of the machine falls on all of them.
+    turns = [[cpu_seconds(*job) for job in jobs.values()] for _ in range(repeats)]
     return {
         "rows": rows,
-        "F": cpu_seconds(lambda: peer.fit(X[:rows], y[:rows]), repeats),
-        "fit": cpu_seconds(lambda: model.fit(X[:rows], y[:rows]), 2 * repeats + 1),
-        "LightGBM": cpu_seconds(lambda: lightgbm_tree().fit(X[:rows], y[:rows]), repeats + 1),
-        "peer predict": cpu_seconds(lambda: peer.predict(X[rows:]), 7),
-        "predict": cpu_seconds(lambda: model.predict(X[rows:]), 7),
+        **dict(zip(jobs, np.min(turns, axis=0), strict=True)),
         **{schedule: measure_updates(schedule, X, y, rows) for schedule in SCHEDULES},
         "memory": memory_added("worst-case", rows),
     }

@@ -133,9 +133,11 @@ def test_n_jobs_takes_effect_on_a_fitted_model(monkeypatch):
     X, y = numbers()
     model = DynamicForestClassifier(4, max_depth=3).fit(X, y)
     model.set_params(n_jobs=3).insert(X, y)
-    model.set_params(n_jobs=2).predict(X)
-    model.set_params(n_jobs=1).predict(X)
-    assert sizes == [3, 2]
+    assert sizes == [3]
+    for n_jobs, expected in [(2, {2}), (1, set())]:
+        sizes.clear()
+        model.set_params(n_jobs=n_jobs).predict(X)
+        assert set(sizes) == expected
 
 
 def test_a_drawn_seed_survives_pickling_and_saving(tmp_path):

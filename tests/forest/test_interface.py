@@ -90,3 +90,16 @@ def test_a_generator_gives_the_seed(kind, generator):
         kind(3, random_state=generator(seed)).fit(X, X[:, 0] % 3).to_dict() for seed in (1, 1, 2)
     )
     assert first == again != other
+
+
+@every_forest
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_a_long_batch_gets_the_answers_of_its_rows(kind, n_jobs):
+    """Long enough, and with classes enough, to be cut into strides, shares, blocks and ballots."""
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 2))
+    model = kind(3, random_state=0, n_jobs=n_jobs).fit(X, (40 * X[:, 0]).astype(int))
+    picks = rng.integers(0, 500, 60_001)
+    assert np.array_equal(
+        model.predict(X[picks]), np.array([model.predict_one(x) for x in X[:500]])[picks]
+    )

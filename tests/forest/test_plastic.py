@@ -106,7 +106,7 @@ def test_many_classes():
 
 def test_a_saved_forest_continues_exactly(tmp_path):
     X, y = drifting()
-    model = PlasticForestClassifier(drift_confidence=1e-60).fit(X[:2060], y[:2060])
+    model = PlasticForestClassifier(drift_confidence=1e-60, random_state=2).fit(X[:2060], y[:2060])
     assert any(member["warned"] for member in model._learned()["core"]["members"])
     model.save(tmp_path / "model")
     models = [model, pickle.loads(pickle.dumps(model)), sapwood.load(tmp_path / "model")]

@@ -209,15 +209,17 @@ cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
 
 
 cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
+    cdef const Store* store = job.tree.store
     cdef const Node* source = job.source
     cdef const uint32_t* slots
+    cdef uint32_t update
     cdef int64_t rows = max(budget[0] // COLLECT_WORK, 1)
     cdef int32_t i, stop
     if job.at < source.built_rows:
         slots = source.base.slots + source.start
         stop = pause_at(job.at, source.built_rows, &rows)
         for i in range(job.at, stop):
-            prefetch(row_at(job.tree.store, slots[min(i + 2 * AHEAD, stop - 1)]))
+            prefetch(row_at(store, slots[min(i + 2 * AHEAD, stop - 1)]))
             consider(job, slots[i])
         budget[0] -= <int64_t>(stop - job.at) * COLLECT_WORK
         job.at = stop
@@ -227,7 +229,10 @@ cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
         if job.logged.count < job.logged_end:
             consider(job, log_read(&source.log, &job.logged))
         elif job.unapplied.count < job.unapplied_end:
-            consider(job, log_read(&job.tree.history, &job.unapplied))
+            update = log_read(&job.tree.history, &job.unapplied)
+            # A batch's rows lie in slots that follow one another.
+            prefetch(row_at(store, min((update & ~DELETION) + 4 * AHEAD, store.last_slot)))
+            consider(job, update)
         else:
             next_node(job)
             return
@@ -237,6 +242,8 @@ cdef void gather(Builder* job, int64_t* budget) noexcept nogil:
     cdef const Store* store = job.tree.store
     cdef int64_t rows = max(budget[0] // (GATHER_WORK * job.width + 1), 1)
     cdef int32_t i, column, held, stop = pause_at(job.at, job.rows, &rows)
+    cdef uint64_t* keys = job.columns[0]  # until the first sort, the others follow it
+    cdef size_t stride = job.rows
     cdef const double* values
     for i in range(job.at, stop):
         values = values_of(row_at(store, job.slots[min(i + AHEAD, stop - 1)]))
@@ -245,9 +252,9 @@ cdef void gather(Builder* job, int64_t* budget) noexcept nogil:
         values = values_of(row_at(store, job.slots[i]))
         held = min(width_of(store, job.slots[i]), job.width)
         for column in range(held):
-            job.columns[column][i] = order_key(values[column])
+            keys[column * stride + i] = order_key(values[column])
         for column in range(held, job.width):
-            job.columns[column][i] = MISSING_KEY
+            keys[column * stride + i] = MISSING_KEY
     budget[0] -= <int64_t>(stop - job.at) * (GATHER_WORK * job.width + 1)
     job.at = stop
     if stop == job.rows:
@@ -421,17 +428,17 @@ cdef void route(Builder* job, int64_t* budget) noexcept nogil:
     cdef const uint64_t* entries = job.columns[node.test.column] + node.start
     cdef int32_t i, rows = node.built_rows, stop = pause_at(job.at, rows, budget)
     cdef int32_t kept = job.kept, moved = job.moved
-    cdef uint32_t rank, lowest = 0, highest = rank_of(entries[job.scan.split.last])
+    cdef uint32_t row, rank, lowest = 0, highest = rank_of(entries[job.scan.split.last])
     cdef uint32_t* ids = job.ids + node.start
     cdef uint8_t* sides = job.sides
     cdef int side, missing = node.test.missing
     if node.test.low == node.test.high:
         lowest = highest
     for i in range(job.at, stop):
-        rank = rank_of(entries[i])
+        rank, row = rank_of(entries[i]), id_of(entries[i])
         side = missing if rank == MISSING_RANK else not lowest <= rank <= highest
-        sides[id_of(entries[i])] = side
-        ids[rows - 1 - moved if side else kept] = id_of(entries[i])
+        sides[row] = side
+        ids[rows - 1 - moved if side else kept] = row
         kept, moved = kept + 1 - side, moved + side
     job.at, job.kept, job.moved = stop, kept, moved
     if stop < rows:

@@ -2,7 +2,6 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
-from libc.string cimport memset
 
 from sapwood.dynamic.grove cimport (
     Grove,
@@ -10,6 +9,7 @@ from sapwood.dynamic.grove cimport (
     delete_row,
     expire_rows,
     grove_disown,
+    hash_row,
     put_row,
     refresh_tree,
     share_pools,
@@ -22,7 +22,6 @@ from sapwood.dynamic.predictor cimport Predictor
 from sapwood.dynamic.snapshot cimport copy_rows, live_slots
 from sapwood.dynamic.store cimport (
     ALIVE,
-    FORESIGHT,
     NO_TIME,
     find_key,
     find_oldest_copy,
@@ -30,8 +29,9 @@ from sapwood.dynamic.store cimport (
     row_at,
     show_copy,
     store_expect,
-    store_foresee,
 )
+from sapwood.kernels.hashing cimport index_prefetch
+from sapwood.model.learner cimport row_in
 from sapwood.table.cells cimport to_microseconds
 
 from functools import partial
@@ -46,12 +46,22 @@ from sapwood.table.cells import located
 
 cdef enum:
     BETWEEN_SIGNALS = 1 << 14  # rows
+    FORESIGHT = 8              # rows whose buckets are being loaded
     WORTH_THREADS = 256        # updates, over all trees
 
 cdef enum Chore:
     CATCH_UP
     RETAKE_STALE
     REBUILD
+
+
+cdef inline void foresee(
+    const Grove* grove, const double* x, double target, uint32_t* hashes, size_t row
+) noexcept nogil:
+    """Hash a row that comes later and start loading its bucket, and an earlier one's chain."""
+    hashes[row % FORESIGHT] = hash_row(grove, x, target)
+    index_prefetch(&grove.store.by_value, hashes[row % FORESIGHT], False)
+    index_prefetch(&grove.store.by_value, hashes[(row + FORESIGHT // 2) % FORESIGHT], True)
 
 
 cdef class Engine(Predictor):
@@ -116,13 +126,14 @@ cdef class Engine(Predictor):
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
         cdef Key key = Key(NULL, self.grove.next_key)
+        cdef uint32_t hashed = hash_row(self.grove, x, target)
         if self.grove.plan.window_micros:
             raise ValueError(NEEDS_TIME)
         if not self.grove.keys_left:
             raise ValueError(NO_KEYS_LEFT)
         self.unsettled = self.busy = True
         try:
-            put_row(self.grove, x, target, weight, &key, NO_TIME, 0)
+            put_row(self.grove, x, target, hashed, weight, &key, NO_TIME, 0)
             expire_rows(self.grove)
             self.tend_lane(CATCH_UP, 0, 1)
         finally:
@@ -164,7 +175,8 @@ cdef class Engine(Predictor):
                 self.schema.adopt_example(x, y)
                 self.unsettled = True
                 put_row(
-                    self.grove, self.schema.row, self.schema.target, self.schema.weight,
+                    self.grove, self.schema.row, self.schema.target,
+                    hash_row(self.grove, self.schema.row, self.schema.target), self.schema.weight,
                     &native, micros, old,
                 )
                 self.settle()
@@ -250,17 +262,18 @@ cdef class Engine(Predictor):
     ):
         """Put encoded rows in the store, leaving the trees to `settle`."""
         cdef Grove* grove = self.grove
-        cdef Py_ssize_t row = 0, stop, rows = values.shape[0]
+        cdef Py_ssize_t row = 0, ahead, stop, rows = values.shape[0]
         cdef int64_t[3] counts = [0, 0, 0]
         cdef uint32_t[FORESIGHT] hashes
-        cdef uint32_t old = 0
+        cdef uint32_t hashed, old = 0
         cdef bint timed = times is not None
         if not rows == targets.shape[0] == weights.shape[0] == keys.count:
             raise ValueError("the rows' parts differ in length")
         if timed and times.shape[0] != rows:
             raise ValueError("the rows' parts differ in length")
         self.check_width(values)
-        memset(hashes, 0, sizeof(hashes))
+        for ahead in range(min(rows, <Py_ssize_t>FORESIGHT)):
+            hashes[ahead] = hash_row(grove, row_in(values, ahead), targets[ahead])
         if not grove.store.last_slot and not grove.store.keeps_ages:
             store_expect(&grove.store, min(rows, 1 << 30))
         while row < rows:
@@ -269,16 +282,14 @@ cdef class Engine(Predictor):
             try:
                 with nogil:
                     while row < stop:
-                        if row + FORESIGHT < rows and values.shape[1]:
-                            store_foresee(
-                                &grove.store, &values[row + FORESIGHT, 0], targets[row + FORESIGHT],
-                                hashes, row,
-                            )
+                        hashed, ahead = hashes[row % FORESIGHT], row + FORESIGHT
+                        if ahead < rows:
+                            foresee(grove, row_in(values, ahead), targets[ahead], hashes, ahead)
                         if replaces:
                             old = find_key(&grove.store, &keys.items[row])
                         counts[put_row(
-                            grove, &values[row, 0] if values.shape[1] else NULL, targets[row],
-                            weights[row], &keys.items[row], times[row] if timed else NO_TIME, old,
+                            grove, row_in(values, row), targets[row], hashed, weights[row],
+                            &keys.items[row], times[row] if timed else NO_TIME, old,
                         )] += 1
                         expire_rows(grove)
                         row += 1
@@ -299,8 +310,7 @@ cdef class Engine(Predictor):
         cdef int64_t work = self.grove.store.work
         while found < values.shape[0]:
             slots[found] = find_oldest_copy(
-                &self.grove.store, &values[found, 0] if values.shape[1] else NULL,
-                values.shape[1], targets[found],
+                &self.grove.store, row_in(values, found), values.shape[1], targets[found]
             )
             if not slots[found]:
                 break

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from sapwood.dynamic.keys cimport Key
 from sapwood.dynamic.node cimport Rule, Tree
-from sapwood.dynamic.store cimport Store
+from sapwood.dynamic.store cimport Store, hash_value
 from sapwood.kernels.memory cimport Pool
 from sapwood.table.schema cimport Layout
 
@@ -50,11 +50,16 @@ cdef void grove_free(Grove* grove) noexcept nogil
 # Stop counting this grove's uses of categories and labels, for a schema that outlives it.
 cdef void grove_disown(Grove* grove) noexcept nogil
 
-# Add a row, in the place of `old` unless that is 0. Gives an Outcome. A failure changes nothing.
+cdef inline uint32_t hash_row(const Grove* grove, const double* x, double target) noexcept nogil:
+    return hash_value(&grove.store, x, grove.store.layout.width, target)
+
+# Add a row, given its `hash_row`, in the place of `old` unless that is 0. Gives an Outcome. A
+# failure changes nothing.
 cdef int put_row(
     Grove* grove,
     const double* x,
     double target,
+    uint32_t hashed,
     double weight,
     const Key* key,
     int64_t time,

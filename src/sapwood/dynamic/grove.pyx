@@ -92,15 +92,12 @@ cdef int32_t find_members(Grove* grove, const Key* key, double weight) except -1
     cdef uint64_t state = mix(hash_key(key, mix(grove.plan.seed))) if wanted < count else 0
     if weight == 0:
         return 0  # such a row is held, but no rule can see it
-    for index in range(count):
-        if found < wanted and (
-            wanted == count
-            or (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
-        ):
-            if log_reserve(&grove.trees[index].history, 2, grove.trees[index].pool) < 0:
-                raise MemoryError
-            grove.members[found] = &grove.trees[index]
-            found += 1
+    for index in range(count):  # selection sampling, without a branch to mispredict
+        grove.members[found] = &grove.trees[index]
+        found += (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
+    for index in range(found):
+        if log_reserve(&grove.members[index].history, 2, grove.members[index].pool) < 0:
+            raise MemoryError
     grove.store.work += count
     return found
 
@@ -134,6 +131,7 @@ cdef int put_row(
     Grove* grove,
     const double* x,
     double target,
+    uint32_t hashed,
     double weight,
     const Key* key,
     int64_t time,
@@ -163,7 +161,7 @@ cdef int put_row(
         tell_members(grove, members if old_weight else 0, old | DELETION)
         store_delete(store, old)
     members = members if weight else 0
-    store_enter(store, slot, time, serial, members)
+    store_enter(store, slot, hashed, time, serial, members)
     tell_members(grove, members, slot)
     grove.next_serial += 1
     if grove.plan.window_micros:

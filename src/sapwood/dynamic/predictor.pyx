@@ -2,7 +2,6 @@
 
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from sapwood.dynamic.grove cimport Plan, grove_free, grove_new
@@ -18,14 +17,9 @@ from sapwood.dynamic.node cimport (
 )
 from sapwood.dynamic.tally cimport Share, tally_majority, tally_mean
 from sapwood.dynamic.walk cimport ABREAST, TREES_ABREAST, add_shares, walk, walk_abreast, walk_trees
-from sapwood.model.voting cimport likeliest
 from sapwood.table.vocabulary cimport Lexicon
 
 import os
-
-
-cdef enum:
-    BALLOTS = 2048  # probabilities kept on the stack
 
 
 cdef inline double answer_of(const Node* node, const Lexicon* labels) noexcept nogil:
@@ -117,7 +111,7 @@ cdef class Predictor(Learner):
                 continue
             voters += 1
             for group in range(rows // ABREAST):
-                walk_abreast(root, x + group * ABREAST * width, width, ends)
+                walk_abreast(&self.grove.trees[index], x + group * ABREAST * width, width, ends)
                 for lane in range(ABREAST):
                     add_answer(ends[lane], labels, out + (group * ABREAST + lane) * stride)
             for row in range(rows - rows % ABREAST, rows):
@@ -143,13 +137,11 @@ cdef class Predictor(Learner):
 
     cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
         cdef const Lexicon* labels = self.schema.layout.labels
-        cdef Py_ssize_t row = 0, lane, count, stride, width = self.schema.layout.width
+        cdef Py_ssize_t row = 0, lane, width = self.schema.layout.width
         cdef const Node* ends[ABREAST]
-        cdef double[BALLOTS] room
-        cdef double* proba = room
         if self.grove.plan.tree_count == 1:
             while row + ABREAST <= rows:
-                walk_abreast(self.grove.trees.root, x + row * width, width, ends)
+                walk_abreast(self.grove.trees, x + row * width, width, ends)
                 for lane in range(ABREAST):
                     out[row + lane] = answer_of(ends[lane], labels)
                 row += ABREAST
@@ -162,16 +154,4 @@ cdef class Predictor(Learner):
                 for row in range(rows):
                     out[row] = NAN
         else:
-            stride = max(labels.size, 1)
-            if stride > BALLOTS:
-                proba = <double*>malloc(stride * sizeof(double))
-            while row < rows:
-                count = min(max(BALLOTS // stride, 1), rows - row)
-                if proba:
-                    memset(proba, 0, count * stride * sizeof(double))
-                    self.vote(x + row * width, count, proba, stride)
-                for lane in range(count):
-                    out[row + lane] = likeliest(proba + lane * stride, labels) if proba else NAN
-                row += count
-            if proba != room:
-                free(proba)
+            self.predict_by_vote(x, rows, out)

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from sapwood.dynamic.fudy_wc cimport resume_shadows
-from sapwood.dynamic.grove cimport put_row, tidy, total_work
+from sapwood.dynamic.grove cimport hash_row, put_row, tidy, total_work
 from sapwood.dynamic.keys cimport key_object
 from sapwood.dynamic.log cimport DELETION, Cursor, log_read
 from sapwood.dynamic.node cimport (
@@ -94,13 +94,14 @@ cdef int copy_rows(const Grove* source, Grove* target) except -1:
     cdef double[::1] x = np.empty(store.layout.width + 1)
     cdef const uint32_t[::1] slots = live_slots(source)
     cdef const Record* record
+    cdef const Row* held
     cdef Py_ssize_t row
     with nogil:
         for row in range(slots.shape[0]):
-            record = record_at(store, slots[row])
+            record, held = record_at(store, slots[row]), row_at(store, slots[row])
             read_values(store, slots[row], &x[0])
             put_row(
-                target, &x[0], row_at(store, slots[row]).target, row_at(store, slots[row]).weight,
+                target, &x[0], held.target, hash_row(target, &x[0], held.target), held.weight,
                 &record.key, record.time, 0,
             )
     target.latest = source.latest

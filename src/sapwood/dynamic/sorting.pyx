@@ -11,6 +11,9 @@ cdef enum:
     RANK
     SORTED
 
+cdef enum:
+    GROUP = 4  # rows read before any is written, so that no load waits to learn where a store goes
+
 
 cdef inline uint64_t entry(uint64_t rank, uint64_t row) noexcept nogil:
     return rank << 32 | row
@@ -137,20 +140,33 @@ cdef void pack(Sorter* s, int64_t* budget) noexcept nogil:
         s.stage, s.at = SCATTER, s.span.start
 
 
+cdef inline void scatter_group(
+    const uint64_t* source, int count, uint64_t* target, uint32_t* places, int shift, uint64_t mask
+) noexcept nogil:
+    cdef uint64_t[GROUP] items
+    cdef uint32_t[GROUP] place
+    cdef int i
+    for i in range(count):
+        items[i] = source[i]
+    for i in range(count):
+        place[i] = places[items[i] >> shift & mask]
+        places[items[i] >> shift & mask] = place[i] + 1
+    for i in range(count):
+        target[place[i]] = items[i]
+        prefetch(target + place[i] + 8)  # too many streams for the hardware to follow
+
+
 cdef void scatter(Sorter* s, int64_t* budget) noexcept nogil:
-    cdef int32_t i, stop = pause_at(s.at, s.span.stop, budget)
+    cdef int32_t i = s.at, stop = pause_at(s.at, s.span.stop, budget)
     cdef const uint64_t* source = s.spare if s.passes_done & 1 else s.entries
     cdef uint64_t* target = s.entries if s.passes_done & 1 else s.spare
     cdef uint32_t* places = s.counts + (s.passes_done << s.digit_bits)
     cdef int shift = 32 + s.passes_done * s.digit_bits
-    cdef uint64_t item, mask = (1 << s.digit_bits) - 1
-    cdef uint32_t place
-    for i in range(s.at, stop):
-        item = source[i]
-        place = places[item >> shift & mask]
-        places[item >> shift & mask] = place + 1
-        target[place] = item
-        prefetch(target + place + 8)  # too many streams for the hardware to follow
+    cdef uint64_t mask = (1 << s.digit_bits) - 1
+    while i + GROUP <= stop:
+        scatter_group(source + i, GROUP, target, places, shift, mask)
+        i += GROUP
+    scatter_group(source + i, stop - i, target, places, shift, mask)
     s.at = stop
     if stop == s.span.stop:
         s.passes_done += 1

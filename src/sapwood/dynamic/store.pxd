@@ -21,7 +21,6 @@ cdef extern from "<stdint.h>":
 cdef enum:
     BLOCK_SHIFT = 7
     BLOCK_ROWS = 128
-    FORESIGHT = 8
     ROW_HEAD = 3  # the doubles that a Row takes before its values
 
 # What trees read of a row. Its values follow it.
@@ -91,17 +90,16 @@ cdef inline Record* record_at(const Store* store, uint32_t slot) noexcept nogil:
 
 # Size the indexes of an empty store for this many rows.
 cdef int store_expect(Store* store, uint32_t rows) noexcept nogil
-# In a batch, warm the cache for the row FORESIGHT ahead. `hashes` has room for that many.
-cdef void store_foresee(
-    const Store* store, const double* x, double target, uint32_t* hashes, size_t row
+cdef uint32_t hash_value(
+    const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil
 # Copy a row into a slot that no index knows yet. Gives 0 if memory ran out.
 cdef uint32_t store_write(
     Store* store, const double* x, double target, double weight, const Key* key
 ) noexcept nogil
-# Make it one of the rows held. This cannot fail.
+# Make it one of the rows held, given its `hash_value`. This cannot fail.
 cdef void store_enter(
-    Store* store, uint32_t slot, int64_t time, int64_t serial, uint32_t holders
+    Store* store, uint32_t slot, uint32_t hashed, int64_t time, int64_t serial, uint32_t holders
 ) noexcept nogil
 cdef void store_delete(Store* store, uint32_t slot) noexcept nogil
 # One tree lets go of a deleted row.

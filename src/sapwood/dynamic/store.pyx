@@ -11,7 +11,6 @@ from sapwood.kernels.hashing cimport (
     index_destroy,
     index_first,
     index_next,
-    index_prefetch,
     index_remove,
     index_reserve,
     mix,
@@ -92,7 +91,7 @@ cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil:
     return slot
 
 
-cdef inline uint32_t hash_value(
+cdef uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil:
     cdef uint64_t salt = store.seed, state = bits_of(target + 0.0)
@@ -104,12 +103,9 @@ cdef inline uint32_t hash_value(
     return mix(state)
 
 
-cdef void store_foresee(
-    const Store* store, const double* x, double target, uint32_t* hashes, size_t row
-) noexcept nogil:
-    hashes[row % FORESIGHT] = hash_value(store, x, store.layout.width, target)
-    index_prefetch(&store.by_value, hashes[row % FORESIGHT], False)
-    index_prefetch(&store.by_value, hashes[(row + FORESIGHT // 2) % FORESIGHT], True)
+cdef inline uint32_t hash_slot(const Store* store, uint32_t slot) noexcept nogil:
+    cdef const Row* row = row_at(store, slot)
+    return hash_value(store, values_of(row), width_of(store, slot), row.target)
 
 
 cdef bint holds_value(
@@ -139,10 +135,9 @@ cdef uint32_t find_oldest_copy(
     return find_hashed(store, x, width, target, hash_value(store, x, width, target))
 
 
-cdef void change_copies(Store* store, uint32_t slot, bint adding) noexcept nogil:
+cdef void change_copies(Store* store, uint32_t slot, uint32_t hashed, bint adding) noexcept nogil:
     cdef const Row* row = row_at(store, slot)
     cdef int32_t width = width_of(store, slot)
-    cdef uint32_t hashed = hash_value(store, values_of(row), width, row.target)
     cdef uint32_t top, was = find_hashed(store, values_of(row), width, row.target, hashed)
     top = heap_add(store, COPIES, was, slot) if adding else heap_remove(store, COPIES, was, slot)
     if top != was:
@@ -154,11 +149,11 @@ cdef void change_copies(Store* store, uint32_t slot, bint adding) noexcept nogil
 
 
 cdef void hide_copy(Store* store, uint32_t slot) noexcept nogil:
-    change_copies(store, slot, False)
+    change_copies(store, slot, hash_slot(store, slot), False)
 
 
 cdef void show_copy(Store* store, uint32_t slot) noexcept nogil:
-    change_copies(store, slot, True)
+    change_copies(store, slot, hash_slot(store, slot), True)
 
 
 # Slots
@@ -251,13 +246,13 @@ cdef uint32_t store_write(
 
 
 cdef void store_enter(
-    Store* store, uint32_t slot, int64_t time, int64_t serial, uint32_t holders
+    Store* store, uint32_t slot, uint32_t hashed, int64_t time, int64_t serial, uint32_t holders
 ) noexcept nogil:
     cdef Record* record = record_at(store, slot)
     record.time, record.serial, record.holders = time, serial, holders
     row_at(store, slot).died = ALIVE
     index_add(&store.by_key, slot, hash_key(&record.key, store.seed))
-    show_copy(store, slot)
+    change_copies(store, slot, hashed, True)
     if store.keeps_ages:
         store.oldest = heap_add(store, AGES, store.oldest, slot)
     store.rows += 1

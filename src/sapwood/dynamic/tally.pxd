@@ -102,6 +102,10 @@ cdef inline Share* tally_majority(const Tally* tally, const Lexicon* labels) noe
     cdef Share* best = NULL
     cdef double weight, most = 0
     cdef uint32_t i
+    if tally.room == 2:  # without a branch to mispredict
+        weight = exact_value(&tally.shares[1].weight) - exact_value(&tally.shares[0].weight)
+        if weight != 0:
+            return &tally.shares[weight > 0]
     for i in range(tally.room):
         weight = exact_value(&tally.shares[i].weight)
         if rarely(weight == most and best != NULL):

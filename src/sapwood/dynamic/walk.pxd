@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t
 
-from sapwood.dynamic.node cimport Node, branch
+from sapwood.dynamic.node cimport Node, Tree, branch
 from sapwood.dynamic.tally cimport Share
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.intrinsics cimport prefetch
@@ -27,16 +27,16 @@ cdef inline const Node* walk(const Node* node, const double* x) noexcept nogil:
 
 
 cdef inline void walk_abreast(
-    const Node* root, const double* x, size_t width, const Node** ends
+    const Tree* tree, const double* x, size_t width, const Node** ends
 ) noexcept nogil:
     """ABREAST rows at once, so that their cache misses overlap and no branch is mispredicted."""
     cdef const Node* node
     cdef const Node* child
-    cdef size_t row, moving = <size_t>root.children[0]
+    cdef size_t row, moving = <size_t>tree.root.children[0], levels = tree.rule.max_depth
     for row in range(ABREAST):
-        ends[row] = root
-    while moving:
-        moving = 0
+        ends[row] = tree.root
+    while moving and levels:
+        moving, levels = 0, levels - 1
         for row in range(ABREAST):
             node = ends[row]
             child = node.children[branch(&node.test, x[row * width + node.test.column])]
@@ -59,13 +59,13 @@ cdef inline void walk_trees(const Node** nodes, int count, const double* x) noex
             lane = lanes[i]
             child = nodes[lane].children[branch(&nodes[lane].test, x[nodes[lane].test.column])]
             prefetch(child)
-            prefetch(<const char*>child + 64)
             nodes[lane] = child if child else nodes[lane]
             lanes[kept] = lane
             kept += child != NULL
         moving = kept
     for i in range(count):
         nodes[i] = speaker(nodes[i])
+        prefetch(&nodes[i].tally.weight)
         prefetch(nodes[i].tally.shares)
 
 
@@ -76,5 +76,5 @@ cdef inline void add_shares(const Node* node, double* out) noexcept nogil:
     cdef uint32_t i
     for i in range(node.tally.room):
         share = &node.tally.shares[i]
-        if share.rows:
-            out[share.tag - 1] += exact_value(&share.weight) / weight
+        # A class without rows adds 0 anywhere, which is cheaper than a mispredicted branch.
+        out[(share.tag - 1) * (share.rows > 0)] += exact_value(&share.weight) / weight

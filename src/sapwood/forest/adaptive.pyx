@@ -6,7 +6,7 @@ through them one after another, or in threads, with the same result.
 """
 
 cimport cython
-from libc.math cimport NAN, exp
+from libc.math cimport exp
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
@@ -18,16 +18,14 @@ from sapwood.incremental.nodes cimport Tree, clear
 from sapwood.incremental.observers cimport note_row
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
-from sapwood.model.learner cimport Learner, clock
-from sapwood.model.voting cimport likeliest
+from sapwood.model.learner cimport Learner, row_in
 from sapwood.table.schema cimport Schema
-from sapwood.table.vocabulary cimport Lexicon
 
 from dataclasses import replace
 from functools import partial
 
 from sapwood.model.parameters import number, whole
-from sapwood.model.threads import run_all
+from sapwood.model.threads import run_all, strides
 
 
 cdef enum:
@@ -35,7 +33,6 @@ cdef enum:
     WORTH_THREADS = 2048  # rows times members
 
 cdef double FADING = 0.1  # the latest row's part in a member's accuracy
-cdef double STRIDE_SECONDS = 0.1  # between two looks for Ctrl-C
 
 cdef struct Member:
     Tree* tree
@@ -156,10 +153,8 @@ cdef class AdaptiveForest(Learner):
 
     def learn(self, batch):
         """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
-        cdef Py_ssize_t row = 0, least = max(WORTH_THREADS // self.size, 1), stride = least
         batch.adopt()
-        while row < len(batch):
-            began, part = clock(), slice(row, row + stride)
+        for part in strides(len(batch), max(WORTH_THREADS // self.size, 1)):
             rows = batch.values[part], batch.targets[part], batch.weights[part]
             threads = self.threads if 2 * len(rows[0]) * self.size > WORTH_THREADS else 1
             waiting = list(range(self.size))
@@ -169,8 +164,6 @@ cdef class AdaptiveForest(Learner):
             except KeyboardInterrupt:
                 task(0)
                 raise
-            row += stride
-            stride = 2 * stride if clock() - began < STRIDE_SECONDS else max(stride // 2, least)
 
     def _train_waiting(
         self, const double[:, ::1] values, const double[::1] targets, const double[::1] weights,
@@ -186,8 +179,8 @@ cdef class AdaptiveForest(Learner):
             with nogil:
                 for row in range(values.shape[0]):
                     if train(
-                        member, &self.policy, &values[row, 0] if values.shape[1] else NULL,
-                        <int32_t>targets[row], weights[row],
+                        member, &self.policy, row_in(values, row), <int32_t>targets[row],
+                        weights[row],
                     ) < 0:
                         raise MemoryError
 
@@ -220,18 +213,7 @@ cdef class AdaptiveForest(Learner):
         self.proba_rows(x, 1, out, self.schema.layout.labels.size)
 
     cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
-        cdef const Lexicon* labels = self.schema.layout.labels
-        cdef Py_ssize_t row, classes = labels.size
-        cdef double[FEW_CLASSES] room
-        cdef size_t size = rows * classes * sizeof(double)
-        cdef double* proba = &room[0] if rows * classes <= FEW_CLASSES else <double*>malloc(size)
-        if proba:
-            memset(proba, 0, size)
-            self.proba_rows(x, rows, proba, classes)
-        for row in range(rows):
-            out[row] = likeliest(proba + row * classes, labels) if proba else NAN
-        if proba != room:
-            free(proba)
+        self.predict_by_vote(x, rows, out)
 
     cdef double predict_row(self, const double* x) noexcept nogil:
         cdef double answer

@@ -21,6 +21,7 @@ cdef enum:
     LARGEST_SLAB = 1 << 18
     PAGES = 1 << 16  # a whole number of pages on every platform
     HEADER = 64
+    LINE = 64
 
 cdef int64_t allowance = -1
 
@@ -59,25 +60,30 @@ cdef inline bint is_large(size_t size) noexcept nogil:
 
 cdef void* take_small(Pool* pool, int kind) noexcept nogil:
     cdef size_t size = kind << 4 if kind <= 16 else (<size_t>1) << (kind - 8)
-    cdef size_t slab_size
+    cdef size_t slab_size, gap
     cdef char* slab
     cdef void* block = pool.spare[kind]
     if block:
         pool.spare[kind] = (<void**>block)[0]
         return block
+    if size % LINE == 0:  # so that a node's test and children share one cache line
+        gap = min(-<size_t>pool.uncut % LINE, pool.uncut_size)
+        pool.uncut += gap
+        pool.uncut_size -= gap
     if size > pool.uncut_size:
         slab_size = min(4096 + pool.slab_total // 2, <size_t>LARGEST_SLAB)
         if 4 * size > slab_size:
             slab_size = size
-        slab = <char*>malloc(slab_size + 16)
+        slab = <char*>malloc(slab_size + LINE)
         if not slab:
             return NULL
         (<void**>slab)[0] = pool.slabs
         pool.slabs = slab
         pool.slab_total += slab_size
+        slab += LINE - <size_t>slab % LINE
         if slab_size == size:
-            return slab + 16
-        pool.uncut, pool.uncut_size = slab + 16, slab_size
+            return slab
+        pool.uncut, pool.uncut_size = slab, slab_size
     block = pool.uncut
     pool.uncut += size
     pool.uncut_size -= size

@@ -22,6 +22,8 @@ cdef class Learner:
     cdef void proba_rows(
         self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
     ) noexcept nogil
+    # An ensemble's `predict_rows`: the likeliest labels by `proba_rows`.
+    cdef void predict_by_vote(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil
     # Finish whatever an interrupted call left undone. Runs before every prediction.
     cpdef int settle(self) except -1
 
@@ -29,6 +31,5 @@ cdef class Learner:
     cdef object in_class_order(self, object by_code)
 
 
-# Long loops run without the GIL for about this long, then look for Ctrl-C.
-cdef double next_pause() noexcept nogil
-cdef double clock() noexcept nogil
+cdef inline const double* row_in(const double[:, ::1] values, Py_ssize_t row) noexcept nogil:
+    return &values[row, 0] if values.shape[1] else NULL

@@ -1,31 +1,41 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isnan
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from sapwood.table.schema cimport PREDICT
-from sapwood.table.vocabulary cimport Vocabulary
+from sapwood.table.vocabulary cimport Lexicon, Vocabulary, precedes
 
 from functools import partial
 
 import numpy as np
 
-from sapwood.model.threads import run_all
+from sapwood.model.threads import run_all, strides
 
 
 cdef enum:
-    BLOCK = 256  # rows predicted between two looks at the clock
-    SHARE = 1024  # and by one thread in one go
+    BLOCK = 8192            # rows that go down one tree of a forest while it is in the cache
+    WORTH_THREADS = 256     # rows
+    FEW_BALLOTS = 512       # probabilities that fit on the stack
+    MOST_BALLOTS = 1 << 17
 
 
-cdef double clock() noexcept nogil:
+cdef inline double clock() noexcept nogil:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
-cdef double next_pause() noexcept nogil:
-    return clock() + 0.05
+cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
+    """The code of the likeliest label, the lowest among equals; NaN if none has a chance."""
+    cdef int32_t code, best = -1
+    cdef double most = 0
+    for code in range(labels.size):
+        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
+            best, most = code, proba[code]
+    return NAN if best < 0 else best
 
 
 cdef class Learner:
@@ -54,6 +64,27 @@ cdef class Learner:
         cdef Py_ssize_t row
         for row in range(rows):
             self.proba_row(x + row * self.schema.layout.width, out + row * stride)
+
+    cdef void predict_by_vote(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
+        cdef const Lexicon* labels = self.schema.layout.labels
+        cdef Py_ssize_t lane, row = 0, classes = max(labels.size, 1)
+        cdef Py_ssize_t count = min(rows, MOST_BALLOTS // classes)
+        cdef double[FEW_BALLOTS] room
+        cdef double* proba = room
+        if count * classes > FEW_BALLOTS:
+            proba = <double*>malloc(count * classes * sizeof(double))
+            if not proba and classes <= FEW_BALLOTS:
+                proba, count = room, 1
+        while row < rows:
+            count = min(count, rows - row)
+            if proba:
+                memset(proba, 0, count * classes * sizeof(double))
+                self.proba_rows(x + row * self.schema.layout.width, count, proba, classes)
+            for lane in range(count):
+                out[row + lane] = likeliest(proba + lane * classes, labels) if proba else NAN
+            row += count
+        if proba != room:
+            free(proba)
 
     cpdef int settle(self) except -1:
         return 0
@@ -137,33 +168,24 @@ cdef class Learner:
         return self.in_class_order(by_code)
 
     def _answer_all(self, const double[:, ::1] values, out, bint with_proba):
-        cdef Py_ssize_t rows = values.shape[0]
         self.check_width(values)
         self.settle()
-        if self.threads == 1:
-            self._answer(values, out, with_proba, rows, 0)
-        else:
-            task = partial(self._answer, values, out, with_proba, SHARE)
-            run_all(task, range(0, rows, SHARE), self.threads)
+        task = partial(self._answer, values, out, with_proba)
+        for part in strides(values.shape[0], WORTH_THREADS * self.threads):
+            share = max(-((part.start - part.stop) // self.threads), WORTH_THREADS)
+            starts = range(part.start, part.stop, share)
+            run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)
 
-    def _answer(
-        self, const double[:, ::1] values, double[:, ::1] out, bint with_proba,
-        Py_ssize_t rows, Py_ssize_t row,
-    ):
-        """Predict at most so many rows, from this one on."""
-        cdef Py_ssize_t count, stop = min(row + rows, values.shape[0])
-        cdef double pause
-        while row < stop:
-            with nogil:
-                pause = next_pause()
-                while row < stop and clock() < pause:
-                    count = min(BLOCK, stop - row)
-                    if with_proba:
-                        self.proba_rows(row_at(values, row), count, &out[row, 0], out.shape[1])
-                    else:
-                        self.predict_rows(row_at(values, row), count, &out[row, 0])
-                    row += count
-            PyErr_CheckSignals()
+    def _answer(self, const double[:, ::1] values, double[:, ::1] out, bint with_proba, span):
+        cdef Py_ssize_t count, row = span[0], stop = span[1]
+        with nogil:
+            while row < stop:
+                count = min(BLOCK, stop - row)
+                if with_proba:
+                    self.proba_rows(row_in(values, row), count, &out[row, 0], out.shape[1])
+                else:
+                    self.predict_rows(row_in(values, row), count, &out[row, 0])
+                row += count
 
     cdef object in_class_order(self, object by_code):
         order = self.schema.labels.codes()
@@ -193,15 +215,16 @@ cdef class Learner:
         while row < rows:
             self.settle()
             with nogil:
-                pause, after = next_pause(), clock()
+                after = clock()
+                pause = after + 0.05  # then look for Ctrl-C
                 while row < rows and after < pause:
                     if row >= first:
-                        answers[row - first] = self.predict_row(row_at(values, row))
+                        answers[row - first] = self.predict_row(row_in(values, row))
                         if with_proba:
-                            self.proba_row(row_at(values, row), &proba[row - first, 0])
+                            self.proba_row(row_in(values, row), &proba[row - first, 0])
                     if row >= delay:
                         self.learn_row(
-                            row_at(values, row - delay), targets[row - delay], weights[row - delay]
+                            row_in(values, row - delay), targets[row - delay], weights[row - delay]
                         )
                     before, after = after, clock()
                     if row >= first:
@@ -231,7 +254,3 @@ cdef class Learner:
     def restore(self, state):
         """Take `state()` back, on a new learner with its schema restored. Trusts nothing."""
         raise NotImplementedError
-
-
-cdef inline const double* row_at(const double[:, ::1] values, Py_ssize_t row) noexcept nogil:
-    return &values[row, 0] if values.shape[1] else NULL

@@ -1,10 +1,24 @@
-"""Threads for calls that release the GIL."""
+"""Threads for calls that release the GIL, and the pauses in which Ctrl-C is heard."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+STRIDE_SECONDS = 0.25
+
+
+def strides(rows: int, least: int) -> Iterator[slice]:
+    """The rows in parts, which grow until the caller spends about `STRIDE_SECONDS` on each."""
+    row, stride = 0, least
+    while row < rows:
+        began = time.monotonic()
+        yield slice(row, min(row + stride, rows))
+        row += stride
+        took = max(time.monotonic() - began, STRIDE_SECONDS / 8)
+        stride = max(int(stride * STRIDE_SECONDS / took), least)
 
 
 def run_all(task: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:

@@ -1,6 +1,6 @@
 """The guarantees, measured: stalls under hostile workloads, scaling, epsilon's price, and memory.
 
-    python -m benchmarks.guarantees --plots docs     # all but memory
+    python -m benchmarks.guarantees --plots docs/images  # all but memory
     python -m benchmarks.guarantees memory
 
 F is one fit of scikit-learn's tree of depth 10 on the sliding-window workload's rows. An update's

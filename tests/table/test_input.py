@@ -95,12 +95,14 @@ def test_a_frame_is_matched_by_name(reference):
         ["a\0", "a"],
         [dt.date(2024, 1, 1), dt.date(2023, 1, 1)],
         list(enum.Enum("Colour", "red green")),
+        list(enum.IntEnum("Size", "small large")),
     ],
 )
 def test_labels_come_back_as_they_came(y):
     model = DynamicTreeClassifier().fit([[0], [1]], y)
     for found in (model.predict([[0], [1]]).tolist(), [model.predict_one([x]) for x in (0, 1)]):
         assert [(type(label), label) for label in found] == [(type(label), label) for label in y]
+    assert model.score([[0], [1], [1]], [y[0], y[1], y[0]], sample_weight=[1, 2, 1]) == 0.75
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "bool", "U1", "object"])

@@ -1,6 +1,7 @@
 """The estimator protocol, written once over a compiled `Learner`."""
 
 import copy
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -19,10 +20,12 @@ from sapwood.table.batch import (
     Floats,
     decode_labels,
     read_classes,
+    read_column,
     read_examples,
     read_rows,
     sorted_labels,
 )
+from sapwood.table.columns import as_values
 from sapwood.table.schema import Schema
 from sapwood.tree.explanation import Explanation, explain
 from sapwood.tree.importance import feature_importances
@@ -280,6 +283,16 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         return tags
 
 
+def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
+    """scikit-learn's, but also for labels that are neither numbers nor text."""
+    from sklearn.metrics import accuracy_score  # slow to import
+
+    if predicted.dtype != object or all(isinstance(label, str) for label in predicted[:1]):
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+    truth = as_values(read_column(y, "y", len(predicted)))
+    return float(np.average(list(map(operator.eq, truth, predicted)), weights=sample_weight))
+
+
 class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     _classifies = True
 
@@ -310,6 +323,10 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         """Each row's probabilities, in the order of `classes_`."""
         with self._locked() as core:
             return core.predict_proba(read_rows(core.schema, X, type(self).__name__))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on these rows."""
+        return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """`{label: probability}` for one row; empty before any row is learned."""

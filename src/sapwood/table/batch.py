@@ -272,7 +272,7 @@ def sorted_labels(schema: Schema) -> NDArray[Any]:
     assert schema.labels is not None
     values = [schema.labels.value(code) for code in schema.labels.codes()]
     objects = np.fromiter(values, dtype=object)
-    if schema.label_dtype == "U" or all(isinstance(value, int | float) for value in values):
+    if schema.label_dtype == "U" or all(type(value) in (bool, int, float) for value in values):
         for dtype in (schema.label_dtype, None):
             try:
                 typed = np.array(values, dtype=dtype)

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from sapwood.dynamic.inputs import read_keys
 from sapwood.dynamic.keys import Keys
@@ -22,6 +22,7 @@ from sapwood.forest.dynamic import DynamicForest
 from sapwood.forest.sharded import ledger, rows, shard
 from sapwood.forest.sharded.ledger import Ledger, Manifest
 from sapwood.model import file, parameters
+from sapwood.model.base import accuracy
 from sapwood.table.batch import Floats, read_examples, read_rows, sorted_labels
 from sapwood.table.cells import plain
 from sapwood.table.columns import as_frame
@@ -346,5 +347,5 @@ class ShardedForest:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R², on these rows."""
-        metric = accuracy_score if self._forest._classifies else r2_score
+        metric = accuracy if self._forest._classifies else r2_score
         return float(metric(np.asarray(y), self.predict(X), sample_weight=sample_weight))

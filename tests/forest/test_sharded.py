@@ -10,6 +10,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+import sapwood
 from sapwood import (
     DynamicForestClassifier,
     DynamicForestRegressor,
@@ -17,6 +18,7 @@ from sapwood import (
     ShardedForest,
 )
 
+dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
@@ -155,6 +157,28 @@ def test_a_dask_frame_is_read_only_on_the_workers(client):
         model.fit(**arguments(lazy, "value"))
         assert model.predict(lazy[FEATURES]) == pytest.approx(local.answers(rows[FEATURES]))
         assert model.score(rows[FEATURES], rows["value"]) > 0.3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table,
+        lambda table: table.repartition(partition_size="20kB"),
+        lambda table: table.shuffle("age", shuffle_method="disk"),
+        lambda table: table.map_partitions(lambda part: part.sample(frac=1)),
+    ],
+)
+def test_a_row_keeps_its_label_and_key_however_dask_reads_it(client, tmp_path, change):
+    rows = customers(400)
+    with client.as_current(), dask.config.set(scheduler=client):
+        dd.from_pandas(rows, npartitions=4).to_parquet(tmp_path / "table")
+        table = change(dd.read_parquet(tmp_path / "table"))
+        with ShardedForest(FOREST, n_shards=1, client=client, directory=tmp_path / "m") as model:
+            model.fit(**arguments(table))
+    (checkpoint,) = tmp_path.rglob("checkpoint-*")
+    held = sapwood.load(checkpoint).rows().sort_by("key")
+    for ours, theirs in [("key", "id"), ("age", "age"), ("target", "label")]:
+        assert held[ours].to_pylist() == rows[theirs].tolist()
 
 
 def test_default_keys_count_through_the_partitions(client):

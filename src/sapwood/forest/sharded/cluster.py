@@ -133,12 +133,15 @@ class Crew:
 
     def map_partitions(self, task: Callable[..., Any], X: Any, others: dict[str, Any]) -> list[Any]:
         """`task(number, first_row, X, *others)` for each partition, on the workers."""
-        blocks = _blocks(X)
+        # Optimised one by one, X and y could be cut differently, or each be shuffled on its own.
+        blocks = _blocks(X, optimized=False)
         columns = []
         for name, other in others.items():
             if other is not None and not is_lazy(other):
                 raise TypeError(f"X is a Dask collection, so {name} must be one too")
-            columns.append([None] * len(blocks) if other is None else _blocks(other))
+            columns.append(
+                [None] * len(blocks) if other is None else _blocks(other, optimized=False)
+            )
             if len(columns[-1]) != len(blocks):
                 raise ValueError(f"{name} has {len(columns[-1])} partitions, X has {len(blocks)}")
         lengths = [0] * len(blocks)
@@ -150,7 +153,7 @@ class Crew:
 
     def partitions(self, X: Any) -> Iterator[Any]:
         """Brought to the client, one at a time."""
-        return (self._compute([block])[0] for block in _blocks(X))
+        return (self._compute([block])[0] for block in _blocks(X, optimized=True))
 
     def _compute(self, tasks: list[Any]) -> list[Any]:
         return list(self.client.compute(tasks, sync=True))
@@ -160,11 +163,11 @@ def is_lazy(X: Any) -> bool:
     return bool(dask.is_dask_collection(X))
 
 
-def _blocks(collection: Any) -> list[Any]:
+def _blocks(collection: Any, optimized: bool) -> list[Any]:
     if not hasattr(collection, "chunks"):
-        return list(collection.to_delayed())
+        return list(collection.to_delayed(optimize_graph=optimized))
     whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
-    return list(whole_rows.to_delayed().ravel())
+    return list(whole_rows.to_delayed(optimize_graph=optimized).ravel())
 
 
 def _for_partition(task: Callable[..., Any], number: int, *arguments: Any) -> Any:

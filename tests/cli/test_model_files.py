@@ -124,7 +124,11 @@ def test_true_and_false_do_not_silently_become_words(sh):
     sh.write("d.csv", [{"vip": "true", "y": "a"}, {"vip": "false", "y": "b"}])
     sh("fit d.csv -o m.sapwood")
     sh.write("p.csv", [{"vip": "false"}, {"vip": "unknown"}])
-    assert "'vip' as true or false" in sh.fails("predict m.sapwood p.csv")
+    assert "'vip' as true or false, but here it has 'unknown'" in sh.fails(
+        "predict m.sapwood p.csv"
+    )
+    sh.write("p.csv", [{"vip": "f"}, {"vip": "t"}])
+    assert rows_of(sh("predict m.sapwood p.csv")) == [{"prediction": "b"}, {"prediction": "a"}]
 
 
 def test_a_spreadsheet_s_day_numbers_do_not_pass_for_dates(sh):

@@ -170,3 +170,35 @@ def test_no_password_is_printed(command, server, path, source, monkeypatch):
 def test_the_missing_extra_is_named(command, server, path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     assert "sapwood[postgres]" in command(server.url(), path, *ROLES)[1]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ((*ROLES, "--table", "custmers"), "of the table 'customers'"),
+        (("--key", "idd", "--target", "y", "--skip-malformed"), "were malformed"),
+        ((*ROLES, "--time", "when"), "no column 'when'"),
+    ],
+)
+def test_a_mistyped_name_uses_up_no_events(command, file, path, wrong, cause):
+    status, printed = command(file, path, *wrong)
+    assert (status, cause in printed, path.exists()) == (1, True, False)
+    assert "5 events applied" in command(file, path, *ROLES, "--table", "customers")[1]
+
+
+def test_a_skipped_label_does_not_choose_the_task(command, file, path):
+    file.write_text(rows([1, "oops", 2.5, 3.7]))
+    assert "3 events applied, 1 skipped" in command(file, path, *ROLES, "--skip-malformed")[1]
+
+
+def test_doubtful_columns_get_one_warning_each(command, file, path):
+    file.write_text(rows(["a", "b"], 19_700))
+    printed = command(file, path, *ROLES, "--time", "x", "--drop", "emial")[1]
+    assert (printed.count("read as seconds"), printed.count("no column 'emial'")) == (1, 1)
+
+
+@pytest.mark.parametrize("before", [["follow", "a", "b"], [], ["show"]])
+@pytest.mark.parametrize("url", ["postgresql://bob:SECRET@h/db", "postgresql:///?password=SECRET"])
+def test_a_url_in_the_wrong_place_shows_no_password(capsys, before, url):
+    assert main([*before, url]) != 0
+    assert "SECRET" not in "".join(capsys.readouterr())

@@ -1,10 +1,12 @@
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import sapwood
 from sapwood.cli.audit import audit
+from sapwood.cli.console import without_passwords
 from sapwood.cli.evaluate import evaluate
 from sapwood.cli.fit import fit
 from sapwood.cli.follow import follow
@@ -22,7 +24,19 @@ COMMANDS: list[Callable[..., None]] = [
     follow,
 ]
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # a usage error, which repeats the arguments
+                error.message = without_passwords(str(error.message))
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,

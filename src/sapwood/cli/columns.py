@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sapwood.cli.console import say
 from sapwood.cli.options import Reading, names_in
@@ -168,7 +169,7 @@ def open_source(
                 source.require(f"--{option}", name)
     for name, kind in kinds.items():
         if kind is bool and name in stream.schema.names:
-            _check_booleans(source, name)
+            source = _with_booleans(source, name)
     for name in [] if model is None else _date_columns(model):
         if name in stream.schema.names and name not in asked["numbers"]:
             _check_dates(source, name)
@@ -207,15 +208,28 @@ def _date_columns(model: Any) -> list[Any]:
     return names
 
 
-def _check_booleans(source: Source, name: str) -> None:
-    kind = source.stream.schema.field(name).type
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    if kind not in (pa.bool_(), pa.null()):
-        raise ValueError(
-            f"{source.name}: the model knows column {quote(name)} as true or false, "
-            "but here it has other values"
-        )
+def _with_booleans(source: Source, name: str) -> Source:
+    """Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling."""
+    stream = source.stream
+    if stream.schema.field(name).type in (pa.bool_(), pa.null()):
+        return source
+    place = stream.schema.get_field_index(name)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in stream:
+            words = pc.ascii_lower(batch.column(place).cast(pa.string()))
+            found = pc.index_in(words, pa.array(["f", "false", "t", "true"]))
+            if others := words.filter(found.is_null()).drop_null():
+                raise ValueError(
+                    f"{source.name}: the model knows column {quote(name)} as true or false, "
+                    f"but here it has {quote(others[0].as_py())}"
+                )
+            yield batch.set_column(place, name, pc.greater(found, 1))
+
+    for _ in batches():  # so that the error comes before any output
+        pass
+    schema = stream.schema.set(place, pa.field(name, pa.bool_()))
+    return replace(source, stream=Stream(schema, stream.n_rows, batches, stream.notes))
 
 
 def _check_dates(source: Source, name: str) -> None:

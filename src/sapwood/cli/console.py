@@ -1,5 +1,6 @@
 """What the user sees. Results go to standard output; notes and progress to standard error."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def without_passwords(text: str) -> str:
+    """For a database's URL that was typed in the wrong place."""
+    return re.sub(r"(?<=://)[^@\n]{1,999}(?=@)|(?<=password=)\S+", "***", text)
 
 
 def say(message: str) -> None:

@@ -137,8 +137,10 @@ def _create(
 
     labels = [] if task else source.sample_targets(skips)
     if task or labels:
-        numbers = all(type(label) in (int, float) for label in labels)
-        if numbers:
+        numbers = [label for label in labels if type(label) in (int, float)]
+        if skips and 2 * len(numbers) > len(labels):
+            labels = numbers  # the others are the malformed ones
+        if len(numbers) == len(labels):
             labels = [float(max(min(label, 1e300), -1e300)) for label in labels]
         elif not all(type(label) is bool for label in labels):
             labels = [""]

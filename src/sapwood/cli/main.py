@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from sapwood.cli.console import say
+from sapwood.cli.console import say, without_passwords
 
 _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _INTERRUPTED
         if sys.flags.dev_mode:
             raise
-        say(f"error: {describe(error)}")
+        say(f"error: {without_passwords(describe(error))}")
         return 1
     return 0
 

@@ -71,6 +71,8 @@ def update(
                 f"{type(model).__name__} keeps no rows, so it can only learn more with --upsert; "
                 "--delete and --refresh need a dynamic model such as fudy-wc"
             )
+        if (upsert or delete) and model.metadata_.get("feed"):
+            say("note: the model follows a table, and will differ from it unless that changes too")
         before = getattr(model, "n_rows_", 0)
         counts = [_upsert(model, data, flags, reading) for data in upsert]
         added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
@@ -120,6 +122,8 @@ def _upsert(
         )
     source = source.labelled()
     if kind is str and source.columns.key is None:
+        if "key_columns" in model.metadata_:
+            raise ValueError("the model's keys span several columns; change the table it follows")
         raise ValueError("the model's rows have keys; name the column that holds them with --key")
     _check_features(model, source)
     check_times(model, source.columns.time)

@@ -68,7 +68,7 @@ def as_frame(X: Any) -> Frame:
         raise TypeError("sparse input is not supported; pass X.toarray()")
     frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame; collect it first")
+        raise TypeError("X is a lazy frame; collect or compute it first")
     if isinstance(frame, nw.DataFrame):
         columns = [_from_series(frame.get_column(name)) for name in frame.columns]
         named = any(isinstance(name, str) for name in frame.columns)

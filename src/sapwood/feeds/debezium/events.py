@@ -1,6 +1,7 @@
 """A line of JSON to an event with plain values."""
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -12,6 +13,8 @@ from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
+
+MOST_NOTES = 100
 
 _PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
@@ -31,6 +34,8 @@ class Events:
     def __init__(self, roles: Roles, pattern: str | None, table: str | None) -> None:
         self.roles, self.pattern, self.table = roles, pattern, table
         self.model: Any = None
+        self.passed_over = False  # whether the pattern has left out an event
+        self.said: set[tuple[str, str]] = set()
         self.guessed = False  # set when a string was met in a column that has no type yet
         self.forms: dict[str, Form] = {}  # of the columns known to hold dates or times
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
@@ -38,7 +43,6 @@ class Events:
         self._decoders: dict[str, Decoder] = {}
         self._scaled: set[str] = set()  # columns where even a float needs its decoder
         self._texts = set(roles.key)  # columns whose strings are known to be text
-        self._doubted: set[str] = set()
 
     def read(self, line: bytes) -> Event | None:
         """None for what changes no row of the table."""
@@ -79,14 +83,23 @@ class Events:
         after = payload.get("after")
         if type(after) is not dict:
             raise ValueError('the event has no row in "after"')
-        if roles.target not in after:
-            raise ValueError(f"the row has no column {roles.target!r}, only {listed(list(after))}")
+        if roles.target not in after or (roles.time and roles.time not in after):
+            absent = roles.time if roles.target in after else roles.target
+            raise ValueError(f"the row has no column {absent!r}, only {listed(list(after))}")
+        for name in roles.drop:
+            if name not in after:
+                self._say_once("a row has no column %r to drop", name)
         partial = self._decode(after, typed)
         if partial and type(before) is dict:
             unsent = [name for name, value in after.items() if value is UNCHANGED]
             # Where only the key is sent, the other columns have empty defaults.
             after |= {n: old for n, old in self._pick(before, unsent, typed).items() if old}
         return Event(roles.change(after, old_key), when, partial, op == "c")
+
+    def _say_once(self, message: str, name: str, level: int = logging.WARNING) -> None:
+        if (message, name) not in self.said and len(self.said) < MOST_NOTES:
+            self.said.add((message, name))
+            log.log(level, message, name)
 
     def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:
         picked = {name: row.get(name) for name in names}
@@ -150,7 +163,11 @@ class Events:
             return True
         if self.pattern:
             names = table, f"{source.get('schema') or source.get('db')}.{table}"
-            return any(fnmatchcase(name, self.pattern) for name in names)
+            if any(fnmatchcase(name, self.pattern) for name in names):
+                return True
+            self.passed_over = True
+            self._say_once("passing over the events of the table %.80r", table, logging.INFO)
+            return False
         if self.table is not None:
             raise ValueError(
                 f"the event is of the table {table!r}, not {self.table!r}; choose with --table"
@@ -192,6 +209,12 @@ class Events:
                 cause = f": {error}" if type(error) is ValueError else ""
                 raise ValueError(f"column {name!r}: cannot read {value!r:.60}{cause}") from None
         if not typed and roles.time and type(row.get(roles.time)) is int:
+            if row[roles.time] in values.DAYS:
+                self._say_once(
+                    "column %r is read as seconds. If it holds dates, which are sent as days, send "
+                    "events with their schema",
+                    roles.time,
+                )
             row[roles.time] = values.guess_seconds(row[roles.time])
         return partial
 
@@ -210,9 +233,8 @@ class Events:
                 return None if text.lstrip("-") == "infinity" else float(text)
             except ValueError:
                 raise ValueError("the column holds numbers") from None
-        if not typed and name not in self._doubted and _PADDED_BASE64.fullmatch(text):
-            self._doubted.add(name)
-            log.warning(
+        if not typed and _PADDED_BASE64.fullmatch(text):
+            self._say_once(
                 "column %r is read as text. If it holds decimals, send events with their schema, "
                 "or set the connector's decimal.handling.mode to double",
                 name,

@@ -40,6 +40,7 @@ class DebeziumSource:
 
     def sample_targets(self, skips: bool) -> list[Any]:
         lines, events = self.lines, Events(self.roles, self.pattern, None)
+        events.said = self.events.said
         targets: list[Any] = []
         seen = size = 0
         while len(targets) < SAMPLE and size < MAX_SAMPLED_BYTES:
@@ -78,7 +79,16 @@ class DebeziumSource:
             if self.mirror.events or self.mirror.skipped:
                 self._save()
             raise
+        if self._is_fruitless():
+            cause = "were malformed" if self.mirror.skipped else "were of other tables than --table"
+            raise ValueError(f"the events {cause}, so nothing was learned or saved")
         self._save()
+
+    def _is_fruitless(self) -> bool:
+        """A mistyped name would otherwise be saved, with a position past all the events."""
+        mirror = self.mirror
+        is_new = mirror.model._core is None and not mirror.events
+        return is_new and bool(mirror.skipped or self.events.passed_over)
 
     def _follow(self) -> None:
         lines, mirror = self.lines, self.mirror
@@ -146,7 +156,7 @@ class DebeziumSource:
         self.mirror.model._core = empty._core
 
     def _save(self) -> None:
-        if not self.unsaved:
+        if not self.unsaved or self._is_fruitless():
             return self.mirror.postpone()
         chosen = {"table": self.events.table, "pattern": self.pattern}
         self.mirror.save(self.roles, {**self.lines.position(), **chosen, **self.unsent.state()})

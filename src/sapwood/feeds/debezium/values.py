@@ -33,6 +33,7 @@ _NESTED_MARKERS = [
 
 _ENDLESS = 9223372036825200000  # PostgreSQL's infinite timestamps are at least this far out
 _ENDLESS_DAYS = 2**31 - 1_000_000
+DAYS = range(10_000, 40_000)  # since 1970: the years 1997 to 2079
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)")
 
 

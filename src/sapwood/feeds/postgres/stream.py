@@ -53,6 +53,7 @@ class Stream:
         try:
             while not feed.stopping.is_set():
                 if progress.goal is not None and progress.applied >= progress.goal:
+                    self.mirror.lag = 0.0
                     return
                 self._read()
                 now = time.monotonic()

@@ -31,7 +31,7 @@ ADULT_TRAIN = 32_561
 ADULT_DELETES = 8000  # a quarter of the rows, so that every root is rebuilt several times
 STREAMS = ("electricity", "rialto", "covertype", "poker_lsn")
 WINDOWED_ROWS = 50_000
-RACE_ROWS = 3000
+RACE_ROWS = 10_000
 LIGHT = DynamicForestClassifier(max_samples=0.1, max_depth=20, min_samples_split=10, random_state=0)
 PLASTIC = PlasticForestClassifier(10, random_state=0)
 WINDOWED = DynamicForestClassifier(10, window=500, random_state=0)
@@ -115,7 +115,8 @@ def race(X, y):
 
     nominal = [name for name, value in rows[0][0].items() if isinstance(value, str)]
     peer = ARFClassifier(10, nominal_attributes=nominal, seed=0)
-    return seconds(peer) / seconds(clone(PLASTIC))
+    theirs, ours = np.min([[seconds(peer.clone()), seconds(clone(PLASTIC))] for _ in range(3)], 0)
+    return theirs / ours
 
 
 def streams():

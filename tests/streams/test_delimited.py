@@ -130,7 +130,7 @@ def test_what_is_left_out_or_assumed_is_noted(write, contents, note):
         ("a,0.5,0.7\n1,2,3\n4,5,6\n", "--header or --no-header"),
         ("город\nМосква\n".encode("cp1251"), "--encoding"),  # noqa: RUF001
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", r"\.xls"),
         ("x," * 20_000 + "x\n", "limit is 10,000"),
     ],

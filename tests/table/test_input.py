@@ -317,3 +317,11 @@ def test_a_time_in_milliseconds_does_not_empty_the_window():
     with pytest.raises(ValueError, match="is in seconds"):
         model.learn_one([1], 1, time=1_700_000_000_000)
     assert model.n_rows_ == 1
+
+
+@pytest.mark.parametrize("number", [-1, 2**53 + 1, 2**63 - 1, 2**63, -(2**70)])
+def test_an_integer_in_one_row_is_the_nearest_float(number):
+    model = DynamicTreeClassifier().fit([{"a": 0.5}], [0])
+    model.learn_one({"a": number}, 1)
+    model.learn_one([number], 1)
+    assert model.rows()["a"].to_pylist()[1:] == [float(number)] * 2

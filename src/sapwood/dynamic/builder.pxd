@@ -18,7 +18,7 @@ from sapwood.kernels.memory cimport pool_give
 cdef enum:
     # Of a row and of a value. They are read from all over the store into untouched pages, which
     # takes several times as long as a step of a scan.
-    COLLECT_WORK = 10
+    COLLECT_WORK = 16
     GATHER_WORK = 5
 
 cdef enum Scope:

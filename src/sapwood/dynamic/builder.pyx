@@ -58,6 +58,7 @@ cdef enum:
 
 cdef enum:
     NODE_WORK = 32
+    MAPPING_WORK = 1 << 16  # of a large workspace
     AHEAD = 8  # rows to prefetch
     UNWEIGHED = -1  # the side for missing values, until both children are tallied
 
@@ -184,7 +185,7 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     job.sorter.rows, job.weigher.all_unit = job.rows, True
     job.scan.columns, job.scan.chosen = job.columns, job.chosen
     job.scan.store, job.scan.slots = tree.store, job.slots
-    budget[0] -= NODE_WORK + job.width
+    budget[0] -= NODE_WORK + job.width + min(job.rows // 8, <int>MAPPING_WORK)
     enter(job, COLLECT)
     return 0
 

@@ -14,9 +14,10 @@ from libc.string cimport memset
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
 from sapwood.incremental.core cimport StreamTree
 from sapwood.incremental.learning cimport add_proba, learn, predict
-from sapwood.incremental.nodes cimport Tree, clear
+from sapwood.incremental.nodes cimport Node, Tree, clear, next_on_path
 from sapwood.incremental.observers cimport note_row
 from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate
 from sapwood.model.learner cimport Learner, row_in
 from sapwood.table.schema cimport Schema
@@ -29,6 +30,7 @@ from sapwood.model.threads import run_all, strides
 
 
 cdef enum:
+    ABREAST = 16
     FEW_CLASSES = 256     # whose scratch fits on the stack
     WORTH_THREADS = 2048  # rows times members
 
@@ -107,6 +109,25 @@ cdef inline int poisson(uint64_t* random, const Policy* policy) noexcept nogil:
 cdef inline double vote_of(const Member* member) noexcept nogil:
     """Never quite 0 for a tree with rows, so that a forest with rows always has an answer."""
     return member.accuracy * member.accuracy + 1e-9 if member.tree.root else 0
+
+
+cdef void warm_paths(const Member* members, int32_t size, const double* x) noexcept nogil:
+    """Walk the trees abreast, so that their cache misses overlap."""
+    cdef const Node* nodes[ABREAST]
+    cdef int32_t lane, kept, moving, index = 0
+    while index < size:
+        moving = 0
+        while index < size and moving < ABREAST:
+            nodes[moving] = members[index].tree.root
+            moving += nodes[moving] != NULL
+            index += 1
+        while moving:
+            kept = 0
+            for lane in range(moving):
+                nodes[kept] = next_on_path(nodes[lane], x)
+                prefetch(nodes[kept])
+                kept += nodes[kept] != NULL
+            moving = kept
 
 
 @cython.final
@@ -197,6 +218,8 @@ cdef class AdaptiveForest(Learner):
         cdef double vote, total = 0
         cdef int32_t index
         cdef Tree tree
+        if rows == 1:
+            warm_paths(self.members, self.size, x)
         for index in range(self.size if work else 0):
             # A copy with scratch of its own, for other threads may be asking the same tree.
             tree, vote = self.members[index].tree[0], vote_of(&self.members[index])

@@ -20,6 +20,7 @@ from sapwood.incremental.nodes cimport (
     child_for,
     drop_challenger,
     new_node,
+    next_on_path,
     outcome_of,
     promote,
     split,
@@ -137,11 +138,6 @@ cdef void warm_path(const Node* top, const double* x, int32_t label) noexcept no
         node = next_on_path(node, x)
 
 
-cdef inline const Node* next_on_path(const Node* node, const double* x) noexcept nogil:
-    cdef int32_t outcome = outcome_of(&node.test, x) if node.test.form else -1
-    return child_for(node, outcome) if outcome >= 0 else NULL
-
-
 cdef int descend(Tree* tree, Node* node, Example* example) noexcept nogil:
     """Each node learns the row and takes its decision, then passes the row on."""
     cdef bint monitored = tree.settings.adaptation == EVERY_NODE
@@ -207,7 +203,7 @@ cdef int grow(Tree* tree, Node* leaf, Events* events) noexcept nogil:
     cdef const Settings* settings = &tree.settings
     if leaf.counts.labels.count < 2 or leaf.depth >= settings.max_depth:
         return 0
-    cdef Proposal best = propose(&tree.features, &leaf.observers, &leaf.counts)
+    cdef Proposal best = propose(&tree.features, &leaf.observers, &leaf.counts, not settings.eager)
     cdef double bound = hoeffding_bound(tree, leaf)
     cdef double lead = best.gain if settings.eager else best.gain - best.runner_up
     if not (best.gain >= LEAST_GAIN and (lead > bound or bound < settings.tie_threshold)):
@@ -227,7 +223,7 @@ cdef int revise(Tree* tree, Node* node, Events* events) noexcept nogil:
     cdef const Settings* settings = &tree.settings
     if settings.revision == RESTRUCTURE and node.counts.labels.count < 2:
         return 0
-    cdef Proposal best = propose(&tree.features, &node.observers, &node.counts)
+    cdef Proposal best = propose(&tree.features, &node.observers, &node.counts, False)
     cdef double lead = best.gain - gain_of(&tree.features, &node.observers, &node.counts, node.test)
     cdef double bound = hoeffding_bound(tree, node), tie = settings.revision_tie_threshold
     if not (lead > bound or (bound < tie and lead > settings.revision_margin * tie)):

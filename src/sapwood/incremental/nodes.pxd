@@ -134,3 +134,8 @@ cdef inline Node* child_for(const Node* node, int32_t outcome) noexcept nogil:
     if node.test.form == MULTIWAY:
         outcome = keys_find(&node.outcomes, outcome)
     return node.children[outcome] if outcome >= 0 else NULL
+
+
+cdef inline const Node* next_on_path(const Node* node, const double* x) noexcept nogil:
+    cdef int32_t outcome = outcome_of(&node.test, x) if node.test.form else -1
+    return child_for(node, outcome) if outcome >= 0 else NULL

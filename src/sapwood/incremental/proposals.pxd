@@ -20,10 +20,10 @@ cdef struct Test:
 cdef struct Proposal:
     Test test         # NO_TEST if no column has a valid one
     double gain
-    double runner_up  # the best gain of another column; 0 if there is none
+    double runner_up  # with `ranks_two`, the best gain of another column; 0 if there is none
 
 cdef Proposal propose(
-    Features* features, const Observers* observers, const Counts* counts
+    Features* features, const Observers* observers, const Counts* counts, bint ranks_two
 ) noexcept nogil
 # 0 for a test that is not valid.
 cdef double gain_of(

@@ -122,11 +122,13 @@ cdef double multiway_remainder(const Tally* tally) noexcept nogil:
 
 
 cdef double best_threshold(
-    Features* features, const Observers* observers, int32_t i, Test* test
+    Features* features, const Observers* observers, int32_t i, double bar, Test* test
 ) noexcept nogil:
+    """The least remainder; exact only if it is not above `bar`."""
     cdef double low, high, step, t, remainder, least = INFINITY
     cdef double[LANES] thresholds
     cdef bint[LANES] promising
+    cdef bint prepared = False
     cdef int candidate
     low, high = range_of(observers, i)
     if not low < high:
@@ -136,12 +138,13 @@ cdef double best_threshold(
         step = high / (CANDIDATES + 1) - low / (CANDIDATES + 1)
     for candidate in range(LANES):
         thresholds[candidate], promising[candidate] = low + step * (candidate + 1), True
-    screen(observers, i, thresholds, promising)
-    prepare(features.work, observers, i)
+    screen(observers, i, thresholds, bar, promising)
     for candidate in range(CANDIDATES):
         if not promising[candidate]:
             continue
-        t = thresholds[candidate]
+        if not prepared:
+            prepare(features.work, observers, i)
+        t, prepared = thresholds[candidate], True
         remainder = threshold_remainder(features.work, observers, i, t)
         if remainder < least - ROUNDING:
             least, test[0] = remainder, Test(THRESHOLD, observers.numeric[i], t)
@@ -169,15 +172,16 @@ cdef double best_category(Features* features, const Tally* tally, Test* test) no
 
 
 cdef Proposal propose(
-    Features* features, const Observers* observers, const Counts* counts
+    Features* features, const Observers* observers, const Counts* counts, bint ranks_two
 ) noexcept nogil:
     cdef Test test = Test(NO_TEST, -1, 0)
     cdef Test best = test
-    cdef double remainder, least = INFINITY, second = INFINITY, before = entropy(counts)
+    cdef double remainder, bar, least = INFINITY, second = INFINITY, before = entropy(counts)
     cdef int32_t i
     for i in range(observers.n_numeric + observers.n_tallies):
         if i < observers.n_numeric:
-            remainder = best_threshold(features, observers, i, &test)
+            bar = second if ranks_two else least
+            remainder = best_threshold(features, observers, i, bar, &test)
         else:
             remainder = best_category(features, &observers.tallies[i - observers.n_numeric], &test)
         if remainder < least - ROUNDING or (

@@ -4,7 +4,7 @@ It works in single precision, with no branch or library call, which compilers tu
 code. Its error is well under MARGIN, so it never changes which threshold is chosen.
 """
 
-from libc.math cimport INFINITY, M_LN2, M_SQRT1_2, fabs
+from libc.math cimport M_LN2, M_SQRT1_2, fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
@@ -47,10 +47,20 @@ cdef inline float rough_tail(float x) noexcept nogil:
 cdef inline void add_class_roughly(
     const Gaussian* gaussian, float share, const double* thresholds, float* left, float* terms
 ) noexcept nogil:
-    cdef double t, z, scale = M_SQRT1_2 / deviation(gaussian)
+    cdef double t, z, scale
     cdef float[LANES] distance, mostly_left
-    cdef float tail
-    cdef int lane
+    cdef float tail, whole
+    cdef int lane, passed = 0, reached = 0
+    for lane in range(CANDIDATES):
+        reached += thresholds[lane] >= gaussian.low
+        passed += thresholds[lane] >= gaussian.high
+    if reached == passed:  # no threshold divides the class, as is common in a young leaf
+        whole = rough_plogp(share)
+        for lane in range(LANES):
+            left[lane] += share * (lane >= CANDIDATES - passed)
+            terms[lane] += whole
+        return
+    scale = M_SQRT1_2 / deviation(gaussian)
     for lane in range(LANES):
         t = thresholds[lane]
         z = (t - gaussian.mean) * scale
@@ -63,11 +73,11 @@ cdef inline void add_class_roughly(
 
 
 cdef inline void screen(
-    const Observers* observers, int32_t i, const double* thresholds, bint* promising
+    const Observers* observers, int32_t i, const double* thresholds, double bar, bint* promising
 ) noexcept nogil:
-    """Clear the flags of the thresholds that are surely invalid, or surely not the best."""
+    """Clear the flags of the thresholds that surely are invalid, not the best, or above `bar`."""
     cdef float[LANES] left, terms, remainders
-    cdef double lighter, total = 0, least = INFINITY
+    cdef double lighter, total = 0, least = bar
     cdef const Gaussian* gaussian
     cdef int32_t k, lane
     for k in range(observers.classes.count):

@@ -1,6 +1,7 @@
 cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.math cimport NAN, fabs, isinf, isnan
 from libc.stdlib cimport free
 
@@ -245,9 +246,9 @@ cdef class Schema:
                 column = self.place_key(key, value, purpose)
                 if column >= 0 and position < self.layout.width:
                     self.recent_keys[position], self.recent_columns[position] = key, column
-            if column >= 0 and is_plain_number(self.layout.columns[column].kind, value):
-                self.row[column] = PyFloat_AS_DOUBLE(value)
-            elif column >= 0:
+            if column >= 0 and not read_plainly(
+                self.layout.columns[column].kind, value, &self.row[column]
+            ):
                 self.read_cell(column, value, purpose)
             position += 1
         if self.novel and purpose == CHECK and self.adds_columns:
@@ -273,8 +274,7 @@ cdef class Schema:
     cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1:
         cdef Kind kind = self.layout.columns[column].kind
         cdef Vocabulary vocabulary
-        if is_plain_number(kind, value):
-            self.row[column] = PyFloat_AS_DOUBLE(value)
+        if read_plainly(kind, value, &self.row[column]):
             return 0
         try:
             if kind == NUMBER:
@@ -345,8 +345,18 @@ def check_alike(label, other):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
 
 
-cdef inline bint is_plain_number(Kind kind, object value) noexcept:
-    return kind == NUMBER and isinstance(value, float) and not isinf(PyFloat_AS_DOUBLE(value))
+cdef inline bint read_plainly(Kind kind, object value, double* out) except -1:
+    """The quick way for a finite float or a machine integer, in a column of numbers."""
+    cdef int overflow = 0
+    if kind != NUMBER:
+        return False
+    if type(value) is int:
+        out[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow
+    if not isinstance(value, float):
+        return False
+    out[0] = PyFloat_AS_DOUBLE(value)
+    return not isinf(out[0])
 
 
 cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) except -2:

@@ -2,7 +2,7 @@ project(
   'sapwood',
   'c', 'cython',
   meson_version: '>=1.3',
-  default_options: ['c_std=gnu11', 'optimization=2'],
+  default_options: ['c_std=gnu11', 'optimization=3'],
 )
 
 py = import('python').find_installation(pure: false)

@@ -11,6 +11,7 @@ from sapwood.dynamic.node cimport (
     discard,
     features_wanted,
     new_node,
+    tests_category,
 )
 from sapwood.dynamic.scan cimport Split, scan_begin, scan_run
 from sapwood.dynamic.sorting cimport (
@@ -478,6 +479,14 @@ cdef inline int32_t divide(
     return right
 
 
+cdef inline bint is_divided(const Builder* job) noexcept nogil:
+    """A threshold's own column has its left rows first, unless the missing ones join them."""
+    cdef const Node* node = job.node
+    if job.column != node.test.column or tests_category(&node.test):
+        return False
+    return job.sides[id_of(job.columns[job.column][node.start + node.built_rows - 1])]
+
+
 cdef void partition(Builder* job, int64_t* budget) noexcept nogil:
     cdef int32_t stop, rows = job.node.built_rows, left = job.node.children[0].built_rows
     cdef uint64_t* spare = job.sorter.spare
@@ -486,7 +495,7 @@ cdef void partition(Builder* job, int64_t* budget) noexcept nogil:
         if budget[0] <= 0 or not sort_column(job, job.column, budget):
             return
         budget[0] -= 2
-        if job.at or varies(job, job.column):
+        if job.at or (varies(job, job.column) and not is_divided(job)):
             entries = job.columns[job.column] + job.node.start
             stop = pause_at(job.at, rows, budget)
             job.moved = divide(entries, job.at, stop, job.moved, spare, job.sides)

@@ -92,7 +92,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
         warning_confidence: float = 0.01,
         drift_confidence: float = 0.001,
         grace_period: float = 20,
-        reevaluation_period: float = 200,
+        reevaluation_period: float = 500,
         split_confidence: float = 0.1,
         tie_threshold: float = 0.05,
         max_depth: int | None = 20,

@@ -52,7 +52,9 @@ def test_background_trees_take_over_after_a_drift():
 
 def test_a_background_tree_learns_from_the_warning_on():
     X, y = drifting()
-    model = PlasticForestClassifier(1, max_features=None, drift_confidence=1e-60, random_state=0)
+    model = PlasticForestClassifier(
+        1, max_features=None, drift_confidence=1e-60, reevaluation_period=200, random_state=0
+    )
     model.fit(X[:2000], y[:2000])
     for row in range(2000, 2500):
         if not model.events_["warnings"]:

@@ -167,9 +167,7 @@ def open_source(
         for name in names:
             if name not in drop:
                 source.require(f"--{option}", name)
-    for name, kind in kinds.items():
-        if kind is bool and name in stream.schema.names:
-            source = _with_booleans(source, name)
+    source = _with_booleans(source, {name for name, kind in kinds.items() if kind is bool})
     for name in [] if model is None else _date_columns(model):
         if name in stream.schema.names and name not in asked["numbers"]:
             _check_dates(source, name)
@@ -208,27 +206,32 @@ def _date_columns(model: Any) -> list[Any]:
     return names
 
 
-def _with_booleans(source: Source, name: str) -> Source:
+def _with_booleans(source: Source, names: set[str]) -> Source:
     """Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling."""
     stream = source.stream
-    if stream.schema.field(name).type in (pa.bool_(), pa.null()):
+    spelt = {f.name for f in stream.schema if f.type not in (pa.bool_(), pa.null())} & names
+    if not spelt:
         return source
-    place = stream.schema.get_field_index(name)
+    schema = pa.schema([f.with_type(pa.bool_()) if f.name in spelt else f for f in stream.schema])
+
+    def convert(name: str, cells: pa.Array) -> pa.Array:
+        if name not in spelt:
+            return cells
+        words = pc.ascii_lower(cells.cast(pa.string()))
+        found = pc.index_in(words, pa.array(["f", "false", "t", "true"]))
+        if others := words.filter(found.is_null()).drop_null():
+            raise ValueError(
+                f"{source.name}: the model knows column {quote(name)} as true or false, "
+                f"but here it has {quote(others[0].as_py())}"
+            )
+        return pc.greater(found, 1)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in stream:
-            words = pc.ascii_lower(batch.column(place).cast(pa.string()))
-            found = pc.index_in(words, pa.array(["f", "false", "t", "true"]))
-            if others := words.filter(found.is_null()).drop_null():
-                raise ValueError(
-                    f"{source.name}: the model knows column {quote(name)} as true or false, "
-                    f"but here it has {quote(others[0].as_py())}"
-                )
-            yield batch.set_column(place, name, pc.greater(found, 1))
+            yield pa.record_batch(list(map(convert, schema.names, batch.columns)), schema=schema)
 
     for _ in batches():  # so that the error comes before any output
         pass
-    schema = stream.schema.set(place, pa.field(name, pa.bool_()))
     return replace(source, stream=Stream(schema, stream.n_rows, batches, stream.notes))
 
 

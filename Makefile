@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS := dask,onnx,shap,river,postgres
+EXTRAS := dask,onnx,shap,river,postgres,serve
 # The editable install recompiles on import, and needs the environment's ninja and cython for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
@@ -18,7 +18,6 @@ demo: setup
 	$(VENV)/bin/python examples/demo.py
 
 benchmarks: setup
-	$(VENV)/bin/python -m pip install --quiet lightgbm
 	$(VENV)/bin/python -m benchmarks.run
 
 test: setup

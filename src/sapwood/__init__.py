@@ -18,7 +18,7 @@ _HOMES = {
     "DynamicForestClassifier": "sapwood.forest.dynamic",
     "DynamicForestRegressor": "sapwood.forest.dynamic",
     "PlasticForestClassifier": "sapwood.forest.plastic",
-    "ShardedForest": "sapwood.forest.sharded.estimator",
+    "ShardedForest": "sapwood.sharded.estimator",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.extras",
 }
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from sapwood.forest.dynamic import DynamicForestClassifier as DynamicForestClassifier
     from sapwood.forest.dynamic import DynamicForestRegressor as DynamicForestRegressor
     from sapwood.forest.plastic import PlasticForestClassifier as PlasticForestClassifier
-    from sapwood.forest.sharded.estimator import ShardedForest as ShardedForest
     from sapwood.incremental.estimators import (
         AdaptivePlasticClassifier as AdaptivePlasticClassifier,
     )
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     from sapwood.incremental.estimators import HoeffdingTreeClassifier as HoeffdingTreeClassifier
     from sapwood.incremental.estimators import PlasticClassifier as PlasticClassifier
     from sapwood.model.extras import to_river as to_river
+    from sapwood.sharded.estimator import ShardedForest as ShardedForest
 
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

@@ -1,5 +1,3 @@
-py.install_sources('__init__.py', '__main__.py', 'catalog.py', 'py.typed', subdir: 'sapwood')
-
 # Memory views are compiled once, not into every module, which halves the build.
 cython = find_program(meson.get_compiler('cython').cmd_array()[0])
 py.extension_module(
@@ -9,22 +7,9 @@ py.extension_module(
   subdir: 'sapwood',
 )
 
-# Each package's meson.build sets `sources` and `extensions`. A Cython module is named without its
-# ending, and its stub is installed with it.
-packages = [
-  'cli',
-  'evaluation',
-  'feeds',
-  'streams',
-  'incremental',
-  'kernels',
-  'table',
-  'tree',
-  'model',
-  'dynamic',
-  'forest',
-]
-foreach package : packages
+# Each of these packages lists its Cython modules, without their ending, in its own meson.build.
+# No two of them may have the same name.
+foreach package : ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental', 'dynamic', 'forest']
   subdir(package)
   foreach name : extensions
     py.extension_module(
@@ -35,9 +20,16 @@ foreach package : packages
       install: true,
       subdir: 'sapwood' / package,
     )
-    sources += name + '.pyi'
-  endforeach
-  foreach source : sources
-    py.install_sources(package / source, preserve_path: true, subdir: 'sapwood')
   endforeach
 endforeach
+
+# Everything else is installed as it is, but for the caches that Python leaves in a checkout.
+find_caches = 'import glob; print(*glob.glob("**/__pycache__", recursive=True))'
+install_subdir(
+  meson.current_source_dir(),
+  install_dir: py.get_install_dir(),
+  exclude_directories: run_command(
+    py, '-c', 'import os, sys; os.chdir(sys.argv[1]); ' + find_caches, meson.current_source_dir(),
+    check: true,
+  ).stdout().split(),
+)

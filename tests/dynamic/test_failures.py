@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 from sklearn.base import clone
 
-from sapwood.kernels.memory import fail_allocations
 from tests.dynamic.checks import SCHEDULES, make, noisy_rows, shadows_of
 
 both_schedules = pytest.mark.parametrize("schedule", SCHEDULES)

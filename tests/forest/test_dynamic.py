@@ -2,11 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 from sklearn.base import clone
 
 import sapwood
 from sapwood import DynamicForestClassifier, DynamicForestRegressor
-from sapwood.kernels.memory import fail_allocations
 from tests.oracles.forest import check_promises, fresh_trees, trees_of
 
 COLUMNS = ("a", "b", "c", "kind")

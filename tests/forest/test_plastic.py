@@ -3,12 +3,12 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 from scipy import stats
 from sklearn.base import clone
 
 import sapwood
 from sapwood import PlasticForestClassifier
-from sapwood.kernels.memory import fail_allocations
 
 
 def drifting(rows=4000, flips=2000):

@@ -22,8 +22,8 @@ dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
-from sapwood.forest.sharded import cluster, shard  # noqa: E402
-from sapwood.forest.sharded.rows import shard_of  # noqa: E402
+from sapwood.sharded import cluster, shard  # noqa: E402
+from sapwood.sharded.rows import shard_of  # noqa: E402
 
 FEATURES = ["size", "age", "plan"]
 FOREST = DynamicForestClassifier(5, max_depth=5, random_state=11)
@@ -321,6 +321,6 @@ def test_what_cannot_be_sharded_is_refused(monkeypatch):
         ShardedForest(FOREST, n_shards=0)
     monkeypatch.setitem(sys.modules, "dask", None)
     monkeypatch.delitem(sys.modules, cluster.__name__)
-    monkeypatch.delattr("sapwood.forest.sharded.cluster")
+    monkeypatch.delattr("sapwood.sharded.cluster")
     with pytest.raises(ModuleNotFoundError, match=r"sapwood\[dask\]"):
         ShardedForest(FOREST)

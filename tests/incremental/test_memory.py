@@ -2,10 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 
 from sapwood.incremental.core import StreamLearner
 from sapwood.incremental.options import Options
-from sapwood.kernels.memory import fail_allocations
 from sapwood.table.batch import read_examples
 from sapwood.table.schema import Schema
 from tests.incremental.samples import KINDS, depth_of, make, numbers_of, restless, shifting, train

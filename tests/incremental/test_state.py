@@ -3,9 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 
 import sapwood
-from sapwood.kernels.memory import fail_allocations
 from tests.incremental.samples import KINDS, numbers_of, restless, shifting, train
 
 each_kind = pytest.mark.parametrize("kind", KINDS)

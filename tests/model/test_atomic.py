@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sapwood.model import atomic
-from sapwood.model.atomic import replacing
+from sapwood.persistence import atomic
+from sapwood.persistence.atomic import replacing
 
 SIZE = 300_000
 

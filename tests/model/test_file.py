@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as st_numpy
 
 import sapwood
 from sapwood.model import file
-from sapwood.model.values import RAW_DTYPES
+from sapwood.persistence.values import RAW_DTYPES
 from tests.oracles import model_file
 
 VALUES = [

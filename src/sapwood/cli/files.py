@@ -37,7 +37,7 @@ def _named(path: str | os.PathLike[str]) -> Iterator[None]:
 @contextmanager
 def writing(path: str) -> Iterator[BinaryIO]:
     """After an error the old file is still there. A pipe or a device is written directly."""
-    from sapwood.model.atomic import replacing
+    from sapwood.persistence.atomic import replacing
 
     special = os.path.exists(path) and (not os.path.isfile(path) or path.startswith("/dev/std"))
     with _named(path), open(path, "ab") if special else replacing(path) as file:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from sapwood.dynamic import snapshot
 from sapwood.dynamic.describe import describe_trees
 from sapwood.dynamic.feasibility import feasibility
-from sapwood.dynamic.predictor import Predictor
 from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
+from sapwood.dynamic.voting import VotingTrees
 from sapwood.tree.structure import Node, Test, Tree
 
 _ROUNDING = 1e-9  # of a node's impurity: ten times the tolerance of the rule's ties
@@ -46,13 +46,13 @@ class Audit:
     nodes: pa.Table = field(repr=False)
 
 
-def audit(engine: Predictor) -> Audit:
+def audit(learner: VotingTrees) -> Audit:
     found = [
         node
-        for index, tree in enumerate(describe_trees(engine))
-        for node in _TreeAudit(engine, index, tree).nodes()
+        for index, tree in enumerate(describe_trees(learner))
+        for node in _TreeAudit(learner, index, tree).nodes()
     ]
-    settings, error = engine.settings, _training_error(engine)
+    settings, error = learner.settings, _training_error(learner)
     errs_too_much = 0 < settings.max_error < error * (1 - _ROUNDING)
     for node in found:
         node["ok"] &= not (node["stuck"] and errs_too_much)
@@ -68,24 +68,24 @@ def audit(engine: Predictor) -> Audit:
     )
 
 
-def _training_error(engine: Predictor) -> float:
-    _, values, targets, weights, _ = snapshot.read_rows(engine)
+def _training_error(learner: VotingTrees) -> float:
+    _, values, targets, weights, _ = learner.rows.read()
     if not weights.any():
         return 0.0
-    misses = (engine.predict(values) - targets)[weights > 0]
+    misses = (learner.predict(values) - targets)[weights > 0]
     with np.errstate(over="ignore"):
-        errors = misses**2 if engine.schema.labels is None else misses != 0
+        errors = misses**2 if learner.schema.labels is None else misses != 0
     return float(np.average(errors, weights=weights[weights > 0]))
 
 
 class _TreeAudit:
-    def __init__(self, engine: Predictor, index: int, tree: Tree) -> None:
-        self.index, self.tree, self.schema = index, tree, engine.schema
-        self.settings: Settings = engine.settings
+    def __init__(self, learner: VotingTrees, index: int, tree: Tree) -> None:
+        self.index, self.tree, self.schema = index, tree, learner.schema
+        self.settings: Settings = learner.settings
         self.feasibility = feasibility(self.settings)
-        self.clocks = snapshot.read_nodes(engine, index)
-        members = snapshot.read_members(engine, index) if self.settings.tree_count > 1 else None
-        _, self.values, self.targets, self.weights, _ = snapshot.read_rows(engine, members)
+        self.clocks = snapshot.read_nodes(learner, index)
+        members = snapshot.read_members(learner, index) if self.settings.tree_count > 1 else None
+        _, self.values, self.targets, self.weights, _ = learner.rows.read(members)
 
     def nodes(self) -> Iterator[dict[str, Any]]:
         seed = _mix(_mix(self.settings.seed) + self.index)

@@ -4,9 +4,9 @@ Worst-Case Update Time Guarantees" (2024)."""
 from typing import Any, Self
 
 from sapwood.dynamic.base import DynamicModel
-from sapwood.dynamic.engine import Engine
 from sapwood.dynamic.feasibility import feasible_parameters
 from sapwood.dynamic.settings import Settings, greedy_settings, read_label_range, upkeep_settings
+from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
 
@@ -26,7 +26,7 @@ class _DynamicTree(DynamicModel):
         return cls(**params, **feasible_parameters(cls(**params)._settings(), alpha, beta))
 
 
-class DynamicTreeClassifier(_DynamicTree, Classifier[Engine]):
+class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
     """A decision tree that stays near the greedy tree of its rows under any inserts and deletes.
 
     Parameters
@@ -87,7 +87,7 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[Engine]):
         return Settings(**greedy_settings(self, True), max_rows=most)
 
 
-class DynamicTreeRegressor(_DynamicTree, Regressor[Engine]):
+class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
     """A regression tree that stays near the greedy tree of its rows under any inserts and deletes.
 
     The parameters are those of `DynamicTreeClassifier`; the criterion is "squared_error". In place
@@ -123,7 +123,7 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[Engine]):
         return Settings(**greedy_settings(self, False), label_range=bounds)
 
 
-class BoundedErrorTreeClassifier(DynamicModel, Classifier[Engine]):
+class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
     """A tree whose error on the rows it holds stays within `max_error`: the boosted tree of
     Theorem 5.2.
 

@@ -2,9 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from sapwood.dynamic.builder cimport SUBTREE
-from sapwood.dynamic.node cimport Node, child_for, is_past, is_small
-from sapwood.dynamic.upkeep cimport rebuild
+from sapwood.dynamic.rebuilding cimport rebuild
+from sapwood.splitting.builder cimport SUBTREE
+from sapwood.splitting.node cimport Node, child_for, is_past, is_small
 
 
 # Under evenly spread updates all nodes fall due together. A root that goes a little early spares

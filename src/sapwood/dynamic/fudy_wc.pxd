@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from sapwood.dynamic.node cimport Tree
+from sapwood.splitting.node cimport Tree
 
 
 # Restore the promises after an update to this row was counted.

@@ -13,9 +13,11 @@ from libc.math cimport ceil, ldexp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from sapwood.dynamic.builder cimport SUBTREE, build_begin, build_bound, build_end
-from sapwood.dynamic.log cimport DELETION, log_end, log_read
-from sapwood.dynamic.node cimport (
+from sapwood.dynamic.rebuilding cimport UNLIMITED, Shadow, advance_build, rebuild
+from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.memory cimport pool_take
+from sapwood.splitting.builder cimport SUBTREE, build_begin, build_bound, build_end
+from sapwood.splitting.node cimport (
     Node,
     child_for,
     count_update,
@@ -24,10 +26,8 @@ from sapwood.dynamic.node cimport (
     replace,
     reserve_update,
 )
-from sapwood.dynamic.store cimport row_at
-from sapwood.dynamic.upkeep cimport UNLIMITED, Shadow, advance_build, rebuild
-from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport pool_take
+from sapwood.store.rows cimport row_at
+from sapwood.store.update_log cimport DELETION, log_end, log_read
 
 
 # As shares of epsilon. A shadow starts in time for the longest window; the root's starts earlier,
@@ -57,7 +57,7 @@ cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
 
 cdef inline bint is_due_to_start(const Tree* tree, const Node* node) noexcept nogil:
     # A forest's roots age at one pace. They start out of step, or all would need room at once.
-    cdef double share = START if node.parent else (ROOT_END - tree.rule.window) * (1 - tree.early)
+    cdef double share = START if node.parent else (ROOT_END - tree.rule.shadow_span) * (1 - tree.early)
     return is_past(node, tree.rule.epsilon * share)
 
 
@@ -75,7 +75,7 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
     node.shadow = shadow
     if not node.parent:
         tree.early = 0
-    shadow.window = shadow.left = max(min(tree.rule.window * epsilon, epsilon - staleness), 0.0)
+    shadow.window = shadow.left = max(min(tree.rule.shadow_span * epsilon, epsilon - staleness), 0.0)
     shadow.round_end = shadow.window / 2
     shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
     shadow.tick, shadow.replayed, shadow.batch_end = tree.tick, log_end(&node.log), node.log.count

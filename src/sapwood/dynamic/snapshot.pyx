@@ -1,42 +1,19 @@
-"""A grove's rows and nodes as arrays, and back. `state.py` checks whatever comes in."""
+"""The trees' nodes as arrays, and back. `state.py` checks whatever comes in."""
 
-from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
 
 from sapwood.dynamic.fudy_wc cimport resume_shadows
-from sapwood.dynamic.grove cimport hash_row, put_row, tidy, total_work
-from sapwood.dynamic.keys cimport key_object
-from sapwood.dynamic.log cimport DELETION, Cursor, log_read
-from sapwood.dynamic.node cimport (
-    SQUARED_ERROR,
-    Base,
-    Node,
-    Test,
-    Tree,
-    branch,
-    count_test,
-    decides,
-    new_node,
-)
-from sapwood.dynamic.predictor cimport Predictor
-from sapwood.dynamic.store cimport (
-    AGES,
-    ALIVE,
-    Record,
-    Row,
-    Store,
-    record_at,
-    row_at,
-    value_at,
-    values_of,
-    width_of,
-)
-from sapwood.dynamic.tally cimport Share, tally_add, tally_mean
-from sapwood.dynamic.upkeep cimport Shadow
+from sapwood.dynamic.rebuilding cimport Shadow
+from sapwood.dynamic.tree_set cimport TreeSet, tidy, total_work
+from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport pool_take
+from sapwood.splitting.node cimport SQUARED_ERROR, Base, Node, Tree, count_split, decides, new_node
+from sapwood.splitting.tally cimport Share, tally_add, tally_mean
+from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
+from sapwood.store.update_log cimport DELETION, Cursor, log_read
+from sapwood.tree.split cimport Split, branch
 
 import numpy as np
 
@@ -68,100 +45,10 @@ NODE_FIELDS = np.dtype([
 ])
 
 
-# Rows
-
-cdef object live_slots(const Grove* grove):
-    cdef const Store* store = &grove.store
-    cdef uint32_t[::1] slots = np.empty(store.rows, dtype=np.uint32)
-    cdef int64_t[::1] serials = np.empty(store.rows, dtype=np.int64)
-    cdef uint32_t slot, found = 0
-    for slot in range(1, store.last_slot + 1):
-        if row_at(store, slot).died == ALIVE:
-            slots[found], serials[found] = slot, record_at(store, slot).serial
-            found += 1
-    return slots.base[np.argsort(serials.base, kind="stable")]
-
-
-cdef inline void read_values(const Store* store, uint32_t slot, double* out) noexcept nogil:
-    cdef int32_t column, held = width_of(store, slot)
-    memcpy(out, values_of(row_at(store, slot)), held * sizeof(double))
-    for column in range(held, store.layout.width):
-        out[column] = NAN
-
-
-cdef int copy_rows(const Grove* source, Grove* target) except -1:
-    cdef const Store* store = &source.store
-    cdef double[::1] x = np.empty(store.layout.width + 1)
-    cdef const uint32_t[::1] slots = live_slots(source)
-    cdef const Record* record
-    cdef const Row* held
-    cdef Py_ssize_t row
-    with nogil:
-        for row in range(slots.shape[0]):
-            record, held = record_at(store, slots[row]), row_at(store, slots[row])
-            read_values(store, slots[row], &x[0])
-            put_row(
-                target, &x[0], held.target, hash_row(target, &x[0], held.target), held.weight,
-                &record.key, record.time, 0,
-            )
-    target.latest = source.latest
-    target.next_key, target.keys_left = source.next_key, source.keys_left
-    return 0
-
-
-def read_rows(Predictor engine not None, chosen=None):
-    """The rows in these slots, or all in their order of arrival. Keys are an array or a list."""
-    cdef const Store* store = &engine.grove.store
-    cdef const uint32_t[::1] slots = live_slots(engine.grove) if chosen is None else chosen
-    cdef Py_ssize_t row, rows = slots.shape[0]
-    cdef double[:, ::1] values = np.empty((rows, store.layout.width))
-    cdef double[::1] targets = np.empty(rows), weights = np.empty(rows)
-    cdef int64_t[::1] times = np.empty(rows, np.int64), numbers = np.empty(rows, np.int64)
-    cdef bint has_text = False
-    cdef uint32_t slot
-    for row in range(rows):
-        slot = slots[row]
-        if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
-            raise KeyError(f"slot {slot} holds no row")
-        if store.layout.width:
-            read_values(store, slot, &values[row, 0])
-        targets[row], weights[row] = row_at(store, slot).target, row_at(store, slot).weight
-        times[row], numbers[row] = record_at(store, slot).time, record_at(store, slot).key.number
-        has_text |= record_at(store, slot).key.text != NULL
-    keys = numbers.base
-    if has_text:
-        keys = [key_object(&record_at(store, slots[row]).key) for row in range(rows)]
-    return keys, values.base, targets.base, weights.base, times.base
-
-
-def read_counters(Predictor engine not None):
-    cdef const Grove* grove = engine.grove
-    return {"latest": grove.latest, "next_key": grove.next_key if grove.keys_left else None}
-
-
-def read_load(Predictor engine not None):
-    """The first tree's weight, the count of rows, the oldest's slot, the latest time and serial."""
-    cdef const Grove* grove = engine.grove
-    cdef double weight = exact_value(&grove.trees.root.tally.weight)
-    return weight, grove.store.rows, grove.store.oldest, grove.latest, grove.next_serial
-
-
-def read_age(Predictor engine not None, uint32_t slot):
-    """A row's key, time, serial and weight, and the slots below it in the heap of ages."""
-    cdef const Store* store = &engine.grove.store
-    if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
-        raise KeyError(f"slot {slot} holds no row")
-    cdef const Record* record = record_at(store, slot)
-    younger = (record.below[<int>AGES][0], record.below[<int>AGES][1])
-    return key_object(&record.key), record.time, record.serial, row_at(store, slot).weight, younger
-
-
-# Nodes
-
 cdef inline bint is_open(const Node* node, const double* x) noexcept nogil:
     """Whether a walk goes below the node. Along a row, the nodes beside its path are leaves."""
     cdef const Node* parent = node.parent
-    if x and parent and parent.children[branch(&parent.test, x[parent.test.column])] != node:
+    if x and parent and parent.children[branch(&parent.split, x[parent.split.column])] != node:
         return False
     return node.children[0] != NULL
 
@@ -174,32 +61,32 @@ cdef inline Node* next_in_preorder(Node* node, const double* x=NULL) noexcept no
     return node.parent.children[1] if node.parent else NULL
 
 
-cdef Tree* tree_at(Predictor engine, int32_t index) except NULL:
-    if not 0 <= index < engine.grove.plan.tree_count:
+cdef Tree* tree_at(VotingTrees learner, int32_t index) except NULL:
+    if not 0 <= index < learner.forest.count:
         raise IndexError(index)
-    return &engine.grove.trees[index]
+    return &learner.forest.trees[index]
 
 
-cdef const double* row_of(Predictor engine, const double[::1] along) except? NULL:
-    if along is not None and along.shape[0] != engine.schema.layout.width:
+cdef const double* row_of(VotingTrees learner, const double[::1] along) except? NULL:
+    if along is not None and along.shape[0] != learner.schema.layout.width:
         raise ValueError("the row was encoded for other columns")
     return &along[0] if along is not None and along.shape[0] else NULL
 
 
-def count_nodes(Predictor engine not None, int32_t index, const double[::1] along=None):
-    cdef const double* x = row_of(engine, along)
-    cdef Node* node = tree_at(engine, index).root
+def count_nodes(VotingTrees learner not None, int32_t index, const double[::1] along=None):
+    cdef const double* x = row_of(learner, along)
+    cdef Node* node = tree_at(learner, index).root
     cdef Py_ssize_t count = 0
     while node:
         node, count = next_in_preorder(node, x), count + 1
     return count
 
 
-def read_nodes(Predictor engine not None, int32_t index, const double[::1] along=None):
+def read_nodes(VotingTrees learner not None, int32_t index, const double[::1] along=None):
     """A tree's tests and clocks in preorder, as an array of NODE_FIELDS."""
-    cdef const double* x = row_of(engine, along)
-    cdef Node* node = tree_at(engine, index).root
-    cdef Saved[::1] nodes = np.zeros(count_nodes(engine, index, along), dtype=NODE_FIELDS)
+    cdef const double* x = row_of(learner, along)
+    cdef Node* node = tree_at(learner, index).root
+    cdef Saved[::1] nodes = np.zeros(count_nodes(learner, index, along), dtype=NODE_FIELDS)
     cdef Py_ssize_t at
     for at in range(nodes.shape[0]):
         nodes[at] = Saved(
@@ -207,21 +94,21 @@ def read_nodes(Predictor engine not None, int32_t index, const double[::1] along
             node.witness_low, node.witness_high,
         )
         if is_open(node, x):
-            nodes[at].low, nodes[at].high = node.test.low, node.test.high
-            nodes[at].column, nodes[at].missing = node.test.column, node.test.missing
+            nodes[at].low, nodes[at].high = node.split.low, node.split.high
+            nodes[at].column, nodes[at].missing = node.split.column, node.split.missing
         node = next_in_preorder(node, x)
     return nodes.base
 
 
-def read_tallies(Predictor engine not None, int32_t index, const double[::1] along=None):
+def read_tallies(VotingTrees learner not None, int32_t index, const double[::1] along=None):
     """Each node's weight, with its mean or `{label's code: weight}`, in preorder."""
-    cdef const double* x = row_of(engine, along)
-    cdef Node* node = tree_at(engine, index).root
+    cdef const double* x = row_of(learner, along)
+    cdef Node* node = tree_at(learner, index).root
     cdef const Share* share
     cdef uint32_t i
     tallies = []
     while node:
-        value = tally_mean(&node.tally) if engine.schema.labels is None else {}
+        value = tally_mean(&node.tally) if learner.schema.labels is None else {}
         for i in range(node.tally.room):
             share = &node.tally.shares[i]
             if share.rows:
@@ -231,9 +118,9 @@ def read_tallies(Predictor engine not None, int32_t index, const double[::1] alo
     return tallies
 
 
-def read_shadows(Predictor engine not None, int32_t index):
+def read_shadows(VotingTrees learner not None, int32_t index):
     """For tests: the depth and the round of each shadow under way."""
-    cdef Node* node = tree_at(engine, index).root
+    cdef Node* node = tree_at(learner, index).root
     shadows = []
     while node:
         if node.shadow:
@@ -242,9 +129,9 @@ def read_shadows(Predictor engine not None, int32_t index):
     return shadows
 
 
-def read_members(Predictor engine not None, int32_t index):
+def read_members(VotingTrees learner not None, int32_t index):
     """The slots of the rows that a tree holds."""
-    cdef const Tree* tree = tree_at(engine, index)
+    cdef const Tree* tree = tree_at(learner, index)
     cdef const Node* root = tree.root
     cdef uint32_t[::1] slots = np.empty(root.tally.rows, dtype=np.uint32)
     cdef Cursor cursor = Cursor(NULL, 0, 0)
@@ -260,16 +147,16 @@ def read_members(Predictor engine not None, int32_t index):
 
 cdef int deal_rows(Tree* tree) except -1 nogil:
     """Give each node its totals, and its rows as a range of one base, as a build would."""
-    cdef size_t size = sizeof(Base) + 4 * <size_t>tree.rows
+    cdef size_t size = sizeof(Base) + 4 * <size_t>tree.history.rows
     cdef Base* base = <Base*>pool_take(tree.pool, size)
     cdef Node* node = tree.root
     cdef int32_t at
     if not base:
         raise MemoryError
     base[0] = Base(0, size, <uint32_t*>(base + 1))
-    for at in range(tree.rows):
-        base.slots[at] = log_read(&tree.history, &tree.applied)
-    node.built_rows = tree.rows
+    for at in range(tree.history.rows):
+        base.slots[at] = log_read(&tree.history.log, &tree.history.applied)
+    node.built_rows = tree.history.rows
     while node:
         if decides(tree, node):
             node.base = base
@@ -287,22 +174,22 @@ cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
     for at in range(rows):
         slot, row = slots[at], row_at(tree.store, slots[min(at + 8, rows - 1)])
         prefetch(row)
-        prefetch(values_of(row) + node.test.column)
+        prefetch(values_of(row) + node.split.column)
         row = row_at(tree.store, slot)
         if tally_add(&node.tally, classifies, row.target, row.weight, tree.pool) < 0:
             raise MemoryError
         if node.children[0]:
             slots[at], slots[left] = slots[left], slot
-            left += not branch(&node.test, value_at(tree.store, slot, node.test.column))
+            left += not branch(&node.split, value_at(tree.store, slot, node.split.column))
     if node.children[0]:
         node.children[0].start, node.children[0].built_rows = node.start, left
         node.children[1].start, node.children[1].built_rows = node.start + left, rows - left
     return 0
 
 
-def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not None):
+def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes not None):
     """Give a tree that has applied nothing these checked nodes, and count its rows into them."""
-    cdef Tree* tree = tree_at(engine, index)
+    cdef Tree* tree = tree_at(learner, index)
     cdef Node* node = tree.root
     cdef const Saved* saved
     cdef Py_ssize_t at
@@ -314,13 +201,13 @@ def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not N
             node.children[0], node.children[1] = new_node(tree, node, 0), new_node(tree, node, 1)
             if not node.children[0] or not node.children[1]:
                 raise MemoryError
-            node.test = Test(saved.low, saved.high, saved.column, saved.missing)
-            count_test(tree, &node.test, 1)
+            node.split = Split(saved.low, saved.high, saved.column, saved.missing, NULL)
+            count_split(tree, &node.split, 1)
         tree.height = max(tree.height, node.depth)
         node = next_in_preorder(node)
     if node:
         raise ValueError("the nodes do not form a tree")
-    if tree.applied.count or tree.history.count != tree.rows:
+    if tree.history.applied.count or tree.history.log.count != tree.history.rows:
         raise ValueError("a row has expired")
     with nogil:
         deal_rows(tree)
@@ -338,13 +225,8 @@ def plant(Predictor engine not None, int32_t index, const Saved[::1] nodes not N
             resume_shadows(tree)
 
 
-def finish_loading(Predictor engine not None, int64_t latest, next_key, int64_t work):
-    cdef Grove* grove = engine.grove
-    if latest < grove.latest or (next_key is not None and next_key < grove.next_key):
-        raise ValueError("the counters are behind the rows")
-    grove.latest = latest
-    grove.keys_left = grove.keys_left and next_key is not None
-    grove.next_key = 2**63 - 1 if next_key is None else next_key
-    tidy(grove, True)
-    grove.store.work += work - total_work(grove)
-    grove.tidied_work = work
+def finish_loading(VotingTrees learner not None, int64_t work):
+    cdef TreeSet* forest = learner.forest
+    tidy(forest, True)
+    forest.store.work += work - total_work(forest)
+    forest.tidied_work = work

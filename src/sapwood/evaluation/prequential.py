@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sapwood.dynamic.engine import Engine
-from sapwood.dynamic.inputs import read_times
 from sapwood.evaluation.metrics import (
     CLASS_OUTCOME,
     VALUE_OUTCOME,
@@ -31,6 +29,8 @@ from sapwood.evaluation.timed import timed_loop
 from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.learner import Learner
+from sapwood.store.inputs import read_times
+from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.vocabulary import Vocabulary
 
@@ -153,7 +153,7 @@ class Run:
     def _read(self, core: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
         """The rows encoded, and their times if the model needs them."""
         batch = self.model._read(core, examples.X, examples.y)
-        if not (isinstance(core, Engine) and core.settings.window_micros):
+        if not (isinstance(core, KeyedLearner) and core.rows.settings.window_micros):
             return batch, None
         if examples.times is None:
             raise ValueError("the model's window is a duration, so the rows need times")
@@ -164,7 +164,7 @@ class Run:
     ) -> tuple[Floats, Floats, Floats | None, Floats]:
         """For the rows from `first` on: the truth, answers, probabilities and seconds."""
         batch, times = self._read(core, examples)
-        if isinstance(core, Engine) and times is not None:
+        if isinstance(core, KeyedLearner) and times is not None:
             played = timed_loop(core, batch, times, first, lag, self.probabilities)
         else:
             played = core.test_then_train(batch, first, lag, self.probabilities)

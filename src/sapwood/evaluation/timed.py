@@ -5,12 +5,17 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.dynamic.engine import Engine
+from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Batch, Floats
 
 
 def timed_loop(
-    core: Engine, batch: Batch, times: NDArray[np.int64], first: int, delay: int, with_proba: bool
+    core: KeyedLearner,
+    batch: Batch,
+    times: NDArray[np.int64],
+    first: int,
+    delay: int,
+    with_proba: bool,
 ) -> tuple[Floats, Floats | None, Floats]:
     """As `Learner.test_then_train`, a row at a time. `times` are in microseconds."""
     batch.adopt()
@@ -19,7 +24,7 @@ def timed_loop(
     proba = np.zeros((len(batch) - first, len(core.schema.labels or ()) if with_proba else 0))
     for row in range(len(batch)):
         start = perf_counter()
-        if row >= first and core.n_rows:
+        if row >= first and len(core.rows):
             answers[row] = core.predict(values[row : row + 1])[0]
             if with_proba:
                 proba[row - first] = core.predict_proba(values[row : row + 1])[0]

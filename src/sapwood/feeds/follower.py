@@ -11,6 +11,7 @@ from sapwood.feeds.changes import Roles
 from sapwood.feeds.mirror import Mirror, Status, check_window, saved_position
 from sapwood.feeds.source import Request, Source, holds_address, open_source
 from sapwood.model import parameters
+from sapwood.store.base import KeyedModel
 
 
 def follow(
@@ -60,7 +61,7 @@ def follow(
 
 
 def check_model(model: Any) -> None:
-    if not hasattr(model, "_upsert_one"):
+    if not isinstance(model, KeyedModel):
         raise TypeError(
             f"following needs a dynamic model, which can delete rows; got {type(model).__name__}"
         )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sapwood.dynamic.keys import Keys
 from sapwood.feeds.changes import Change, Key, Roles, Row, log
+from sapwood.store.interface import KeyedHandle
+from sapwood.store.keys import Keys
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
 
@@ -68,12 +69,12 @@ class Mirror:
             return bool(core.find(Keys([key]))[0])
 
     def held(self, key: Key | None) -> tuple[Row, Any] | None:
-        return self.model._held_row(key) if self.holds(key) else None
+        return KeyedHandle(self.model).row(key) if self.holds(key) else None
 
     def check(self, change: Change) -> None:
         """Raise what `apply` would."""
         if change.y is not None:
-            self.model._check_one(change.x, change.y, change.key, 1.0, change.time)
+            KeyedHandle(self.model).check_one(change.x, change.y, change.key, change.time)
 
     def apply(self, change: Change) -> None:
         """A change that is refused changes nothing."""
@@ -87,17 +88,19 @@ class Mirror:
         else:
             with model._locked():
                 self.check(change)
-                if model._discard_one(gone):
-                    model._upsert_one(x, y, key, 1.0, when)  # not tested: it was learned before
+                if KeyedHandle(model).discard_one(gone):
+                    KeyedHandle(model).upsert_one(
+                        x, y, key, when
+                    )  # not tested: it was learned before
                 else:
                     self._hold(key, x, y, when)
         self.events += 1
 
     def _remove(self, gone: Key | None, key: Key | None) -> None:
         if key is not None:
-            self.model._discard_one(key)
+            KeyedHandle(self.model).discard_one(key)
         if gone is not None:
-            self.model._discard_one(gone)
+            KeyedHandle(self.model).discard_one(gone)
         elif key is None:
             self.model.clear()
 
@@ -105,8 +108,8 @@ class Mirror:
         model = self.model
         # A row that is held would be predicted from its own label.
         joins = not self.holds(key)
-        guess = model.predict_one(x) if joins and model._core and model._core.n_rows else None
-        model._upsert_one(x, y, key, 1.0, when)
+        guess = model.predict_one(x) if joins and model._core and len(model._core.rows) else None
+        KeyedHandle(model).upsert_one(x, y, key, when)
         if joins and (model._classifies or guess is not None):
             self.loss += guess != y if model._classifies else abs(guess - y)
             self.tested += 1
@@ -151,7 +154,7 @@ def empty_like(
 
 
 def check_window(model: Any, roles: Roles) -> None:
-    if roles.time is None and (model._core or model._new_core()).settings.window_micros:
+    if roles.time is None and (model._core or model._new_core()).rows.settings.window_micros:
         raise ValueError("the window is a duration, so name the column of times, with --time")
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from sapwood.dynamic.base import DynamicModel
-from sapwood.dynamic.engine import Engine
 from sapwood.dynamic.settings import Settings, greedy_settings
+from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.forest.base import Forest
 from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
 
 
-class DynamicForest(Forest[Engine], DynamicModel):
+class DynamicForest(Forest[TreeLearner], DynamicModel):
     max_samples: float
 
     def _settings(self) -> Settings:
@@ -25,7 +25,7 @@ class DynamicForest(Forest[Engine], DynamicModel):
         )
 
 
-class DynamicForestClassifier(DynamicForest, Classifier[Engine]):
+class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
     """A random forest that follows any inserts and deletes, and can unlearn exactly.
 
     After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed.
@@ -78,7 +78,7 @@ class DynamicForestClassifier(DynamicForest, Classifier[Engine]):
         self._keep(locals())
 
 
-class DynamicForestRegressor(DynamicForest, Regressor[Engine]):
+class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
     """A random forest for regression that follows any inserts and deletes, and can unlearn exactly.
 
     The parameters are those of `DynamicForestClassifier`; the criterion is "squared_error", and

@@ -1,4 +1,3 @@
-sources = ['__init__.py', 'estimators.py', 'options.py']
 extensions = [
   'adwin',
   'core',

@@ -1,2 +1,1 @@
-sources = ['__init__.py']
 extensions = ['exact', 'lock', 'memory']

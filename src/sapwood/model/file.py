@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.model.atomic import replacing
-from sapwood.model.values import RAW_DTYPES, can_pack, pack, unpack
+from sapwood.persistence.atomic import replacing
+from sapwood.persistence.values import RAW_DTYPES, can_pack, pack, unpack
 from sapwood.table.cells import Kind, kind_of, to_number
 
 if TYPE_CHECKING:

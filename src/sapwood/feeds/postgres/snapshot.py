@@ -11,6 +11,7 @@ from sapwood.feeds.postgres.link import Link, Stopped
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from sapwood.feeds.postgres.table import Selection
 from sapwood.feeds.postgres.values import split_copied
+from sapwood.store.interface import KeyedHandle
 
 BATCH_BYTES = 1 << 19
 
@@ -82,7 +83,7 @@ def _load(model: Any, lines: list[bytes], selection: Selection, mirror: Mirror) 
     except (TypeError, ValueError):  # nothing was changed; find the rows that are at fault
         for _, key, x, label, time in labelled:
             try:
-                model._upsert_one(x, label, key, 1.0, time)
+                KeyedHandle(model).upsert_one(x, label, key, time)
                 mirror.events += 1
             except (TypeError, ValueError) as error:
                 refuse(key, error)

@@ -1,0 +1,3 @@
+from sapwood.dynamic.voting import VotingTrees
+
+class TreeLearner(VotingTrees): ...

@@ -1,0 +1,148 @@
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from sapwood.dynamic.fudy_adt cimport fudy_adt
+from sapwood.dynamic.fudy_wc cimport fudy_wc
+from sapwood.dynamic.rebuilding cimport (
+    UNLIMITED,
+    collect_garbage,
+    count_path,
+    rebuild,
+    retake_stale,
+)
+from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
+from sapwood.splitting.builder cimport WHOLE_TREE
+from sapwood.splitting.node cimport discard, new_node
+from sapwood.store.changes cimport release_rows
+from sapwood.store.rows cimport store_disown
+from sapwood.store.update_log cimport DELETION, log_end, log_peek, log_step
+
+
+cdef enum:
+    # Tidying per update. It also rises with the work done, and so keeps ahead of any build.
+    GARBAGE_WORK = 256
+    RELEASES = 8
+    TRIM_BYTES = 1 << 17
+    BYTES_PER_WORK = 32
+
+
+cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
+    cdef size_t size = sizeof(TreeSet) + store.readers * sizeof(Tree)
+    cdef TreeSet* forest = <TreeSet*>allocate(size)
+    cdef Tree* tree
+    cdef int32_t index
+    if not forest:
+        raise MemoryError
+    memset(forest, 0, size)
+    forest.rule, forest.store, forest.count = rule[0], store, store.readers
+    forest.trees = <Tree*>(forest + 1)
+    for index in range(forest.count):
+        tree = &forest.trees[index]
+        tree.rule, tree.store, tree.scratch = &forest.rule, store, &store.pool
+        tree.pool = &forest.pools[index % POOLS] if forest.count > 1 else &store.pool
+        tree.history = &store.histories[index]
+        tree.history.pool = tree.pool
+        tree.phase = <double>index / forest.count
+        tree.seed = mix(mix(store.sharing_seed) + index)
+        tree.root = new_node(tree, NULL, 0)
+        if not tree.root:
+            tree_set_free(forest)
+            raise MemoryError
+    return forest
+
+
+cdef void tree_set_free(TreeSet* forest) noexcept nogil:
+    cdef int32_t index
+    if forest:
+        for index in range(POOLS):
+            pool_destroy(&forest.pools[index])
+        free(forest)
+
+
+cdef void tree_set_disown(TreeSet* forest) noexcept nogil:
+    cdef int32_t index
+    for index in range(forest.count):
+        discard(&forest.trees[index], forest.trees[index].root)
+        collect_garbage(&forest.trees[index], UNLIMITED)
+    store_disown(forest.store)
+
+
+cdef void share_pools(TreeSet* forest, bint among_threads) noexcept nogil:
+    cdef int index
+    forest.store.pool.shared = among_threads
+    for index in range(POOLS):
+        forest.pools[index].shared = among_threads
+
+
+cdef int rebuild_whole(Tree* tree) except -1 nogil:
+    tree.overdue = True
+    rebuild(tree, tree.root, WHOLE_TREE)
+    tree.history.applied, tree.tick, tree.overdue = log_end(&tree.history.log), tree.store.tick, False
+    tree.owed, tree.early = UNLIMITED, tree.phase
+    collect_garbage(tree, UNLIMITED)
+    return 0
+
+
+cdef int catch_up(Tree* tree) except -1 nogil:
+    cdef int64_t before, waiting = tree.history.log.count - tree.history.applied.count
+    cdef uint32_t update
+    # So many updates would rebuild the root anyway. An upsert alone counts only when epsilon is 0.
+    if tree.overdue or (
+        waiting > tree.rule.epsilon * tree.history.rows / 2 and (waiting > 2 or not tree.rule.epsilon)
+    ):
+        return rebuild_whole(tree)
+    while tree.history.applied.count < tree.history.log.count:
+        before, update = tree.work, log_peek(&tree.history.log, &tree.history.applied)
+        count_path(tree, update)
+        log_step(&tree.history.applied)
+        tree.overdue = True  # unless the schedule gets through
+        if tree.rule.worst_case:
+            fudy_wc(tree, update & ~DELETION)
+        else:
+            fudy_adt(tree, update & ~DELETION)
+        tree.overdue = False
+        tree.owed += RELEASES
+        collect_garbage(tree, GARBAGE_WORK + (tree.work - before) // 4)
+    return 0
+
+
+cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil:
+    if wholly:
+        return rebuild_whole(tree)
+    if tree.root.stale_rows:
+        tree.overdue = True
+        retake_stale(tree)
+        tree.overdue, tree.early = False, tree.phase
+    collect_garbage(tree, UNLIMITED)
+    return 0
+
+
+cdef int64_t total_work(const TreeSet* forest) noexcept nogil:
+    cdef int64_t work = forest.store.work
+    cdef int32_t index
+    for index in range(forest.count):
+        work += forest.trees[index].work
+    return work
+
+
+cdef void tidy(TreeSet* forest, bint wholly) noexcept nogil:
+    cdef int64_t work = total_work(forest)
+    cdef int64_t allowed = UNLIMITED if wholly else TRIM_BYTES + 4 * (work - forest.tidied_work)
+    cdef int32_t index
+    cdef Tree* tree
+    for index in range(forest.count):
+        tree = &forest.trees[index]
+        if wholly or tree.owed:
+            # No node's witness is older than the root's, so none reads a row deleted before that.
+            tree.work += release_rows(
+                tree.store, tree.history, tree.root.tick, UNLIMITED if wholly else tree.owed
+            )
+            tree.owed = 0
+    for index in range(POOLS):
+        if forest.pools[index].retired:
+            forest.store.work += pool_trim(&forest.pools[index], allowed) // BYTES_PER_WORK
+    if forest.store.pool.retired:
+        forest.store.work += pool_trim(&forest.store.pool, allowed) // BYTES_PER_WORK
+    forest.tidied_work = total_work(forest)

@@ -1,0 +1,156 @@
+"""Predicting from live trees. A forest answers with the mean of its trees with rows."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from sapwood.dynamic.descent cimport ABREAST, TREES_ABREAST, add_shares, walk, walk_abreast, walk_trees
+from sapwood.dynamic.tree_set cimport tree_set_free, tree_set_new
+from sapwood.splitting.node cimport (
+    COUNT,
+    ENTROPY,
+    GINI,
+    LOG2,
+    SHARE,
+    SQRT,
+    SQUARED_ERROR,
+    Node,
+    Rule,
+)
+from sapwood.splitting.tally cimport Share, tally_majority, tally_mean
+from sapwood.store.contents cimport RowStore
+from sapwood.table.vocabulary cimport Lexicon
+
+
+cdef inline double answer_of(const Node* node, const Lexicon* labels) noexcept nogil:
+    cdef const Share* majority
+    if not node.tally.rows:
+        return NAN
+    if not labels:
+        return tally_mean(&node.tally)
+    majority = tally_majority(&node.tally, labels)
+    return majority.tag - 1
+
+
+cdef inline void add_answer(const Node* node, const Lexicon* labels, double* out) noexcept nogil:
+    if labels:
+        add_shares(node, out)
+    else:
+        out[0] += tally_mean(&node.tally)
+
+
+cdef void poll(
+    const TreeSet* forest, const double* x, const Lexicon* labels, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """A forest's vote on one row."""
+    cdef const Node* nodes[TREES_ABREAST]
+    cdef int32_t lane, count, index = 0, voters = 0
+    while index < forest.count:
+        count = 0
+        while index < forest.count and count < TREES_ABREAST:
+            nodes[count] = forest.trees[index].root
+            count += forest.trees[index].history.rows > 0
+            index += 1
+        walk_trees(nodes, count, x)
+        for lane in range(count):
+            add_answer(nodes[lane], labels, out)
+        voters += count
+    for lane in range(stride if voters else 0):
+        out[lane] /= voters
+
+
+cdef class VotingTrees(KeyedLearner):
+    def __cinit__(self, schema, settings):
+        if (settings.criterion == "squared_error") != (self.schema.labels is None):
+            raise ValueError("the criterion does not suit the kind of model")
+        self.settings = settings
+        self.forest = self.plant_trees()
+
+    def __dealloc__(self):
+        tree_set_free(self.forest)
+
+    cdef TreeSet* plant_trees(self) except NULL:
+        cdef Rule rule
+        s = self.settings
+        criteria = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
+        rule.criterion = criteria[s.criterion]
+        rule.max_depth = 2**31 - 1 if s.max_depth is None else s.max_depth
+        rule.min_samples_split = s.min_samples_split
+        rule.min_samples_leaf = s.min_samples_leaf
+        rule.min_gain, rule.max_error = s.min_gain, s.max_error
+        rule.epsilon, rule.worst_case = s.epsilon, s.schedule == "worst-case"
+        # A forest has many shadows at once, and short ones take less memory.
+        rule.shadow_span = 0.25 if s.tree_count == 1 else 0.125
+        if isinstance(s.max_features, str):
+            rule.feature_mode = SQRT if s.max_features == "sqrt" else LOG2
+            rule.max_features = 0
+        else:
+            rule.feature_mode = COUNT if isinstance(s.max_features, int) else SHARE
+            rule.max_features = s.max_features
+        if rule.max_depth < 1:
+            raise ValueError("the settings are out of range")
+        self.hold(RowStore(self.schema, s, s.tree_count, s.trees_per_row, s.seed))
+        return tree_set_new(&rule, self.store)
+
+    cdef void vote(
+        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        """Write the trees' mean probabilities, or their mean value, to the zeroed `out`."""
+        cdef const Lexicon* labels = self.schema.layout.labels
+        cdef Py_ssize_t row, group, lane, width = self.schema.layout.width
+        cdef const Node* root
+        cdef const Node* ends[ABREAST]
+        cdef int32_t index, voters = 0
+        if rows == 1 and width and self.forest.count > 1:
+            poll(self.forest, x, labels, out, stride)
+            return
+        for index in range(self.forest.count):
+            root = self.forest.trees[index].root
+            if not root.tally.rows:
+                continue
+            voters += 1
+            for group in range(rows // ABREAST):
+                walk_abreast(&self.forest.trees[index], x + group * ABREAST * width, width, ends)
+                for lane in range(ABREAST):
+                    add_answer(ends[lane], labels, out + (group * ABREAST + lane) * stride)
+            for row in range(rows - rows % ABREAST, rows):
+                add_answer(walk(root, x + row * width), labels, out + row * stride)
+        if voters > 1:
+            for row in range(rows * stride):
+                out[row] /= voters
+
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
+        self.vote(x, 1, out, self.schema.layout.labels.size)
+
+    cdef void proba_rows(
+        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+    ) noexcept nogil:
+        self.vote(x, rows, out, stride)
+
+    cdef double predict_row(self, const double* x) noexcept nogil:
+        cdef double answer
+        if self.forest.count == 1:
+            return answer_of(walk(self.forest.trees.root, x), self.schema.layout.labels)
+        self.predict_rows(x, 1, &answer)
+        return answer
+
+    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
+        cdef const Lexicon* labels = self.schema.layout.labels
+        cdef Py_ssize_t row = 0, lane, width = self.schema.layout.width
+        cdef const Node* ends[ABREAST]
+        if self.forest.count == 1:
+            while row + ABREAST <= rows:
+                walk_abreast(self.forest.trees, x + row * width, width, ends)
+                for lane in range(ABREAST):
+                    out[row + lane] = answer_of(ends[lane], labels)
+                row += ABREAST
+            for row in range(rows - rows % ABREAST, rows):
+                out[row] = self.predict_row(x + row * width)
+        elif not labels:
+            memset(out, 0, rows * sizeof(double))
+            self.vote(x, rows, out, 1)
+            if not self.forest.store.rows:
+                for row in range(rows):
+                    out[row] = NAN
+        else:
+            self.predict_by_vote(x, rows, out)

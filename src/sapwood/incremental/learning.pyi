@@ -1,1 +1,0 @@
-# Only Cython can call this module; see learning.pxd.

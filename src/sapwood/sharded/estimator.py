@@ -1,0 +1,351 @@
+"""The client's side of a sharded forest."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
+
+from sapwood.forest.dynamic import DynamicForest
+from sapwood.model import file, parameters
+from sapwood.model.base import accuracy
+from sapwood.sharded import ledger, rows, shard
+from sapwood.sharded.ledger import Ledger, Manifest
+from sapwood.store.inputs import read_keys
+from sapwood.store.keys import Keys
+from sapwood.table.batch import Floats, read_examples, read_rows, sorted_labels
+from sapwood.table.cells import plain
+from sapwood.table.columns import as_frame
+from sapwood.table.schema import Schema
+
+MAX_SHARDS = 10_000
+CELLS_PER_TASK = 500_000  # of the rows to predict, which pass through the scheduler
+
+
+class ShardedForest:
+    """A dynamic forest for tables that outgrow one machine, as one forest per shard on Dask.
+
+    A hash of its key gives each row its shard. A prediction is the mean of the shards' answers,
+    weighted by their rows. An update that has returned is on disk, and survives any worker.
+
+    Parameters
+    ----------
+    estimator : DynamicForestClassifier or DynamicForestRegressor
+        The parameters of each shard's forest. It must have no `window`.
+    n_shards : int or None
+        By default, one for each worker.
+    client : distributed.Client or None
+        By default, a local cluster is started on first use, and stopped by `close`.
+    directory : path or None
+        For checkpoints and updates; the client and all workers must see it under this path. By
+        default it is temporary, which suits a cluster on one machine, and `close` removes it.
+    """
+
+    def __init__(
+        self,
+        estimator: DynamicForest,
+        *,
+        n_shards: int | None = None,
+        client: Any = None,
+        directory: str | os.PathLike[str] | None = None,
+    ) -> None:
+        from sapwood.sharded import cluster  # Dask is optional
+
+        if not isinstance(estimator, DynamicForest):
+            raise TypeError(
+                "estimator must be a DynamicForestClassifier or a DynamicForestRegressor, "
+                f"not {estimator!r:.60}"
+            )
+        if estimator.get_params()["window"] is not None:
+            raise ValueError("shards cannot share a window; delete old rows by key instead")
+        if n_shards is not None:
+            n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
+        # The seed is drawn here, once.
+        self._forest = shard.forest_class(estimator._classifies)(
+            **file._parameters(estimator._new_core().parameters)
+        )
+        self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
+        self._lock, self._closed = threading.RLock(), False
+        self._crew: cluster.Crew | None = None
+        self._resources = ExitStack()
+        if directory is None:
+            directory = self._resources.enter_context(
+                tempfile.TemporaryDirectory(prefix="sapwood-", ignore_cleanup_errors=True)
+            )
+        self._ledger = Ledger(directory)
+        self._resources.callback(self._ledger.close)
+
+    @classmethod
+    def open(cls, directory: str | os.PathLike[str], *, client: Any = None) -> Self:
+        """Go on with the forest in this directory, on any number of workers."""
+        manifest = ledger.read_manifest(Path(directory))
+        forest = shard.forest_class(manifest.classifies)(**manifest.parameters)
+        model = cls(forest, n_shards=len(manifest.sequences), client=client, directory=directory)
+        model._ledger.load()
+        return model
+
+    def close(self) -> None:
+        """Free the workers' memory, and whatever cluster or directory was made for this forest."""
+        with self._lock, self._resources:
+            if self._crew is not None and self._client is not None and self._ledger.manifest:
+                self._forget([self._ledger.root / self._ledger.manifest.generation])
+            self._closed, self._crew = True, None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a ShardedForest lives in its directory; use ShardedForest.open")
+
+    # Talking to the shards
+
+    @contextmanager
+    def _using(self) -> Iterator[Manifest]:
+        with self._lock:
+            self._check_open()
+            if self._ledger.manifest is None:
+                raise NotFittedError(
+                    "This ShardedForest has not learned any rows yet. To go on with the forest "
+                    "that a directory holds, use ShardedForest.open"
+                )
+            yield self._ledger.manifest
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ValueError("the ShardedForest is closed")
+
+    def _workers(self) -> Any:
+        from sapwood.sharded.cluster import Crew
+
+        if self._crew is None:
+            self._crew = Crew(self._client, self._n_shards)
+            self._resources.callback(self._crew.close)
+        return self._crew
+
+    def _forget(self, generations: list[Path]) -> None:
+        if generations:
+            self._workers().run_everywhere(partial(shard.forget, generations))
+
+    def _ask(self, questions: Mapping[int, Callable[[shard.Shard], Any]]) -> dict[int, Any]:
+        with self._using() as manifest:
+            tasks = {
+                i: partial(shard.ask, self._ledger.folder(manifest, i), manifest.sequences[i], each)
+                for i, each in questions.items()
+            }
+            return dict(self._workers().run(tasks))
+
+    def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
+        with self._using() as manifest:
+            every = range(len(manifest.sequences))
+            return list(self._ask(dict.fromkeys(every, methodcaller(name, *arguments))).values())
+
+    def _commit(self, manifest: Manifest, updates: Mapping[int, dict[str, Any]]) -> None:
+        """Put the updates on disk, all or none, and wait until their shards have them."""
+        sequences = list(manifest.sequences)
+        for index, update in updates.items():
+            sequences[index] += 1
+            folder = self._ledger.folder(manifest, index)
+            ledger.write(folder / f"update-{sequences[index]}", update)
+        self._ledger.commit(replace(manifest, sequences=sequences))
+        self._ask(dict.fromkeys(updates, methodcaller("count")))
+
+    def _held(self, manifest: Manifest, keys: NDArray[Any]) -> NDArray[np.bool_]:
+        positions = dict(rows.divide(keys, len(manifest.sequences)))
+        held = np.zeros(len(keys), dtype=bool)
+        questions = {index: methodcaller("holds", keys[at]) for index, at in positions.items()}
+        for index, found in self._ask(questions).items():
+            held[positions[index]] = found
+        return held
+
+    # Learning
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None) -> Self:
+        """Start again from these rows. If that fails, the old forest stays.
+
+        With a Dask DataFrame or array, the other arguments are Dask collections with the same
+        partitions, and no row passes through the client.
+        """
+        self._start(lambda manifest: self._build(manifest, X, y, sample_weight, keys))
+        return self
+
+    def _start(self, build: Callable[[Manifest], Manifest]) -> None:
+        with self._lock:
+            self._check_open()
+            count = self._n_shards or len(self._workers().workers())
+            self._ledger.sweep()  # which also refuses a directory with someone else's manifest
+            forest, new = self._forest, self._ledger.new_generation(count)
+            try:
+                manifest = Manifest(forest._classifies, forest.get_params(), new, [0] * count)
+                self._ledger.commit(build(manifest))
+            finally:
+                self._forget(self._ledger.sweep())
+
+    def _build(self, manifest: Manifest, X: Any, y: Any, weights: Any, keys: Any) -> Manifest:
+        folders = [self._ledger.folder(manifest, i) for i in range(len(manifest.sequences))]
+        spread = partial(shard.spread, self._forest, folders)
+        if self._is_lazy(X):
+            others = {"y": y, "sample_weight": weights, "keys": keys}
+            found = [each for each in self._workers().map_partitions(spread, X, others) if each]
+        else:
+            found = [each for each in [spread(0, 0, X, y, weights, keys)] if each]
+        if not found:
+            raise ValueError("X has 0 rows, while fit needs at least 1")
+        outline = rows.merge_outlines(self._forest, [outline for outline, _ in found])
+        return self._plant(replace(manifest, outline=outline, next_key=max(k for _, k in found)))
+
+    def _plant(self, manifest: Manifest) -> Manifest:
+        tasks, seed = {}, manifest.parameters["random_state"]
+        for index in range(len(manifest.sequences)):
+            own = {**manifest.parameters, "random_state": (seed + index) % 2**64}
+            folder = self._ledger.folder(manifest, index)
+            tasks[index] = partial(shard.build, folder, manifest.classifies, own)
+        self._workers().run(tasks)
+        return manifest
+
+    def insert(
+        self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None
+    ) -> NDArray[Any]:
+        """Add rows and return their keys. A key that is already held is a ValueError."""
+        return self._put(X, y, sample_weight, keys, replaces=False)
+
+    def upsert(self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any) -> NDArray[Any]:
+        """Add or replace rows, in order, and return their keys."""
+        return self._put(X, y, sample_weight, read_keys(keys).source, replaces=True)
+
+    def _put(self, X: Any, y: Any, weights: Any, keys: Any, replaces: bool) -> NDArray[Any]:
+        with self._lock:
+            if self._ledger.manifest is None and self._ledger.stored_generation() is None:
+                self._start(self._plant)
+        with self._using() as manifest:
+            schema = self._schema(manifest)
+            batch = read_examples(schema, X, y, weights, "ShardedForest")
+            if keys is not None:
+                checked = read_keys(keys, len(batch))
+            elif manifest.next_key + len(batch) < 2**63:
+                checked = Keys(manifest.next_key + np.arange(len(batch), dtype=np.int64))
+            else:
+                raise ValueError("the default keys have reached the largest integer; give keys")
+            given = checked.array()
+            if keys is not None and not replaces:
+                checked.check_distinct(ValueError)
+                if (held := self._held(manifest, given)).any():
+                    raise ValueError(
+                        f"the key {plain(given[held.argmax()])!r} is already held; "
+                        "use upsert to replace its row"
+                    )
+            parts = rows.divide_batch(batch, checked, len(manifest.sequences))
+            updates = {index: {"call": "upsert", "rows": vars(part)} for index, part in parts}
+            next_key = max(manifest.next_key, rows.key_after(given))
+            outline = rows.outline_of(schema) if schema.defined else {}
+            self._commit(replace(manifest, outline=outline, next_key=next_key), updates)
+            return given
+
+    def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
+        """Delete rows by key and return how many. An unknown key is a KeyError, by default."""
+        checked = read_keys(keys)
+        if not missing_ok:
+            checked.check_distinct(KeyError)
+        given = read_keys(list(dict.fromkeys(checked.array().tolist()))).array()
+        with self._using() as manifest:
+            held = self._held(manifest, given)
+            if not (missing_ok or held.all()):
+                raise KeyError(f"the key {plain(given[held.argmin()])!r} is not held")
+            given = given[held]
+            updates = {
+                index: {"call": "delete", "keys": rows.plain_keys(given[at])}
+                for index, at in rows.divide(given, len(manifest.sequences))
+            }
+            self._commit(manifest, updates)
+        return len(given)
+
+    def refresh(self) -> Self:
+        """Refresh every shard and checkpoint it, so that no file holds a deleted row any more."""
+        with self._using() as manifest:
+            every = range(len(manifest.sequences))
+            self._commit(manifest, {index: {"call": "refresh"} for index in every})
+            self._ask_all("checkpoint")
+            self._forget(self._ledger.sweep())
+            if manifest.outline.get("labels"):
+                self._drop_unused_classes()
+        return self
+
+    def _drop_unused_classes(self) -> None:
+        used = {label for labels in self._ask_all("labels") for label in labels}
+        with self._using() as manifest:
+            kept = [label for label in manifest.outline["labels"] if label in used]
+            self._ledger.commit(replace(manifest, outline={**manifest.outline, "labels": kept}))
+
+    # Reading
+
+    def _schema(self, manifest: Manifest) -> Schema:
+        return rows.new_schema(self._forest, manifest.outline)
+
+    @property
+    def n_rows_(self) -> int:
+        """How many rows are held, on all shards."""
+        return sum(self._ask_all("count"))
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        with self._using() as manifest:
+            if not manifest.classifies:
+                raise AttributeError("a regressor has no classes")
+            return sorted_labels(self._schema(manifest))
+
+    def _answers(self, X: Any) -> Floats:
+        """Each row's probabilities, or its mean as a row of one."""
+        with self._using() as manifest:
+            schema = self._schema(manifest)
+            classes = self.classes_.tolist() if manifest.classifies else [None]
+            places = {label: place for place, label in enumerate(classes)}
+            pieces = [np.empty((0, len(places)))]
+            for table in self._workers().partitions(X) if self._is_lazy(X) else [X]:
+                frame = as_frame(table)
+                read_rows(schema, frame, "ShardedForest")  # so that an error counts rows in X
+                pieces += [self._vote(part, places) for part in rows.slices(frame, CELLS_PER_TASK)]
+            return np.concatenate(pieces)
+
+    def _vote(self, frame: Any, places: dict[Any, int]) -> Floats:
+        answers = [answer for answer in self._ask_all("answer", frame) if answer[0]]
+        total = sum(count for count, _, _ in answers)
+        mean = np.zeros((frame.rows, len(places)))
+        for count, labels, answer in answers:
+            columns = [places[label] for label in labels or [None]]
+            mean[:, columns] += count * answer.reshape(frame.rows, -1)
+        if answers:
+            return mean / int(total)
+        return mean if None in places else mean + 1 / max(len(places), 1)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probabilities, in the order of `classes_`."""
+        if not self._forest._classifies:
+            raise TypeError("a regressor has no probabilities")
+        return self._answers(X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest label, or the predicted value, of each row."""
+        with self._lock:
+            answers = self._answers(X)
+            if not self._forest._classifies:
+                return answers[:, 0]
+            if not answers.shape[1]:
+                return np.full(len(answers), None)
+            return np.asarray(self.classes_[answers.argmax(axis=1)])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R², on these rows."""
+        metric = accuracy if self._forest._classifies else r2_score
+        return float(metric(np.asarray(y), self.predict(X), sample_weight=sample_weight))

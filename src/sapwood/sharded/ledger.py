@@ -1,0 +1,116 @@
+"""The shared directory, which alone says what the shards hold.
+
+    manifest                     the parameters, the columns, and each shard's last update
+    shards-ID/N/checkpoint-SEQ   shard N as an ordinary model file, after its update SEQ
+    shards-ID/N/update-SEQ       an update since
+
+An update is committed, on all its shards at once, when the manifest that counts it is in place.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sapwood.model import file
+from sapwood.persistence.atomic import replacing
+
+_GENERATION = re.compile("shards-[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    classifies: bool
+    parameters: dict[str, Any]  # of shard 0, with the drawn seed
+    generation: str  # the folder of this fit's shards
+    sequences: list[int]
+    outline: dict[str, Any] = field(default_factory=dict)
+    next_key: int = 0
+
+
+def write(path: Path, contents: Any) -> None:
+    with replacing(path) as stream:
+        file.write(stream, contents)
+
+
+def read(path: Path) -> Any:
+    with open(path, "rb") as stream, file._refusing(path):
+        return file.read(stream)
+
+
+def read_manifest(root: Path) -> Manifest:
+    contents = read(root / "manifest")
+    with file._refusing(root / "manifest"):
+        manifest = Manifest(**contents)
+        if not _GENERATION.fullmatch(manifest.generation):
+            raise ValueError("it does not name a folder of shards")
+    return manifest
+
+
+def numbered(folder: Path, kind: str) -> dict[int, Path]:
+    """The folder's files of one kind, in order."""
+    found = {int(path.name.partition("-")[2]): path for path in folder.glob(f"{kind}-*")}
+    return dict(sorted(found.items()))
+
+
+class Ledger:
+    """The client's hold on the directory. There is one at a time."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.root = Path(directory).resolve()
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.manifest: Manifest | None = None
+        self._claim = open(self.root / "lock", "ab")  # noqa: SIM115
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._claim.close()
+            raise ValueError(f"another ShardedForest is using {self.root}") from None
+
+    def close(self) -> None:
+        self._claim.close()
+
+    def load(self) -> None:
+        self.manifest = read_manifest(self.root)
+
+    def stored_generation(self) -> str | None:
+        return read_manifest(self.root).generation if (self.root / "manifest").exists() else None
+
+    def folder(self, manifest: Manifest, shard: int) -> Path:
+        return self.root / manifest.generation / str(shard)
+
+    def new_generation(self, shards: int) -> str:
+        generation = self.root / f"shards-{uuid.uuid4().hex}"
+        for shard in range(shards):
+            (generation / str(shard)).mkdir(parents=True)
+        handle = os.open(generation, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+        return generation.name
+
+    def commit(self, manifest: Manifest) -> None:
+        try:
+            write(self.root / "manifest", vars(manifest))
+            self.manifest = manifest
+        except BaseException:
+            if self.manifest is not None:  # the new one may be in place after all
+                self.load()
+            raise
+
+    def sweep(self) -> list[Path]:
+        """Remove the shards of replaced, failed and killed fits, and give their folders."""
+        kept = self.stored_generation()
+        folders = [
+            path
+            for path in self.root.iterdir()
+            if _GENERATION.fullmatch(path.name) and path.name != kept
+        ]
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        return folders

@@ -1,0 +1,159 @@
+"""Checked rows in a form that can be divided among shards, written down and joined again."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sapwood.forest.dynamic import DynamicForest
+from sapwood.model.file import _categories
+from sapwood.store.keys import Keys
+from sapwood.table.batch import Batch, Floats
+from sapwood.table.cells import Kind
+from sapwood.table.columns import Coded, Column, Frame, _used
+from sapwood.table.schema import Schema
+
+Outline = dict[str, Any]  # a schema's state without its categories: what all shards agree on
+
+
+def shard_of(keys: NDArray[Any], shards: int) -> NDArray[np.intp]:
+    """The same on every machine, and unrelated to the hash that picks a row's trees."""
+    if keys.dtype == object:
+        numbers = [zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys]
+        keys = np.array(numbers, dtype=np.int64)
+    x = keys.astype(np.uint64)
+    for factor in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):  # the finaliser of MurmurHash3
+        x = (x ^ x >> 33) * np.uint64(factor)
+    return ((x ^ x >> 33) % shards).astype(np.intp)
+
+
+def divide(keys: NDArray[Any], shards: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each shard that has any of the keys, with their positions in order."""
+    homes = shard_of(keys, shards)
+    order = np.argsort(homes, kind="stable")
+    for shard, positions in enumerate(np.split(order, np.bincount(homes).cumsum()[:-1])):
+        if len(positions):
+            yield shard, positions
+
+
+def plain_keys(keys: NDArray[Any]) -> NDArray[Any] | list[Any]:
+    return keys.tolist() if keys.dtype == object else keys
+
+
+def key_after(keys: NDArray[Any]) -> int:
+    """The first default key that is above all of these."""
+    if keys.dtype == object:
+        return max((key + 1 for key in keys if not isinstance(key, str)), default=0)
+    return int(keys.max(initial=-1)) + 1
+
+
+def new_schema(forest: DynamicForest, outline: Outline | None = None) -> Schema:
+    schema = forest._new_core().schema
+    if outline:
+        schema.restore(outline)
+    return schema
+
+
+def outline_of(schema: Schema) -> Outline:
+    state = schema.state()
+    return {**state, "categories": [None if each is None else [] for each in state["categories"]]}
+
+
+def merge_outlines(forest: DynamicForest, outlines: Sequence[Outline]) -> Outline:
+    schema = new_schema(forest, outlines[0])
+    for outline in outlines[1:]:
+        if outline["names"] != schema.names:
+            raise ValueError("the partitions of X have different columns")
+        for column, kind in enumerate(outline["kinds"]):
+            schema.set_kind(column, kind)
+            if kind not in (Kind.UNTYPED, schema.kind(column)):
+                name = schema.names[column]
+                raise ValueError(f"column {name!r} has numbers in one partition, text in another")
+        for label in outline["labels"] or ():
+            assert schema.labels is not None
+            if schema.labels.find(label, schema.call) < 0:
+                schema.check_label(label)
+                schema.check_class_room(1)
+                schema.labels.add(label, schema.call)
+    return outline_of(schema)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Numbers, where a category or a label is its place in a list. `vars` of it can be saved."""
+
+    names: list[str | int]
+    values: Floats
+    categories: list[list[Any] | None]  # by column
+    targets: Floats
+    labels: list[Any] | None
+    weights: Floats
+    keys: NDArray[np.int64] | list[Any]
+
+    def arguments(self) -> dict[str, Any]:
+        return joined([self])
+
+
+def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, Rows]]:
+    """Each shard's rows, with only the categories and labels that they use."""
+    batch.adopt()
+    state, every_key = batch.schema.state(), keys.array()
+    for shard, at in divide(every_key, shards):
+        values, targets = batch.values[at], batch.targets[at]
+        categories = [_recode(values[:, i], each) for i, each in enumerate(state["categories"])]
+        categories = [each and _categories(each) for each in categories]
+        labels, own_keys = _recode(targets, state["labels"]), plain_keys(every_key[at])
+        yield (
+            shard,
+            Rows(state["names"], values, categories, targets, labels, batch.weights[at], own_keys),
+        )
+
+
+def _recode(codes: Floats, levels: list[Any] | None) -> list[Any] | None:
+    if levels is None:
+        return None
+    present = ~np.isnan(codes)
+    used, codes[present] = np.unique(codes[present], return_inverse=True)
+    return [levels[int(code)] for code in used]
+
+
+def joined(parts: Sequence[Rows]) -> dict[str, Any]:
+    """The arguments of `insert` for parts that have the same columns."""
+    names, keys = parts[0].names, [part.keys for part in parts]
+    columns = [
+        _column([(part.values[:, index], part.categories[index]) for part in parts])
+        for index in range(len(names))
+    ]
+    if any(isinstance(each, list) for each in keys):
+        keys = [np.array(each, dtype=object) for each in keys]
+    return {
+        "X": Frame(sum(map(len, keys)), columns, names, sparse_keys=True),
+        "y": _column([(part.targets, part.labels) for part in parts]),
+        "sample_weight": np.concatenate([part.weights for part in parts]),
+        "keys": np.concatenate(keys),
+    }
+
+
+def _column(parts: Sequence[tuple[Floats, list[Any] | None]]) -> Column:
+    if all(levels is None for _, levels in parts):
+        return np.concatenate([numbers for numbers, _ in parts])
+    indexes, every_level = [], list[Any]()
+    for codes, levels in parts:
+        indexes.append(np.nan_to_num(codes + len(every_level), nan=-1))
+        every_level += levels or ()
+    return _used(np.concatenate(indexes), every_level)
+
+
+def slices(frame: Frame, cells: int) -> Iterator[Frame]:
+    """The frame in pieces of about so many cells."""
+    step = max(cells // max(len(frame.columns), 1), 1)
+    for start in range(0, frame.rows, step):
+        part = slice(start, start + step)
+        columns = [
+            _used(each.indexes[part], each.levels) if isinstance(each, Coded) else each[part]
+            for each in frame.columns
+        ]
+        yield Frame(min(step, frame.rows - start), columns, frame.names, None, frame.sparse_keys)

@@ -1,0 +1,157 @@
+"""What runs on a worker."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sapwood.forest.dynamic import DynamicForest, DynamicForestClassifier, DynamicForestRegressor
+from sapwood.model import file
+from sapwood.sharded import ledger, rows
+from sapwood.store.inputs import read_keys
+from sapwood.table.columns import Frame
+
+# A checkpoint is due after this many updates, or after so many rows that replaying them would
+# cost about as much as loading the shard.
+MOST_UPDATES = 1000
+SHARE_OF_ROWS = 0.1
+FEWEST_ROWS = 10_000
+
+
+def forest_class(classifies: bool) -> type[DynamicForest]:
+    return DynamicForestClassifier if classifies else DynamicForestRegressor
+
+
+class Shard:
+    """One shard's forest in memory, as of one of its updates."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.lock = folder, threading.Lock()
+        self.model: Any = None
+        self.sequence = self.saved = self.unsaved_rows = 0
+
+    def catch_up(self, sequence: int) -> None:
+        next_update = self.folder / f"update-{self.sequence + 1}"
+        if self.model is None or (self.sequence < sequence and not next_update.exists()):
+            self._load()
+        try:
+            while self.sequence < sequence:
+                self._apply(ledger.read(self.folder / f"update-{self.sequence + 1}"))
+        except BaseException:
+            self.model = None  # it may hold part of the update
+            raise
+        is_long = self.unsaved_rows > max(SHARE_OF_ROWS * self.count(), FEWEST_ROWS)
+        if is_long or self.sequence - self.saved >= MOST_UPDATES:
+            self.checkpoint()
+
+    def _load(self) -> None:
+        self.model = None
+        checkpoints = ledger.numbered(_seen(self.folder), "checkpoint")
+        if not checkpoints:
+            raise FileNotFoundError(f"{self.folder} has no checkpoint")
+        self.sequence = self.saved = max(checkpoints)
+        self.unsaved_rows = 0
+        classes = {kind.__name__: kind for kind in map(forest_class, (True, False))}
+        self.model = file.load(checkpoints[self.saved], classes.__getitem__)
+
+    def _apply(self, update: dict[str, Any]) -> None:
+        if update["call"] == "upsert":
+            self.unsaved_rows += len(self.model.upsert(**rows.Rows(**update["rows"]).arguments()))
+        elif update["call"] == "delete":
+            self.unsaved_rows += self.model.delete(update["keys"])
+        else:
+            self.model.refresh()
+        self.sequence += 1
+
+    def checkpoint(self) -> None:
+        self.model.save(self.folder / f"checkpoint-{self.sequence}")
+        self.saved, self.unsaved_rows = self.sequence, 0
+        for kind, last in (("checkpoint", self.saved - 1), ("update", self.saved), ("part", None)):
+            for number, path in ledger.numbered(self.folder, kind).items():
+                if last is None or number <= last:
+                    path.unlink(missing_ok=True)
+
+    def build(self, forest: DynamicForest) -> None:
+        """Fit the parts that `spread` left, unless an earlier try got as far as the checkpoint."""
+        if ledger.numbered(_seen(self.folder), "checkpoint"):
+            return
+        parts = ledger.numbered(self.folder, "part").values()
+        if parts:
+            forest.insert(**rows.joined([rows.Rows(**ledger.read(path)) for path in parts]))
+        self.model = forest.refresh()
+        self.checkpoint()
+
+    # Questions
+
+    def count(self) -> int:
+        return int(self.model.n_rows_) if self.model.__sklearn_is_fitted__() else 0
+
+    def labels(self) -> list[Any]:
+        return list(self.model.classes_.tolist()) if self.count() else []
+
+    def holds(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
+        if not self.count():
+            return np.zeros(len(keys), dtype=bool)
+        with self.model._locked() as core:
+            return np.asarray(core.find(read_keys(keys)) != 0)
+
+    def answer(self, frame: Frame) -> tuple[int, list[Any], Any]:
+        """The shard's rows, its classes, and its probabilities or means."""
+        if not self.count():
+            return 0, [], None
+        if self.model._classifies:
+            return self.count(), self.labels(), self.model.predict_proba(frame)
+        return self.count(), [], self.model.predict(frame)
+
+
+_held: dict[Path, Shard] = {}
+
+
+def _seen(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise FileNotFoundError(
+            f"a worker cannot see {folder}; give ShardedForest a directory that all machines share"
+        )
+    return folder
+
+
+def ask(folder: Path, sequence: int, question: Callable[[Shard], Any]) -> Any:
+    shard = _held.setdefault(folder, Shard(folder))
+    with shard.lock:
+        shard.catch_up(sequence)
+        return question(shard)
+
+
+def build(folder: Path, classifies: bool, parameters: dict[str, Any]) -> None:
+    shard = _held.setdefault(folder, Shard(folder))
+    with shard.lock:
+        shard.build(forest_class(classifies)(**parameters))
+
+
+def forget(generations: list[Path]) -> None:
+    for folder in list(_held):
+        if folder.parent in generations:
+            _held.pop(folder, None)
+
+
+def spread(
+    forest: DynamicForest,
+    folders: list[Path],
+    number: int,
+    first_key: int,
+    X: Any,
+    y: Any,
+    weights: Any,
+    keys: Any,
+) -> tuple[rows.Outline, int] | None:
+    """Leave a partition's rows in their shards' folders. Gives its outline and the next key."""
+    batch = forest._read(forest._new_core(), X, y, weights)
+    if not len(batch):
+        return None
+    checked = read_keys(first_key + np.arange(len(batch)) if keys is None else keys, len(batch))
+    for shard, part in rows.divide_batch(batch, checked, len(folders)):
+        ledger.write(_seen(folders[shard]) / f"part-{number}", vars(part))
+    return rows.outline_of(batch.schema), rows.key_after(checked.array())

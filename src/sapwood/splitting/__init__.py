@@ -1,0 +1,1 @@
+"""Finding splits: gains, the sorted scan, and the builder that can pause anywhere."""

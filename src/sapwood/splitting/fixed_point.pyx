@@ -1,0 +1,261 @@
+from libc.math cimport INFINITY, frexp, ldexp, llrint, log2
+from libc.string cimport memset
+
+from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.intrinsics cimport bit_length, int128
+from sapwood.kernels.memory cimport pool_give, pool_take
+from sapwood.splitting.gains cimport (
+    INFORMATION,
+    LOG_TABLE,
+    TWO_CLASS_GINI,
+    UNIT_GINI,
+    VARIANCE,
+    WEIGHTED_GINI,
+    ClassSums,
+    Sides,
+    Totals,
+    entropy_loss,
+    entropy_term,
+    narrow,
+)
+from sapwood.splitting.node cimport ENTROPY, GINI, SQUARED_ERROR, Rule, decides
+from sapwood.splitting.scan cimport TOLERANCE
+from sapwood.splitting.tally cimport (
+    Share,
+    Tally,
+    probe,
+    tally_add,
+    tally_majority,
+    tally_mean,
+    tally_share,
+)
+
+
+cdef enum:
+    FEW_LABELS = 16
+
+cdef double[LOG_TABLE] X_LOG_X
+cdef int x
+for x in range(1, LOG_TABLE):
+    X_LOG_X[x] = x * log2(x)
+
+cdef double WHOLE = 2.0 ** 61
+
+
+cdef inline bint only_counts(const Weigher* w, const Tree* tree) noexcept nogil:
+    return w.all_unit and tree.rule.criterion != SQUARED_ERROR
+
+
+cdef void tally_begin(Weigher* w) noexcept nogil:
+    w.unit, w.lowest, w.highest = True, INFINITY, -INFINITY
+
+
+cdef inline int count_few_labels(
+    const Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    cdef int32_t[FEW_LABELS] counts
+    cdef Share* share
+    cdef int32_t i, ones = 0
+    memset(counts, 0, sizeof(counts))
+    if tree.store.layout.labels.size == 2:  # a sum need not wait for the count before it
+        for i in range(count):
+            ones += w.labels[ids[i]]
+        counts[0], counts[1] = count - ones, ones
+    else:
+        for i in range(count):
+            counts[w.labels[ids[i]]] += 1
+    for i in range(tree.store.layout.labels.size):
+        if counts[i]:
+            share = tally_share(&node.tally, i, tree.pool)
+            if not share:
+                return -1
+            share.rows += counts[i]
+    return 0
+
+
+cdef int tally_rows(
+    Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    cdef double weight, target
+    cdef Share* share
+    cdef int32_t i
+    if only_counts(w, tree) and tree.store.layout.labels.size <= FEW_LABELS:
+        return count_few_labels(w, tree, node, ids, count)
+    if only_counts(w, tree):
+        for i in range(count):
+            share = tally_share(&node.tally, w.labels[ids[i]], tree.pool)
+            if not share:
+                return -1
+            share.rows += 1
+        return 0
+    for i in range(count):
+        weight = w.weights[ids[i]]
+        target = w.labels[ids[i]] if classifies else w.targets[ids[i]]
+        if tally_add(&node.tally, classifies, target, weight, tree.pool) < 0:
+            return -1
+        w.unit &= weight == 1
+        target = weight if classifies else target
+        w.lowest, w.highest = min(w.lowest, target), max(w.highest, target)
+    return 0
+
+
+cdef void tally_end(Weigher* w, const Tree* tree, Node* node) noexcept nogil:
+    cdef Tally* tally = &node.tally
+    cdef uint32_t i
+    if only_counts(w, tree):
+        tally.rows = node.built_rows
+        tally.weight.high, w.lowest, w.highest = tally.rows, 1, 1
+        for i in range(tally.room):
+            tally.shares[i].weight.high = tally.shares[i].rows
+    w.weight, w.present = exact_value(&tally.weight), tally.used
+    node.witness_rows, node.witness_weight = tally.rows, w.weight
+    if tally.rows:
+        node.witness_low, node.witness_high = w.lowest, w.highest
+
+
+cdef bint may_split(const Weigher* w, const Tree* tree, const Node* node) noexcept nogil:
+    cdef const Rule* rule = tree.rule
+    cdef const Share* majority
+    if not decides(tree, node):
+        return False
+    if w.unit and node.tally.rows < max(rule.min_samples_split, 2 * <int64_t>rule.min_samples_leaf):
+        return False
+    if rule.criterion == SQUARED_ERROR:
+        return w.lowest < w.highest
+    if w.present > 1 and rule.max_error > 0:
+        majority = tally_majority(&node.tally, tree.store.layout.labels)
+        return w.weight - exact_value(&majority.weight) > rule.max_error / 2 * w.weight
+    return w.present > 1
+
+
+cdef int make_class_room(Weigher* w, const Tree* tree, Totals* t, size_t room) noexcept nogil:
+    cdef ClassSums* by_class
+    if room > w.class_room:
+        by_class = <ClassSums*>pool_take(tree.pool, room * sizeof(ClassSums))
+        if not by_class:
+            return -1
+        pool_give(tree.pool, t.by_class, w.class_room * sizeof(ClassSums))
+        t.by_class, w.class_room = by_class, room
+    memset(t.by_class, 0, room * sizeof(ClassSums))
+    return 0
+
+
+cdef int weigh_begin(
+    Weigher* w, const Tree* tree, const Node* node, Scan* scan, bint is_top
+) noexcept nogil:
+    cdef const Rule* rule = tree.rule
+    cdef Totals* t = &scan.totals
+    cdef int exponent, row_bits = bit_length(node.tally.rows)
+    cdef uint32_t i = 0
+    w.unit &= rule.max_error == 0
+    t.weights = NULL if w.unit else w.int_weights
+    t.sizes, t.targets, t.classes, t.flags = w.sizes, w.int_targets, w.classes, w.flags
+    t.x_log_x = X_LOG_X
+    t.weight = t.size = node.tally.rows if w.unit else 0
+    t.sum = w.squares = 0
+    w.size_unit = 1
+    if not w.unit:
+        frexp(w.weight, &exponent)
+        w.exponent = 61 - exponent  # a power of two keeps integer weights exact
+        exponent = 62 - row_bits - bit_length(max(rule.min_samples_split, rule.min_samples_leaf))
+        w.size_unit = ldexp(1, min(exponent, 30))
+    if rule.criterion == SQUARED_ERROR:
+        scan.kind = VARIANCE
+        w.centre = min(max(tally_mean(&node.tally), w.lowest), w.highest)
+        w.reach = max(w.highest - w.centre, w.centre - w.lowest)
+        w.stretch = ldexp(1, 61 - row_bits) if w.unit else 1
+        return 1
+    if rule.criterion == GINI and w.unit and w.present == 2:
+        scan.kind = TWO_CLASS_GINI
+        if not w.flags_hold:
+            while not node.tally.shares[i].tag:
+                i += 1
+            w.flagged = node.tally.shares[i].tag - 1
+        t.sum = probe(node.tally.shares, node.tally.room, w.flagged + 1).rows
+        if w.flags_hold:
+            return 0
+        w.flags_hold = is_top
+        return 1
+    scan.kind = INFORMATION if rule.criterion == ENTROPY else UNIT_GINI if w.unit else WEIGHTED_GINI
+    return -1 if make_class_room(w, tree, t, node.tally.room) < 0 else 1
+
+
+cdef inline int64_t weigh_row(
+    Weigher* w, const Rule* rule, Totals* t, uint32_t row, const Share* share
+) noexcept nogil:
+    cdef double weight = w.weights[row]
+    cdef double most = max(rule.min_samples_split, rule.min_samples_leaf)
+    w.sizes[row] = llrint(min(max(weight, 1.0), most) * w.size_unit)
+    if rule.max_error > 0:
+        weight = weight / exact_value(&share.weight) * (WHOLE / w.present)
+    else:
+        weight = ldexp(weight, w.exponent)
+    w.int_weights[row] = max(llrint(weight), 1)  # however light, a row counts
+    t.weight += w.int_weights[row]
+    t.size += w.sizes[row]
+    return w.int_weights[row]
+
+
+cdef void weigh_rows(
+    Weigher* w, const Tree* tree, Node* node, Scan* scan, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    cdef Totals* t = &scan.totals
+    cdef const Share* share
+    cdef double offset, pull
+    cdef uint32_t row
+    cdef int32_t i
+    if scan.kind == TWO_CLASS_GINI:
+        for i in range(count):
+            w.flags[ids[i]] = w.labels[ids[i]] == w.flagged
+    elif scan.kind == VARIANCE:
+        for i in range(count):
+            row = ids[i]
+            offset = (w.targets[row] - w.centre) / w.reach
+            pull = offset * (w.stretch if w.unit else weigh_row(w, tree.rule, t, row, NULL))
+            w.int_targets[row] = llrint(pull)
+            t.sum += w.int_targets[row]
+            w.squares += llrint(pull * offset)
+    else:
+        for i in range(count):
+            row = ids[i]
+            share = probe(node.tally.shares, node.tally.room, w.labels[row] + 1)
+            w.classes[row] = share - node.tally.shares
+            t.by_class[w.classes[row]].total += (
+                1 if w.unit else weigh_row(w, tree.rule, t, row, share)
+            )
+
+
+cdef bint weigh_end(Weigher* w, const Tree* tree, const Node* node, Scan* scan) noexcept nogil:
+    cdef Totals* t = &scan.totals
+    cdef Sides* start = &scan.start
+    cdef int128 pairs = 0
+    cdef uint32_t i
+    memset(start, 0, sizeof(Sides))
+    t.least_size = <int64_t>(tree.rule.min_samples_leaf * w.size_unit)
+    if scan.kind == TWO_CLASS_GINI:
+        t.loss = 2.0 * (t.sum * (t.weight - t.sum)) / t.weight
+    elif scan.kind == VARIANCE:
+        t.loss = max(w.squares, 1) * w.stretch
+    elif scan.kind == INFORMATION:
+        t.majority = tally_majority(&node.tally, tree.store.layout.labels) - node.tally.shares
+        t.sum = t.by_class[t.majority].total
+        t.term_scale = 2.0 ** 55 / (t.weight - t.sum)
+        for i in range(node.tally.room):
+            if i != t.majority:
+                start.right += entropy_term(t, t.by_class[i].total)
+        t.loss = entropy_loss(t, t.weight, t.sum, start.right)
+    else:
+        for i in range(node.tally.room):
+            pairs += <int128>t.by_class[i].total * (t.weight - t.by_class[i].total)
+        start.wide_right = pairs >> 1
+        start.right = <int64_t>start.wide_right
+        t.loss = narrow(pairs) / t.weight
+    return t.size >= tree.rule.min_samples_split * w.size_unit
+
+
+cdef bint gains_enough(const Weigher* w, const Tree* tree, const Scan* scan) noexcept nogil:
+    cdef double gain = (scan.best + TOLERANCE * scan.totals.loss) / scan.totals.weight
+    if scan.kind == VARIANCE:
+        gain = gain / (w.stretch * w.stretch) * w.reach * w.reach
+    return gain >= tree.rule.min_gain

@@ -1,0 +1,6 @@
+extensions = [
+  'builder',
+  'fixed_point',
+  'scan',
+  'sorting',
+]

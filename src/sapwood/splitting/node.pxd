@@ -1,0 +1,178 @@
+"""The nodes and trees that the builder makes and the schedules keep fresh."""
+
+from libc.math cimport INFINITY, log2, sqrt
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.memory cimport Pool, pool_take
+from sapwood.splitting.tally cimport Tally, tally_add, tally_reserve
+from sapwood.store.rows cimport History, Row, Store, row_at, value_at
+from sapwood.store.update_log cimport DELETION, Log, log_append, log_reserve
+from sapwood.table.vocabulary cimport count_use
+from sapwood.tree.split cimport Split, branch, tests_category
+
+
+cdef enum Criterion:
+    GINI
+    ENTROPY
+    SQUARED_ERROR
+
+cdef enum FeatureMode:
+    SHARE
+    COUNT
+    SQRT
+    LOG2
+
+cdef enum:
+    # A node that may take fewer updates than this is small: rebuilding it at once costs
+    # O(1 / epsilon) rows, about what one step of a shadow does.
+    FEWEST_UPDATES = 16
+
+# The construction rule, and how closely to follow it.
+cdef struct Rule:
+    Criterion criterion
+    int32_t max_depth
+    int32_t min_samples_split
+    int32_t min_samples_leaf
+    double min_gain
+    double max_error       # above 0, the boosting rule: balance the classes, stop at half of this
+    double max_features    # the columns tried at a node, as a SHARE or a COUNT
+    FeatureMode feature_mode
+    double epsilon
+    bint worst_case
+    double shadow_span     # the share of epsilon in which a shadow must finish
+
+# The slots of the rows that one build saw, ordered so that each of its nodes has a range.
+cdef struct Base:
+    int64_t users
+    size_t size
+    uint32_t* slots
+
+# A node's rows are its range of `base`, plus the inserts in its log, less those that have died.
+cdef struct Node:
+    Split split
+    Node* children[2]  # NULL in a leaf
+    Node* parent
+    Tally tally
+    int32_t depth
+    bint marked
+    int32_t start
+    int32_t built_rows     # how many slots its range of `base` has
+    int64_t witness_rows   # how many rows it had when it was decided: the paper's n0
+    int64_t stale_rows     # how many rows have come or gone since: the paper's k
+    double witness_weight  # the same two clocks, counted in weight
+    double stale_weight
+    double witness_low     # the range of its targets, or in a classifier of its weights
+    double witness_high
+    int64_t tick           # the witness's moment
+    uint64_t path          # a hash of the tree's seed and the way here
+    Base* base
+    Log log
+    void* shadow
+    Node* next             # in whichever work list holds it
+
+cdef struct Tree:
+    Node* root
+    const Rule* rule
+    Store* store
+    Pool* pool
+    Pool* scratch     # for builders' workspaces, which all trees take in turn
+    uint64_t seed
+    History* history  # the store's record of the updates meant for this tree
+    int64_t owed      # how many of those updates the next tidying may release
+    int64_t tick      # of the last deletion applied
+    int32_t height    # at least its real height
+    bint overdue      # a rebuild failed or was interrupted; the next call rebuilds the root
+    Node* garbage     # dead subtrees, freed a little at a time
+    int64_t work
+    double phase      # its place among the trees, in [0, 1)
+    double early      # the share by which its root's next shadow starts early
+    char apart[64]    # so that two threads' trees share no cache line
+
+
+cdef inline Node* child_for(const Tree* tree, const Node* node, uint32_t slot) noexcept nogil:
+    if not node.children[0]:
+        return NULL
+    return node.children[branch(&node.split, value_at(tree.store, slot, node.split.column))]
+
+
+cdef inline void count_split(const Tree* tree, const Split* split, int change) noexcept nogil:
+    """A split keeps its category's code from being given to another value."""
+    if tests_category(split):
+        count_use(tree.store.layout.columns[split.column].categories, <int32_t>split.low, change)
+
+
+cdef inline Node* new_node(const Tree* tree, Node* parent, int side) noexcept nogil:
+    cdef Node* node = <Node*>pool_take(tree.pool, sizeof(Node))
+    if node:
+        memset(node, 0, sizeof(Node))
+        node.split.low = -INFINITY
+        node.parent = parent
+        node.depth = parent.depth + 1 if parent else 0
+        node.path = mix(parent.path + side) if parent else tree.seed
+    return node
+
+
+cdef inline int32_t features_wanted(const Rule* rule, int32_t width) noexcept nogil:
+    cdef double wanted = rule.max_features * (width if rule.feature_mode == SHARE else 1)
+    if rule.feature_mode == SQRT or rule.feature_mode == LOG2:
+        wanted = sqrt(width) if rule.feature_mode == SQRT else log2(width + (width == 0))
+    return <int32_t>min(max(wanted, 1.0), <double>width)
+
+
+cdef inline bint decides(const Tree* tree, const Node* node) noexcept nogil:
+    """A leaf at the depth limit has no decision to retake, so it keeps no clocks and no rows."""
+    return node.depth < tree.rule.max_depth
+
+
+cdef inline bint is_small(const Tree* tree, const Node* node) noexcept nogil:
+    return tree.rule.epsilon * node.witness_rows < FEWEST_UPDATES
+
+
+cdef inline bint is_past(const Node* node, double share) noexcept nogil:
+    """Whether k > share * n0 on either clock. The margin covers rounding in the weight's sum."""
+    cdef double margin = 1.0 if node.stale_weight == node.stale_rows else 1 - 1e-9
+    return (
+        node.stale_rows > share * node.witness_rows
+        or node.stale_weight > share * node.witness_weight * margin
+    )
+
+
+cdef inline double signed_weight(const Row* row, uint32_t update) noexcept nogil:
+    return -row.weight if update & DELETION else row.weight
+
+
+cdef inline int reserve_update(const Tree* tree, Node* node, uint32_t update) noexcept nogil:
+    """Make sure that `count_update` cannot fail."""
+    cdef const Row* row = row_at(tree.store, update & ~DELETION)
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    if decides(tree, node) and log_reserve(&node.log, 1, tree.pool) < 0:
+        return -1
+    return tally_reserve(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
+
+
+cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept nogil:
+    cdef const Row* row = row_at(tree.store, update & ~DELETION)
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    tally_add(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
+    if decides(tree, node):
+        log_append(&node.log, update)
+        node.stale_rows += 1
+        node.stale_weight += row.weight
+    tree.work += 4
+
+
+cdef inline void discard(Tree* tree, Node* subtree) noexcept nogil:
+    if subtree:
+        subtree.next, tree.garbage = tree.garbage, subtree
+
+
+cdef inline void replace(Tree* tree, Node** root, Node* old, Node* new) noexcept nogil:
+    """Put `new` where `old` is, in the tree (or shadow) whose top is `root`."""
+    new.parent = old.parent
+    if old == root[0]:
+        root[0] = new
+    else:
+        old.parent.children[old.parent.children[1] == old] = new
+    discard(tree, old)

@@ -1,0 +1,33 @@
+"""Changing a store's rows. Each change also goes to the history of every reader of that row."""
+
+from libc.stdint cimport int64_t, uint32_t
+
+from sapwood.store.keys cimport Key
+from sapwood.store.rows cimport History, Store
+
+
+cdef enum Outcome:
+    ADDED
+    REPLACED
+    UNCHANGED
+
+# Add a row, given its `hash_row`, in the place of `old` unless that is 0. Gives an Outcome. A
+# failure changes nothing.
+cdef int put_row(
+    Store* store,
+    const double* x,
+    double target,
+    uint32_t hashed,
+    double weight,
+    const Key* key,
+    int64_t time,
+    uint32_t old,
+) except -1 nogil
+cdef int delete_row(Store* store, uint32_t slot) except -1 nogil
+# Delete what the window has left behind; gives how many rows.
+cdef int64_t expire_rows(Store* store) except -1 nogil
+# Go through at most `limit` changes that the reader has applied, and let go of the rows that they
+# deleted at or before `tick`. Gives how many changes it passed. Not for threads.
+cdef int64_t release_rows(
+    Store* store, History* history, int64_t tick, int64_t limit
+) noexcept nogil

@@ -1,0 +1,133 @@
+from libc.stdint cimport INT64_MAX, int32_t, uint64_t
+
+from sapwood.kernels.hashing cimport mix
+from sapwood.store.keys cimport hash_key
+from sapwood.store.rows cimport (
+    NO_TIME,
+    holds_value,
+    record_at,
+    row_at,
+    store_delete,
+    store_enter,
+    store_release,
+    store_write,
+)
+from sapwood.store.update_log cimport (
+    DELETION,
+    log_append,
+    log_drop_page,
+    log_peek,
+    log_reserve,
+    log_step,
+)
+
+
+cdef int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
+    """A row's readers, each with room in its history. They depend on the seed and key alone."""
+    cdef int32_t index, found = 0, count = store.readers, wanted = store.readers_per_row
+    cdef uint64_t state = mix(hash_key(key, mix(store.sharing_seed))) if wanted < count else 0
+    if weight == 0:
+        return 0  # such a row is held, but no rule can see it
+    for index in range(count):  # selection sampling, without a branch to mispredict
+        store.members[found] = &store.histories[index]
+        found += (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
+    for index in range(found):
+        if log_reserve(&store.members[index].log, 2, store.members[index].pool) < 0:
+            raise MemoryError
+    store.work += count
+    return found
+
+
+cdef inline void tell_members(Store* store, int32_t members, uint32_t update) noexcept nogil:
+    cdef int32_t index
+    for index in range(members):
+        log_append(&store.members[index].log, update)
+        store.members[index].rows += -1 if update & DELETION else 1
+
+
+cdef int delete_row(Store* store, uint32_t slot) except -1 nogil:
+    cdef int32_t members = find_members(
+        store, &record_at(store, slot).key, row_at(store, slot).weight
+    )
+    tell_members(store, members, slot | DELETION)
+    store_delete(store, slot)
+    return 0
+
+
+cdef inline bint is_too_old(const Store* store, int64_t time) noexcept nogil:
+    return (
+        store.window_micros > 0
+        and time < store.latest
+        and <uint64_t>store.latest - <uint64_t>time > <uint64_t>store.window_micros
+    )
+
+
+cdef int put_row(
+    Store* store,
+    const double* x,
+    double target,
+    uint32_t hashed,
+    double weight,
+    const Key* key,
+    int64_t time,
+    uint32_t old,
+) except -1 nogil:
+    cdef int64_t serial = store.next_serial
+    cdef double old_weight = row_at(store, old).weight if old else 0
+    cdef int32_t members
+    cdef uint32_t slot
+    if old and (time == NO_TIME or time == record_at(store, old).time):
+        time, serial = record_at(store, old).time, record_at(store, old).serial
+        if weight == old_weight and holds_value(store, old, x, store.layout.width, target):
+            return UNCHANGED
+    if not key.text and key.number >= store.next_key:
+        store.keys_left = key.number < INT64_MAX
+        store.next_key = key.number + store.keys_left
+    if is_too_old(store, time):
+        if old:
+            delete_row(store, old)
+        return REPLACED if old else ADDED  # and expired at once
+    members = find_members(store, key, max(weight, old_weight))
+    slot = store_write(store, x, target, weight, key)
+    if not slot:
+        raise MemoryError
+    if old:
+        tell_members(store, members if old_weight else 0, old | DELETION)
+        store_delete(store, old)
+    members = members if weight else 0
+    store_enter(store, slot, hashed, time, serial, members)
+    tell_members(store, members, slot)
+    store.next_serial += 1
+    if store.window_micros:
+        store.latest = max(store.latest, time)
+    return REPLACED if old else ADDED
+
+
+cdef int64_t expire_rows(Store* store) except -1 nogil:
+    cdef int64_t expired = 0
+    while store.oldest and (
+        store.rows > store.window_rows
+        if store.window_rows
+        else is_too_old(store, record_at(store, store.oldest).time)
+    ):
+        delete_row(store, store.oldest)
+        expired += 1
+    return expired
+
+
+cdef int64_t release_rows(
+    Store* store, History* history, int64_t tick, int64_t limit
+) noexcept nogil:
+    cdef int64_t passed = 0
+    cdef uint32_t update
+    while passed < limit and history.released.count < history.applied.count:
+        update = log_peek(&history.log, &history.released)
+        if update & DELETION:
+            if row_at(store, update & ~DELETION).died > tick:
+                break
+            store_release(store, update & ~DELETION)
+        log_step(&history.released)
+        if history.log.first != history.released.page:
+            log_drop_page(&history.log, history.pool)
+        passed += 1
+    return passed

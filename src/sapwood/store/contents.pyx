@@ -1,0 +1,161 @@
+cimport cython
+from libc.math cimport NAN
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from sapwood.kernels.memory cimport allocate
+from sapwood.store.changes cimport put_row
+from sapwood.store.keys cimport key_object
+from sapwood.store.rows cimport (
+    AGES,
+    ALIVE,
+    NO_TIME,
+    History,
+    Record,
+    Row,
+    hash_row,
+    record_at,
+    row_at,
+    store_destroy,
+    values_of,
+    width_of,
+)
+
+import os
+
+import numpy as np
+
+
+cdef inline void read_values(const Store* store, uint32_t slot, double* out) noexcept nogil:
+    cdef int32_t column, held = width_of(store, slot)
+    memcpy(out, values_of(row_at(store, slot)), held * sizeof(double))
+    for column in range(held, store.layout.width):
+        out[column] = NAN
+
+
+cdef inline int check_held(const Store* store, uint32_t slot) except -1:
+    if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
+        raise KeyError(f"slot {slot} holds no row")
+    return 0
+
+
+@cython.final
+cdef class RowStore:
+    """Each row goes to `per_row` of the `readers`, which its key and the `seed` choose."""
+
+    def __cinit__(
+        self, Schema schema not None, settings, int32_t readers=1, int32_t per_row=1,
+        uint64_t seed=0,
+    ):
+        cdef Store* store = &self.store
+        cdef size_t size = readers * (sizeof(History) + sizeof(History*))
+        if not 1 <= per_row <= readers:
+            raise ValueError("the settings are out of range")
+        self.schema, self.settings = schema, settings
+        store.layout, store.seed = &schema.layout, int.from_bytes(os.urandom(8)) | 1
+        store.window_rows, store.window_micros = settings.window_rows, settings.window_micros
+        store.latest, store.keys_left = NO_TIME, True
+        store.readers, store.readers_per_row, store.sharing_seed = readers, per_row, seed
+        store.histories = <History*>allocate(size)
+        if not store.histories:
+            raise MemoryError
+        memset(store.histories, 0, size)
+        store.members = <History**>(store.histories + readers)
+        for reader in range(readers):
+            store.histories[reader].pool = &store.pool
+
+    def __dealloc__(self):
+        store_destroy(&self.store)
+        free(self.store.histories)
+
+    def __len__(self):
+        return self.store.rows
+
+    @property
+    def text_keys(self):
+        return self.store.text_keys
+
+    @property
+    def is_sparse(self):
+        """Whether so many slots are free that moving the rows to a new store would pay."""
+        return self.store.last_slot > self.store.rows + self.store.rows // 4 + 1024
+
+    def slots(self):
+        """The slots of the rows held, in their order of arrival."""
+        cdef const Store* store = &self.store
+        cdef uint32_t[::1] slots = np.empty(store.rows, dtype=np.uint32)
+        cdef int64_t[::1] serials = np.empty(store.rows, dtype=np.int64)
+        cdef uint32_t slot, found = 0
+        for slot in range(1, store.last_slot + 1):
+            if row_at(store, slot).died == ALIVE:
+                slots[found], serials[found] = slot, record_at(store, slot).serial
+                found += 1
+        return slots.base[np.argsort(serials.base, kind="stable")]
+
+    def read(self, chosen=None):
+        """The keys, values, targets, weights and times of the rows in these slots, or of all."""
+        cdef const Store* store = &self.store
+        cdef const uint32_t[::1] slots = self.slots() if chosen is None else chosen
+        cdef Py_ssize_t row, rows = slots.shape[0]
+        cdef double[:, ::1] values = np.empty((rows, store.layout.width))
+        cdef double[::1] targets = np.empty(rows), weights = np.empty(rows)
+        cdef int64_t[::1] times = np.empty(rows, np.int64), numbers = np.empty(rows, np.int64)
+        cdef const Record* record
+        cdef bint has_text = False
+        cdef uint32_t slot
+        for row in range(rows):
+            slot = slots[row]
+            check_held(store, slot)
+            if store.layout.width:
+                read_values(store, slot, &values[row, 0])
+            targets[row], weights[row] = row_at(store, slot).target, row_at(store, slot).weight
+            record = record_at(store, slot)
+            times[row], numbers[row] = record.time, record.key.number
+            has_text |= record.key.text != NULL
+        keys = numbers.base
+        if has_text:
+            keys = [key_object(&record_at(store, slots[row]).key) for row in range(rows)]
+        return keys, values.base, targets.base, weights.base, times.base
+
+    def read_age(self, uint32_t slot):
+        """A row's key, time, serial and weight, and the slots below it in the heap of ages."""
+        check_held(&self.store, slot)
+        cdef const Record* record = record_at(&self.store, slot)
+        younger = (record.below[<int>AGES][0], record.below[<int>AGES][1])
+        weight = row_at(&self.store, slot).weight
+        return key_object(&record.key), record.time, record.serial, weight, younger
+
+    def read_window(self):
+        """The oldest row's slot, the latest time seen, and the next row's serial."""
+        return self.store.oldest, self.store.latest, self.store.next_serial
+
+    def counters(self):
+        next_key = self.store.next_key if self.store.keys_left else None
+        return {"latest": self.store.latest, "next_key": next_key}
+
+    def restore_counters(self, int64_t latest, next_key):
+        cdef Store* store = &self.store
+        if latest < store.latest or (next_key is not None and next_key < store.next_key):
+            raise ValueError("the counters are behind the rows")
+        store.latest = latest
+        store.keys_left = store.keys_left and next_key is not None
+        store.next_key = INT64_MAX if next_key is None else next_key
+
+    def copy_to(self, RowStore other not None):
+        """Put every row in an empty store of the same schema, in their order of arrival."""
+        cdef const Store* store = &self.store
+        cdef double[::1] x = np.empty(store.layout.width + 1)
+        cdef const uint32_t[::1] slots = self.slots()
+        cdef const Record* record
+        cdef const Row* held
+        cdef Py_ssize_t row
+        with nogil:
+            for row in range(slots.shape[0]):
+                record, held = record_at(store, slots[row]), row_at(store, slots[row])
+                read_values(store, slots[row], &x[0])
+                put_row(
+                    &other.store, &x[0], held.target, hash_row(&other.store, &x[0], held.target),
+                    held.weight, &record.key, record.time, 0,
+                )
+        other.restore_counters(**self.counters())

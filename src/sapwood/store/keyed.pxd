@@ -1,0 +1,28 @@
+"""The base of every learner that holds its rows. It owns the store, and makes the changes to it.
+
+A subclass gives `hold` a store when it is made. After each change it is asked to catch up with its
+histories in that store.
+"""
+
+from sapwood.model.learner cimport Learner
+from sapwood.store.contents cimport RowStore
+from sapwood.store.rows cimport Store
+
+
+cdef class KeyedLearner(Learner):
+    cdef readonly RowStore rows
+    cdef Store* store    # that of `rows`
+    cdef bint unsettled  # whether the learner may lag behind the store
+    cdef bint busy       # whether a change is under way, which a signal handler must not disturb
+    cdef bint limited    # whether `max_rows` or `label_range` is set
+
+    cdef int hold(self, RowStore rows) except -1
+    # Apply the changes that wait in the histories. After a failure it is called again.
+    cdef int catch_up(self) except -1 nogil
+    # The same, where the changes may be many: it may release the GIL and use threads.
+    cdef int catch_up_batch(self) except -1
+    # Become what a fit on the rows held would be.
+    cdef int renew(self) except -1
+
+    cdef int begin(self) except -1
+    cdef object put_one(self, x, y, weight, key, time, bint replaces, bint only_checks)

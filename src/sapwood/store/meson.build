@@ -1,0 +1,7 @@
+extensions = [
+  'changes',
+  'contents',
+  'keyed',
+  'keys',
+  'rows',
+]

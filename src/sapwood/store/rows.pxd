@@ -1,0 +1,151 @@
+"""The rows that a model holds, found by key, by value and by age. No step is O(n).
+
+A row lives in a numbered slot (from 1; 0 is none). Deleting it stamps the slot with a tick and
+takes it out of every index, but shadows that read an earlier moment may still want its values, so
+the slot is used again only once every reader that held it has let go.
+
+A reader is whatever learns from the rows: one tree of a forest, say, or a whole boosted ensemble.
+The store keeps a history of changes for each reader, which that reader applies when it chooses.
+"""
+
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from sapwood.kernels.hashing cimport Index
+from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
+from sapwood.store.keys cimport Key
+from sapwood.store.update_log cimport Cursor, Log
+from sapwood.table.schema cimport Layout
+
+
+cdef extern from "<stdint.h>":
+    const int64_t ALIVE "INT64_MAX"
+    const int64_t NO_TIME "INT64_MIN"
+
+cdef enum:
+    BLOCK_SHIFT = 7
+    BLOCK_ROWS = 128
+    ROW_HEAD = 3  # the doubles that a Row takes before its values
+
+# What readers read of a row. Its values follow it.
+cdef struct Row:
+    int64_t died  # the tick of its deletion, ALIVE, or 0 in a free slot
+    double weight
+    double target
+
+# Rows of one width. A block is widened only when a row with more columns is written to it.
+cdef struct Block:
+    double* cells
+    int32_t width
+
+cdef enum Heap:
+    COPIES  # of one value, the oldest on top
+    AGES    # of all rows, kept only under a window
+
+# What only the store reads of a row.
+cdef struct Record:
+    Key key
+    int64_t time         # microseconds, or NO_TIME
+    int64_t serial       # the order of arrival
+    uint32_t below[2][2]  # its children in each Heap
+    uint32_t holders     # the readers that still need the slot; in a free slot, the next free one
+
+# The changes meant for one reader.
+cdef struct History:
+    Log log
+    Cursor applied    # the reader has seen the changes before here
+    Cursor released   # it has let go of the rows deleted before here
+    Pool* pool        # for the log's pages; the store's own, unless the reader names another
+    int32_t rows      # how many rows the reader has once it has applied the whole log
+    char apart[64]    # so that two threads' histories share no cache line
+
+cdef struct Store:
+    const Layout* layout
+    Pool pool
+    Block* blocks
+    uint32_t block_count
+    uint32_t block_room
+    Chunks records
+    Index by_key
+    Index by_value   # holds the oldest copy of each value
+    uint32_t oldest  # the top of AGES
+    int64_t window_rows    # 0 where there is no such window
+    int64_t window_micros
+    int64_t latest         # the latest time seen
+    int64_t next_serial
+    int64_t next_key       # above every integer key so far
+    bint keys_left
+    History* histories
+    History** members      # the histories that the row at hand goes to
+    int32_t readers
+    int32_t readers_per_row
+    uint64_t sharing_seed  # with a row's key, it decides which readers get the row
+    uint32_t last_slot
+    uint32_t free_slot
+    uint32_t rows    # held now
+    uint32_t text_keys  # how many of those have a string for a key
+    uint32_t buried  # deleted, but not yet free
+    int64_t tick     # counts deletions
+    int64_t work
+    uint64_t seed    # secret, so that no input can crowd a bucket of the indexes
+
+
+cdef inline bint keeps_ages(const Store* store) noexcept nogil:
+    return store.window_rows > 0 or store.window_micros > 0
+
+
+cdef inline int32_t width_of(const Store* store, uint32_t slot) noexcept nogil:
+    return store.blocks[slot >> BLOCK_SHIFT].width
+
+
+cdef inline Row* row_at(const Store* store, uint32_t slot) noexcept nogil:
+    cdef const Block* block = &store.blocks[slot >> BLOCK_SHIFT]
+    return <Row*>(block.cells + (slot & (BLOCK_ROWS - 1)) * <size_t>(ROW_HEAD + block.width))
+
+
+cdef inline double* values_of(const Row* row) noexcept nogil:
+    return <double*>row + ROW_HEAD
+
+
+cdef inline double value_at(const Store* store, uint32_t slot, int32_t column) noexcept nogil:
+    return values_of(row_at(store, slot))[column] if column < width_of(store, slot) else NAN
+
+
+cdef inline Record* record_at(const Store* store, uint32_t slot) noexcept nogil:
+    return <Record*>chunks_at(&store.records, slot, sizeof(Record))
+
+
+# Size the indexes of an empty store for this many rows.
+cdef int store_expect(Store* store, uint32_t rows) noexcept nogil
+cdef uint32_t hash_value(
+    const Store* store, const double* x, int32_t width, double target
+) noexcept nogil
+
+cdef inline uint32_t hash_row(const Store* store, const double* x, double target) noexcept nogil:
+    return hash_value(store, x, store.layout.width, target)
+
+# Copy a row into a slot that no index knows yet. Gives 0 if memory ran out.
+cdef uint32_t store_write(
+    Store* store, const double* x, double target, double weight, const Key* key
+) noexcept nogil
+# Make it one of the rows held, given its `hash_value`. This cannot fail.
+cdef void store_enter(
+    Store* store, uint32_t slot, uint32_t hashed, int64_t time, int64_t serial, uint32_t holders
+) noexcept nogil
+cdef void store_delete(Store* store, uint32_t slot) noexcept nogil
+# One reader lets go of a deleted row.
+cdef void store_release(Store* store, uint32_t slot) noexcept nogil
+# Stop counting the rows' uses of categories and labels.
+cdef void store_disown(Store* store) noexcept nogil
+cdef void store_destroy(Store* store) noexcept nogil
+
+cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil
+cdef uint32_t find_oldest_copy(
+    const Store* store, const double* x, int32_t width, double target
+) noexcept nogil
+cdef bint holds_value(
+    const Store* store, uint32_t slot, const double* x, int32_t width, double target
+) noexcept nogil
+# Take a row out of the search by value, and put it back.
+cdef void hide_copy(Store* store, uint32_t slot) noexcept nogil
+cdef void show_copy(Store* store, uint32_t slot) noexcept nogil

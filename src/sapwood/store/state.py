@@ -1,0 +1,82 @@
+"""The rows in a saved model, and the checks that they pass on their way back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sapwood.store import limits
+from sapwood.store.contents import RowStore
+from sapwood.store.inputs import NO_TIME
+from sapwood.store.keyed import KeyedLearner
+from sapwood.store.keys import Keys
+from sapwood.table.batch import Floats
+from sapwood.table.cells import Kind, find_infinity
+from sapwood.table.schema import MAX_MAGNITUDE, Schema
+from sapwood.table.vocabulary import Vocabulary
+
+
+def save_rows(store: RowStore) -> dict[str, Any]:
+    keys, values, targets, weights, times = store.read()
+    return {
+        **store.counters(),
+        "keys": keys,
+        "values": values,
+        "targets": targets,
+        "weights": None if (weights == 1).all() else weights,
+        "times": None if (times == NO_TIME).all() else times,
+    }
+
+
+def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
+    """Write the rows to an empty learner's store, where they take the slots from 1 in order."""
+    schema, settings = learner.schema, learner.rows.settings
+    keys, rows = saved["keys"], len(saved["keys"])
+    keys = Keys(keys if isinstance(keys, list) else saved_array(keys, np.int64, rows))
+    keys.check_distinct(ValueError)
+    values = saved_array(saved["values"], np.float64, rows, len(schema.names))
+    targets = saved_array(saved["targets"], np.float64, rows)
+    weights = np.ones(rows) if saved["weights"] is None else saved["weights"]
+    weights = saved_array(weights, np.float64, rows)
+    times = None if saved["times"] is None else saved_array(saved["times"], np.int64, rows)
+    _check_rows(schema, values, targets, weights)
+    require(not 0 < settings.window_rows < rows, "there are more rows than the window holds")
+    if settings.window_micros and rows:
+        if times is None or (times == NO_TIME).any():
+            raise ValueError("a row has no time")
+        require(saved["latest"] - int(times.min()) <= settings.window_micros, "a row has expired")
+        require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
+    limits.check_rows(learner.rows, 0.0, targets, weights, times=times)
+    learner.write(values, targets, weights, keys, times, False)
+    learner.rows.restore_counters(saved["latest"], saved["next_key"])
+
+
+def require(condition: Any, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def saved_array(array: Any, dtype: Any, *shape: int) -> NDArray[Any]:
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+    require(fits, "an array has the wrong type or shape")
+    return np.asarray(np.require(array, requirements=["C", "A"]))
+
+
+def check_codes(codes: Floats, vocabulary: Vocabulary | None) -> None:
+    assert vocabulary is not None
+    require(np.isin(codes, vocabulary.codes()).all(), "a category or label is unknown")
+
+
+def _check_rows(schema: Schema, values: Floats, targets: Floats, weights: Floats) -> None:
+    require(find_infinity(values) is None, "a value is infinite")
+    require(((weights >= 0) & (weights <= MAX_MAGNITUDE)).all(), "a weight is out of range")
+    for index, column in enumerate(values.T):
+        if schema.kind(index) == Kind.CATEGORY:
+            check_codes(column[~np.isnan(column)], schema.vocabularies[index])
+        elif schema.kind(index) == Kind.UNTYPED:
+            require(np.isnan(column).all(), "a column without a type has values")
+    if schema.labels is None:
+        within = np.abs(targets) <= MAX_MAGNITUDE / np.maximum(weights, 1)
+        require(within.all(), "a target is out of range")
+    else:
+        check_codes(targets, schema.labels)

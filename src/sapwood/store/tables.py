@@ -1,0 +1,73 @@
+"""The rows held, in the user's terms."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sapwood.store.contents import RowStore
+from sapwood.store.inputs import NO_TIME
+from sapwood.table.batch import Floats
+from sapwood.table.forms import Form, as_arrow
+from sapwood.table.vocabulary import Vocabulary
+
+
+def describe_rows(store: RowStore) -> pa.Table:
+    schema = store.schema
+    keys, values, targets, weights, times = store.read()
+    features = {
+        name if isinstance(name, str) else f"x{name}": _decoded(column, vocabulary, form)
+        for name, column, vocabulary, form in zip(
+            schema.names, values.T, schema.vocabularies, schema.forms, strict=True
+        )
+    }
+
+    def own(name: str) -> str:
+        return own(f"_{name}") if name in features else name
+
+    columns = {own("key"): _arrow(keys), **features}
+    columns[own("target")] = _decoded(targets, schema.labels)
+    columns[own("weight")] = pa.array(weights)
+    if store.settings.window_micros or (times != NO_TIME).any():
+        columns[own("time")] = pa.array(times, pa.timestamp("us"), mask=times == NO_TIME)
+    return pa.table(columns)
+
+
+def describe_row(store: RowStore, slot: int) -> tuple[dict[Any, Any], Any]:
+    schema = store.schema
+    _, values, targets, _, _ = store.read(np.array([slot], dtype=np.uint32))
+
+    def decoded(number: float, vocabulary: Vocabulary | None) -> Any:
+        if math.isnan(number):
+            return None
+        return number if vocabulary is None else vocabulary.value(int(number))
+
+    row = map(decoded, values[0].tolist(), schema.vocabularies)
+    return dict(zip(schema.names, row, strict=True)), decoded(float(targets[0]), schema.labels)
+
+
+def _decoded(numbers: Floats, vocabulary: Vocabulary | None, form: Form | None = None) -> pa.Array:
+    if vocabulary is None:
+        return as_arrow(numbers, form)
+    missing = np.isnan(numbers)
+    codes = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
+    return _arrow(vocabulary.values()).take(codes)
+
+
+def _arrow(values: Any) -> pa.Array:
+    """Integers beside strings become a union; what Arrow has no type for becomes text."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        if not all(
+            type(value) is str or (type(value) is int and abs(value) < 2**63) for value in values
+        ):
+            return pa.array([None if value is None else str(value) for value in values])
+    return pa.UnionArray.from_sparse(
+        pa.array([isinstance(value, str) for value in values]).cast(pa.int8()),
+        [
+            pa.array([None if isinstance(value, str) else value for value in values], pa.int64()),
+            pa.array([value if isinstance(value, str) else None for value in values], pa.string()),
+        ],
+    )

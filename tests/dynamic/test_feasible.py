@@ -124,8 +124,8 @@ PATHS = {
     "insert": lambda model: model.insert(X_NEW, Y_NEW),
     "upsert": lambda model: model.upsert(X_NEW, Y_NEW, [1, 2], keys=[0, "other"]),
     "learn_one": lambda model: model.learn_one(X_NEW[0], 7, weight=2),
-    "one upsert": lambda model: model._upsert_one(X_NEW[0], 7, 0, 3),
-    "a feed's check": lambda model: model._check_one(X_NEW[0], 7, 0, 3),
+    "one upsert": lambda model: model._core.upsert_one(X_NEW[0], 7, 3, 0, None, False),
+    "a feed's check": lambda model: model._core.upsert_one(X_NEW[0], 7, 3, 0, None, True),
     "test-then-train": lambda model: model._update(
         lambda core: core.test_then_train(model._read(core, X_NEW, Y_NEW), 0, 0, False)
     ),
@@ -175,7 +175,7 @@ def test_exactly_the_batches_that_would_pass_max_rows_are_refused(window):
         stamps = None if times[0] is None else [dt.timedelta(seconds=time) for time in times]
         try:
             if len(keys) == 1:
-                model._upsert_one([now], 0, keys[0], weights[0], stamps and stamps[0])
+                model._core.upsert_one([now], 0, weights[0], keys[0], stamps and stamps[0], False)
             else:
                 model.upsert(
                     np.full((len(keys), 1), now), [0] * len(keys), weights, keys=keys, times=stamps

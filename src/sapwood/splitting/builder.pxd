@@ -16,8 +16,8 @@ from sapwood.store.update_log cimport Cursor
 
 
 cdef enum:
-    # Of a row and of a value. They are read from all over the store into untouched pages, which
-    # takes several times as long as a step of a scan.
+    # The work charged for collecting a row and for gathering a value, where a step of a scan is 1.
+    # They are read from all over the store into untouched pages, which takes that much longer.
     COLLECT_WORK = 16
     GATHER_WORK = 5
 

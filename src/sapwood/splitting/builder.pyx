@@ -101,11 +101,12 @@ cdef void build_begin(
     job.rows, job.width = source.tally.rows, tree.store.layout.width
     job.logged_end = source.log.count
     if scope == WHOLE_TREE:
-        job.rows, job.unapplied, job.unapplied_end = tree.history.rows, tree.history.applied, tree.history.log.count
+        job.rows, job.unapplied = tree.history.rows, tree.history.applied
+        job.unapplied_end = tree.history.log.count
 
 
 cdef inline Pool* pool_for_workspace(const Builder* job) noexcept nogil:
-    """Small ones come and go too often to pass between threads."""
+    """A small workspace is taken too often to share a pool, and its lock, with other threads."""
     return job.tree.pool if job.workspace_size <= 1 << 16 else job.tree.scratch
 
 
@@ -177,7 +178,7 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     job.top = new_node(tree, NULL, 0)
     if not job.workspace or not job.base or not job.top:
         return -1
-    if job.scope == WHOLE_TREE:  # no single update waits for this one
+    if job.scope == WHOLE_TREE:  # a batch call, so no single update waits for a huge page
         prefer_huge_pages(job.workspace, job.workspace_size)
     lay_out(job)
     job.top.depth, job.top.path = job.source.depth, job.source.path

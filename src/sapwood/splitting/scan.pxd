@@ -40,9 +40,9 @@ cdef struct Scan:
     Cut cut
     double best
     # On the way
-    double bar
-    double runner_up
-    bint searching            # the second pass
+    double bar                # the score that a split must beat, or in the second pass reach
+    double runner_up          # the best score before the last improvement
+    bint searching            # whether this is the second pass
     int stage
     int32_t choice
     int32_t present           # rows with a value in this column

@@ -1,10 +1,12 @@
 """The stream that every source becomes, the options that steer reading, and the limits."""
 
-import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+
+from sapwood.table.wording import quote as quote
+from sapwood.table.wording import suggest as suggest
 
 MAX_COLUMNS = 10_000  # features; a target, a key and a time may come on top
 MAX_LINE = 16 * 2**20  # characters
@@ -101,14 +103,3 @@ def check_width(n_columns: int) -> None:
 def batch_rows(n_columns: int) -> int:
     """Rows in a batch: about a million cells, but enough rows to repay the cost of a column."""
     return max(256, min(65_536, 2**20 // max(1, n_columns)))
-
-
-def quote(value: str) -> str:
-    """A user's text for a message: short, and without control characters."""
-    return repr(value if len(value) <= 60 else value[:57] + "...")
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    by_fold = {other.casefold(): other for other in known}
-    close = difflib.get_close_matches(name.casefold(), by_fold, n=1)
-    return f" (did you mean {quote(by_fold[close[0]])}?)" if close else ""

@@ -1,7 +1,6 @@
 """Tables of rows to numbers, and predicted codes back to labels."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from sapwood.table.cells import Kind, find_infinity, located
+from sapwood.table.cells import Kind, find_infinity
 from sapwood.table.columns import (
     Coded,
     Column,
@@ -21,6 +20,7 @@ from sapwood.table.columns import (
     form_of_column,
     kind_of_column,
 )
+from sapwood.table.errors import InColumn, Place, RowValueError
 from sapwood.table.forms import Form
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
 from sapwood.table.vocabulary import Vocabulary, check_category
@@ -169,29 +169,19 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     else:
         batch.values = np.full((frame.rows, len(names)), np.nan)
         for index, column in enumerate(columns):
-            place = f"column {names[index]!r}"
+            place = InColumn(names[index])
             if column is not None and kinds[index] == Kind.CATEGORY:
                 _read_categories(batch, index, as_coded(column, place), place, learning)
             elif column is not None:
                 batch.values[:, index] = as_numbers(column, place)
     if found := find_infinity(batch.values):
-        raise ValueError(f"column {names[found[1]]!r}, row {found[0]}: infinity is not allowed")
+        raise RowValueError("infinity is not allowed", InColumn(names[found[1]]), found[0])
     for index, kind in batch.new_kinds.items():
         if kind == Kind.NUMBER and (column := columns[index]) is not None:
             batch.new_forms[index] = form_of_column(column)
 
 
-def _check_levels(coded: Coded, place: str, check: Callable[[Any], int]) -> list[int]:
-    codes = []
-    for level, value in enumerate(coded.levels):
-        try:
-            codes.append(check(value))
-        except (TypeError, ValueError) as error:
-            raise located(error, f"{place}, row {coded.first_row(level)}") from None
-    return codes
-
-
-def _read_categories(batch: Batch, column: int, coded: Coded, place: str, learning: bool) -> None:
+def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, learning: bool) -> None:
     known = batch.schema.vocabularies
     vocabulary = known[column] if column < len(known) else None
     call = batch.schema.call if learning else 0
@@ -202,7 +192,7 @@ def _read_categories(batch: Batch, column: int, coded: Coded, place: str, learni
         check_category(value)
         return -1
 
-    codes = _check_levels(coded, place, find)
+    codes = coded.convert_levels(find, place)
     batch.values[:, column] = coded.spread(codes)
     if -1 in codes:
         batch.new_categories[column] = coded
@@ -223,7 +213,7 @@ def _flattened(y: Any) -> Any:
 
 def _refuse_first(bad: NDArray[np.bool_], place: str, cause: str) -> None:
     if bad.any():
-        raise ValueError(f"{place}, row {np.argmax(bad)}: {cause}")
+        raise RowValueError(cause, place, int(np.argmax(bad)))
 
 
 def _read_weights(weights: Any, rows: int) -> Floats:
@@ -260,7 +250,7 @@ def _read_labels(batch: Batch, column: Column, place: str = "y") -> None:
             check_alike(label, coded.levels[0])
         return code
 
-    codes = _check_levels(coded, place, find)
+    codes = coded.convert_levels(find, place)
     batch.targets = coded.spread(codes)
     if -1 in codes:
         schema.check_class_room(codes.count(-1))

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from sapwood.table.errors import located
+
 
 cdef object EPOCH = dt.datetime(1970, 1, 1)
 cdef object UTC_EPOCH = EPOCH.replace(tzinfo=dt.UTC)
@@ -84,11 +86,6 @@ cpdef object plain(object value):
     return value
 
 
-def located(error, place):
-    """The same kind of error, saying where."""
-    return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}")
-
-
 def first_kind(object[:] values):
     cdef Py_ssize_t row
     cdef Kind kind
@@ -109,7 +106,7 @@ def to_numbers(object[:] values, place):
         for row in range(values.shape[0]):
             numbers_[row] = to_number(values[row])
     except (TypeError, ValueError) as error:
-        raise located(error, f"{place}, row {row}") from None
+        raise located(error, place, row) from None
     return numbers_.base
 
 
@@ -126,7 +123,7 @@ def factorize(object[:] values, place):
             else:
                 indexes[row] = levels.setdefault(value, len(levels))
     except (TypeError, ValueError) as error:
-        raise located(error, f"{place}, row {row}") from None
+        raise located(error, place, row) from None
     return indexes.base, list(levels)
 
 

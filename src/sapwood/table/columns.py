@@ -1,6 +1,6 @@
 """Every kind of table and column that users hold, brought to two forms: an array, or `Coded`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.table.cells import Kind, factorize, first_kind, kind_of, located, to_number, to_numbers
+from sapwood.table.cells import Kind, factorize, first_kind, kind_of, to_number, to_numbers
+from sapwood.table.errors import InColumn, Place, RowValueError, located
 from sapwood.table.forms import Form, form_of
 from sapwood.table.schema import check_name, column_order, names_in_row
 
@@ -28,8 +29,15 @@ class Coded:
     def spread(self, per_level: Sequence[float]) -> NDArray[np.float64]:
         return np.array([*per_level, np.nan])[self.indexes]
 
-    def first_row(self, level: int) -> int:
-        return int(np.argmax(self.indexes == level))
+    def convert_levels(self, convert: Callable[[Any], float], place: Place) -> list[float]:
+        """Each level converted. An error names the first row that has the level."""
+        converted = []
+        for level, value in enumerate(self.levels):
+            try:
+                converted.append(convert(value))
+            except (TypeError, ValueError) as error:
+                raise located(error, place, int(np.argmax(self.indexes == level))) from None
+        return converted
 
 
 Column = NDArray[Any] | Coded
@@ -98,7 +106,7 @@ def _unmasked(values: Any) -> NDArray[Any]:
 
 def _from_array(array: NDArray[Any]) -> Frame:
     if array.ndim == 1 and array.dtype.names:
-        fields = [as_column(array[name], f"column {name!r}") for name in array.dtype.names]
+        fields = [as_column(array[name], InColumn(name)) for name in array.dtype.names]
         return Frame(len(array), fields, [*array.dtype.names])
     if array.ndim == 1 and len(array) and isinstance(array[0], Mapping):
         return _from_dicts(array.tolist())
@@ -116,7 +124,7 @@ def _from_columns(X: Mapping[Any, Any]) -> Frame:
     names = column_order(X)
     if names and all(value is None or np.isscalar(value) for value in X.values()):
         raise ValueError("X is one row; pass [X], or use the one-row calls, such as predict_one")
-    columns = [as_column(X[name], f"column {name!r}") for name in names]
+    columns = [as_column(X[name], InColumn(name)) for name in names]
     if len({len(column) for column in columns}) > 1:
         raise ValueError("the columns of X differ in length")
     return Frame(len(columns[0]) if columns else 0, columns, names, sparse_keys=True)
@@ -135,7 +143,7 @@ def _objects(values: Any) -> NDArray[np.object_]:
     return np.fromiter(values, dtype=object)
 
 
-def as_column(values: Any, place: str) -> Column:
+def as_column(values: Any, place: Place) -> Column:
     if isinstance(values, Coded):
         return values
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -154,12 +162,12 @@ def as_column(values: Any, place: str) -> Column:
     if array.ndim != 1:
         return _refuse(values, place)
     if array.dtype.kind == "c":
-        raise ValueError(f"{place}: Complex data not supported")
+        raise RowValueError("Complex data not supported", place)
     # The compiled readers cannot take a read-only array of objects.
     return array if array.dtype.kind in "fiubMm" else array.astype(object)
 
 
-def _refuse(values: Any, place: str) -> Column:
+def _refuse(values: Any, place: Place) -> Column:
     shape = f"shape {np.shape(values)}" if np.ndim(values) else f"{values!r:.60}"
     raise ValueError(f"{place} must be a one-dimensional sequence, got {shape}")
 
@@ -167,7 +175,7 @@ def _refuse(values: Any, place: str) -> Column:
 def _from_series(series: nw.Series[Any]) -> Column:
     native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype):
-        return as_column(native.to_numpy(), f"column {series.name!r}")
+        return as_column(native.to_numpy(), InColumn(series.name))
     if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
         return _used(native.cat.codes.to_numpy(), list(native.cat.categories))
     if series.dtype in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128):
@@ -222,16 +230,10 @@ def form_of_column(column: Column) -> Form | None:
     return form_of(next(value for value in column if kind_of(value) != Kind.UNTYPED))
 
 
-def as_numbers(column: Column, place: str) -> NDArray[np.float64]:
+def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:
     """The column as doubles, NaN where missing. Infinities are left for the caller to find."""
     if isinstance(column, Coded):
-        numbers = []
-        for level, value in enumerate(column.levels):
-            try:
-                numbers.append(to_number(value))
-            except (TypeError, ValueError) as error:
-                raise located(error, f"{place}, row {column.first_row(level)}") from None
-        return column.spread(numbers)
+        return column.spread(column.convert_levels(to_number, place))
     if column.dtype == object:
         return to_numbers(column, place)
     if column.dtype.kind in "Mm":
@@ -243,7 +245,7 @@ def as_microseconds(column: NDArray[Any]) -> NDArray[np.int64]:
     return column.astype(f"{column.dtype.char}8[us]").astype(np.int64)
 
 
-def as_coded(column: Column, place: str) -> Coded:
+def as_coded(column: Column, place: Place) -> Coded:
     if isinstance(column, Coded):
         return column
     if column.dtype == object:

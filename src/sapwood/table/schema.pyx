@@ -14,7 +14,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sapwood.table.cells import located
+from sapwood.table.errors import InColumn, located
 from sapwood.table.forms import FORMS, form_of
 from sapwood.table.vocabulary import check_category
 
@@ -74,7 +74,10 @@ cdef class Schema:
     @property
     def forms(self):
         """For each column, how its numbers are shown."""
-        return [self.treatment.forms.get(column) for column in range(self.layout.width)]
+        return [self.form(column) for column in range(self.layout.width)]
+
+    def form(self, column):
+        return self.treatment.forms.get(column)
 
     def kind(self, int32_t column):
         return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
@@ -268,7 +271,7 @@ cdef class Schema:
             try:
                 check_category(value)
             except (TypeError, ValueError) as error:
-                raise located(error, f"column {key!r}") from None
+                raise located(error, InColumn(key)) from None
         return -1
 
     cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1:
@@ -295,7 +298,7 @@ cdef class Schema:
                 check_category(value)
                 self.row[column], self.novel = NAN, True
         except (TypeError, ValueError) as error:
-            raise located(error, f"column {self.names[column]!r}") from None
+            raise located(error, InColumn(self.names[column])) from None
         return 0
 
     def encode_row(self, x):

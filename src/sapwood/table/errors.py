@@ -1,0 +1,69 @@
+"""Errors about a value that say where it is, both in their message and as data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+
+class InColumn(NamedTuple):
+    """The place of a value that is in one of the features."""
+
+    name: str | int
+
+    def __str__(self) -> str:
+        return f"column {self.name!r}"
+
+
+# A feature, or the name of another argument of the call, such as "y", "keys" or "times".
+Place = InColumn | str
+
+
+class RowError(Exception):
+    """A refused value. Every instance is also a ValueError or a TypeError.
+
+    Attributes
+    ----------
+    cause : str
+        What is wrong, without the place.
+    place : InColumn, str or None
+        The feature or the argument that holds the value; None if the whole row is at fault.
+    row : int or None
+        The row's index in the batch; None in a call that takes one row.
+    """
+
+    def __init__(self, cause: str, place: Place | None, row: int | None = None) -> None:
+        where = ([] if place is None else [str(place)]) + ([] if row is None else [f"row {row}"])
+        super().__init__(f"{', '.join(where)}: {cause}")
+        self.cause, self.place, self.row = cause, place, row
+
+    @property
+    def column(self) -> str | int | None:
+        """The feature's name, if the value is in a feature."""
+        return self.place.name if isinstance(self.place, InColumn) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.cause, self.place, self.row)
+
+
+class RowValueError(RowError, ValueError):
+    pass
+
+
+class RowTypeError(RowError, TypeError):
+    pass
+
+
+def located(error: Exception, place: Place | None, row: int | None = None) -> RowError:
+    """The same kind of error, saying where."""
+    return (RowTypeError if isinstance(error, TypeError) else RowValueError)(str(error), place, row)
+
+
+@contextmanager
+def rows_from(offset: int) -> Iterator[None]:
+    """Make an error about a row of a batch name that row's place in the whole stream."""
+    try:
+        yield
+    except RowError as error:
+        if error.row is None:
+            raise
+        raise type(error)(error.cause, error.place, error.row + offset) from None

@@ -1,0 +1,20 @@
+"""Users' names and values, as they appear in messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def quote(value: str) -> str:
+    """A user's text for a message: short, and without control characters."""
+    return repr(value if len(value) <= 60 else value[:57] + "...")
+
+
+def listed(names: Sequence[object], most: int = 20) -> str:
+    shown = [quote(name) if isinstance(name, str) else repr(name) for name in names[:most]]
+    return ", ".join(shown) + (", ..." if len(names) > most else "")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    by_fold = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), by_fold, n=1)
+    return f" (did you mean {quote(by_fold[close[0]])}?)" if close else ""

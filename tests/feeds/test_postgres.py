@@ -6,6 +6,7 @@ import pytest
 import sapwood
 from sapwood import catalog
 from sapwood.feeds.postgres.pgoutput import lsn_number
+from sapwood.store.interface import KeyedHandle
 from tests.feeds.helpers import catch_up, held, until
 
 ROLES = {"table": "t", "target": "y"}
@@ -284,7 +285,7 @@ def test_a_transaction_that_fails_halfway_is_not_saved(db, sync, path, monkeypat
     before = sync()
     db("DELETE FROM t WHERE id = 1; UPDATE t SET x = 0 WHERE id = 2")
     with monkeypatch.context() as patch:
-        patch.setattr(sapwood.DynamicTreeClassifier, "_upsert_one", lambda *_: bytes(2**62))
+        patch.setattr(KeyedHandle, "upsert_one", lambda *_: bytes(2**62))
         with pytest.raises(MemoryError):
             sync()
     assert held(sapwood.load(path)) == before

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sapwood.feeds.follower import Follower
     from sapwood.feeds.mirror import Status
     from sapwood.feeds.source import Source
+    from sapwood.model.base import Model
 
 _DEFAULT_MODEL = "fudy-wc"
 _REDRAW, _RELOG = 0.2, 10.0  # seconds between status lines, in a terminal and elsewhere
@@ -83,9 +84,9 @@ def follow(
     """
     from sapwood.cli import models
     from sapwood.feeds.changes import Roles
-    from sapwood.feeds.follower import Follower, check_model, check_saving
+    from sapwood.feeds.follower import Follower, check_model, check_saving, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
-    from sapwood.feeds.source import Request, open_source
+    from sapwood.feeds.source import Request
 
     check_saving(model_file, save_every)
     check_output(model_file, source)
@@ -130,7 +131,7 @@ def _create(
     parameters: dict[str, Any],
     task: Task | None,
     skips: bool,
-) -> Any:
+) -> "Model[Any]":
     import pyarrow as pa
 
     from sapwood.cli import models
@@ -153,11 +154,13 @@ def _create(
 
 
 def _check_same(
-    model: Any, path: str, name: str | None, parameters: dict[str, Any], task: Task | None
+    model: "Model[Any]", path: str, name: str | None, parameters: dict[str, Any], task: Task | None
 ) -> None:
     """The command that created a model may be run again; one that asks for another may not."""
+    from sapwood.model.interface import Handle
+
     has, differences = model.get_params(), []
-    if task is not None and (task is Task.CLASSIFICATION) != model._classifies:
+    if task is not None and (task is Task.CLASSIFICATION) != Handle(model).classifies:
         differences.append(f"--task {task.value}")
     if name is not None:
         entry = catalog.MODELS[name]
@@ -172,7 +175,7 @@ def _check_same(
         )
 
 
-def _drop_slot(source: str, model: Any, path: str, table: str | None) -> None:
+def _drop_slot(source: str, model: "Model[Any] | None", path: str, table: str | None) -> None:
     from sapwood.feeds.mirror import saved_position
     from sapwood.feeds.source import postgres_url
 
@@ -184,7 +187,7 @@ def _drop_slot(source: str, model: Any, path: str, table: str | None) -> None:
 
     position = {} if model is None else saved_position(model.metadata_)
     slot, dropped = release(url, position, table, path)
-    if position.get("slot"):
+    if model is not None and position.get("slot"):
         del model.metadata_["feed"]
         save_model(model, path)
     print(f"dropped the slot {slot}" if dropped else f"the server has no slot {slot}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 log = logging.getLogger("sapwood.feeds")
+MOST_NOTES = 100
 
 Key = int | str
 Row = dict[str, Any]
@@ -26,6 +27,15 @@ class Change(NamedTuple):
 
 
 CLEAR = Change(None)
+
+
+class Notes(set[tuple[str, str]]):
+    """The notes that a run has logged, so that a million events do not repeat one."""
+
+    def say(self, message: str, name: str, level: int = logging.WARNING) -> None:
+        if (message, name) not in self and len(self) < MOST_NOTES:
+            self.add((message, name))
+            log.log(level, message, name)
 
 
 @dataclass(frozen=True)

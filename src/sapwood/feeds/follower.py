@@ -5,18 +5,21 @@ import errno
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any, Self
 
 from sapwood.feeds.changes import Roles
-from sapwood.feeds.mirror import Mirror, Status, check_window, saved_position
-from sapwood.feeds.source import Request, Source, holds_address, open_source
+from sapwood.feeds.debezium.source import DebeziumSource
+from sapwood.feeds.mirror import Mirror, Status, saved_position
+from sapwood.feeds.source import Request, Source, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.store.base import KeyedModel
+from sapwood.store.interface import KeyedHandle
 
 
 def follow(
     source: str | os.PathLike[str],
-    model: Any,
+    model: KeyedModel[Any],
     *,
     target: str | None = None,
     key: str | Sequence[str] | None = None,
@@ -60,13 +63,21 @@ def follow(
     return Follower(opened, Mirror(model, save_to, save_every, skip_malformed))
 
 
-def check_model(model: Any) -> None:
+def open_source(name: str, request: Request) -> Source:
+    if url := postgres_url(name):
+        from sapwood.feeds.postgres.source import PostgresSource  # psycopg is an extra
+
+        return PostgresSource(url, request)
+    return DebeziumSource(name, request)
+
+
+def check_model(model: object) -> None:
     if not isinstance(model, KeyedModel):
         raise TypeError(
             f"following needs a dynamic model, which can delete rows; got {type(model).__name__}"
         )
-    if model._core is None:
-        model._new_core()  # a bad parameter is not the fault of the first event
+    if (handle := KeyedHandle(model)).schema is None:
+        handle.new_learner()  # a bad parameter is not the fault of the first event
 
 
 def check_saving(path: str | os.PathLike[str] | None, every: float) -> None:
@@ -88,7 +99,10 @@ class Follower:
         self._ended = threading.Event()
         self._error: BaseException | None = None
         try:
-            check_window(mirror.model, source.roles)
+            if source.roles.time is None and mirror.handle.needs_times:
+                raise ValueError(
+                    "the window is a duration, so name the column of times with --time"
+                )
             source.attach(mirror)
         except BaseException:
             source.close()
@@ -98,10 +112,8 @@ class Follower:
 
     def _run(self) -> None:
         try:
-            try:
+            with closing(self._source):
                 self._source.run()
-            finally:
-                self._source.close()
         except BaseException as error:
             self._error = error
         finally:

@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sapwood.feeds.changes import Change, Key, Roles, Row, log
+from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
-from sapwood.store.keys import Keys
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
 
@@ -36,82 +36,79 @@ class Status:
 class Mirror:
     def __init__(
         self,
-        model: Any,
+        model: KeyedModel[Any],
         path: str | os.PathLike[str] | None,
         save_every: float,
         skips: bool,
         write: Callable[[Any, Any], None] = lambda model, path: model.save(path),
     ) -> None:
         self.model, self.path, self.save_every, self.skips = model, path, save_every, skips
-        self._write = write
+        self.handle, self._write = KeyedHandle(model), write
         self.events = self.skipped = self.tested = 0
         self.loss = 0.0
         self.lag: float | None = None
-        self.next_save = time.monotonic() + save_every
+        self.postpone()
 
     def status(self) -> Status:
         loss = self.loss / self.tested if self.tested else None
-        classifies = self.model._classifies
-        return Status(
-            events=self.events,
-            skipped=self.skipped,
-            rows=0 if self.model._core is None else self.model.n_rows_,
-            lag=self.lag,
-            accuracy=1 - loss if classifies and loss is not None else None,
-            mae=None if classifies else loss,
-        )
+        scores = (1 - loss, None) if self.handle.classifies and loss is not None else (None, loss)
+        return Status(self.events, self.skipped, self.handle.n_rows, self.lag, *scores)
 
-    def holds(self, key: Key | None) -> bool:
-        core = self.model._core
-        if key is None or core is None:
-            return False
-        with core.lock:
-            return bool(core.find(Keys([key]))[0])
+    def feature_names(self) -> list[Any] | None:
+        """None for a model that has no columns yet."""
+        return None if self.handle.schema is None else list(self.handle.schema.names)
 
-    def held(self, key: Key | None) -> tuple[Row, Any] | None:
-        return KeyedHandle(self.model).row(key) if self.holds(key) else None
+    def empty_twin(self, columns: Mapping[str, tuple[Kind, Form | None]]) -> KeyedHandle:
+        """A model with the same parameters and no rows, whose columns are these, in this order."""
+        twin = KeyedHandle(type(self.model)(**self.model.get_params(deep=False)))
+        learner = twin.new_learner()
+        learner.schema.define(list(columns))
+        for column, (kind, form) in enumerate(columns.values()):
+            learner.schema.set_kind(column, kind, form)
+        twin.replace_learner(learner)
+        return twin
+
+    def adopt(self, twin: KeyedHandle) -> None:
+        """Give the model the twin's columns and rows in place of its own, in one step."""
+        with twin.locked() as learner:
+            self.handle.replace_learner(learner)
+
+    def held(self, key: Key | None, target: str) -> Row:
+        """The row with this key, its target included; empty if the model does not hold it."""
+        found = None if key is None else self.handle.row(key)
+        return {} if found is None else {**found[0], target: found[1]}
 
     def check(self, change: Change) -> None:
         """Raise what `apply` would."""
         if change.y is not None:
-            KeyedHandle(self.model).check_one(change.x, change.y, change.key, change.time)
+            self.handle.check_one(change.x, change.y, change.key, change.time)
 
     def apply(self, change: Change) -> None:
         """A change that is refused changes nothing."""
-        model = self.model
+        handle = self.handle
         gone, key, x, y, when = change
-        if y is None:
-            if model._core is not None:
-                self._remove(gone, key)
-        elif gone is None or model._core is None:
-            self._hold(key, x, y, when)
-        else:
-            with model._locked():
+        if key is None:
+            self.model.clear() if gone is None else handle.discard_one(gone)
+        elif y is None:  # a row without a label is not held
+            handle.discard_one(key)
+            if gone is not None:
+                handle.discard_one(gone)
+        elif gone is None or not handle.holds(gone):
+            self._test_and_hold(key, x, y, when)
+        else:  # the row has a new key, and is not tested because it was learned before
+            with handle.locked():
                 self.check(change)
-                if KeyedHandle(model).discard_one(gone):
-                    KeyedHandle(model).upsert_one(
-                        x, y, key, when
-                    )  # not tested: it was learned before
-                else:
-                    self._hold(key, x, y, when)
+                handle.discard_one(gone)
+                handle.upsert_one(x, y, key, when)
         self.events += 1
 
-    def _remove(self, gone: Key | None, key: Key | None) -> None:
-        if key is not None:
-            KeyedHandle(self.model).discard_one(key)
-        if gone is not None:
-            KeyedHandle(self.model).discard_one(gone)
-        elif key is None:
-            self.model.clear()
-
-    def _hold(self, key: Key | None, x: Row | None, y: Any, when: Any) -> None:
-        model = self.model
-        # A row that is held would be predicted from its own label.
-        joins = not self.holds(key)
-        guess = model.predict_one(x) if joins and model._core and len(model._core.rows) else None
-        KeyedHandle(model).upsert_one(x, y, key, when)
-        if joins and (model._classifies or guess is not None):
-            self.loss += guess != y if model._classifies else abs(guess - y)
+    def _test_and_hold(self, key: Key, x: Row | None, y: Any, when: Any) -> None:
+        handle = self.handle
+        joins = not handle.holds(key)  # a row that is held would be predicted from its own label
+        guess = self.model.predict_one(x) if joins and handle.n_rows else None
+        handle.upsert_one(x, y, key, when)
+        if joins and (handle.classifies or guess is not None):
+            self.loss += guess != y if handle.classifies else abs(guess - y)
             self.tested += 1
 
     def refuse(self, place: str, cause: object) -> None:
@@ -137,34 +134,8 @@ class Mirror:
         self.next_save = time.monotonic() + self.save_every
 
 
-def empty_like(
-    model: Any, names: Sequence[str], forms: Mapping[str, Form], kinds: Sequence[Kind] = ()
-) -> Any:
-    """A model with the same parameters and no rows, whose columns are in the table's order."""
-    empty = type(model)(**model.get_params(deep=False))
-    core = empty._new_core()
-    core.schema.define(list(names))
-    for column, name in enumerate(names):
-        if name in forms:
-            core.schema.set_kind(column, Kind.NUMBER, forms[name])
-    for column, kind in enumerate(kinds):
-        core.schema.set_kind(column, kind)
-    empty._core = core
-    return empty
-
-
-def check_window(model: Any, roles: Roles) -> None:
-    if roles.time is None and (model._core or model._new_core()).rows.settings.window_micros:
-        raise ValueError("the window is a duration, so name the column of times, with --time")
-
-
 def saved_position(metadata: dict[str, Any]) -> dict[str, Any]:
     position = metadata.get("feed", {})
     if not isinstance(position, dict):
         raise ValueError('the model\'s metadata_["feed"] is in use for something else')
     return position
-
-
-def feature_names(model: Any) -> list[Any] | None:
-    """None for a model that has no columns yet."""
-    return None if model._core is None else list(model._core.schema.names)

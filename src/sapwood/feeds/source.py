@@ -1,4 +1,4 @@
-"""What a follower needs of a source, and which source a name stands for."""
+"""What a follower needs of a source, and how a database's URL is told from a file's name."""
 
 import os
 import re
@@ -64,14 +64,3 @@ def postgres_url(name: str) -> str | None:
     except ImportError:
         raise ImportError("following PostgreSQL needs: pip install 'sapwood[postgres]'") from None
     return "postgresql://" + name[url.end() :]
-
-
-def open_source(name: str, request: Request) -> Source:
-    if url := postgres_url(name):
-        from sapwood.feeds.postgres.source import PostgresSource
-
-        return PostgresSource(url, request)
-
-    from sapwood.feeds.debezium.source import DebeziumSource
-
-    return DebeziumSource(name, request)

@@ -1,6 +1,11 @@
-"""The spellings of times that `datetime` does not read, as seconds."""
+"""Dates, times of day and durations as PostgreSQL and ISO 8601 spell them, as seconds."""
 
 import re
+from collections.abc import Callable
+from datetime import datetime
+
+from sapwood.table.cells import to_microseconds
+from sapwood.table.forms import Form
 
 _CLOCK = re.compile(
     r"(\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?(?:Z|([+-])(\d\d)(?::(\d\d))?(?::(\d\d))?)?"
@@ -11,6 +16,19 @@ _DURATION = re.compile(
 )
 _YEAR = 365.25 * 86400
 _UNITS = (_YEAR, _YEAR / 12, 86400, 3600, 60, 1)
+_ERA = 146_097 * 86400  # the calendar repeats every 400 years
+
+
+def moment_seconds(text: str) -> float | None:
+    """A date or a timestamp, in UTC unless it has a zone. An infinite one is missing."""
+    if text.endswith("infinity"):
+        return None
+    text, eras = text.removesuffix("Z"), 0
+    if text[4:5] != "-" or text[-1] == "C":  # `datetime` has only the years 1 to 9999
+        at = text.index("-", 1)
+        eras, year = divmod((1 - int(text[:at]) if text[-1] == "C" else int(text[:at])) - 2000, 400)
+        text = f"{2000 + year}{text[at:].removesuffix(' BC')}"
+    return to_microseconds(datetime.fromisoformat(text)) / 10**6 + eras * _ERA
 
 
 def clock_seconds(text: str) -> float:
@@ -26,9 +44,18 @@ def clock_seconds(text: str) -> float:
     return micros / 10**6
 
 
-def duration_seconds(text: str) -> float:
-    """An ISO 8601 duration, with a year of 365.25 days."""
+def duration_seconds(text: str) -> float | None:
+    """An ISO 8601 duration, with a year of 365.25 days. An infinite one is missing."""
+    if text.endswith("infinity"):
+        return None
     match = _DURATION.fullmatch(text)
     if not match:
         raise ValueError("expected a duration")
     return sum(float(count) * unit for count, unit in zip(match.groups("0"), _UNITS, strict=True))
+
+
+READERS: dict[Form, Callable[[str], float | None]] = {
+    "date": moment_seconds,
+    "time": clock_seconds,
+    "duration": duration_seconds,
+}

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Roles, Row, listed, log
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes, Roles, Row, listed
 from sapwood.feeds.debezium import values
 from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
+from sapwood.feeds.times import moment_seconds
+from sapwood.store.interface import KeyedHandle
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
 
-MOST_NOTES = 100
-
 _PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
+_UNREADABLE = (ArithmeticError, AttributeError, RecursionError, TypeError, ValueError)
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -29,13 +30,13 @@ class Event(NamedTuple):
 
 
 class Events:
-    """Reads events. `model` says which columns hold numbers, where an event has no schema."""
+    """Reads events. `handle` says which columns hold numbers, where an event has no schema."""
 
     def __init__(self, roles: Roles, pattern: str | None, table: str | None) -> None:
         self.roles, self.pattern, self.table = roles, pattern, table
-        self.model: Any = None
+        self.handle: KeyedHandle | None = None
         self.passed_over = False  # whether the pattern has left out an event
-        self.said: set[tuple[str, str]] = set()
+        self.notes = Notes()
         self.guessed = False  # set when a string was met in a column that has no type yet
         self.forms: dict[str, Form] = {}  # of the columns known to hold dates or times
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
@@ -88,18 +89,13 @@ class Events:
             raise ValueError(f"the row has no column {absent!r}, only {listed(list(after))}")
         for name in roles.drop:
             if name not in after:
-                self._say_once("a row has no column %r to drop", name)
+                self.notes.say("a row has no column %r to drop", name)
         partial = self._decode(after, typed)
         if partial and type(before) is dict:
             unsent = [name for name, value in after.items() if value is UNCHANGED]
             # Where only the key is sent, the other columns have empty defaults.
             after |= {n: old for n, old in self._pick(before, unsent, typed).items() if old}
         return Event(roles.change(after, old_key), when, partial, op == "c")
-
-    def _say_once(self, message: str, name: str, level: int = logging.WARNING) -> None:
-        if (message, name) not in self.said and len(self.said) < MOST_NOTES:
-            self.said.add((message, name))
-            log.log(level, message, name)
 
     def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:
         picked = {name: row.get(name) for name in names}
@@ -166,7 +162,7 @@ class Events:
             if any(fnmatchcase(name, self.pattern) for name in names):
                 return True
             self.passed_over = True
-            self._say_once("passing over the events of the table %.80r", table, logging.INFO)
+            self.notes.say("passing over the events of the table %.80r", table, logging.INFO)
             return False
         if self.table is not None:
             raise ValueError(
@@ -199,18 +195,12 @@ class Events:
                     partial |= row[name] is UNCHANGED
                 elif name in decoders and value is not None:
                     row[name] = decoders[name](value)
-            except (
-                ArithmeticError,
-                AttributeError,
-                RecursionError,
-                TypeError,
-                ValueError,
-            ) as error:
+            except _UNREADABLE as error:
                 cause = f": {error}" if type(error) is ValueError else ""
                 raise ValueError(f"column {name!r}: cannot read {value!r:.60}{cause}") from None
         if not typed and roles.time and type(row.get(roles.time)) is int:
             if row[roles.time] in values.DAYS:
-                self._say_once(
+                self.notes.say(
                     "column %r is read as seconds. If it holds dates, which are sent as days, send "
                     "events with their schema",
                     roles.time,
@@ -227,14 +217,14 @@ class Events:
             return text
         if values.TIMESTAMP.fullmatch(text) and (kind == Kind.NUMBER or not typed):
             self.forms[name] = "date"
-            return values.timestamp(text)
+            return moment_seconds(text)
         if kind == Kind.NUMBER:
             try:
                 return None if text.lstrip("-") == "infinity" else float(text)
             except ValueError:
                 raise ValueError("the column holds numbers") from None
         if not typed and _PADDED_BASE64.fullmatch(text):
-            self._say_once(
+            self.notes.say(
                 "column %r is read as text. If it holds decimals, send events with their schema, "
                 "or set the connector's decimal.handling.mode to double",
                 name,
@@ -242,19 +232,16 @@ class Events:
         return None if text == "NaN" and not typed else text
 
     def _kind(self, name: str) -> Kind:
-        model = self.model
+        handle = self.handle
         if name == self.roles.time:
             return Kind.NUMBER
-        if model is None:
+        if handle is None:
             return Kind.UNTYPED
         if name == self.roles.target:
-            return Kind.CATEGORY if model._classifies else Kind.NUMBER
-        if model._core is None:
-            declared = model.categorical_features
-            return (
-                Kind.CATEGORY if declared is not None and name in list(declared) else Kind.UNTYPED
-            )
-        schema = model._core.schema
+            return Kind.CATEGORY if handle.classifies else Kind.NUMBER
+        if (schema := handle.schema) is None:
+            declared = handle.new_learner().schema.is_declared(name, -1)
+            return Kind.CATEGORY if declared else Kind.UNTYPED
         return Kind(schema.kind(schema.positions.get(name, -1)))
 
 

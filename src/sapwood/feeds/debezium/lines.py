@@ -45,10 +45,13 @@ class Lines:
     def close(self) -> None:
         os.close(self.handle)
 
-    def _signature(self, offset: int) -> str:
+    def _ends(self, offset: int) -> tuple[bytes, bytes]:
+        """The bytes that the file starts with, and those just before this offset."""
         size = min(offset, SIGNED)
-        ends = os.pread(self.handle, size, 0) + os.pread(self.handle, size, offset - size)
-        return hashlib.sha256(ends).hexdigest()
+        return os.pread(self.handle, size, 0), os.pread(self.handle, size, offset - size)
+
+    def _signature(self, offset: int) -> str:
+        return hashlib.sha256(b"".join(self._ends(offset))).hexdigest()
 
     def position(self) -> dict[str, Any]:
         if not self.resumable or self._rewritten():
@@ -66,9 +69,7 @@ class Lines:
             return False
         self.offset = self._read = os.lseek(self.handle, offset, os.SEEK_SET)
         self.number = position["line"]
-        size = min(offset, SIGNED)
-        self._first = os.pread(self.handle, size, 0)
-        self._last = os.pread(self.handle, size, offset - size)
+        self._first, self._last = self._ends(offset)
         return True
 
     def fill(self) -> bool:
@@ -106,10 +107,9 @@ class Lines:
 
     def take_unfinished(self) -> bool:
         """Count a last line that has no line end, and say whether there was one."""
-        if self._unfinished:
+        if found := bool(self._unfinished):
             self._finish(b"")
-            return True
-        return False
+        return found
 
     def advance(self) -> None:
         line = self.waiting.popleft()
@@ -117,10 +117,7 @@ class Lines:
         self.number += line[-1] == 10
 
     def _rewritten(self) -> bool:
-        return self.resumable and (
-            os.pread(self.handle, len(self._first), 0) != self._first
-            or os.pread(self.handle, len(self._last), self._read - len(self._last)) != self._last
-        )
+        return self.resumable and self._ends(self._read) != (self._first, self._last)
 
     def reopen_if_replaced(self) -> None:
         """At the end of a file that was rotated or rewritten, turn to the new one."""

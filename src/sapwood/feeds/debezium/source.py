@@ -9,8 +9,9 @@ from sapwood.feeds.changes import UNCHANGED, Change, listed
 from sapwood.feeds.debezium.events import Event, Events
 from sapwood.feeds.debezium.lines import Lines
 from sapwood.feeds.debezium.unsent import Unsent
-from sapwood.feeds.mirror import SKIP_HINT, Mirror, empty_like, feature_names
+from sapwood.feeds.mirror import SKIP_HINT, Mirror
 from sapwood.feeds.source import POLL, SAMPLE, Request
+from sapwood.table.cells import Kind
 
 AHEAD = 256  # lines
 MAX_SAMPLED_BYTES = 64 << 20
@@ -40,7 +41,7 @@ class DebeziumSource:
 
     def sample_targets(self, skips: bool) -> list[Any]:
         lines, events = self.lines, Events(self.roles, self.pattern, None)
-        events.said = self.events.said
+        events.notes = self.events.notes
         targets: list[Any] = []
         seen = size = 0
         while len(targets) < SAMPLE and size < MAX_SAMPLED_BYTES:
@@ -64,9 +65,9 @@ class DebeziumSource:
         return False
 
     def attach(self, mirror: Mirror) -> None:
-        self.mirror, self.events.model = mirror, mirror.model
+        self.mirror, self.events.handle = mirror, mirror.handle
         self.unsent = Unsent(mirror, self.roles, self.request.position)
-        names = feature_names(mirror.model) or []
+        names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
             raise ValueError(f"the model uses {listed(taken)} as a feature")
         self.unsaved = True
@@ -87,7 +88,7 @@ class DebeziumSource:
     def _is_fruitless(self) -> bool:
         """A mistyped name would otherwise be saved, with a position past all the events."""
         mirror = self.mirror
-        is_new = mirror.model._core is None and not mirror.events
+        is_new = mirror.handle.schema is None and not mirror.events
         return is_new and bool(mirror.skipped or self.events.passed_over)
 
     def _follow(self) -> None:
@@ -144,16 +145,19 @@ class DebeziumSource:
 
     def _apply(self, event: Event, may_move: bool) -> None:
         change = self.unsent.complete(event) if event.partial else event.change
-        if self.mirror.model._core is None and change.x is not None:
+        if self.mirror.handle.schema is None and change.x is not None:
             self._define_columns(change)
         self.unsent.apply(change, may_move)
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
-        empty = empty_like(self.mirror.model, list(first.x or ()), self.events.forms)
+        forms = {name: self.events.forms.get(name) for name in first.x or ()}
+        twin = self.mirror.empty_twin(
+            {name: (Kind.NUMBER if form else Kind.UNTYPED, form) for name, form in forms.items()}
+        )
         if first.y is not None:
-            empty._check_one(first.x, first.y, first.key, 1.0, first.time)
-        self.mirror.model._core = empty._core
+            twin.check_one(first.x, first.y, first.key, first.time)
+        self.mirror.adopt(twin)
 
     def _save(self) -> None:
         if not self.unsaved or self._is_fruitless():

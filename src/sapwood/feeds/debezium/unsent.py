@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Roles, Row, log
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Roles, Row
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
 
@@ -19,7 +19,7 @@ class Unsent:
         self.mirror, self.roles = mirror, roles
         self.waiting: OrderedDict[Key, Row] = OrderedDict(map(tuple, state.get("waiting", [])))
         self.deleted: Row = state.get("deleted", {})
-        self._lost: set[str] = set()
+        self._notes = Notes()
 
     def state(self) -> dict[str, Any]:
         # A deleted row should not linger in the file, beyond what its create may leave out.
@@ -27,9 +27,9 @@ class Unsent:
         return {"waiting": list(map(list, self.waiting.items())), "deleted": deleted}
 
     def stored(self, key: Key | None) -> Row:
-        if held := self.mirror.held(key):
-            return {**held[0], self.roles.target: held[1]}
-        return {} if key is None else self.waiting.get(key, {})
+        if key is None:
+            return {}
+        return self.mirror.held(key, self.roles.target) or self.waiting.get(key, {})
 
     def complete(self, event: Event) -> Change:
         """The event's change, with each `UNCHANGED` replaced."""
@@ -45,13 +45,11 @@ class Unsent:
             for place in places:
                 if place.get(name) is not None:
                     return place[name]
-            if name not in self._lost:
-                self._lost.add(name)
-                log.warning(
-                    "column %r was left out of an update to a row that is not held, so it counts "
-                    "as missing there; REPLICA IDENTITY FULL on the table prevents that",
-                    name,
-                )
+            self._notes.say(
+                "column %r was left out of an update to a row that is not held, so it counts "
+                "as missing there; REPLICA IDENTITY FULL on the table prevents that",
+                name,
+            )
             return None
 
         return change._replace(

@@ -4,12 +4,10 @@ import base64
 import json
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from sapwood.feeds.times import clock_seconds, duration_seconds
-from sapwood.table.cells import to_number
+from sapwood.feeds.times import READERS
 from sapwood.table.forms import Form
 
 Decoder = Callable[[Any], Any]
@@ -35,60 +33,37 @@ _ENDLESS = 9223372036825200000  # PostgreSQL's infinite timestamps are at least 
 _ENDLESS_DAYS = 2**31 - 1_000_000
 DAYS = range(10_000, 40_000)  # since 1970: the years 1997 to 2079
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)")
+# The name of a temporal type gives its unit, or says that it is sent as text.
+_TEMPORAL = re.compile(
+    r"(?:io\.debezium\.time|org\.apache\.kafka\.connect\.data)\."
+    r"(?P<unit>Micro|Nano|Zoned|Iso)?(?P<type>Date|Timestamp|Time|Duration|Interval)"
+)
+_PER_SECOND = {None: 10**3, "Micro": 10**6, "Nano": 10**9}
+_FORMS: dict[str, Form] = {"Date": "date", "Timestamp": "date", "Time": "time"}
+_FORMS |= {"Duration": "duration", "Interval": "duration"}
 
 
 def is_nested_marker(value: Any) -> bool:
     return value in _NESTED_MARKERS
 
 
-def _counted(per_second: int) -> Decoder:
-    def decode(count: Any) -> float | None:
-        if type(count) is not int:
+def form_of(field: dict[str, Any]) -> Form | None:
+    """Whether a field of an event's schema holds dates, times of day or durations."""
+    match = _TEMPORAL.fullmatch(field.get("name") or "")
+    return _FORMS[match["type"]] if match else None
+
+
+def _temporal_decoder(unit: str | None, type_name: str) -> Decoder:
+    def decode(value: Any) -> float | None:
+        if unit in ("Zoned", "Iso") or type_name == "Interval":
+            return READERS[_FORMS[type_name]](value)
+        if type(value) is not int and type_name != "Duration":
             raise ValueError("expected a whole number")
-        return None if abs(count) >= _ENDLESS else count / per_second
+        if type_name == "Date":
+            return None if abs(value) >= _ENDLESS_DAYS else value * 86400.0
+        return None if abs(value) >= _ENDLESS else float(value / _PER_SECOND[unit])
 
     return decode
-
-
-def _days(days: Any) -> float | None:
-    if type(days) is not int:
-        raise ValueError("expected a whole number")
-    return None if abs(days) >= _ENDLESS_DAYS else days * 86400.0
-
-
-def timestamp(text: str) -> float | None:
-    return None if text.endswith("infinity") else to_number(datetime.fromisoformat(text))
-
-
-def _date(text: str) -> float | None:
-    return None if text.endswith("infinity") else to_number(date.fromisoformat(text.rstrip("Z")))
-
-
-def _time(text: str) -> float:
-    time.fromisoformat(text)
-    return clock_seconds(text)
-
-
-_TEMPORAL: dict[str, Decoder] = {
-    "io.debezium.time.Date": _days,
-    "io.debezium.time.Time": _counted(10**3),
-    "io.debezium.time.MicroTime": _counted(10**6),
-    "io.debezium.time.NanoTime": _counted(10**9),
-    "io.debezium.time.Timestamp": _counted(10**3),
-    "io.debezium.time.MicroTimestamp": _counted(10**6),
-    "io.debezium.time.NanoTimestamp": _counted(10**9),
-    "io.debezium.time.MicroDuration": lambda micros: micros / 10**6,
-    "io.debezium.time.NanoDuration": lambda nanos: nanos / 10**9,
-    "io.debezium.time.Interval": duration_seconds,
-    "io.debezium.time.ZonedTimestamp": timestamp,
-    "io.debezium.time.ZonedTime": _time,
-    "io.debezium.time.IsoDate": _date,
-    "io.debezium.time.IsoTime": _time,
-    "io.debezium.time.IsoTimestamp": timestamp,
-    "org.apache.kafka.connect.data.Date": _days,
-    "org.apache.kafka.connect.data.Time": _counted(10**3),
-    "org.apache.kafka.connect.data.Timestamp": _counted(10**3),
-}
 
 
 def _decimal(value: Any, scale: int) -> int | float:
@@ -114,22 +89,13 @@ def decoder_of(field: dict[str, Any], is_key: bool) -> Decoder | None:
         return lambda value: _decimal(value, scale)
     if is_key:
         return None
-    if name in _TEMPORAL:
-        return _TEMPORAL[name]
+    if match := _TEMPORAL.fullmatch(name or ""):
+        return _temporal_decoder(*match.groups())
     if field.get("type") in ("float", "double", "float32", "float64"):
         return float  # NaN comes as a string
     if parameters.get("__debezium.source.column.type", "").upper() in ("NUMERIC", "DECIMAL"):
         return float
     return None
-
-
-def form_of(field: dict[str, Any]) -> Form | None:
-    name = field.get("name")
-    if name not in _TEMPORAL:
-        return None
-    if name.endswith(("Date", "Timestamp")):
-        return "date"
-    return "time" if name.endswith("Time") else "duration"
 
 
 def guess_seconds(count: float) -> float:

@@ -1,12 +1,11 @@
 """Reads the table, as it was when a new slot began, into a new model."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from psycopg import sql
 
 from sapwood.feeds.changes import Change
-from sapwood.feeds.mirror import Mirror, empty_like
+from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres.link import Link, Stopped
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from sapwood.feeds.postgres.table import Selection
@@ -22,26 +21,28 @@ _REWRITTEN = """
 """
 
 
-def read_snapshot(link: Link, slot: str, selection: Selection, mirror: Mirror) -> tuple[Any, int]:
+def read_snapshot(
+    link: Link, slot: str, selection: Selection, mirror: Mirror
+) -> tuple[KeyedHandle, int]:
     """Create a temporary slot. Gives a model of the rows before it, and the slot's position."""
-    model = empty_like(mirror.model, selection.features, selection.forms(), selection.kinds())
+    twin = mirror.empty_twin(selection.types())
     link.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
     create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
     position = lsn_number(link.query(create, sql.Identifier(slot))[0][1])
     query = selection.select()
-    if getattr(model, "window", None) is not None:  # which then keeps the last rows
+    if twin.model.get_params().get("window") is not None:  # a window keeps the rows that come last
         roles = selection.roles
         order = map(sql.Identifier, ([] if roles.time is None else [roles.time]) + [*roles.key])
         query += sql.SQL(" ORDER BY ") + sql.SQL(", ").join(order)
     link.query("COPY ({}) TO STDOUT", query)
     selection.arrange(selection.names)
     for lines in _batches(link):
-        _load(model, lines, selection, mirror)
+        _load(twin, lines, selection, mirror)
     if link.query(_REWRITTEN, selection.table.oid):
         raise ConnectionError(f"{selection.table.title} was rewritten as its snapshot began")
     link.query("COMMIT")
-    model.refresh()
-    return model, position
+    twin.model.refresh()
+    return twin, position
 
 
 def _batches(link: Link) -> Iterator[list[bytes]]:
@@ -61,7 +62,7 @@ def _batches(link: Link) -> Iterator[list[bytes]]:
     yield lines
 
 
-def _load(model: Any, lines: list[bytes], selection: Selection, mirror: Mirror) -> None:
+def _load(twin: KeyedHandle, lines: list[bytes], selection: Selection, mirror: Mirror) -> None:
     def refuse(key: object, error: Exception) -> None:
         mirror.refuse(f"{selection.table.title}, the row with key {key!r:.60}", error)
 
@@ -78,12 +79,12 @@ def _load(model: Any, lines: list[bytes], selection: Selection, mirror: Mirror) 
         return
     _, keys, X, y, times = map(list, zip(*labelled, strict=True))
     try:
-        model.upsert(X, y, keys=keys, times=None if selection.roles.time is None else times)
+        twin.upsert(X, y, None, keys, None if selection.roles.time is None else times)
         mirror.events += len(labelled)
     except (TypeError, ValueError):  # nothing was changed; find the rows that are at fault
         for _, key, x, label, time in labelled:
             try:
-                KeyedHandle(model).upsert_one(x, label, key, time)
+                twin.upsert_one(x, label, key, time)
                 mirror.events += 1
             except (TypeError, ValueError) as error:
                 refuse(key, error)

@@ -9,7 +9,7 @@ from typing import Any
 from psycopg import sql
 
 from sapwood.feeds.changes import listed, log
-from sapwood.feeds.mirror import Mirror, empty_like, feature_names
+from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import slots
 from sapwood.feeds.postgres.link import (
     LIMIT,
@@ -49,7 +49,8 @@ class PostgresSource:
         if request.table is None and not saved:
             raise ValueError("name the table to follow, with --table")
         self.origin = {} if request.resnapshot else dict(saved)
-        self.progress = Progress(lsn_number(self.origin.pop("lsn", "0/0")))
+        position = lsn_number(self.origin.pop("lsn", "0/0"))
+        self.progress = Progress(applied=position, saved=position)
         self.published: str | None = None  # a publication of this run's that no saved model needs
         self._links: list[Link] = []
         try:
@@ -115,7 +116,7 @@ class PostgresSource:
         if mirror.path is None:
             self.origin = {}  # the slot belongs to the model's file, which this run will not save
         self.selection = self._select_columns()
-        empty_like(mirror.model, self.selection.features, {})  # checks categorical_features
+        mirror.empty_twin(self.selection.types())  # checks categorical_features
         if self.origin:
             self._resume()
         else:
@@ -123,8 +124,8 @@ class PostgresSource:
 
     def _select_columns(self) -> Selection:
         table, roles = self.table, self.roles
-        known = None if self.request.resnapshot else feature_names(self.mirror.model)
-        if self.mirror.model._core is None:
+        known = None if self.request.resnapshot else self.mirror.feature_names()
+        if self.mirror.handle.schema is None:
             require(table, roles.drop, sent=False)
         usable = roles.features(list(table.columns))
         if known is None:
@@ -169,7 +170,7 @@ class PostgresSource:
         log.info("reading %s", table.title)
         member = slots.membership(self.link, table, self.publication)
         try:
-            model, position = read_snapshot(self.feed, slot, self.selection, mirror)
+            twin, position = read_snapshot(self.feed, slot, self.selection, mirror)
             if mirror.path is not None:
                 slot = slots.slot_name(self.publication, mirror.path)
                 slots.make_lasting(self.feed, self.temporary, slot)
@@ -179,7 +180,7 @@ class PostgresSource:
             raise ValueError(
                 f"{error}; a snapshot needs two free: see max_replication_slots"
             ) from None
-        mirror.model._core = model._core
+        mirror.adopt(twin)
         self.progress.applied, self.progress.saved = position, 0
         self.origin = {
             "system": self.system,
@@ -305,16 +306,11 @@ class PostgresSource:
         log.info("connected again")
 
     def _stream(self) -> None:
+        stream = Stream(
+            self.feed, self.link, self.selection, self.mirror, self.progress, self._save
+        )
         try:
-            Stream(
-                self.feed,
-                self.link,
-                self.selection,
-                self.mirror,
-                self.progress,
-                self._save,
-                self._check_table,
-            ).run()
+            stream.run(self._check_table)
         except ServerError as error:
             self._check_table()
             slots.check_slot(self.link, self.origin["slot"], self.progress.applied)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
@@ -21,12 +21,9 @@ class Progress:
     """Positions in the server's log. The model has every commit up to `applied`."""
 
     applied: int
-    saved: int = field(init=False)
+    saved: int
     goal: int | None = None  # where to stop
     torn: bool = False  # a transaction failed halfway, so the model must not be saved
-
-    def __post_init__(self) -> None:
-        self.saved = self.applied
 
     def report(self, ask_reply: bool = False) -> bytes:
         return pgoutput.status_update(self.applied, self.saved, ask_reply)
@@ -34,7 +31,7 @@ class Progress:
 
 @dataclass
 class Stream:
-    """`feed` has started to replicate; `link` is for look-ups. `check` is called now and then."""
+    """`feed` has started to replicate; `link` is for look-ups."""
 
     feed: Link
     link: Link
@@ -42,12 +39,11 @@ class Stream:
     mirror: Mirror
     progress: Progress
     save: Callable[[], None]
-    check: Callable[[], None]
     _open: Transaction | None = None
     _idle: bool = False
 
-    def run(self) -> None:
-        """Until the goal, or the request to stop."""
+    def run(self, check: Callable[[], None]) -> None:
+        """Until the goal, or the request to stop. `check` is called now and then."""
         feed, progress = self.feed, self.progress
         next_report, next_check = 0.0, time.monotonic() + CHECK_EVERY
         try:
@@ -64,7 +60,7 @@ class Stream:
                     feed.write(progress.report(ask_reply=True))
                     next_report = now + REPORT_EVERY
                 if now >= next_check:
-                    self.check()
+                    check()
                     next_check = now + CHECK_EVERY
         finally:
             if self._open is not None:

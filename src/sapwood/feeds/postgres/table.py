@@ -1,16 +1,17 @@
 """What the server's catalog says of a table, and the columns that a model takes from it."""
 
 import difflib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from psycopg import sql
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Roles, Row, listed, log
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Roles, Row, listed
 from sapwood.feeds.postgres.link import NO_PRIVILEGE, Link, ServerError
 from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.values import FORMS, decoder_of, kind_of_type
+from sapwood.feeds.postgres.values import column_type, decoder_of
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
 
@@ -36,11 +37,11 @@ _COLUMNS = """
     FROM found JOIN pg_type t ON t.oid = base WHERE typtype <> 'd' ORDER BY attnum
 """
 _UNIQUE = """
-    SELECT indexrelid, indisprimary, attname
+    SELECT indisprimary, json_agg(attname ORDER BY place)
     FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS part(number, place)
     LEFT JOIN pg_attribute ON attrelid = {0} AND attnum = number
     WHERE indrelid = {0} AND indisunique AND indpred IS NULL AND place <= indnkeyatts
-    ORDER BY indexrelid, place
+    GROUP BY indexrelid, indisprimary ORDER BY indisprimary
 """
 # The table or its partitions, where deletes would not carry all of the key.
 _KEYLESS = """
@@ -82,13 +83,9 @@ class Table:
     unique: list[set[str]]
 
     @property
-    def identifier(self) -> sql.Identifier:
-        return sql.Identifier(self.schema, self.name)
-
-    @property
     def rows(self) -> sql.Composable:
         """Without the tables that inherit from it, whose changes are their own."""
-        return self.identifier if self.partitioned else sql.SQL("ONLY ") + self.identifier
+        return sql.SQL("" if self.partitioned else "ONLY ") + sql.Identifier(self.schema, self.name)
 
 
 def find_table(link: Link, name: str) -> Table:
@@ -112,12 +109,9 @@ def find_table(link: Link, name: str) -> Table:
         column: Column(column, int(number), int(type_), int(modifier), base, generated == "t")
         for column, number, type_, modifier, base, generated in link.query(_COLUMNS, int(oid))
     }
-    indexes: dict[str, set[str]] = {}
-    parts = link.query(_UNIQUE, int(oid))
-    for index, _, column in parts:
-        indexes.setdefault(index, set()).add(column)
-    primary = tuple(column for _, is_primary, column in parts if is_primary == "t")
-    return Table(int(oid), schema, name, title, kind == "p", columns, primary, [*indexes.values()])
+    unique = {tuple(json.loads(names)): main for main, names in link.query(_UNIQUE, int(oid))}
+    primary = next((names for names, main in unique.items() if main == "t"), ())
+    return Table(int(oid), schema, name, title, kind == "p", columns, primary, [*map(set, unique)])
 
 
 def find_again(link: Link, oid: int, title: str) -> Table:
@@ -166,15 +160,11 @@ class Selection:
         self.decoders = {
             name: decoder_of(table.columns[name].base, name in roles.key) for name in self.names
         }
-        self._noted = set(roles.drop)
+        self._notes = Notes()
         self.arrange(self.names)
 
-    def forms(self) -> dict[str, Form]:
-        bases = {name: self.table.columns[name].base for name in self.features}
-        return {name: FORMS[base] for name, base in bases.items() if base in FORMS}
-
-    def kinds(self) -> list[Kind]:
-        return [kind_of_type(self.table.columns[name].base) for name in self.features]
+    def types(self) -> dict[str, tuple[Kind, Form | None]]:
+        return {name: column_type(self.table.columns[name].base) for name in self.features}
 
     def signature(self) -> dict[str, list[int]]:
         return {name: self.table.columns[name].signature() for name in self.names}
@@ -201,9 +191,8 @@ class Selection:
                 raise changed_column(self.table, name, "changed its type")
             if name in self.roles.key and not field.identifies:
                 raise changed_column(self.table, name, "left the replica identity")
-        for name in sent.keys() - self.decoders.keys() - self._noted:
-            self._noted.add(name)
-            log.warning("the model goes on without the new column %r; %s", name, AFRESH)
+        for name in sent.keys() - self.decoders.keys() - set(self.roles.drop):
+            self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
         self.arrange(list(sent))
 
     def decode(self, cells: Cells, key_only: bool = False) -> Row:

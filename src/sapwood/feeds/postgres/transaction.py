@@ -10,7 +10,7 @@ from psycopg import sql
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
-from sapwood.feeds.postgres.link import Link, Stopped
+from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
 from sapwood.feeds.postgres.table import Selection
 
@@ -43,9 +43,9 @@ class Transaction:
             change = self._change(old, new)
             if not self.mirror.skips:
                 self.mirror.check(change)
+        except ServerError:  # a look-up failed, which is no fault of the row
+            raise
         except (TypeError, ValueError) as error:
-            if type(error) not in (TypeError, ValueError):  # the server's, in a look-up
-                raise
             cause = f"the row with key {self._key(new or old)!r:.60}: {error}"
             if not self.mirror.skips:
                 self._refuse(position, cause)
@@ -60,7 +60,7 @@ class Transaction:
     def apply(self) -> None:
         if not self._entries and not self._spilled:
             return
-        with self.mirror.model._locked():
+        with self.mirror.handle.locked():
             for position, change in self._all():
                 if isinstance(change, str):
                     self._refuse(position, change)
@@ -116,8 +116,7 @@ class Transaction:
         names = [name for name, place in selection.places.items() if cells[place] is UNCHANGED]
         if not names or key is None or cells[selection.places[target]] is None:
             return dict.fromkeys(names)
-        held = self.mirror.held(key if old_key is None else old_key)
-        stored = {} if held is None else {**held[0], target: held[1]}
+        stored = self.mirror.held(key if old_key is None else old_key, target)
         unsent = {name: stored.get(name) for name in names}
         stale = old_key not in (None, key) or key in self._touched or self._spilled
         if stale or None in unsent.values():

@@ -20,7 +20,7 @@ _HOMES = {
     "PlasticForestClassifier": "sapwood.forest.plastic",
     "ShardedForest": "sapwood.sharded.estimator",
     "load": "sapwood.catalog",
-    "to_river": "sapwood.model.extras",
+    "to_river": "sapwood.model.to_river",
 }
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from sapwood.incremental.estimators import EFHATClassifier as EFHATClassifier
     from sapwood.incremental.estimators import HoeffdingTreeClassifier as HoeffdingTreeClassifier
     from sapwood.incremental.estimators import PlasticClassifier as PlasticClassifier
-    from sapwood.model.extras import to_river as to_river
+    from sapwood.model.to_river import to_river as to_river
     from sapwood.sharded.estimator import ShardedForest as ShardedForest
 
 __all__ = list(_HOMES)

@@ -43,9 +43,11 @@ def make(name: str, classifies: bool) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
-    from sapwood.model import file
+    from sapwood.model.base import restore_model
+    from sapwood.persistence.format import loading
 
-    return file.load(path, _model_class)
+    with loading(path) as contents:
+        return restore_model(_model_class(contents["class"]), contents)
 
 
 def _model_class(name: str) -> Any:

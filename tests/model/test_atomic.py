@@ -11,15 +11,14 @@ import pytest
 
 from sapwood.persistence import atomic
 from sapwood.persistence.atomic import replacing
+from sapwood.persistence.locking import holding
 
 SIZE = 300_000
 
 # Writes files of one repeated byte. With a call's name, it is killed on reaching that call.
 WRITER = f"""
 import itertools, os, runpy, signal, sys
-source, path, way, fatal = sys.argv[1:]
-if way == "named":
-    vars(os).pop("O_TMPFILE", None)
+source, path, fatal = sys.argv[1:]
 if fatal:
     setattr(os, fatal, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
 replacing = runpy.run_path(source)["replacing"]
@@ -31,20 +30,13 @@ for count in itertools.count(1):
 """
 
 
-@pytest.fixture(params=["nameless", "named"])
-def way(request, monkeypatch):
-    if request.param == "named":
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
-    return request.param
-
-
 def put(path, contents):
     with replacing(path) as file:
         file.write(contents)
 
 
-def writer(path, way, fatal=""):
-    command = [sys.executable, "-S", "-c", WRITER, atomic.__file__, path, way, fatal]
+def writer(path, fatal=""):
+    command = [sys.executable, "-S", "-c", WRITER, atomic.__file__, path, fatal]
     return subprocess.Popen(command, stdout=subprocess.PIPE)
 
 
@@ -53,33 +45,35 @@ def is_whole(path):
     return contents == contents[:1] * SIZE
 
 
-def test_a_kill_at_any_moment_leaves_a_whole_file(tmp_path, way):
+def test_a_kill_at_any_moment_leaves_a_whole_file(tmp_path):
     path = tmp_path / "model"
     put(path, bytes(SIZE))
     for round_ in range(10):
-        with writer(path, way) as process:
+        with writer(path) as process:
             process.stdout.readline()
             time.sleep(0.003 * round_)
             process.kill()
         assert process.returncode == -signal.SIGKILL
         assert is_whole(path)
-        assert len(os.listdir(tmp_path)) <= 2
+        assert sum(draft.stat().st_size > 0 for draft in tmp_path.glob(".*/draft")) <= 1
+    for folder in tmp_path.glob(".*"):  # one that holds nothing is removed after a day
+        os.utime(folder, (0, 0))
     put(path, b"last")
     assert os.listdir(tmp_path) == ["model"]
 
 
 @pytest.mark.parametrize("fatal", ["fchmod", "fsync", "replace"])
-def test_the_next_save_clears_what_a_kill_left(tmp_path, way, fatal):
+def test_the_next_save_clears_what_a_kill_left(tmp_path, fatal):
     path = tmp_path / "model"
     put(path, b"old")
-    with writer(path, way, fatal) as process:
+    with writer(path, fatal) as process:
         assert process.wait() == -signal.SIGKILL
     assert path.read_bytes() == b"old"
     put(path, b"new")
     assert (path.read_bytes(), os.listdir(tmp_path)) == (b"new", ["model"])
 
 
-def test_writers_at_once_never_mix(tmp_path, way):
+def test_writers_at_once_never_mix(tmp_path):
     path = tmp_path / "model"
 
     def write_and_read(byte):
@@ -91,7 +85,7 @@ def test_writers_at_once_never_mix(tmp_path, way):
     assert os.listdir(tmp_path) == ["model"]
 
 
-def test_a_full_disk_keeps_the_old_file(tmp_path, way, monkeypatch):
+def test_a_full_disk_keeps_the_old_file(tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -102,7 +96,7 @@ def test_a_full_disk_keeps_the_old_file(tmp_path, way, monkeypatch):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
-def test_contents_reach_the_disk_before_the_name_does(tmp_path, way, monkeypatch):
+def test_contents_reach_the_disk_before_the_name_does(tmp_path, monkeypatch):
     path, synced = tmp_path / "model", []
     monkeypatch.setattr(
         os, "fsync", lambda handle: synced.append((os.fstat(handle), path.exists()))
@@ -114,7 +108,7 @@ def test_contents_reach_the_disk_before_the_name_does(tmp_path, way, monkeypatch
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
-def test_permissions_are_the_usual_ones_and_then_kept(tmp_path, way, mode):
+def test_permissions_are_the_usual_ones_and_then_kept(tmp_path, mode):
     path = tmp_path / "model"
     put(path, b"old")
     (tmp_path / "usual").touch()
@@ -124,7 +118,7 @@ def test_permissions_are_the_usual_ones_and_then_kept(tmp_path, way, mode):
     assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", mode)
 
 
-def test_a_link_is_written_through(tmp_path, way):
+def test_a_link_is_written_through(tmp_path):
     real, link = tmp_path / ("é" * 127), tmp_path / "link"
     link.symlink_to(real)
     put(link, b"new")
@@ -139,3 +133,25 @@ def test_only_a_regular_file_is_replaced(tmp_path):
         put(tmp_path, b"")
     with pytest.raises(FileNotFoundError, match="absent"):
         put(tmp_path / "absent" / "model", b"")
+
+
+def test_macos_is_asked_to_empty_the_drives_cache(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(atomic.fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(atomic.fcntl, "fcntl", lambda handle, command: asked.append(command))
+    put(tmp_path / "model", b"new")
+    assert asked == [51, 51]
+
+
+def test_a_lock_has_one_holder_and_says_when_it_is_busy(tmp_path):
+    def refuse():
+        raise ValueError("busy")
+
+    with (
+        holding(tmp_path / "lock", refuse),
+        pytest.raises(ValueError, match="busy"),
+        holding(tmp_path / "lock", refuse),
+    ):
+        pass
+    with holding(tmp_path / "lock", refuse):
+        assert (tmp_path / "lock").exists()

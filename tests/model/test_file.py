@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
 
 import sapwood
-from sapwood.model import file
+from sapwood.persistence import format as file
 from sapwood.persistence.values import RAW_DTYPES
 from tests.oracles import model_file
 
@@ -123,7 +123,7 @@ def test_every_flipped_bit_is_noticed():
 
 def test_foreign_and_newer_files(refusal):
     assert refusal(b"a,b\n1,2\n") == "it is not a sapwood model file"
-    assert "version 2, newer" in refusal(model_file.join([], {}, b"", version=2))
+    assert "version 3, newer" in refusal(model_file.join([], {}, b"", version=3))
 
 
 @pytest.mark.parametrize("name", ["load", "to_river", "os.system", "Model", "__class__", 7, None])

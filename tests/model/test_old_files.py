@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sapwood
-from sapwood.model.file import VERSION
+from sapwood.persistence.format import VERSION
 from tests.model import zoo
 from tests.model.write_old_files import FOLDER
 

@@ -11,7 +11,7 @@ import lzma
 import tempfile
 from pathlib import Path
 
-from sapwood.model.file import VERSION
+from sapwood.persistence.format import VERSION
 from tests.model import zoo
 
 FOLDER = Path(__file__).parent / "old_files"

@@ -1,6 +1,7 @@
 """The estimator protocol, written once over a compiled `Learner`."""
 
 import copy
+import inspect
 import operator
 import os
 import threading
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sapwood.model import extras, file, parameters
+from sapwood.model import extras, parameters
 from sapwood.model.learner import Learner
+from sapwood.persistence import format as file_format
+from sapwood.persistence.values import storable_metadata, storable_parameters, storable_schema
 from sapwood.table.batch import (
     Batch,
     Floats,
@@ -233,7 +236,21 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file for `sapwood.load`. A kill leaves the old file or the new."""
-        file.save(self, path)
+        kind = type(self)
+        if not kind.__module__.startswith("sapwood."):
+            raise TypeError(
+                f"only sapwood's own classes can be loaded again; pickle {kind.__name__}"
+            )
+        if (learned := self._learned()) is not None:
+            learned["schema"] = storable_schema(learned["schema"])
+            learned["parameters"] = storable_parameters(learned["parameters"])
+        contents = {
+            "class": kind.__name__,
+            "parameters": storable_parameters(self.get_params(deep=False)),
+            "metadata": storable_metadata(self.metadata_),
+            "learned": learned,
+        }
+        file_format.save(path, contents)
 
     def _learned(self) -> dict[str, Any] | None:
         """All that the core holds, as plain values and arrays."""
@@ -260,6 +277,10 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         return {**own, "_core": self._learned(), "_metadata": self.metadata_}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # A parameter that was added after the pickle was written takes its default.
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:
+                self.__dict__[name] = parameter.default
         self.__dict__.update({name: value for name, value in state.items() if name != "_core"})
         self._relearn(state["_core"])
 
@@ -281,6 +302,16 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def restore_model(kind: type[Model[Core]], contents: dict[str, Any]) -> Model[Core]:
+    """The model in a file's contents. A parameter that the file lacks takes its default."""
+    model = kind(**contents["parameters"])
+    if type(contents["metadata"]) is not dict:
+        raise ValueError("its metadata is not a dict")
+    model.metadata_ = contents["metadata"]
+    model._relearn(contents["learned"])
+    return model
 
 
 def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:

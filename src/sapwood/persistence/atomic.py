@@ -2,42 +2,61 @@
 
 import errno
 import fcntl
+import glob
 import os
+import shutil
 import stat
+import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.ENOLCK)
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error.
 
-    On Linux it has no name until it is complete. It then passes through one fixed draft name,
-    locked by its writer, so the next writer can tell a killed one's draft and remove it.
+    The draft is written in a private folder beside `path`, so that it gets the usual permissions
+    of a new file, and yet nobody else can read it.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:50]}.saving")
-    old = _existing(target)
-    with ExitStack() as stack:
-        folder = os.open(target.parent, os.O_RDONLY | os.O_DIRECTORY)
-        stack.callback(os.close, folder)
-        mode = 0o666 if old is None else 0o600
-        nameless = _open_nameless(folder, mode)
-        handle = _open_draft(draft, mode) if nameless is None else nameless
-        stack.callback(os.close, handle)
-        stack.callback(_remove_own, draft, handle)
-        with open(handle, "wb", closefd=False) as file:
-            yield file
-        if old is not None:
-            _inherit(handle, old)
-        os.fsync(handle)
-        if nameless is not None:
-            _name(handle, draft, folder)
-        os.replace(draft, target)
+    old, prefix = _existing(target), f".{target.name[:50]}."
+    for folder in target.parent.glob(f"{glob.escape(prefix)}*.saving"):
+        _remove_if_abandoned(folder)
+    with (
+        tempfile.TemporaryDirectory(".saving", prefix, target.parent, True) as private,
+        open(Path(private, "draft"), "wb") as file,
+    ):
         with _unless_unsupported():
-            os.fsync(folder)
+            fcntl.flock(file, fcntl.LOCK_EX)  # it shows other writers that this one is alive
+        with open(file.fileno(), "wb", closefd=False) as lent:  # the caller may close this one
+            yield lent
+        if old is not None:
+            _inherit(file.fileno(), old)
+        _sync(file.fileno())
+        os.replace(file.name, target)
+    sync_folder(target.parent)
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    """Make the names in a folder survive a power cut."""
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with _unless_unsupported():
+            _sync(handle)
+    finally:
+        os.close(handle)
+
+
+def _sync(handle: int) -> None:
+    os.fsync(handle)
+    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
+        with _unless_unsupported():
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
 
 
 def _existing(target: Path) -> os.stat_result | None:
@@ -58,69 +77,20 @@ def _unless_unsupported() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.ENOLCK):
+        if error.errno not in _UNSUPPORTED:
             raise
 
 
-def _lock(handle: int) -> None:
-    with _unless_unsupported():
-        fcntl.flock(handle, fcntl.LOCK_EX)
-
-
-def _open_nameless(folder: int, mode: int) -> int | None:
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with suppress(OSError):
-            return os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder)
-    return None
-
-
-def _open_draft(draft: Path, mode: int) -> int:
-    while True:
-        try:
-            handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        except FileExistsError:
-            _outwait(draft)
-            continue
-        _lock(handle)
-        if _is_named(handle, draft):  # or else it was taken for a dead writer's before the lock
-            return handle
-        os.close(handle)
-
-
-def _name(handle: int, draft: Path, folder: int) -> None:
-    _lock(handle)
-    while True:
-        try:
-            return os.link(f"/proc/self/fd/{handle}", draft.name, dst_dir_fd=folder)
-        except FileExistsError:
-            _outwait(draft)
-
-
-def _outwait(draft: Path) -> None:
-    """Wait for the draft's writer, and remove the draft if that writer died."""
-    try:
-        # NFS locks only files that are open for writing.
-        access = os.O_RDWR if os.access(draft, os.W_OK) else os.O_RDONLY
-        handle = os.open(draft, access | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except FileNotFoundError:
-        return
-    try:
-        _lock(handle)
-        _remove_own(draft, handle)
-    finally:
-        os.close(handle)
-
-
-def _is_named(handle: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(handle), path.lstat())
-    except FileNotFoundError:
-        return False
-
-
-def _remove_own(draft: Path, handle: int) -> None:
-    if _is_named(handle, draft):
-        draft.unlink(missing_ok=True)
+def _remove_if_abandoned(folder: Path) -> None:
+    """A killed writer's draft may hold rows that have been erased since, so it must not stay."""
+    draft = folder / "draft"
+    with suppress(OSError):
+        if draft.is_file() and draft.stat().st_size:
+            with open(draft, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                shutil.rmtree(folder)
+        elif time.time() - folder.stat().st_mtime > 24 * 3600:  # or its writer may be starting
+            shutil.rmtree(folder)
 
 
 def _inherit(handle: int, old: os.stat_result) -> None:

@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -12,6 +12,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
+
+from sapwood.table.cells import Kind, kind_of, to_number
 
 RAW_DTYPES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 
@@ -150,3 +152,49 @@ def can_pack(value: Any) -> bool:
     except TypeError:
         return False
     return True
+
+
+def check_storable(place: str, value: Any) -> None:
+    try:
+        pack(value, [])
+    except TypeError as error:
+        raise TypeError(f"cannot save {place}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"cannot save {place}: it is circular or nested too deeply") from None
+
+
+def storable_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
+    held = {}
+    for name, value in parameters.items():
+        if isinstance(value, Collection) and not isinstance(value, str) and not can_pack(value):
+            value = list(value)  # such as a frame's columns
+        check_storable(f"the parameter {name}", value)
+        held[name] = value
+    return held
+
+
+def storable_metadata(metadata: Any) -> dict[str, Any]:
+    if not isinstance(metadata, dict):
+        raise TypeError(f"metadata_ must be a dict, not {type(metadata).__name__}")
+    check_storable("metadata_", metadata)
+    return metadata
+
+
+def storable_schema(state: dict[str, Any]) -> dict[str, Any]:
+    """What `Schema.state` gave, checked, and with each category in a type that a file can hold."""
+    check_storable("a label", state["labels"])
+    check_storable("a column's name", state["names"])
+    return {**state, "categories": [c and storable_categories(c) for c in state["categories"]]}
+
+
+def storable_categories(values: list[Any]) -> list[Any]:
+    return values if can_pack(values) else [v if can_pack(v) else _matching(v) for v in values]
+
+
+def _matching(category: Any) -> str | int | float:
+    """The plain value that a vocabulary takes for the same category."""
+    if isinstance(category, str):
+        return str.__str__(category)
+    if isinstance(category, int):
+        return int(category)
+    return str(category) if kind_of(category) == Kind.CATEGORY else to_number(category)

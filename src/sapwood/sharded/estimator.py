@@ -17,8 +17,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from sapwood.forest.dynamic import DynamicForest
-from sapwood.model import file, parameters
+from sapwood.model import parameters
 from sapwood.model.base import accuracy
+from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Ledger, Manifest
 from sapwood.store.inputs import read_keys
@@ -72,7 +73,7 @@ class ShardedForest:
             n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
         # The seed is drawn here, once.
         self._forest = shard.forest_class(estimator._classifies)(
-            **file._parameters(estimator._new_core().parameters)
+            **storable_parameters(estimator._new_core().parameters)
         )
         self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
         self._lock, self._closed = threading.RLock(), False

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sapwood.model import file
-from sapwood.persistence.atomic import replacing
+from sapwood.persistence.format import loading
+from sapwood.persistence.format import save as write
 
 _GENERATION = re.compile("shards-[0-9a-f]{32}")
 
@@ -32,19 +32,13 @@ class Manifest:
     next_key: int = 0
 
 
-def write(path: Path, contents: Any) -> None:
-    with replacing(path) as stream:
-        file.write(stream, contents)
-
-
 def read(path: Path) -> Any:
-    with open(path, "rb") as stream, file._refusing(path):
-        return file.read(stream)
+    with loading(path) as contents:
+        return contents
 
 
 def read_manifest(root: Path) -> Manifest:
-    contents = read(root / "manifest")
-    with file._refusing(root / "manifest"):
+    with loading(root / "manifest") as contents:
         manifest = Manifest(**contents)
         if not _GENERATION.fullmatch(manifest.generation):
             raise ValueError("it does not name a folder of shards")

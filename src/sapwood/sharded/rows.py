@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.forest.dynamic import DynamicForest
-from sapwood.model.file import _categories
+from sapwood.persistence.values import storable_categories
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Kind
@@ -104,7 +104,7 @@ def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, R
     for shard, at in divide(every_key, shards):
         values, targets = batch.values[at], batch.targets[at]
         categories = [_recode(values[:, i], each) for i, each in enumerate(state["categories"])]
-        categories = [each and _categories(each) for each in categories]
+        categories = [each and storable_categories(each) for each in categories]
         labels, own_keys = _recode(targets, state["labels"]), plain_keys(every_key[at])
         yield (
             shard,

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.forest.dynamic import DynamicForest, DynamicForestClassifier, DynamicForestRegressor
-from sapwood.model import file
+from sapwood.model.base import restore_model
+from sapwood.persistence.format import loading
 from sapwood.sharded import ledger, rows
 from sapwood.store.inputs import read_keys
 from sapwood.table.columns import Frame
@@ -55,7 +56,8 @@ class Shard:
         self.sequence = self.saved = max(checkpoints)
         self.unsaved_rows = 0
         classes = {kind.__name__: kind for kind in map(forest_class, (True, False))}
-        self.model = file.load(checkpoints[self.saved], classes.__getitem__)
+        with loading(checkpoints[self.saved]) as contents:
+            self.model = restore_model(classes[contents["class"]], contents)
 
     def _apply(self, update: dict[str, Any]) -> None:
         if update["call"] == "upsert":

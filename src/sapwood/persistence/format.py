@@ -1,4 +1,4 @@
-"""The model file: a preamble, a JSON header and raw arrays. docs/file-format.md describes it."""
+"""A saved file: a preamble, a JSON header and raw arrays. docs/file-format.md describes it."""
 
 import io
 import json
@@ -6,21 +6,17 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.persistence.atomic import replacing
-from sapwood.persistence.values import RAW_DTYPES, can_pack, pack, unpack
-from sapwood.table.cells import Kind, kind_of, to_number
+from sapwood.persistence.values import RAW_DTYPES, pack, unpack
 
-if TYPE_CHECKING:
-    from sapwood.model.base import Model
-
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89SAPWOOD\r\n\x1a\n"  # as in PNG, a transfer as text spoils it
 # The magic and version, then the lengths of the index, the contents and the arrays.
 _PREAMBLE = struct.Struct("<12sIQQQ")
@@ -30,79 +26,26 @@ _BLOCK = 1 << 18  # checksummed while it is in the cache
 FilePath = str | os.PathLike[str]
 
 
-def save(model: "Model[Any]", path: FilePath) -> None:
-    kind = type(model)
-    if not kind.__module__.startswith("sapwood."):
-        raise TypeError(f"only sapwood's own classes can be loaded again; pickle {kind.__name__}")
-    if not isinstance(model.metadata_, dict):
-        raise TypeError(f"metadata_ must be a dict, not {type(model.metadata_).__name__}")
-    learned = model._learned()
-    if learned is not None:
-        schema = learned["schema"]
-        schema["categories"] = [each and _categories(each) for each in schema["categories"]]
-        _check_held("a label", schema["labels"])
-        _check_held("a column's name", schema["names"])
-        learned["parameters"] = _parameters(learned["parameters"])
-    parameters = _parameters(model.get_params(deep=False))
-    _check_held("metadata_", model.metadata_)
-    contents = {"class": kind.__name__, "parameters": parameters, "metadata": model.metadata_}
+def save(path: FilePath, contents: Any) -> None:
+    """Write plain values and arrays to a file. A kill leaves the old file or the new."""
     with replacing(path) as file:
-        write(file, {**contents, "learned": learned})
-
-
-def load(path: FilePath, find_class: Callable[[str], type["Model[Any]"]]) -> "Model[Any]":
-    with open(os.fspath(path), "rb") as file, _refusing(path):
-        contents = read(file if file.seekable() else io.BytesIO(file.read()))
-        model = find_class(contents["class"])(**contents["parameters"])
-        if type(contents["metadata"]) is not dict:
-            raise ValueError("its metadata is not a dict")
-        model.metadata_ = contents["metadata"]
-        model._relearn(contents["learned"])
-        return model
+        write(file, contents)
 
 
 @contextmanager
-def _refusing(path: FilePath) -> Iterator[None]:
-    """Contents of the wrong shape can fail in any way; callers get one kind of error."""
+def loading(path: FilePath) -> Iterator[Any]:
+    """A file's contents, for a block that checks them and builds something from them.
+
+    Contents of the wrong shape can fail in any way, so the block's errors become one ValueError.
+    """
     try:
-        yield
+        with open(os.fspath(path), "rb") as file:
+            yield read(file if file.seekable() else io.BytesIO(file.read()))
     except (OSError, MemoryError):
         raise
     except Exception as error:
         cause = str(error) if type(error) is ValueError else f"it is malformed ({error!r:.200})"
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from error
-
-
-def _check_held(place: str, value: Any) -> None:
-    try:
-        pack(value, [])
-    except TypeError as error:
-        raise TypeError(f"cannot save {place}: {error}") from None
-    except RecursionError:
-        raise ValueError(f"cannot save {place}: it is circular or nested too deeply") from None
-
-
-def _parameters(parameters: dict[str, Any]) -> dict[str, Any]:
-    held = {}
-    for name, value in parameters.items():
-        if isinstance(value, Collection) and not isinstance(value, str) and not can_pack(value):
-            value = list(value)  # such as a frame's columns
-        _check_held(f"the parameter {name}", value)
-        held[name] = value
-    return held
-
-
-def _categories(values: list[Any]) -> list[Any]:
-    return values if can_pack(values) else [v if can_pack(v) else _matching(v) for v in values]
-
-
-def _matching(category: Any) -> str | int | float:
-    """The plain value that a vocabulary takes for the same category."""
-    if isinstance(category, str):
-        return str.__str__(category)
-    if isinstance(category, int):
-        return int(category)
-    return str(category) if kind_of(category) == Kind.CATEGORY else to_number(category)
 
 
 def _json(value: Any) -> bytes:

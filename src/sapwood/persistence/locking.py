@@ -1,0 +1,26 @@
+"""The lock that keeps two processes from changing one model file or directory."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+
+@contextmanager
+def holding(path: str | os.PathLike[str], when_busy: Callable[[], object]) -> Iterator[None]:
+    """Hold the lock file at `path`. If another holds it, call `when_busy`, and then wait.
+
+    `when_busy` may raise instead. The system frees a killed holder's lock, and any thread may
+    end the block.
+    """
+    lock = FileLock(path, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        when_busy()
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

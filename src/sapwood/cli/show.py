@@ -1,11 +1,13 @@
 import os
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import sapwood
 from sapwood.cli import options
 from sapwood.cli.console import counted, print_facts, printable, say
 from sapwood.cli.files import check_output, writing
-from sapwood.cli.fit import count_nodes
+
+if TYPE_CHECKING:
+    from sapwood.model.base import Model
 
 _PICTURES = ("svg", "png", "pdf")
 _LISTED = 8
@@ -50,16 +52,17 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + more
 
 
-def _facts(model: Any) -> dict[str, str]:
+def _facts(model: "Model[Any]") -> dict[str, str]:
     from sapwood.cli.columns import Columns, feature_names
+    from sapwood.model.interface import Handle
 
-    columns = Columns.of_model(model)
+    handle, columns = Handle(model), Columns.of_model(model)
     facts = {"model": " ".join(repr(model).split()), **columns.parts()}
     if columns.drop:
         facts["dropped"] = _listed(columns.drop)
-    if model._classifies:
+    if handle.classifies:
         facts["classes"] = _listed([repr(label) for label in model.classes_.tolist()])
-    size = [counted(model.n_features_in_, "column"), counted(count_nodes(model), "node")]
+    size = [counted(model.n_features_in_, "column"), counted(handle.count_nodes(), "node")]
     if hasattr(model, "n_rows_"):
         size.insert(0, counted(model.n_rows_, "row"))
     facts["size"] = ", ".join(size)

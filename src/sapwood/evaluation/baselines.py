@@ -8,120 +8,88 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from sapwood.evaluation.turn import Turn
 from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.learner import Learner
-from sapwood.table.batch import Batch, Floats
+from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema
 
-Counts = NDArray[np.intp]
 _FLOAT32 = float(np.finfo(np.float32).max)
 
 
-class _Rule(Learner):
-    def play(
-        self, batch: Batch, first: int, seen: Counts, learned: int, by_code: Floats | None
-    ) -> tuple[Floats, Floats | None]:
-        """Learn the batch's first `learned` rows, and predict row `first + i` after `seen[i]`.
+class Rule(Learner):
+    """A learner written in Python, which plays a whole turn at once."""
 
-        Fills in `by_code` with probabilities. Gives the answers, and each row's seconds if they
-        differ.
-        """
+    def play(self, turn: Turn) -> None:
+        """A rule that leaves `turn.seconds` at zero is given an even share of the turn's time."""
         raise NotImplementedError
-
-    def test_then_train(
-        self, batch: Batch, first: int, delay: int, with_proba: bool
-    ) -> tuple[Floats, Floats | None, Floats]:
-        batch.adopt()
-        labels = self.schema.labels
-        seen = np.maximum(np.arange(first, len(batch)) - delay, 0)
-        by_code = np.zeros((len(seen), len(labels))) if with_proba and labels else None
-        start = time.perf_counter()
-        answers, seconds = self.play(batch, first, seen, max(len(batch) - delay, 0), by_code)
-        if seconds is None:
-            seconds = np.full(len(seen), (time.perf_counter() - start) / max(len(seen), 1))
-        proba = None if by_code is None or labels is None else by_code[:, labels.codes()]
-        return answers, proba, seconds
 
     def count_nodes(self) -> int:
         return 0
 
 
-class _NoChange(_Rule):
+class _NoChange(Rule):
     last = np.nan
 
-    def play(
-        self, batch: Batch, first: int, seen: Counts, learned: int, by_code: Floats | None
-    ) -> tuple[Floats, None]:
-        lasts = np.concatenate([[self.last], batch.targets[:learned]])
-        self.last, answers = lasts[-1], lasts[seen]
-        if by_code is not None:
-            answered = np.flatnonzero(~np.isnan(answers))
-            by_code[answered, answers[answered].astype(np.intp)] = 1
-        return answers, None
+    def play(self, turn: Turn) -> None:
+        lasts = np.concatenate([[self.last], turn.batch.targets[: turn.learned]])
+        self.last, turn.answers = lasts[-1], lasts[turn.seen]
+        if turn.proba is not None:
+            turn.proba[:] = turn.answers[:, None] == turn.codes
 
 
-class _Majority(_Rule):
-    counts = np.zeros(0)
+class _Majority(Rule):
+    counts = np.zeros(0)  # by label code
 
-    def play(
-        self, batch: Batch, first: int, seen: Counts, learned: int, by_code: Floats | None
-    ) -> tuple[Floats, None]:
-        assert self.schema.labels is not None
-        order = np.array(self.schema.labels.codes())
-        steps = np.zeros((learned + 1, len(order)))
+    def play(self, turn: Turn) -> None:
+        steps = np.zeros((turn.learned + 1, len(turn.codes)))
         steps[0, : len(self.counts)] = self.counts
-        steps[np.arange(1, learned + 1), batch.targets[:learned].astype(np.intp)] = 1
+        steps[np.arange(1, len(steps)), turn.batch.targets[: turn.learned].astype(np.intp)] = 1
         running = steps.cumsum(axis=0)
-        self.counts, counts = running[-1].copy(), running[seen]
+        self.counts, counts = running[-1].copy(), running[turn.seen][:, turn.codes]
         totals = counts.sum(axis=1, keepdims=True)
-        if by_code is not None:
-            np.divide(counts, totals, out=by_code, where=totals > 0)
-        return np.where(totals[:, 0] > 0, order[counts[:, order].argmax(axis=1)], np.nan), None
+        if turn.proba is not None:
+            np.divide(counts, totals, out=turn.proba, where=totals > 0)
+        turn.answers = np.where(totals[:, 0], np.take(turn.codes, counts.argmax(axis=1)), np.nan)
 
 
-class _Mean(_Rule):
+class _Mean(Rule):
     total, rows = 0.0, 0
 
-    def play(
-        self, batch: Batch, first: int, seen: Counts, learned: int, by_code: Floats | None
-    ) -> tuple[Floats, None]:
-        totals = np.concatenate([[self.total], batch.targets[:learned]]).cumsum()
-        rows = self.rows + seen
-        self.total, self.rows = totals[-1], self.rows + learned
-        return totals[seen] / np.where(rows > 0, rows, np.nan), None
+    def play(self, turn: Turn) -> None:
+        totals = np.concatenate([[self.total], turn.batch.targets[: turn.learned]]).cumsum()
+        rows = self.rows + turn.seen
+        self.total, self.rows = totals[-1], self.rows + turn.learned
+        turn.answers = totals[turn.seen] / np.where(rows > 0, rows, np.nan)
 
 
-class _Refit(_Rule):
+class _Refit(Rule):
     def __init__(self, schema: Schema, tree: Any, window: int | None, epsilon: float) -> None:
         self.tree, self.window, self.epsilon = tree, window, epsilon
         self.X: list[NDArray[np.float32]] = []
         self.y: list[Floats] = []
         self.due = 1  # rows until the next fit
 
-    def play(
-        self, batch: Batch, first: int, seen: Counts, learned: int, by_code: Floats | None
-    ) -> tuple[Floats, Floats]:
-        values = batch.values.clip(-_FLOAT32, _FLOAT32).astype(np.float32)  # as the tree has them
-        answers, seconds = np.full(len(seen), np.nan), np.zeros(len(seen))
+    def play(self, turn: Turn) -> None:
+        values = turn.batch.values.clip(-_FLOAT32, _FLOAT32).astype(np.float32)
         taken = done = 0
-        while taken < learned or done < len(seen):
+        while taken < turn.learned or done < len(turn.seen):
             start = time.perf_counter()
-            stop = int(seen.searchsorted(taken + self.due))  # the rows that the present tree gets
+            stop = int(turn.seen.searchsorted(taken + self.due))  # the present tree's rows end here
             if stop > done and hasattr(self.tree, "tree_"):
-                rows = values[first + done : first + stop]
-                answers[done:stop] = self.tree.predict(rows)
-                if by_code is not None:
-                    codes = self.tree.classes_.astype(np.intp)
-                    by_code[done:stop, codes] = self.tree.predict_proba(rows)
-                seconds[done:stop] = (time.perf_counter() - start) / (stop - done)
+                rows = values[turn.first + done : turn.first + stop]
+                turn.answers[done:stop] = self.tree.predict(rows)
+                if turn.proba is not None:
+                    places = turn.places[self.tree.classes_.astype(np.intp)]
+                    turn.proba[done:stop, places] = self.tree.predict_proba(rows)
+                turn.seconds[done:stop] = (time.perf_counter() - start) / (stop - done)
             start = time.perf_counter()
-            more = min(self.due, learned - taken)
-            self._learn(values[taken : taken + more], batch.targets[taken : taken + more])
+            more = slice(taken, min(taken + self.due, turn.learned))
+            self._learn(values[more], turn.batch.targets[more])
             if stop:
-                seconds[stop - 1] += time.perf_counter() - start
-            taken, done = taken + more, stop
-        return answers, seconds
+                turn.seconds[stop - 1] += time.perf_counter() - start
+            taken, done = more.stop, stop
 
     def _learn(self, X: NDArray[np.float32], y: Floats) -> None:
         self.X.append(X)
@@ -139,7 +107,7 @@ class _Refit(_Rule):
         return int(self.tree.tree_.node_count) if hasattr(self.tree, "tree_") else 0
 
 
-class Baseline(Model[_Rule]):
+class Baseline(Model[Rule]):
     unknown_features = "error"
 
     def __init__(self, categorical_features: Any = None) -> None:
@@ -151,7 +119,7 @@ class NoChangeClassifier(Baseline):
 
     _classifies = True
 
-    def _make_core(self, schema: Schema) -> _Rule:
+    def _make_core(self, schema: Schema) -> Rule:
         return _NoChange(schema)
 
 
@@ -164,7 +132,7 @@ class MajorityClassifier(Baseline):
 
     _classifies = True
 
-    def _make_core(self, schema: Schema) -> _Rule:
+    def _make_core(self, schema: Schema) -> Rule:
         return _Majority(schema) if self._classifies else _Mean(schema)
 
 
@@ -190,15 +158,9 @@ class RefitClassifier(Baseline):
         min_samples_leaf: int = 1,
         categorical_features: Any = None,
     ) -> None:
-        self.window = window
-        self.epsilon = epsilon
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.categorical_features = categorical_features
+        self._keep(locals())
 
-    def _make_core(self, schema: Schema) -> _Rule:
+    def _make_core(self, schema: Schema) -> Rule:
         criteria = ("gini", "entropy") if self._classifies else ("squared_error",)
         depth, window = self.max_depth, self.window
         tree = (DecisionTreeClassifier if self._classifies else DecisionTreeRegressor)(

@@ -1,5 +1,6 @@
 """Test-then-train (prequential) evaluation. Python steers by the batch; the rows loop in Cython."""
 
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,31 +9,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sapwood.evaluation.metrics import (
-    CLASS_OUTCOME,
-    VALUE_OUTCOME,
-    AreaUnderCurve,
-    ClassScores,
-    Outcomes,
-    ValueScores,
-)
-from sapwood.evaluation.rows import (
-    Backlog,
-    Examples,
-    batches_of,
-    examples_of,
-    is_one_table,
-    join,
-    rows_from,
-)
-from sapwood.evaluation.timed import timed_loop
+from sapwood.evaluation import metrics, rows
+from sapwood.evaluation.baselines import Rule
+from sapwood.evaluation.metrics import ClassScores, Outcomes, ValueScores
+from sapwood.evaluation.rows import Examples
+from sapwood.evaluation.turn import Turn, play_with_times
 from sapwood.model import parameters
 from sapwood.model.base import Model
+from sapwood.model.interface import Handle
 from sapwood.model.learner import Learner
 from sapwood.store.inputs import read_times
 from sapwood.store.keyed import KeyedLearner
-from sapwood.table.batch import Batch, Floats
-from sapwood.table.vocabulary import Vocabulary
+from sapwood.table.batch import Batch
+from sapwood.table.errors import rows_from
 
 _STEP_ROWS = 2048  # few enough that a step's new labels cannot make its probabilities large
 _STEP_CELLS = 2**22
@@ -110,12 +99,12 @@ def evaluate(
     [1000, 2000, 3000]
     """
     run = Run(model, window, every, delay, probabilities)
-    if is_one_table(X, y):
-        examples = examples_of(X, y, times)
+    if rows.is_one_table(X, y):
+        examples = rows.examples_of(X, y, times)
         run.check(examples)
         run.feed(examples)
     else:
-        for examples in batches_of(X, y, times):
+        for examples in rows.batches_of(X, y, times):
             run.feed(examples)
     return run.finish()
 
@@ -128,47 +117,53 @@ class Run:
     ) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be a sapwood model, not {model!r:.60}")
-        self.model = model
+        self.model = Handle(model)
         self.window = parameters.whole("window", window, 1)
         self.every = self.window if every is None else parameters.whole("every", every, 1)
         self.delay = parameters.whole("delay", delay, 0)
-        self.probabilities = bool(probabilities) and model._classifies
-        self.total = ClassScores(self.probabilities) if model._classifies else ValueScores()
+        self.probabilities = bool(probabilities) and self.model.classifies
+        self.total = ClassScores(self.probabilities) if self.model.classifies else ValueScores()
         self.recent: deque[Outcomes] = deque()  # the sliding window, and less than a piece more
         self.recent_rows = 0
-        self.backlog = Backlog()
+        self.backlog = rows.Backlog()
         self.ids: dict[Any, int] = {}  # a model may reuse a code, so labels are numbered here
-        self.late_ids: deque[int] = deque(maxlen=self.delay + 1)
+        self.latest_id = 0  # of the last label that has arrived
         self.rows = 0
         self.seconds = self.slowest = 0.0
         self.history: list[dict[str, float]] = []
 
     def check(self, examples: Examples) -> None:
         """Refuse bad rows before any is learned."""
-        if self.model._core is None:
-            self._read(self.model._new_core(), examples)
+        if self.model.schema is None:
+            self._read(self.model.new_learner(), examples)
         else:
-            self.model._update(lambda core: self._read(core, examples))
+            self.model.update(lambda learner: self._read(learner, examples))
 
-    def _read(self, core: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
+    def _read(self, learner: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
         """The rows encoded, and their times if the model needs them."""
-        batch = self.model._read(core, examples.X, examples.y)
-        if not (isinstance(core, KeyedLearner) and core.rows.settings.window_micros):
+        batch = self.model.read(learner, examples.X, examples.y)
+        if not (isinstance(learner, KeyedLearner) and learner.rows.settings.window_micros):
             return batch, None
         if examples.times is None:
             raise ValueError("the model's window is a duration, so the rows need times")
         return batch, read_times(examples.times, len(batch))
 
-    def _play(
-        self, core: Learner, examples: Examples, first: int, lag: int
-    ) -> tuple[Floats, Floats, Floats | None, Floats]:
-        """For the rows from `first` on: the truth, answers, probabilities and seconds."""
-        batch, times = self._read(core, examples)
-        if isinstance(core, KeyedLearner) and times is not None:
-            played = timed_loop(core, batch, times, first, lag, self.probabilities)
+    def _play(self, learner: Learner, examples: Examples, first: int, lag: int) -> Turn:
+        """Predict the rows from `first` on, and after each row learn the one `lag` before it."""
+        batch, times = self._read(learner, examples)
+        seen = np.maximum(np.arange(first, len(batch)) - lag, 0)
+        turn = Turn(batch, seen, max(len(batch) - lag, 0), self.probabilities)
+        if isinstance(learner, Rule):
+            start = time.perf_counter()
+            learner.play(turn)
+            if not turn.seconds.any():
+                turn.seconds += (time.perf_counter() - start) / max(len(seen), 1)
+        elif isinstance(learner, KeyedLearner) and times is not None:
+            play_with_times(learner, turn, times)
         else:
-            played = core.test_then_train(batch, first, lag, self.probabilities)
-        return batch.targets[first:], *played
+            played = learner.test_then_train(batch, first, lag, self.probabilities)
+            turn.answers, turn.proba, turn.seconds = played
+        return turn
 
     def feed(self, examples: Examples) -> None:
         start = 0
@@ -186,12 +181,12 @@ class Run:
         if self.rows % self.every:
             self._checkpoint()
         while self.backlog.rows:
-            self._learn(join(self.backlog.pop(min(self.backlog.rows, _STEP_ROWS))))
-        history = pa.Table.from_pylist(self.history)
-        return Evaluation(self.rows, self.total.values(), self._nodes(), self.seconds, history)
+            self._learn(rows.join(self.backlog.pop(min(self.backlog.rows, _STEP_ROWS))))
+        history, nodes = pa.Table.from_pylist(self.history), self.model.count_nodes()
+        return Evaluation(self.rows, self.total.values(), nodes, self.seconds, history)
 
     def _learn(self, due: Examples) -> None:
-        self.model._update(lambda core: self._play(core, due, len(due), 0))
+        self.model.update(lambda learner: self._play(learner, due, len(due), 0))
 
     def _step(self, new: Examples) -> None:
         """Predict the new rows, and between them learn the rows whose labels arrive."""
@@ -202,48 +197,43 @@ class Run:
             # Joining could hide that the new rows have other columns.
             with rows_from(self.rows):
                 self.check(new)
-        both = join([*self.backlog.pop(old), new])
+        both = rows.join([*self.backlog.pop(old), new])
 
-        def change(core: Learner) -> tuple[Outcomes, Floats]:
-            lag = old + self.delay - waiting
+        def change(learner: Learner) -> tuple[Outcomes, Turn]:
             with rows_from(self.rows - old):
-                truth, answers, proba, seconds = self._play(core, both, old, lag)
-            if core.schema.labels is not None:
-                return self._class_outcomes(core.schema.labels, truth, answers, proba), seconds
-            outcomes = np.empty(len(truth), VALUE_OUTCOME)
-            outcomes["truth"], outcomes["guess"] = truth, np.nan_to_num(answers)
-            return outcomes, seconds
+                turn = self._play(learner, both, old, old + self.delay - waiting)
+            return (self._class_outcomes if turn.codes else _value_outcomes)(turn), turn
 
-        outcomes, seconds = self.model._update(change)
+        outcomes, turn = self.model.update(change)
         if self.delay:
             self.backlog.push(new.cut(due - old, len(new)))
         self.rows += len(new)
-        self.seconds += float(seconds.sum())
-        self.slowest = max(self.slowest, float(seconds.max()))
+        self.seconds += float(turn.seconds.sum())
+        self.slowest = max(self.slowest, float(turn.seconds.max()))
         self.total.add(outcomes)
         self.recent.append(outcomes)
         self.recent_rows += len(outcomes)
         while self.recent_rows - len(self.recent[0]) >= self.window:
             self.recent_rows -= len(self.recent.popleft())
 
-    def _class_outcomes(
-        self, labels: Vocabulary, truth: Floats, answers: Floats, proba: Floats | None
-    ) -> Outcomes:
-        order, known = labels.codes(), len(self.ids)
-        ids = [self.ids.setdefault(labels.value(code), len(self.ids) + 1) for code in order]
-        places = np.full(max(order) + 2, len(order))
-        places[order] = np.arange(len(order))
-        true_places = places[truth.astype(np.intp)]
+    def _class_outcomes(self, turn: Turn) -> Outcomes:
+        labels, known = turn.batch.schema.labels, len(self.ids)
+        assert labels is not None
+        ids = [self.ids.setdefault(labels.value(code), len(self.ids) + 1) for code in turn.codes]
         id_at = np.array([*ids, 0])
+        places = turn.places[turn.batch.targets.astype(np.intp)]
+        true_places = places[turn.first :]
+        latest_ids = np.concatenate([[self.latest_id], id_at[places]])
+        self.latest_id = latest_ids[turn.learned]
 
-        outcomes = np.zeros(len(truth), CLASS_OUTCOME)
+        outcomes = np.zeros(len(true_places), metrics.CLASS_OUTCOME)
         outcomes["truth"] = id_at[true_places]
-        outcomes["guess"] = id_at[places[np.where(np.isnan(answers), -1, answers).astype(np.intp)]]
-        outcomes["repeats"] = outcomes["truth"] == self._latest_known(outcomes["truth"])
-        if proba is not None:
-            outcomes["p_truth"] = proba[np.arange(len(truth)), true_places]
-            outcomes["positive"] = true_places == len(order) - 1
-            outcomes["p_positive"] = proba[:, -1]
+        outcomes["guess"] = id_at[turn.places[np.nan_to_num(turn.answers, nan=-1).astype(np.intp)]]
+        outcomes["repeats"] = outcomes["truth"] == latest_ids[turn.seen]
+        if turn.proba is not None:
+            outcomes["p_truth"] = turn.proba[np.arange(len(outcomes)), true_places]
+            outcomes["positive"] = true_places == len(ids) - 1
+            outcomes["p_positive"] = turn.proba[:, -1]
             assert isinstance(self.total, ClassScores)
             if len(self.ids) > 2:
                 self.total.area = None
@@ -253,40 +243,30 @@ class Run:
 
     def _turn_negative(self, total: ClassScores) -> None:
         """The only label so far turns out to be the lower of two; the higher had probability 0."""
-        total.area = AreaUnderCurve()
+        total.area = metrics.AreaUnderCurve()
         total.area.add(np.zeros(self.rows, dtype=bool), np.zeros(self.rows))
         for outcomes in self.recent:
             outcomes["positive"], outcomes["p_positive"] = False, 0.0
 
-    def _latest_known(self, truth: NDArray[np.int64]) -> NDArray[np.int64]:
-        """For each row, the last label that had arrived when it was predicted; 0 for none."""
-        late, rows = self.late_ids, len(truth)
-        unknown = min(self.delay + 1 - len(late), rows)
-        arrived = [late.popleft() for _ in range(min(rows - unknown, len(late)))]
-        own = rows - unknown - len(arrived)
-        late.extend(truth[own:].tolist())
-        return np.concatenate([np.array([0] * unknown + arrived, dtype=np.int64), truth[:own]])
-
-    def _nodes(self) -> int:
-        with self.model._locked() as core:
-            return int(core.count_nodes())
-
     def _checkpoint(self) -> None:
-        two_classes = len(self.ids) <= 2
-        windowed = (
-            ClassScores(self.probabilities, two_classes)
-            if self.model._classifies
-            else ValueScores()
-        )
+        classifies, two_classes = self.model.classifies, len(self.ids) <= 2
+        windowed = ClassScores(self.probabilities, two_classes) if classifies else ValueScores()
         windowed.add(np.concatenate(self.recent)[-self.window :])
         self.history.append(
             {
                 "rows": self.rows,
                 **self.total.values(),
                 **{f"window_{name}": value for name, value in windowed.values().items()},
-                "nodes": self._nodes(),
+                "nodes": self.model.count_nodes(),
                 "seconds": self.seconds,
                 "slowest": self.slowest,
             }
         )
         self.slowest = 0.0
+
+
+def _value_outcomes(turn: Turn) -> Outcomes:
+    outcomes = np.empty(len(turn.answers), metrics.VALUE_OUTCOME)
+    outcomes["truth"] = turn.batch.targets[turn.first :]
+    outcomes["guess"] = np.nan_to_num(turn.answers)
+    return outcomes

@@ -19,6 +19,8 @@ import sapwood
 from sapwood.evaluation.baselines import Baseline
 from sapwood.evaluation.prequential import Evaluation
 from sapwood.evaluation.summary import summary
+from sapwood.model.base import Model
+from sapwood.model.interface import Handle
 from sapwood.table.batch import Floats
 
 _STYLE: dict[Any, Any] = {
@@ -35,6 +37,7 @@ _STYLE: dict[Any, Any] = {
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
 _RULE_LINES = 500
 
+Models = Mapping[str, Model[Any]]
 Results = Mapping[str, Evaluation]
 
 
@@ -52,7 +55,7 @@ def _picture(figure: Figure, format: str = "svg") -> bytes:
     return file.getvalue()
 
 
-def tree_picture(model: Any, format: str = "svg") -> bytes:
+def tree_picture(model: Model[Any], format: str = "svg") -> bytes:
     """The contents of a picture file. For commands only: it takes pyplot off the screen."""
     import matplotlib.pyplot as plt
 
@@ -119,13 +122,13 @@ def _mean_latency(history: pa.Table) -> Floats:
     return 1e6 * seconds / rows
 
 
-def _final_tree(name: str, model: Any, nodes: int) -> dict[str, Any]:
+def _final_tree(name: str, model: Model[Any], nodes: int) -> dict[str, Any]:
     rules = model.export_text().split("\n")[:-1]
     return {
         "name": name,
         "model": " ".join(repr(model).split()),
         "nodes": nodes,
-        "forest": model._is_forest,
+        "forest": Handle(model).is_ensemble,
         "picture": _embedded(tree_picture(model)),
         "rules": "\n".join(rules[:_RULE_LINES]),
         "more_rules": max(len(rules) - _RULE_LINES, 0),
@@ -133,7 +136,7 @@ def _final_tree(name: str, model: Any, nodes: int) -> dict[str, Any]:
 
 
 def render(
-    data: str, target: str, models: Mapping[str, Any], results: Results, window: int, delay: int
+    data: str, target: str, models: Models, results: Results, window: int, delay: int
 ) -> str:
     first = next(iter(results.values()))
     classifies = "accuracy" in first.scores

@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +10,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from sapwood.streams.stream import suggest
 from sapwood.table.batch import _flattened, read_column
-from sapwood.table.columns import Coded, Column, Frame, _objects, _used, as_frame, as_values
+from sapwood.table.columns import Column, Frame, as_frame
+from sapwood.table.slicing import cut_column, cut_frame, join_columns, join_frames
+from sapwood.table.wording import suggest
 
 ROW_IN_MESSAGE = re.compile(r"^(\w+|column .*?), row (\d+)(?=:)")
 
@@ -28,52 +28,17 @@ class Examples:
         return self.X.rows
 
     def cut(self, start: int, stop: int) -> "Examples":
-        X, part = self.X, slice(start, stop)
-        y = _cut(self.y, part)
-        columns = [_cut(column, part) for column in X.columns]
-        matrix = None if X.matrix is None else X.matrix[part]
-        times = None if self.times is None else _cut(self.times, part)
-        return Examples(replace(X, rows=len(y), columns=columns, matrix=matrix), y, times)
-
-
-def _cut(column: Column, part: slice) -> Column:
-    return _used(column.indexes[part], column.levels) if isinstance(column, Coded) else column[part]
-
-
-def _join(columns: Sequence[Column]) -> Column:
-    arrays = [column for column in columns if not isinstance(column, Coded)]
-    if len(arrays) == len(columns) and len({array.dtype for array in arrays}) == 1:
-        return np.concatenate(arrays)
-    if arrays:
-        return _objects(value for column in columns for value in as_values(column))
-    indexes, levels = [], list[Any]()
-    for column in columns:
-        assert isinstance(column, Coded)
-        indexes.append(np.where(column.indexes < 0, -1, column.indexes + len(levels)))
-        levels += column.levels
-    return _used(np.concatenate(indexes), levels)
+        part = slice(start, stop)
+        times = None if self.times is None else cut_column(self.times, part)
+        return Examples(cut_frame(self.X, part), cut_column(self.y, part), times)
 
 
 def join(parts: Sequence[Examples]) -> Examples:
-    """The rows of all parts. A column that a part lacks is missing there."""
     if len(parts) == 1:
         return parts[0]
-    frames = [part.X for part in parts]
-    by_name = [dict(zip(X.names or range(len(X.columns)), X.columns, strict=True)) for X in frames]
-    names = list({name: None for columns in by_name for name in columns})
-    joined = [
-        _join(
-            [
-                columns[name] if name in columns else np.full(X.rows, None)
-                for X, columns in zip(frames, by_name, strict=True)
-            ]
-        )
-        for name in names
-    ]
-    y = _join([part.y for part in parts])
+    X, y = join_frames([part.X for part in parts]), join_columns([part.y for part in parts])
     times = [part.times for part in parts if part.times is not None]
-    X = Frame(len(y), joined, frames[-1].names and names, None, frames[-1].sparse_keys)
-    return Examples(X, y, _join(times) if times else None)
+    return Examples(X, y, join_columns(times) if times else None)
 
 
 class Backlog:
@@ -148,16 +113,3 @@ def batches_of(stream: Any, y: str | None, times: Any) -> Iterator[Examples]:
     for batch in stream:
         is_pair = isinstance(batch, tuple) and len(batch) == 2
         yield examples_of(batch[0], batch[1], times) if is_pair else examples_of(batch, y, times)
-
-
-@contextmanager
-def rows_from(offset: int) -> Iterator[None]:
-    """Make an error about a row of a batch name that row's place in the whole stream."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if ROW_IN_MESSAGE.match(message := str(error)):
-            error.args = (
-                ROW_IN_MESSAGE.sub(lambda at: f"{at[1]}, row {int(at[2]) + offset}", message),
-            )
-        raise

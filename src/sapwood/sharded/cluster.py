@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from sapwood.model.extras import needing
-from sapwood.table.cells import located
+from sapwood.table.errors import located
 
 with needing("dask"):
     import dask

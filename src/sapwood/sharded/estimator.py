@@ -19,15 +19,16 @@ from sklearn.metrics import r2_score
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
 from sapwood.model.base import accuracy
+from sapwood.model.interface import Handle
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
-from sapwood.sharded.ledger import Ledger, Manifest
+from sapwood.sharded.ledger import Manifest
 from sapwood.store.inputs import read_keys
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Floats, read_examples, read_rows, sorted_labels
 from sapwood.table.cells import plain
 from sapwood.table.columns import as_frame
-from sapwood.table.schema import Schema
+from sapwood.table.slicing import cut_frame
 
 MAX_SHARDS = 10_000
 CELLS_PER_TASK = 500_000  # of the rows to predict, which pass through the scheduler
@@ -71,10 +72,9 @@ class ShardedForest:
             raise ValueError("shards cannot share a window; delete old rows by key instead")
         if n_shards is not None:
             n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
-        # The seed is drawn here, once.
-        self._forest = shard.forest_class(estimator._classifies)(
-            **storable_parameters(estimator._new_core().parameters)
-        )
+        self._classifies = Handle(estimator).classifies
+        seeded = storable_parameters(Handle(estimator).new_learner().parameters)  # drawn here, once
+        self._forest = shard.forest_class(self._classifies)(**seeded)
         self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
         self._lock, self._closed = threading.RLock(), False
         self._crew: cluster.Crew | None = None
@@ -83,8 +83,7 @@ class ShardedForest:
             directory = self._resources.enter_context(
                 tempfile.TemporaryDirectory(prefix="sapwood-", ignore_cleanup_errors=True)
             )
-        self._ledger = Ledger(directory)
-        self._resources.callback(self._ledger.close)
+        self._ledger = self._resources.enter_context(ledger.claiming(directory))
 
     @classmethod
     def open(cls, directory: str | os.PathLike[str], *, client: Any = None) -> Self:
@@ -189,7 +188,7 @@ class ShardedForest:
             self._ledger.sweep()  # which also refuses a directory with someone else's manifest
             forest, new = self._forest, self._ledger.new_generation(count)
             try:
-                manifest = Manifest(forest._classifies, forest.get_params(), new, [0] * count)
+                manifest = Manifest(self._classifies, forest.get_params(), new, [0] * count)
                 self._ledger.commit(build(manifest))
             finally:
                 self._forget(self._ledger.sweep())
@@ -231,7 +230,7 @@ class ShardedForest:
             if self._ledger.manifest is None and self._ledger.stored_generation() is None:
                 self._start(self._plant)
         with self._using() as manifest:
-            schema = self._schema(manifest)
+            schema = rows.new_schema(self._forest, manifest.outline)
             batch = read_examples(schema, X, y, weights, "ShardedForest")
             if keys is not None:
                 checked = read_keys(keys, len(batch))
@@ -291,9 +290,6 @@ class ShardedForest:
 
     # Reading
 
-    def _schema(self, manifest: Manifest) -> Schema:
-        return rows.new_schema(self._forest, manifest.outline)
-
     @property
     def n_rows_(self) -> int:
         """How many rows are held, on all shards."""
@@ -304,19 +300,21 @@ class ShardedForest:
         with self._using() as manifest:
             if not manifest.classifies:
                 raise AttributeError("a regressor has no classes")
-            return sorted_labels(self._schema(manifest))
+            return sorted_labels(rows.new_schema(self._forest, manifest.outline))
 
     def _answers(self, X: Any) -> Floats:
         """Each row's probabilities, or its mean as a row of one."""
         with self._using() as manifest:
-            schema = self._schema(manifest)
+            schema = rows.new_schema(self._forest, manifest.outline)
             classes = self.classes_.tolist() if manifest.classifies else [None]
             places = {label: place for place, label in enumerate(classes)}
             pieces = [np.empty((0, len(places)))]
             for table in self._workers().partitions(X) if self._is_lazy(X) else [X]:
                 frame = as_frame(table)
                 read_rows(schema, frame, "ShardedForest")  # so that an error counts rows in X
-                pieces += [self._vote(part, places) for part in rows.slices(frame, CELLS_PER_TASK)]
+                step = max(CELLS_PER_TASK // max(len(frame.columns), 1), 1)
+                for start in range(0, frame.rows, step):
+                    pieces.append(self._vote(cut_frame(frame, slice(start, start + step)), places))
             return np.concatenate(pieces)
 
     def _vote(self, frame: Any, places: dict[Any, int]) -> Floats:
@@ -332,7 +330,7 @@ class ShardedForest:
 
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
-        if not self._forest._classifies:
+        if not self._classifies:
             raise TypeError("a regressor has no probabilities")
         return self._answers(X)
 
@@ -340,7 +338,7 @@ class ShardedForest:
         """The likeliest label, or the predicted value, of each row."""
         with self._lock:
             answers = self._answers(X)
-            if not self._forest._classifies:
+            if not self._classifies:
                 return answers[:, 0]
             if not answers.shape[1]:
                 return np.full(len(answers), None)
@@ -348,5 +346,5 @@ class ShardedForest:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R², on these rows."""
-        metric = accuracy if self._forest._classifies else r2_score
+        metric = accuracy if self._classifies else r2_score
         return float(metric(np.asarray(y), self.predict(X), sample_weight=sample_weight))

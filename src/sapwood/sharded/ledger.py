@@ -7,17 +7,20 @@
 An update is committed, on all its shards at once, when the manifest that counts it is in place.
 """
 
-import fcntl
 import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sapwood.persistence.atomic import sync_folder
 from sapwood.persistence.format import loading
 from sapwood.persistence.format import save as write
+from sapwood.persistence.locking import holding
 
 _GENERATION = re.compile("shards-[0-9a-f]{32}")
 
@@ -51,22 +54,12 @@ def numbered(folder: Path, kind: str) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+@dataclass
 class Ledger:
     """The client's hold on the directory. There is one at a time."""
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
-        self.root = Path(directory).resolve()
-        self.root.mkdir(parents=True, exist_ok=True)
-        self.manifest: Manifest | None = None
-        self._claim = open(self.root / "lock", "ab")  # noqa: SIM115
-        try:
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._claim.close()
-            raise ValueError(f"another ShardedForest is using {self.root}") from None
-
-    def close(self) -> None:
-        self._claim.close()
+    root: Path
+    manifest: Manifest | None = None
 
     def load(self) -> None:
         self.manifest = read_manifest(self.root)
@@ -81,11 +74,7 @@ class Ledger:
         generation = self.root / f"shards-{uuid.uuid4().hex}"
         for shard in range(shards):
             (generation / str(shard)).mkdir(parents=True)
-        handle = os.open(generation, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+        sync_folder(generation)
         return generation.name
 
     def commit(self, manifest: Manifest) -> None:
@@ -108,3 +97,13 @@ class Ledger:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
         return folders
+
+
+@contextmanager
+def claiming(directory: str | os.PathLike[str]) -> Iterator[Ledger]:
+    def refuse() -> None:
+        raise ValueError(f"another ShardedForest is using {root}") from None
+
+    (root := Path(directory).resolve()).mkdir(parents=True, exist_ok=True)
+    with holding(root / "lock", refuse):
+        yield Ledger(root)

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.forest.dynamic import DynamicForest
+from sapwood.model.interface import Handle
 from sapwood.persistence.values import storable_categories
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Kind
-from sapwood.table.columns import Coded, Column, Frame, _used
+from sapwood.table.columns import Coded, Column, Frame
 from sapwood.table.schema import Schema
+from sapwood.table.slicing import join_columns
 
 Outline = dict[str, Any]  # a schema's state without its categories: what all shards agree on
 
@@ -51,7 +53,7 @@ def key_after(keys: NDArray[Any]) -> int:
 
 
 def new_schema(forest: DynamicForest, outline: Outline | None = None) -> Schema:
-    schema = forest._new_core().schema
+    schema = Handle(forest).new_learner().schema
     if outline:
         schema.restore(outline)
     return schema
@@ -93,9 +95,6 @@ class Rows:
     weights: Floats
     keys: NDArray[np.int64] | list[Any]
 
-    def arguments(self) -> dict[str, Any]:
-        return joined([self])
-
 
 def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, Rows]]:
     """Each shard's rows, with only the categories and labels that they use."""
@@ -106,10 +105,8 @@ def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, R
         categories = [_recode(values[:, i], each) for i, each in enumerate(state["categories"])]
         categories = [each and storable_categories(each) for each in categories]
         labels, own_keys = _recode(targets, state["labels"]), plain_keys(every_key[at])
-        yield (
-            shard,
-            Rows(state["names"], values, categories, targets, labels, batch.weights[at], own_keys),
-        )
+        weights = batch.weights[at]
+        yield shard, Rows(state["names"], values, categories, targets, labels, weights, own_keys)
 
 
 def _recode(codes: Floats, levels: list[Any] | None) -> list[Any] | None:
@@ -140,20 +137,5 @@ def joined(parts: Sequence[Rows]) -> dict[str, Any]:
 def _column(parts: Sequence[tuple[Floats, list[Any] | None]]) -> Column:
     if all(levels is None for _, levels in parts):
         return np.concatenate([numbers for numbers, _ in parts])
-    indexes, every_level = [], list[Any]()
-    for codes, levels in parts:
-        indexes.append(np.nan_to_num(codes + len(every_level), nan=-1))
-        every_level += levels or ()
-    return _used(np.concatenate(indexes), every_level)
-
-
-def slices(frame: Frame, cells: int) -> Iterator[Frame]:
-    """The frame in pieces of about so many cells."""
-    step = max(cells // max(len(frame.columns), 1), 1)
-    for start in range(0, frame.rows, step):
-        part = slice(start, start + step)
-        columns = [
-            _used(each.indexes[part], each.levels) if isinstance(each, Coded) else each[part]
-            for each in frame.columns
-        ]
-        yield Frame(min(step, frame.rows - start), columns, frame.names, None, frame.sparse_keys)
+    indexes = [np.nan_to_num(codes, nan=-1).astype(np.int64) for codes, _ in parts]
+    return join_columns([Coded(indexes[at], levels or []) for at, (_, levels) in enumerate(parts)])

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from sapwood.forest.dynamic import DynamicForest, DynamicForestClassifier, DynamicForestRegressor
 from sapwood.model.base import restore_model
+from sapwood.model.interface import Handle
 from sapwood.persistence.format import loading
 from sapwood.sharded import ledger, rows
 from sapwood.store.inputs import read_keys
+from sapwood.store.interface import KeyedHandle
 from sapwood.table.columns import Frame
 
 # A checkpoint is due after this many updates, or after so many rows that replaying them would
@@ -29,27 +31,28 @@ def forest_class(classifies: bool) -> type[DynamicForest]:
 class Shard:
     """One shard's forest in memory, as of one of its updates."""
 
+    model: DynamicForest
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.Lock()
-        self.model: Any = None
         self.sequence = self.saved = self.unsaved_rows = 0
+        self.is_loaded = False
 
     def catch_up(self, sequence: int) -> None:
         next_update = self.folder / f"update-{self.sequence + 1}"
-        if self.model is None or (self.sequence < sequence and not next_update.exists()):
+        if not self.is_loaded or (self.sequence < sequence and not next_update.exists()):
             self._load()
-        try:
-            while self.sequence < sequence:
-                self._apply(ledger.read(self.folder / f"update-{self.sequence + 1}"))
-        except BaseException:
-            self.model = None  # it may hold part of the update
-            raise
+        self.is_loaded = False  # after an error, the model may hold part of an update
+        while self.sequence < sequence:
+            self._apply(ledger.read(self.folder / f"update-{self.sequence + 1}"))
+        self.is_loaded = True
         is_long = self.unsaved_rows > max(SHARE_OF_ROWS * self.count(), FEWEST_ROWS)
         if is_long or self.sequence - self.saved >= MOST_UPDATES:
             self.checkpoint()
 
     def _load(self) -> None:
-        self.model = None
+        self.is_loaded = False
+        vars(self).pop("model", None)  # two copies may not fit in memory
         checkpoints = ledger.numbered(_seen(self.folder), "checkpoint")
         if not checkpoints:
             raise FileNotFoundError(f"{self.folder} has no checkpoint")
@@ -61,7 +64,9 @@ class Shard:
 
     def _apply(self, update: dict[str, Any]) -> None:
         if update["call"] == "upsert":
-            self.unsaved_rows += len(self.model.upsert(**rows.Rows(**update["rows"]).arguments()))
+            self.unsaved_rows += len(
+                self.model.upsert(**rows.joined([rows.Rows(**update["rows"])]))
+            )
         elif update["call"] == "delete":
             self.unsaved_rows += self.model.delete(update["keys"])
         else:
@@ -83,28 +88,26 @@ class Shard:
         parts = ledger.numbered(self.folder, "part").values()
         if parts:
             forest.insert(**rows.joined([rows.Rows(**ledger.read(path)) for path in parts]))
-        self.model = forest.refresh()
+        self.model, self.is_loaded = forest.refresh(), True
         self.checkpoint()
 
     # Questions
 
     def count(self) -> int:
-        return int(self.model.n_rows_) if self.model.__sklearn_is_fitted__() else 0
+        return KeyedHandle(self.model).n_rows
 
     def labels(self) -> list[Any]:
         return list(self.model.classes_.tolist()) if self.count() else []
 
     def holds(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
-        if not self.count():
-            return np.zeros(len(keys), dtype=bool)
-        with self.model._locked() as core:
-            return np.asarray(core.find(read_keys(keys)) != 0)
+        checked = read_keys(keys)
+        return KeyedHandle(self.model).update(lambda learner: learner.find(checked) != 0)
 
     def answer(self, frame: Frame) -> tuple[int, list[Any], Any]:
         """The shard's rows, its classes, and its probabilities or means."""
         if not self.count():
             return 0, [], None
-        if self.model._classifies:
+        if Handle(self.model).classifies:
             return self.count(), self.labels(), self.model.predict_proba(frame)
         return self.count(), [], self.model.predict(frame)
 
@@ -150,7 +153,8 @@ def spread(
     keys: Any,
 ) -> tuple[rows.Outline, int] | None:
     """Leave a partition's rows in their shards' folders. Gives its outline and the next key."""
-    batch = forest._read(forest._new_core(), X, y, weights)
+    handle = Handle(forest)
+    batch = handle.read(handle.new_learner(), X, y, weights)
     if not len(batch):
         return None
     checked = read_keys(first_key + np.arange(len(batch)) if keys is None else keys, len(batch))

@@ -62,6 +62,7 @@ def test_it_follows_a_model_from_fit(command, file, path, tmp_path):
         ([True], [], "classification"),
         ([None], [], "classification"),
         ([1, 2.5], [], "regression"),
+        ([1, "NaN", 2.5], [], "regression"),
         (range(100), [], "regression"),
         ([0, 1], ["--task", "regression", "--set", "criterion=squared_error"], "regression"),
     ],

@@ -466,7 +466,7 @@ def test_each_missing_privilege_is_explained(server, db, sync, path):
         ({"table": None}, "--table"),
         ({"table": "t; DROP TABLE t"}, "no table"),
         ({"table": "pg_stat_activity"}, "not an ordinary"),
-        ({"target": "yy"}, "no column 'yy'; the nearest is 'y'"),
+        ({"target": "yy"}, "no column 'yy' .did you mean 'y'"),
         ({"target": "id"}, "part of the key"),
         ({"drop": "notes"}, "no column 'notes'"),
         ({"drop": ["x", "note"]}, "no column left"),

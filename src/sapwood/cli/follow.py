@@ -83,10 +83,10 @@ def follow(
       sapwood follow postgresql:///shop churn.sapwood --drop-slot
     """
     from sapwood.cli import models
-    from sapwood.feeds.changes import Roles
     from sapwood.feeds.follower import Follower, check_model, check_saving, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
     from sapwood.feeds.source import Request
+    from sapwood.table.roles import Roles
 
     check_saving(model_file, save_every)
     check_output(model_file, source)
@@ -102,7 +102,8 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
-        roles = Roles.settle(metadata, target, names_in(key), time, names_in(drop))
+        roles = Roles.named(target, names_in(key), time, names_in(drop))
+        roles = roles.agreed_with(Roles.saved(metadata))
         request = Request(roles, saved_position(metadata), table, watch, resnapshot)
         opened = open_source(source, request)
         try:
@@ -132,25 +133,18 @@ def _create(
     task: Task | None,
     skips: bool,
 ) -> "Model[Any]":
-    import pyarrow as pa
-
     from sapwood.cli import models
+    from sapwood.table.types import as_target
 
     labels = [] if task else source.sample_targets(skips)
     if task or labels:
-        numbers = [label for label in labels if type(label) in (int, float)]
-        if skips and 2 * len(numbers) > len(labels):
-            labels = numbers  # the others are the malformed ones
-        if len(numbers) == len(labels):
-            labels = [float(max(min(label, 1e300), -1e300)) for label in labels]
-        elif not all(type(label) is bool for label in labels):
-            labels = [""]
-        classifies = models.decide_task(task, target, [pa.array(labels)], [name])
+        classifies = models.decide_task(task, target, [as_target(labels, skips)], [name])
     else:
         classifies = not source.targets_measure() or catalog.MODELS[name].regressor is None
         chosen = Task.CLASSIFICATION if classifies else Task.REGRESSION
         say(f"{chosen.value} of {target!r}, which has no values yet (--task overrides this)")
-    return models.make_model(name, classifies, parameters)
+    made: Model[Any] = models.make_model(name, classifies, parameters)
+    return made
 
 
 def _check_same(

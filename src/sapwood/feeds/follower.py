@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, Self
 
-from sapwood.feeds.changes import Roles
 from sapwood.feeds.debezium.source import DebeziumSource
 from sapwood.feeds.mirror import Mirror, Status, saved_position
 from sapwood.feeds.source import Request, Source, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.roles import Roles
 
 
 def follow(
@@ -57,7 +57,7 @@ def follow(
     """
     check_model(model)
     check_saving(save_to, save_every)
-    roles = Roles.settle(model.metadata_, target, key, time, drop)
+    roles = Roles.named(target, key, time, drop).agreed_with(Roles.saved(model.metadata_))
     request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot)
     opened = open_source(os.fspath(source), request)
     return Follower(opened, Mirror(model, save_to, save_every, skip_malformed))

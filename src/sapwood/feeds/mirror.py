@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sapwood.feeds.changes import Change, Key, Roles, Row, log
+from sapwood.feeds.changes import Change, Key, Row, log
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
-from sapwood.table.cells import Kind
-from sapwood.table.forms import Form
+from sapwood.table.roles import Roles
+from sapwood.table.types import Expected, ValueType
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"
@@ -58,13 +58,18 @@ class Mirror:
         """None for a model that has no columns yet."""
         return None if self.handle.schema is None else list(self.handle.schema.names)
 
-    def empty_twin(self, columns: Mapping[str, tuple[Kind, Form | None]]) -> KeyedHandle:
+    def expected(self, roles: Roles) -> Expected:
+        schema = self.handle.schema or self.handle.new_learner().schema
+        return Expected(schema, roles, self.model.metadata_)
+
+    def empty_twin(self, columns: Mapping[str, ValueType | None]) -> KeyedHandle:
         """A model with the same parameters and no rows, whose columns are these, in this order."""
         twin = KeyedHandle(type(self.model)(**self.model.get_params(deep=False)))
         learner = twin.new_learner()
         learner.schema.define(list(columns))
-        for column, (kind, form) in enumerate(columns.values()):
-            learner.schema.set_kind(column, kind, form)
+        for column, known in enumerate(columns.values()):
+            if known is not None:
+                learner.schema.set_kind(column, known.kind, known.form)
         twin.replace_learner(learner)
         return twin
 

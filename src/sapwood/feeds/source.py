@@ -6,8 +6,8 @@ import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from sapwood.feeds.changes import Roles
 from sapwood.feeds.mirror import Mirror
+from sapwood.table.roles import Roles
 
 POLL = 0.1  # seconds between looks at a quiet source, and at the request to stop
 SAMPLE = 10_000  # targets that a task is inferred from

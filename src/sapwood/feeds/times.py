@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from sapwood.table.cells import to_microseconds
-from sapwood.table.forms import Form
+from sapwood.table.types import ValueType
 
 _CLOCK = re.compile(
     r"(\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?(?:Z|([+-])(\d\d)(?::(\d\d))?(?::(\d\d))?)?"
@@ -54,8 +54,8 @@ def duration_seconds(text: str) -> float | None:
     return sum(float(count) * unit for count, unit in zip(match.groups("0"), _UNITS, strict=True))
 
 
-READERS: dict[Form, Callable[[str], float | None]] = {
-    "date": moment_seconds,
-    "time": clock_seconds,
-    "duration": duration_seconds,
+READERS: dict[ValueType, Callable[[str], float | None]] = {
+    ValueType.DATE: moment_seconds,
+    ValueType.TIME: clock_seconds,
+    ValueType.DURATION: duration_seconds,
 }

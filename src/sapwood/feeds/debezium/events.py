@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes, Roles, Row, listed
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes, Row, change_to, key_of
 from sapwood.feeds.debezium import values
 from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
 from sapwood.feeds.times import moment_seconds
-from sapwood.store.interface import KeyedHandle
 from sapwood.table.cells import Kind
-from sapwood.table.forms import Form
+from sapwood.table.roles import Roles
+from sapwood.table.types import Expected, ValueType
+from sapwood.table.wording import listed
 
 _PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
@@ -30,15 +31,15 @@ class Event(NamedTuple):
 
 
 class Events:
-    """Reads events. `handle` says which columns hold numbers, where an event has no schema."""
+    """Reads events. `expected` says which columns hold numbers, where an event has no schema."""
 
     def __init__(self, roles: Roles, pattern: str | None, table: str | None) -> None:
         self.roles, self.pattern, self.table = roles, pattern, table
-        self.handle: KeyedHandle | None = None
+        self.expected: Expected | None = None  # until there is a model
         self.passed_over = False  # whether the pattern has left out an event
         self.notes = Notes()
         self.guessed = False  # set when a string was met in a column that has no type yet
-        self.forms: dict[str, Form] = {}  # of the columns known to hold dates or times
+        self.types: dict[str, ValueType | None] = {}  # of the columns known to hold dates or times
         self._wrapper = b"\n\n"  # the last line up to its payload; no line starts with this
         self._schema: Any = None
         self._decoders: dict[str, Decoder] = {}
@@ -73,7 +74,7 @@ class Events:
         roles, before = self.roles, payload.get("before")
         old_key = None
         if type(before) is dict and op in "ud":
-            old_key = roles.key_of(self._pick(before, roles.key, typed))
+            old_key = key_of(self._pick(before, roles.key, typed), roles.key)
         if op == "d":
             if old_key is None:
                 raise ValueError(
@@ -95,7 +96,7 @@ class Events:
             unsent = [name for name, value in after.items() if value is UNCHANGED]
             # Where only the key is sent, the other columns have empty defaults.
             after |= {n: old for n, old in self._pick(before, unsent, typed).items() if old}
-        return Event(roles.change(after, old_key), when, partial, op == "c")
+        return Event(change_to(after, roles, old_key), when, partial, op == "c")
 
     def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:
         picked = {name: row.get(name) for name in names}
@@ -141,7 +142,7 @@ class Events:
             found = {
                 n: values.decoder_of(field, n in self.roles.key) for n, field in fields.items()
             }
-            self.forms = {n: form for n, field in fields.items() if (form := values.form_of(field))}
+            self.types = {name: values.temporal_type(field) for name, field in fields.items()}
         except (AttributeError, KeyError, TypeError, ValueError):
             raise ValueError("the event's schema is not one of Kafka Connect") from None
         self._decoders = {name: decoder for name, decoder in found.items() if decoder}
@@ -210,13 +211,13 @@ class Events:
 
     def _read_string(self, name: str, text: str, typed: bool) -> Any:
         """A string that no schema explains is text, unless it is a time or must be a number."""
-        kind = self._kind(name)
+        kind = Kind.UNTYPED if self.expected is None else self.expected.kind(name)
         self.guessed |= kind == Kind.UNTYPED
         if kind == Kind.CATEGORY:
             self._texts.add(name)
             return text
         if values.TIMESTAMP.fullmatch(text) and (kind == Kind.NUMBER or not typed):
-            self.forms[name] = "date"
+            self.types[name] = ValueType.DATE
             return moment_seconds(text)
         if kind == Kind.NUMBER:
             try:
@@ -230,19 +231,6 @@ class Events:
                 name,
             )
         return None if text == "NaN" and not typed else text
-
-    def _kind(self, name: str) -> Kind:
-        handle = self.handle
-        if name == self.roles.time:
-            return Kind.NUMBER
-        if handle is None:
-            return Kind.UNTYPED
-        if name == self.roles.target:
-            return Kind.CATEGORY if handle.classifies else Kind.NUMBER
-        if (schema := handle.schema) is None:
-            declared = handle.new_learner().schema.is_declared(name, -1)
-            return Kind.CATEGORY if declared else Kind.UNTYPED
-        return Kind(schema.kind(schema.positions.get(name, -1)))
 
 
 def _read_nested(value: Any) -> Any:

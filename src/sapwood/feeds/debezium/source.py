@@ -5,13 +5,13 @@ import time
 from itertools import islice
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change, listed
+from sapwood.feeds.changes import UNCHANGED, Change
 from sapwood.feeds.debezium.events import Event, Events
 from sapwood.feeds.debezium.lines import Lines
 from sapwood.feeds.debezium.unsent import Unsent
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
 from sapwood.feeds.source import POLL, SAMPLE, Request
-from sapwood.table.cells import Kind
+from sapwood.table.wording import listed
 
 AHEAD = 256  # lines
 MAX_SAMPLED_BYTES = 64 << 20
@@ -65,7 +65,7 @@ class DebeziumSource:
         return False
 
     def attach(self, mirror: Mirror) -> None:
-        self.mirror, self.events.handle = mirror, mirror.handle
+        self.mirror, self.events.expected = mirror, mirror.expected(self.roles)
         self.unsent = Unsent(mirror, self.roles, self.request.position)
         names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
@@ -151,13 +151,11 @@ class DebeziumSource:
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
-        forms = {name: self.events.forms.get(name) for name in first.x or ()}
-        twin = self.mirror.empty_twin(
-            {name: (Kind.NUMBER if form else Kind.UNTYPED, form) for name, form in forms.items()}
-        )
+        twin = self.mirror.empty_twin({name: self.events.types.get(name) for name in first.x or ()})
         if first.y is not None:
             twin.check_one(first.x, first.y, first.key, first.time)
         self.mirror.adopt(twin)
+        self.events.expected = self.mirror.expected(self.roles)
 
     def _save(self) -> None:
         if not self.unsaved or self._is_fruitless():

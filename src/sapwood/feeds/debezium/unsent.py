@@ -3,9 +3,10 @@
 from collections import OrderedDict
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Roles, Row
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
+from sapwood.table.roles import Roles
 
 MAX_WAITING = 100_000
 LARGE = 128  # characters

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from sapwood.feeds.times import READERS
-from sapwood.table.forms import Form
+from sapwood.table.types import ValueType
 
 Decoder = Callable[[Any], Any]
 
@@ -39,24 +39,24 @@ _TEMPORAL = re.compile(
     r"(?P<unit>Micro|Nano|Zoned|Iso)?(?P<type>Date|Timestamp|Time|Duration|Interval)"
 )
 _PER_SECOND = {None: 10**3, "Micro": 10**6, "Nano": 10**9}
-_FORMS: dict[str, Form] = {"Date": "date", "Timestamp": "date", "Time": "time"}
-_FORMS |= {"Duration": "duration", "Interval": "duration"}
+_TYPES = {"Date": ValueType.DATE, "Timestamp": ValueType.DATE, "Time": ValueType.TIME}
+_TYPES |= dict.fromkeys(("Duration", "Interval"), ValueType.DURATION)
 
 
 def is_nested_marker(value: Any) -> bool:
     return value in _NESTED_MARKERS
 
 
-def form_of(field: dict[str, Any]) -> Form | None:
+def temporal_type(field: dict[str, Any]) -> ValueType | None:
     """Whether a field of an event's schema holds dates, times of day or durations."""
     match = _TEMPORAL.fullmatch(field.get("name") or "")
-    return _FORMS[match["type"]] if match else None
+    return _TYPES[match["type"]] if match else None
 
 
 def _temporal_decoder(unit: str | None, type_name: str) -> Decoder:
     def decode(value: Any) -> float | None:
         if unit in ("Zoned", "Iso") or type_name == "Interval":
-            return READERS[_FORMS[type_name]](value)
+            return READERS[_TYPES[type_name]](value)
         if type(value) is not int and type_name != "Duration":
             raise ValueError("expected a whole number")
         if type_name == "Date":

@@ -72,7 +72,7 @@ def _load(twin: KeyedHandle, lines: list[bytes], selection: Selection, mirror: M
         try:
             changes.append(selection.change(cells))
         except ValueError as error:
-            refuse(selection.roles.key_of(selection.decode(cells, key_only=True)), error)
+            refuse(selection.key(cells), error)
     labelled = [change for change in changes if change.y is not None]
     mirror.events += len(changes) - len(labelled)
     if not labelled:

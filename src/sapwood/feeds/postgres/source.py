@@ -8,7 +8,7 @@ from typing import Any
 
 from psycopg import sql
 
-from sapwood.feeds.changes import listed, log
+from sapwood.feeds.changes import log
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import slots
 from sapwood.feeds.postgres.link import (
@@ -32,8 +32,9 @@ from sapwood.feeds.postgres.table import (
     require,
     with_key,
 )
-from sapwood.feeds.postgres.values import decoder_of, measures
+from sapwood.feeds.postgres.values import decoder_of
 from sapwood.feeds.source import SAMPLE, Request
+from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
 
@@ -109,7 +110,7 @@ class PostgresSource:
         return [value for value in values if value is not None and value == value]
 
     def targets_measure(self) -> bool:
-        return measures(self.table.columns[self.roles.target].base)
+        return self.table.type_of(self.roles.target).measures
 
     def attach(self, mirror: Mirror) -> None:
         self.mirror = mirror

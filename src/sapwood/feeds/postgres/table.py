@@ -1,6 +1,5 @@
 """What the server's catalog says of a table, and the columns that a model takes from it."""
 
-import difflib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +7,13 @@ from typing import Any
 
 from psycopg import sql
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Roles, Row, listed
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to, key_of
 from sapwood.feeds.postgres.link import NO_PRIVILEGE, Link, ServerError
 from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.values import column_type, decoder_of
-from sapwood.table.cells import Kind
-from sapwood.table.forms import Form
+from sapwood.feeds.postgres.values import TYPES, decoder_of
+from sapwood.table.roles import Roles
+from sapwood.table.types import ValueType
+from sapwood.table.wording import listed, suggest
 
 AFRESH = "--resnapshot reads the table afresh"
 
@@ -87,6 +87,9 @@ class Table:
         """Without the tables that inherit from it, whose changes are their own."""
         return sql.SQL("" if self.partitioned else "ONLY ") + sql.Identifier(self.schema, self.name)
 
+    def type_of(self, name: str) -> ValueType:
+        return TYPES.get(self.columns[name].base, ValueType.TEXT)
+
 
 def find_table(link: Link, name: str) -> Table:
     """`name` is as in SQL, or else the exact name of a table, with or without its schema."""
@@ -141,8 +144,8 @@ def with_key(link: Link, table: Table, roles: Roles) -> Roles:
 def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:
     for name in names:
         if name not in table.columns:
-            near = difflib.get_close_matches(str(name), table.columns, n=1, cutoff=0)
-            raise ValueError(f"{table.title} has no column {name!r}; the nearest is {listed(near)}")
+            hint = suggest(str(name), table.columns) or f", only {listed(list(table.columns))}"
+            raise ValueError(f"{table.title} has no column {name!r}{hint}")
         if sent and table.columns[name].generated:
             raise ValueError(f"the column {name!r} is generated, so its changes are not sent")
 
@@ -163,8 +166,8 @@ class Selection:
         self._notes = Notes()
         self.arrange(self.names)
 
-    def types(self) -> dict[str, tuple[Kind, Form | None]]:
-        return {name: column_type(self.table.columns[name].base) for name in self.features}
+    def types(self) -> dict[str, ValueType]:
+        return {name: self.table.type_of(name) for name in self.features}
 
     def signature(self) -> dict[str, list[int]]:
         return {name: self.table.columns[name].signature() for name in self.names}
@@ -205,10 +208,13 @@ class Selection:
                 raise ValueError(f"column {name!r}: cannot read {cell!r:.60}") from None
         return row
 
+    def key(self, cells: Cells | None) -> Key | None:
+        return None if cells is None else key_of(self.decode(cells, key_only=True), self.roles.key)
+
     def change(self, cells: Cells, old_key: Key | None = None, unsent: Row | None = None) -> Change:
         """`unsent` has the values of the cells that are `UNCHANGED`."""
         row, time = self.decode(cells), self.roles.time
-        change = self.roles.change(row | unsent if unsent else row, old_key)
+        change = change_to(row | unsent if unsent else row, self.roles, old_key)
         if time is not None and time in self.roles.key:  # and so was read as a key is
             decoder = decoder_of(self.table.columns[time].base)
             return change._replace(time=decoder(cells[self.places[time]]))

@@ -46,7 +46,7 @@ class Transaction:
         except ServerError:  # a look-up failed, which is no fault of the row
             raise
         except (TypeError, ValueError) as error:
-            cause = f"the row with key {self._key(new or old)!r:.60}: {error}"
+            cause = f"the row with key {self.selection.key(new or old)!r:.60}: {error}"
             if not self.mirror.skips:
                 self._refuse(position, cause)
             self._entries.append((position, cause))
@@ -86,12 +86,8 @@ class Transaction:
                 yield from pickle.load(self._file)
         yield from self._entries
 
-    def _key(self, cells: Cells | None) -> Key | None:
-        selection = self.selection
-        return None if cells is None else selection.roles.key_of(selection.decode(cells, True))
-
     def _change(self, old: Cells | None, new: Cells | None) -> Change:
-        old_key = self._key(old)
+        old_key = self.selection.key(old)
         if new is None:
             if old_key is None:
                 raise ValueError("the key is null")
@@ -111,7 +107,7 @@ class Transaction:
         The table may be ahead of the stream. But whatever made it differ is then still to come:
         a new value, a delete, or a change of key, at which the table is asked again.
         """
-        selection, key = self.selection, self._key(cells)
+        selection, key = self.selection, self.selection.key(cells)
         target = selection.roles.target
         names = [name for name, place in selection.places.items() if cells[place] is UNCHANGED]
         if not names or key is None or cells[selection.places[target]] is None:

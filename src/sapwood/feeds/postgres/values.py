@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sapwood.feeds.times import READERS
-from sapwood.table.cells import Kind
-from sapwood.table.forms import Form
+from sapwood.table.types import ValueType
 
 Decoder = Callable[[bytes], Any]
 
@@ -18,39 +17,28 @@ def _money(raw: bytes) -> float:
     return float(raw.translate(None, b"$,").replace(b"(", b"-").rstrip(b")"))
 
 
-_INTEGERS = ("int2", "int4", "int8", "oid")
-_FORMS: dict[str, Form] = {
-    "date": "date",
-    "timestamp": "date",
-    "timestamptz": "date",
-    "time": "time",
-    "timetz": "time",
-    "interval": "duration",
+# By the name of a built-in type. Any other type is text.
+TYPES = {
+    **dict.fromkeys(("int2", "int4", "int8", "oid"), ValueType.INTEGER),
+    **dict.fromkeys(("float4", "float8", "numeric", "money"), ValueType.REAL),
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), ValueType.DATE),
+    **dict.fromkeys(("time", "timetz"), ValueType.TIME),
+    "interval": ValueType.DURATION,
+    "bool": ValueType.BOOLEAN,
 }
-_NUMBERS: dict[str, Decoder] = {
-    **dict.fromkeys(_INTEGERS, int),
-    **dict.fromkeys(("float4", "float8", "numeric"), float),
-    "money": _money,
-}
-
-
-def column_type(base: str) -> tuple[Kind, Form | None]:
-    """How a model holds a column of this built-in type."""
-    return Kind.NUMBER if base in _NUMBERS or base in _FORMS else Kind.CATEGORY, _FORMS.get(base)
-
-
-def measures(base: str) -> bool:
-    return column_type(base)[0] == Kind.NUMBER and base not in _INTEGERS
+_PLAIN: dict[ValueType, Decoder] = {ValueType.REAL: float, ValueType.BOOLEAN: b"t".__eq__}
 
 
 def decoder_of(base: str, is_key: bool = False) -> Decoder:
-    """For a built-in type's name. Any other type is text, as is a key that is no integer."""
-    if is_key:
-        return int if base in _INTEGERS else bytes.decode
-    if base in _FORMS:
-        read = READERS[_FORMS[base]]
+    """For a built-in type's name. A key that is no integer is text."""
+    found = TYPES.get(base, ValueType.TEXT)
+    if found is ValueType.INTEGER:
+        return int
+    if is_key or found is ValueType.TEXT:
+        return bytes.decode
+    if read := READERS.get(found):
         return lambda raw: read(raw.decode())
-    return b"t".__eq__ if base == "bool" else _NUMBERS.get(base, bytes.decode)
+    return _money if base == "money" else _PLAIN[found]
 
 
 def split_copied(line: bytes) -> list[bytes | None]:

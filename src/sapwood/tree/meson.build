@@ -1,1 +1,1 @@
-extensions = []
+extensions = ['flattening']

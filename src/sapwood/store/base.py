@@ -71,8 +71,7 @@ class KeyedModel(Model[Keyed]):
         self, x: Any, y: Any, *, weight: float = 1.0, key: Any = None, time: Any = None
     ) -> int | str:
         """Add one row, a dict, a sequence or a 1-D array, and return its key."""
-        core = self._core
-        if core is None:
+        if (core := self._core) is None:
             return self._update(lambda core: core.learn_one(x, y, weight, key, time))
         return core.learn_one(x, y, weight, key, time)
 
@@ -94,8 +93,7 @@ class KeyedModel(Model[Keyed]):
 
     def delete_one(self, key: Any) -> None:
         """Delete one row. An unknown key is a KeyError."""
-        core = self._core
-        if core is None or not core.discard_one(key):
+        if self._core is None or not self._core.discard_one(key):
             raise _not_held(key)
 
     def delete_rows(self, X: Any, y: Any) -> int:

@@ -11,8 +11,8 @@ cdef enum Outcome:
     REPLACED
     UNCHANGED
 
-# Add a row, given its `hash_row`, in the place of `old` unless that is 0. Gives an Outcome. A
-# failure changes nothing.
+# Add a row, which replaces the one in the slot `old` unless that is 0. `hashed` is its `hash_row`.
+# Gives an Outcome. A failure changes nothing.
 cdef int put_row(
     Store* store,
     const double* x,

@@ -23,11 +23,12 @@ from sapwood.store.update_log cimport (
 
 
 cdef int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
-    """A row's readers, each with room in its history. They depend on the seed and key alone."""
+    """Put the histories that get this row in `store.members`, with room made in each, and give
+    their number. Which they are depends on the seed and the key alone."""
     cdef int32_t index, found = 0, count = store.readers, wanted = store.readers_per_row
     cdef uint64_t state = mix(hash_key(key, mix(store.sharing_seed))) if wanted < count else 0
     if weight == 0:
-        return 0  # such a row is held, but no rule can see it
+        return 0  # such a row is held, but no learner sees it
     for index in range(count):  # selection sampling, without a branch to mispredict
         store.members[found] = &store.histories[index]
         found += (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)

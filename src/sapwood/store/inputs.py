@@ -7,14 +7,16 @@ from numpy.typing import NDArray
 
 from sapwood.store.keys import Keys
 from sapwood.table.batch import read_column
-from sapwood.table.cells import located, to_microseconds
+from sapwood.table.cells import to_microseconds
 from sapwood.table.columns import as_column, as_microseconds, as_values
+from sapwood.table.errors import located
 
 NO_TIME = np.iinfo(np.int64).min
 
 
 def read_keys(keys: Any, rows: int | None = None) -> Keys:
-    """With `rows`, one key for each; without, any number, or a single key on its own."""
+    """Check that there is one key for each of `rows`. Without `rows`, any number of keys will do,
+    and so will a single key that is not in a list."""
     if rows is None:
         column = as_column([keys] if isinstance(keys, str | int | np.integer) else keys, "keys")
     else:
@@ -25,7 +27,7 @@ def read_keys(keys: Any, rows: int | None = None) -> Keys:
 
 
 def read_times(times: Any, rows: int) -> NDArray[np.int64] | None:
-    """In microseconds."""
+    """Each row's time in microseconds, or None if no times were given."""
     if times is None:
         return None
     column = read_column(times, "times", rows)
@@ -36,5 +38,5 @@ def read_times(times: Any, rows: int) -> NDArray[np.int64] | None:
         try:
             micros[row] = to_microseconds(time)
         except ValueError as error:
-            raise located(error, f"times, row {row}") from None
+            raise located(error, "times", row) from None
     return micros

@@ -28,10 +28,9 @@ class KeyedHandle(Handle[KeyedLearner]):
         return None if not self.n_rows or 0 < texts < self.n_rows else str if texts else int
 
     def holds(self, key: int | str) -> bool:
-        learner = self.model._core
-        if learner is None:
+        if not self.n_rows:
             return False
-        with learner.lock:
+        with self.locked() as learner:
             return bool(learner.find(Keys([key]))[0])
 
     def row(self, key: int | str) -> tuple[dict[Any, Any], Any] | None:
@@ -46,16 +45,15 @@ class KeyedHandle(Handle[KeyedLearner]):
         """As the model's `upsert`, but gives how many rows were added, replaced and unchanged."""
         return self.model._upsert(X, y, weights, keys, times)
 
-    def upsert_one(self, x: Any, y: Any, key: Any, time: Any = None) -> None:
-        learner = self.model._core
-        if learner is None:
-            self.update(lambda first: first.upsert_one(x, y, 1.0, key, time, False))
+    def upsert_one(self, x: Any, y: Any, key: Any, time: Any = None, weight: float = 1.0) -> None:
+        if (learner := self.model._core) is None:
+            self.update(lambda first: first.upsert_one(x, y, weight, key, time, False))
         else:
-            learner.upsert_one(x, y, 1.0, key, time, False)
+            learner.upsert_one(x, y, weight, key, time, False)
 
-    def check_one(self, x: Any, y: Any, key: Any, time: Any = None) -> None:
+    def check_one(self, x: Any, y: Any, key: Any, time: Any = None, weight: float = 1.0) -> None:
         """Raise what `upsert_one` would, and change nothing."""
-        (self.model._core or self.new_learner()).upsert_one(x, y, 1.0, key, time, True)
+        (self.model._core or self.new_learner()).upsert_one(x, y, weight, key, time, True)
 
     def discard_one(self, key: Any) -> bool:
         """Delete a row; gives whether it was held."""

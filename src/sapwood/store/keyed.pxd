@@ -24,5 +24,4 @@ cdef class KeyedLearner(Learner):
     # Become what a fit on the rows held would be.
     cdef int renew(self) except -1
 
-    cdef int begin(self) except -1
     cdef object put_one(self, x, y, weight, key, time, bint replaces, bint only_checks)

@@ -24,21 +24,21 @@ from sapwood.table.cells cimport to_microseconds
 import numpy as np
 
 from sapwood.store import limits
-from sapwood.table.cells import located
+from sapwood.table.errors import located
 
 
 cdef enum:
-    BETWEEN_SIGNALS = 1 << 14  # rows
-    FORESIGHT = 8              # rows whose buckets are being loaded
+    BETWEEN_SIGNALS = 1 << 14  # a batch looks for Ctrl-C after this many rows
+    LOOKAHEAD = 8              # how many rows ahead a batch starts loading the index's buckets
 
 
-cdef inline void foresee(
+cdef inline void look_ahead(
     const Store* store, const double* x, double target, uint32_t* hashes, size_t row
 ) noexcept nogil:
     """Hash a row that comes later and start loading its bucket, and an earlier one's chain."""
-    hashes[row % FORESIGHT] = hash_row(store, x, target)
-    index_prefetch(&store.by_value, hashes[row % FORESIGHT], False)
-    index_prefetch(&store.by_value, hashes[(row + FORESIGHT // 2) % FORESIGHT], True)
+    hashes[row % LOOKAHEAD] = hash_row(store, x, target)
+    index_prefetch(&store.by_value, hashes[row % LOOKAHEAD], False)
+    index_prefetch(&store.by_value, hashes[(row + LOOKAHEAD // 2) % LOOKAHEAD], True)
 
 
 cdef class KeyedLearner(Learner):
@@ -68,11 +68,6 @@ cdef class KeyedLearner(Learner):
 
     # Keeping the learner level with the store
 
-    cdef int begin(self) except -1:
-        if self.unsettled:
-            self.settle()
-        return 0
-
     cpdef int settle(self) except -1:
         if not self.unsettled:
             return 0
@@ -88,7 +83,7 @@ cdef class KeyedLearner(Learner):
         return 0
 
     def refresh(self):
-        self.begin()
+        self.settle()
         self.unsettled = self.busy = True
         try:
             self.renew()
@@ -124,7 +119,7 @@ cdef class KeyedLearner(Learner):
         cdef uint32_t old = 0
         self.lock.acquire()
         try:
-            self.begin()
+            self.settle()
             if time is not None:
                 try:
                     micros = to_microseconds(time)
@@ -173,7 +168,7 @@ cdef class KeyedLearner(Learner):
         read_key(key, &native)
         self.lock.acquire()
         try:
-            self.begin()
+            self.settle()
             slot = find_key(self.store, &native)
             if slot:
                 self.unsettled = True
@@ -203,7 +198,7 @@ cdef class KeyedLearner(Learner):
 
     def test_then_train(self, batch, first, delay, with_proba):
         if self.limited:
-            self.begin()
+            self.settle()
             learned = max(len(batch) - delay, 0)
             targets, weights = batch.targets[:learned], batch.weights[:learned]
             limits.check_rows(self.rows, self.held_weight(), targets, weights)
@@ -211,7 +206,7 @@ cdef class KeyedLearner(Learner):
 
     def put(self, batch, Keys keys not None, times, bint replaces):
         """Add or replace a `Batch`. Gives how many rows were added, replaced and unchanged."""
-        self.begin()
+        self.settle()
         if not replaces:
             keys.check_distinct(ValueError)
         if not replaces or (self.store.window_micros and times is None):
@@ -243,15 +238,13 @@ cdef class KeyedLearner(Learner):
         cdef Store* store = self.store
         cdef Py_ssize_t row = 0, ahead, stop, rows = values.shape[0]
         cdef int64_t[3] counts = [0, 0, 0]
-        cdef uint32_t[FORESIGHT] hashes
+        cdef uint32_t[LOOKAHEAD] hashes
         cdef uint32_t hashed, old = 0
         cdef bint timed = times is not None
-        if not rows == targets.shape[0] == weights.shape[0] == keys.count:
-            raise ValueError("the rows' parts differ in length")
-        if timed and times.shape[0] != rows:
+        if {rows} != {len(targets), len(weights), keys.count, len(times) if timed else rows}:
             raise ValueError("the rows' parts differ in length")
         self.check_width(values)
-        for ahead in range(min(rows, <Py_ssize_t>FORESIGHT)):
+        for ahead in range(min(rows, <Py_ssize_t>LOOKAHEAD)):
             hashes[ahead] = hash_row(store, row_in(values, ahead), targets[ahead])
         if not store.last_slot and not keeps_ages(store):
             store_expect(store, min(rows, 1 << 30))
@@ -261,9 +254,9 @@ cdef class KeyedLearner(Learner):
             try:
                 with nogil:
                     while row < stop:
-                        hashed, ahead = hashes[row % FORESIGHT], row + FORESIGHT
+                        hashed, ahead = hashes[row % LOOKAHEAD], row + LOOKAHEAD
                         if ahead < rows:
-                            foresee(store, row_in(values, ahead), targets[ahead], hashes, ahead)
+                            look_ahead(store, row_in(values, ahead), targets[ahead], hashes, ahead)
                         if replaces:
                             old = find_key(store, &keys.items[row])
                         counts[put_row(
@@ -275,13 +268,14 @@ cdef class KeyedLearner(Learner):
                 PyErr_CheckSignals()
             finally:
                 self.busy = False
-            # Rows that a window has already dropped must not pile up.
+            # The slots of rows that have left the window are freed only once the learner has seen
+            # them go, so it catches up before they fill the memory.
             if store.buried > store.rows + BETWEEN_SIGNALS:
                 self.settle()
         return counts[0], counts[1], counts[2]
 
     def find_copies(self, batch):
-        """The slot of the oldest copy of each row, another for each repeat."""
+        """The slot of each row's oldest copy. A row that is given again gets its next copy."""
         cdef const double[:, ::1] values = batch.values
         cdef const double[::1] targets = batch.targets
         cdef uint32_t[::1] slots = np.zeros(values.shape[0], dtype=np.uint32)
@@ -307,7 +301,7 @@ cdef class KeyedLearner(Learner):
         cdef Store* store = self.store
         cdef Py_ssize_t row
         cdef uint32_t slot, before
-        self.begin()
+        self.settle()
         before = store.rows
         self.unsettled = True
         with nogil:
@@ -322,7 +316,7 @@ cdef class KeyedLearner(Learner):
         self.delete(self.rows.slots())
 
     def expire(self, int64_t now):
-        self.begin()
+        self.settle()
         before = self.store.rows
         self.store.latest = max(self.store.latest, now)
         self.unsettled = True

@@ -6,7 +6,7 @@ from sapwood.kernels.memory cimport allocate
 
 import numpy as np
 
-from sapwood.table.cells import located
+from sapwood.table.errors import located
 
 
 cdef int read_key(object value, Key* key) except -1:
@@ -45,7 +45,7 @@ cdef class Keys:
                 for row in range(self.count):
                     read_key(source[row], &self.items[row])
             except ValueError as error:
-                raise located(error, f"keys, row {row}") from None
+                raise located(error, "keys", row) from None
         else:
             numbers = source
             for row in range(self.count):
@@ -54,16 +54,10 @@ cdef class Keys:
     def __dealloc__(self):
         free(self.items)
 
-    def __len__(self):
-        return self.count
-
     def array(self):
         """As int64 if all are integers, else as objects."""
-        cdef Py_ssize_t row
-        for row in range(self.count):
-            if self.items[row].text:
-                keys = [key_object(&self.items[row]) for row in range(self.count)]
-                return np.array(keys, dtype=object)
+        if isinstance(self.source, list) and any([isinstance(key, str) for key in self.source]):
+            return np.array([key_object(&self.items[at]) for at in range(self.count)], dtype=object)
         return np.array(self.source, dtype=np.int64)
 
     def check_distinct(self, error):

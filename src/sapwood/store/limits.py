@@ -8,6 +8,7 @@ import numpy as np
 
 from sapwood.store.contents import RowStore
 from sapwood.table.batch import Floats
+from sapwood.table.errors import RowValueError
 
 
 def check_row(
@@ -37,34 +38,36 @@ def check_rows(
     slots: Sequence[int] = (),
     times: Any = None,
 ) -> None:
-    """`held` is the weight that the store has. Without `keys` every row is new; `slots`
-    are those of the keys already held."""
+    """Raise if learning these rows in order would pass a limit.
+
+    `held` is the weight that the store has now. Without `keys` every row is new. With them,
+    `slots` says where each key is already held, or 0.
+    """
     most, bounds = store.settings.max_rows, store.settings.label_range
     if bounds is not None and (outside := (targets < bounds[0]) | (targets > bounds[1])).any():
         row = int(outside.argmax())
-        raise ValueError(f"y, row {row}: {targets[row]} is outside label_range {bounds}")
+        raise RowValueError(f"{targets[row]} is outside label_range {bounds}", "y", row)
     if most is None:
         return
     if (light := (weights > 0) & (weights < 1)).any():
         row = int(light.argmax())
-        raise ValueError(
-            f"weight, row {row}: under max_rows a weight is a number of copies, so it must be 0 "
-            f"or at least 1; got {weights[row]}"
-        )
+        rule = "under max_rows a weight is a number of copies, so it must be 0 or at least 1"
+        raise RowValueError(f"{rule}; got {weights[row]}", "weight", row)
     if held + weights.sum() > most:
         rehearsal = _Rehearsal(store, held, slots)
         for row, weight in enumerate(weights.tolist()):
             key = (row,) if keys is None else keys[row]
             rehearsal.put(key, weight, None if times is None else int(times[row]))
             if rehearsal.weight > most:
-                raise ValueError(
-                    f"row {row}: the model would hold {rehearsal.weight:,.10g} rows, counted by "
-                    f"weight, but max_rows is {most:,}"
-                )
+                total = f"the model would hold {rehearsal.weight:,.10g} rows, counted by weight"
+                raise RowValueError(f"{total}, but max_rows is {most:,}", None, row)
 
 
 class _Rehearsal:
-    """The weight that a model would hold. It reads only rows that are replaced or expire."""
+    """Follows the weight that the store would hold as a batch goes in, without changing it.
+
+    It reads only the rows that the batch replaces or pushes out of the window.
+    """
 
     def __init__(self, store: RowStore, held: float, slots: Sequence[int]) -> None:
         self.store, self.settings = store, store.settings
@@ -72,15 +75,13 @@ class _Rehearsal:
         oldest, self.latest, self.serial = store.read_window()
         self.known: dict[Any, tuple[Any, int, float] | None] = {}  # key: (time, serial, weight)
         self.by_age: list[tuple[Any, int, Any, Sequence[int]]] = []
-        for slot in filter(None, slots):
-            key, time, serial, weight, _ = store.read_age(slot)
+        for key, time, serial, weight, _ in map(store.read_age, filter(None, slots)):
             self.known[key] = (time, serial, weight)
         self._uncover([oldest])
 
     def _uncover(self, slots: Sequence[int]) -> None:
-        """The store's heap is copied only as far as it is used."""
-        for slot in filter(None, slots):
-            key, time, serial, weight, younger = self.store.read_age(slot)
+        """Copy these rows from the store's heap of ages. Their children follow when they expire."""
+        for key, time, serial, weight, younger in map(self.store.read_age, filter(None, slots)):
             self.known.setdefault(key, (time, serial, weight))
             self._queue(time, serial, key, younger)
 

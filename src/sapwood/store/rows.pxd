@@ -1,11 +1,12 @@
 """The rows that a model holds, found by key, by value and by age. No step is O(n).
 
-A row lives in a numbered slot (from 1; 0 is none). Deleting it stamps the slot with a tick and
-takes it out of every index, but shadows that read an earlier moment may still want its values, so
-the slot is used again only once every reader that held it has let go.
-
 A reader is whatever learns from the rows: one tree of a forest, say, or a whole boosted ensemble.
 The store keeps a history of changes for each reader, which that reader applies when it chooses.
+
+A row lives in a numbered slot (from 1; 0 is none). Deleting it takes it out of every index and
+stamps the slot with a tick, which is the number of deletions so far. A reader may be in the middle
+of a slow rebuild on the rows of an earlier tick, so the values stay in the slot, which is used
+again only once every reader that had the row has let go of it.
 """
 
 from libc.math cimport NAN
@@ -39,8 +40,8 @@ cdef struct Block:
     int32_t width
 
 cdef enum Heap:
-    COPIES  # of one value, the oldest on top
-    AGES    # of all rows, kept only under a window
+    COPIES  # one for each set of equal rows, with the oldest on top
+    AGES    # one of all the rows, with the oldest on top; kept only under a window
 
 # What only the store reads of a row.
 cdef struct Record:
@@ -73,8 +74,8 @@ cdef struct Store:
     int64_t window_micros
     int64_t latest         # the latest time seen
     int64_t next_serial
-    int64_t next_key       # above every integer key so far
-    bint keys_left
+    int64_t next_key       # the next default key, which is above every integer key so far
+    bint keys_left         # False once the largest integer has been used as a key
     History* histories
     History** members      # the histories that the row at hand goes to
     int32_t readers

@@ -28,7 +28,7 @@ from sapwood.table.vocabulary cimport Lexicon, queue_idle, word_at
 
 
 cdef enum:
-    INDEX_WORK = 4  # one look-up, or one insertion with its share of rehashing
+    INDEX_WORK = 4  # what a look-up adds to `work`, or an insertion with its share of rehashing
 
 
 # The heaps. Each is a binary trie on the bits of the slot number, with the older row above, so any
@@ -201,7 +201,7 @@ cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
 
 
 cdef inline void count_word(Lexicon* lexicon, double code, int change) noexcept nogil:
-    # Not atomic, as `count_use` is: no tree is being built while rows change.
+    # Unlike `count_use` this need not be atomic, because no tree is built while rows change.
     word_at(lexicon, <int32_t>code).uses += change
     if not word_at(lexicon, <int32_t>code).uses:
         queue_idle(lexicon, <int32_t>code)

@@ -19,12 +19,12 @@ _PART = r"(\d{1,12}(?:\.\d{1,9})?) ?(us|ms|min|[smhdwHDW]) ?"
 class StoreSettings:
     window_rows: int = 0
     window_micros: int = 0
-    max_rows: int | None = None  # input beyond this limit or the next is refused
+    max_rows: int | None = None  # input beyond `max_rows` or `label_range` is refused
     label_range: tuple[float, float] | None = None
 
 
 def read_window(window: Any) -> tuple[int, int]:
-    """A number of rows or of microseconds; the other is 0."""
+    """The window as a number of rows and a number of microseconds. At most one is not 0."""
     micros = 0
     if window is None:
         return 0, 0

@@ -249,7 +249,7 @@ def test_written_csv_holds_no_formula(sh):
 
 
 def test_a_failed_prediction_leaves_the_old_file(sh, fitted, monkeypatch):
-    monkeypatch.setattr("sapwood.cli.predict._CELLS", 2)
+    monkeypatch.setattr("sapwood.cli.predicting._CELLS", 2)
     sh.write("d.csv", [fitted[0], fitted[1], fitted[2] | {"months": "inf"}])
     Path("p.csv").write_text("old")
     assert "column 'months', row 3: infinity" in sh.fails("predict m.sapwood d.csv -o p.csv")

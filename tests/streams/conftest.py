@@ -36,7 +36,7 @@ def load(write):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks of a few lines, set aside on disk, so that a small file takes a big one's paths."""
-    from sapwood.streams import spool, text
+    from sapwood.streams.files import spool, text
 
     whole = text.Text._read
     monkeypatch.setattr(

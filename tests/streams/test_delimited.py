@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sapwood.streams import read, text
+from sapwood.streams import read
+from sapwood.streams.files import text
 
 HEADER = "id,city,joined,balance,churned\n"
 BODY = """\

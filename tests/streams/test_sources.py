@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.utils import Bunch
 
-from sapwood.streams import read, spool
+from sapwood.streams import read
+from sapwood.streams.files import spool
 
 
 @pytest.fixture

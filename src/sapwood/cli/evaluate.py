@@ -55,7 +55,7 @@ def evaluate(
       sapwood evaluate sea-drift --limit 50000 --window 2000 --report report.html
     """
     from sapwood.cli import models
-    from sapwood.cli.columns import Columns, open_source
+    from sapwood.cli.columns import open_source, roles_of_flags
     from sapwood.evaluation.baselines import baseline
     from sapwood.evaluation.prequential import Run
     from sapwood.evaluation.rows import examples_of
@@ -66,8 +66,8 @@ def evaluate(
     parameters = models.parse_settings(settings)
     if report is not None:
         check_output(report, data)
-    source = open_source(data, Columns.of_flags(target, key, time, drop), reading).labelled()
-    rows, target = source.stream.n_rows, str(source.columns.target)
+    source = open_source(data, roles_of_flags(target, key, time, drop), reading).labelled()
+    rows, target = source.stream.n_rows, source.roles.target
     if not rows:
         raise ValueError(f"{source.name} has no rows")
     classifies = models.decide_task(task, target, source.targets(), names)

@@ -1,14 +1,16 @@
 """Files that commands write: checked before the work, replaced in one step, and locked."""
 
 import errno
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from sapwood.cli.console import say
+
+if TYPE_CHECKING:
+    from sapwood.model.base import Model
 
 
 def check_output(path: str, *inputs: str) -> None:
@@ -44,7 +46,7 @@ def writing(path: str) -> Iterator[BinaryIO]:
         yield file
 
 
-def save_model(model: Any, path: str | os.PathLike[str]) -> None:
+def save_model(model: "Model[Any]", path: str | os.PathLike[str]) -> None:
     with _named(path):
         model.save(path)
 
@@ -55,36 +57,16 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
 
     Saving replaces the model's file, so the lock is on a hidden file beside it.
     """
+    from sapwood.persistence.locking import holding
+
     target = Path(os.path.realpath(path))
     lock = target.with_name(f".{target.name[:50]}.lock")
-    with _named(path):
-        handle = _acquire(lock, path)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            lock.unlink()
-        os.close(handle)
-
-
-def _acquire(lock: Path, path: str | os.PathLike[str]) -> int:
-    said = False
-    while True:
-        # Another user's lock file may be read-only to us, but NFS locks only what is writable.
-        access = os.O_RDONLY if lock.exists() and not os.access(lock, os.W_OK) else os.O_RDWR
-        handle = os.open(lock, access | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    waiting = f"waiting for another sapwood command to finish with {os.fspath(path)}"
+    with ExitStack() as held:
+        with _named(path):
+            held.enter_context(holding(lock, lambda: say(waiting)))
         try:
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if not said:
-                    say(f"waiting for another sapwood command to finish with {os.fspath(path)}")
-                said = True
-                fcntl.flock(handle, fcntl.LOCK_EX)
-            with suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(handle), lock.stat()):
-                    return handle
-        except BaseException:
-            os.close(handle)
-            raise
-        os.close(handle)  # its last holder removed it
+            yield
+        finally:
+            with suppress(OSError):  # filelock starts again if the file that it locked has gone
+                lock.unlink()

@@ -1,11 +1,8 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from sapwood.cli import options
-from sapwood.cli.console import counted, printable, progress
+from sapwood.cli.console import counted, printable
 from sapwood.cli.files import check_output, locked, save_model
-
-if TYPE_CHECKING:
-    from sapwood.cli.columns import Source
 
 
 @options.reads_files
@@ -32,53 +29,25 @@ def fit(
       sapwood fit customers.csv --target churned --key id -o churn.sapwood
       sapwood fit orders.parquet --time placed --set window=30d -o orders.sapwood
     """
-    from sapwood.cli import models
-    from sapwood.cli.columns import Columns, open_source
+    from sapwood.cli import learning, models
+    from sapwood.cli.columns import open_source, roles_of_flags
+    from sapwood.model.interface import Handle
 
     models.check_names([model])
     parameters = models.parse_settings(settings)
     check_output(output, data)
-    source = open_source(data, Columns.of_flags(target, key, time, drop), reading).labelled()
+    source = open_source(data, roles_of_flags(target, key, time, drop), reading).labelled()
     if not source.stream.n_rows:
         raise ValueError(f"{source.name} has no rows")
-    classifies = models.decide_task(task, str(source.columns.target), source.targets(), [model])
+    classifies = models.decide_task(task, source.roles.target, source.targets(), [model])
     made = models.make_model(model, classifies, parameters)
     models.check_times(made, time)
-
-    if models.is_dynamic(made) and made.window is None:
-        X, y, keys, times = source.split(source.stream.read_all())
-        with source.located():
-            made.fit(X, y, keys=keys, times=times)
-    else:
-        add_rows(made, source)
-        if models.is_dynamic(made):
-            made.refresh()
-    source.store(made)
+    learning.fit(made, source)
     with locked(output):
         save_model(made, output)
 
     rows = counted(source.stream.n_rows, "row")
     if getattr(made, "n_rows_", source.stream.n_rows) != source.stream.n_rows:
         rows = f"{made.n_rows_:,} of {rows}"
-    size = f"{counted(len(source.features), 'column')}, {counted(count_nodes(made), 'node')}"
-    print(printable(f"saved {output}: {model} on {rows}, {size}"))
-
-
-def add_rows(model: Any, source: "Source") -> None:
-    """Learn the rows as new ones, a batch at a time."""
-    with progress("learning", source.stream.n_rows) as advance:
-        done = 0
-        for batch in source.stream:
-            X, y, keys, times = source.split(batch)
-            with source.located(done):
-                if hasattr(model, "insert"):
-                    model.insert(X, y, keys=keys, times=times)
-                else:
-                    model.partial_fit(X, y)
-            done += len(batch)
-            advance(len(batch))
-
-
-def count_nodes(model: Any) -> int:
-    with model._locked() as core:
-        return int(core.count_nodes())
+    columns, nodes = counted(len(source.features), "column"), Handle(made).count_nodes()
+    print(printable(f"saved {output}: {model} on {rows}, {columns}, {counted(nodes, 'node')}"))

@@ -4,18 +4,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from sapwood import catalog
-from sapwood.cli.console import counted, say
+from sapwood.cli.console import say
 from sapwood.cli.options import Task, names_in
 from sapwood.evaluation.baselines import BASELINES, baseline
-from sapwood.streams.stream import quote, suggest
+from sapwood.model.base import Model
+from sapwood.model.interface import Handle
+from sapwood.store.base import KeyedModel
+from sapwood.store.interface import KeyedHandle
+from sapwood.table.roles import Roles
+from sapwood.table.types import Expected, holds_classes
+from sapwood.table.wording import quote, suggest
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
-_MOST_CLASSES = 50  # whole numbers with more values than this are taken for a quantity
-_ROWS_LOOKED_AT = 1_000_000
 
 
 def check_names(names: Sequence[str], baselines: bool = False) -> None:
@@ -53,14 +54,15 @@ def parse_value(text: str) -> Any:
 
 def make_models(
     names: Sequence[str], classifies: bool, settings: dict[str, Any], window: Any = None
-) -> dict[str, Any]:
+) -> dict[str, Model[Any]]:
     """New models with checked parameters. A setting goes to each model that has it."""
     models = {
         name: baseline(name, classifies) if name in BASELINES else catalog.make(name, classifies)
         for name in names
     }
     known = {
-        name: model.get_params().keys() - (() if name in BASELINES else _settled(name))
+        name: model.get_params().keys()
+        - (() if name in BASELINES else catalog.MODELS[name].parameters)
         for name, model in models.items()
     }
     every = sorted(set().union(*known.values()))
@@ -76,26 +78,37 @@ def make_models(
     for name, model in models.items():
         model.set_params(**{n: value for n, value in settings.items() if n in known[name]})
         try:
-            model._new_core()
+            Handle(model).new_learner()
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name}: {error}") from None
     return models
 
 
-def make_model(name: str, classifies: bool, settings: dict[str, Any]) -> Any:
+def make_model(name: str, classifies: bool, settings: dict[str, Any]) -> Model[Any]:
     return make_models([name], classifies, settings)[name]
 
 
-def _settled(name: str) -> Iterable[str]:
-    return catalog.MODELS[name].parameters
+def expected_by(model: Model[Any], flags: Roles) -> Expected:
+    """What a saved model expects of a file. The flags win over the roles that it remembers."""
+    handle, roles = Handle(model), flags.over(Roles.saved(model.metadata_))
+    return Expected(handle.schema or handle.new_learner().schema, roles, model.metadata_)
 
 
-def is_dynamic(model: Any) -> bool:
-    return hasattr(model, "upsert")
+def key_type(model: Model[Any]) -> type | None:
+    """int or str, if the model holds keys."""
+    if not isinstance(model, KeyedModel):
+        return None
+    handle = KeyedHandle(model)
+    if handle.n_rows and handle.key_type is None:
+        raise ValueError(
+            "the model has both integers and strings as keys, which a file cannot tell apart; "
+            "update it from Python"
+        )
+    return handle.key_type
 
 
-def check_times(model: Any, time: str | None) -> None:
-    if time is None and is_dynamic(model) and model._settings().window_micros:
+def check_times(model: Model[Any], time: str | None) -> None:
+    if time is None and isinstance(model, KeyedModel) and KeyedHandle(model).needs_times:
         raise ValueError("the window is a duration, so name the column of times with --time")
 
 
@@ -107,36 +120,7 @@ def decide_task(
         say(f"{task.value} of {quote(target)}")
         return task is Task.CLASSIFICATION
     only_classes = any(n in catalog.MODELS and not catalog.MODELS[n].regressor for n in names)
-    classifies, reason = _infer(values, only_classes)
+    classifies, reason = holds_classes(values, only_classes)
     task = Task.CLASSIFICATION if classifies else Task.REGRESSION
     say(f"{task.value} of {quote(target)}, which holds {reason} (--task overrides this)")
     return classifies
-
-
-def _infer(arrays: Iterable[Any], only_classes: bool) -> tuple[bool, str]:
-    distinct: set[float] = set()
-    rows = 0
-    for array in arrays:
-        kind = array.type
-        if pa.types.is_dictionary(kind):
-            return True, "categories"
-        if pa.types.is_temporal(kind):
-            return False, "times"
-        if not (
-            pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        ):
-            return True, "true and false" if pa.types.is_boolean(kind) else "text"
-        numbers = pc.unique(array.cast(pa.float64(), safe=False))
-        numbers = numbers.filter(pc.is_finite(numbers))
-        if pc.not_equal(pc.floor(numbers), numbers).true_count:
-            return False, "fractions"
-        distinct.update(numbers.to_pylist())
-        rows += len(array)
-        if len(distinct) > _MOST_CLASSES:
-            return only_classes, f"over {_MOST_CLASSES} different whole numbers"
-        if rows >= _ROWS_LOOKED_AT:
-            break
-    if not distinct:
-        return True, "no values"
-    repeated = len(distinct) <= max(3, rows / 2)
-    return repeated or only_classes, counted(len(distinct), "different whole number")

@@ -53,20 +53,20 @@ def _listed(items: list[str]) -> str:
 
 
 def _facts(model: "Model[Any]") -> dict[str, str]:
-    from sapwood.cli.columns import Columns, feature_names
     from sapwood.model.interface import Handle
+    from sapwood.table.roles import Roles
 
-    handle, columns = Handle(model), Columns.of_model(model)
+    handle, columns = Handle(model), Roles.saved(model.metadata_)
     facts = {"model": " ".join(repr(model).split()), **columns.parts()}
     if columns.drop:
-        facts["dropped"] = _listed(columns.drop)
+        facts["dropped"] = _listed(list(columns.drop))
     if handle.classifies:
         facts["classes"] = _listed([repr(label) for label in model.classes_.tolist()])
     size = [counted(model.n_features_in_, "column"), counted(handle.count_nodes(), "node")]
     if hasattr(model, "n_rows_"):
         size.insert(0, counted(model.n_rows_, "row"))
     facts["size"] = ", ".join(size)
-    names = feature_names(model) or [f"x[{index}]" for index in range(model.n_features_in_)]
+    names = getattr(model, "feature_names_in_", [f"x[{i}]" for i in range(model.n_features_in_)])
     shares = sorted(zip(model.feature_importances_, names, strict=True), key=lambda s: -s[0])
     if used := [f"{name} {share:.1%}" for share, name in shares if share > 0]:
         facts["importance"] = _listed(used)

@@ -1,6 +1,5 @@
 """Examples from any table or stream, in one form that can be cut and joined."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +13,6 @@ from sapwood.table.batch import _flattened, read_column
 from sapwood.table.columns import Column, Frame, as_frame
 from sapwood.table.slicing import cut_column, cut_frame, join_columns, join_frames
 from sapwood.table.wording import suggest
-
-ROW_IN_MESSAGE = re.compile(r"^(\w+|column .*?), row (\d+)(?=:)")
 
 
 @dataclass(frozen=True)

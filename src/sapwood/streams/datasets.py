@@ -1,7 +1,6 @@
 """Real data sets by name: from the folder in SAPWOOD_DATA, or through scikit-learn's cache."""
 
 import os
-import tempfile
 import warnings
 from http.client import HTTPException
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from sapwood.persistence.atomic import replacing
 
 # Each name's number on OpenML. Covertype comes from scikit-learn's own fetcher.
 DATA_SETS = {"airlines": 1169, "covertype": None, "electricity": 151}
@@ -46,9 +47,8 @@ def fetched(name: str) -> Path:
             f"set SAPWOOD_DATA to a folder that holds {name}.parquet"
         ) from None
     path.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        pq.write_table(_table(bunch), Path(scratch, name))
-        os.replace(Path(scratch, name), path)
+    with replacing(path) as file:
+        pq.write_table(_table(bunch), file)
     return path
 
 

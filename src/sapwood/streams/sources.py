@@ -1,16 +1,12 @@
 """`read`: finds out what a source is, and hands it to the reader of its format."""
 
-import codecs
 import errno
-import lzma
-import operator
 import os
 import re
 import shutil
 import sys
 import tempfile
 import weakref
-import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,20 +14,22 @@ from typing import IO
 
 import pyarrow as pa
 
-from sapwood.streams import datasets, dates, generators, libsvm
-from sapwood.streams.arff import read_arff
-from sapwood.streams.columnar import conform, read_parquet
-from sapwood.streams.delimited import read_delimited
-from sapwood.streams.jsonl import read_jsonl
-from sapwood.streams.stream import Options, Stream, quote, suggest
-from sapwood.streams.text import Text, unpack
+from sapwood.streams import datasets
+from sapwood.streams.files import libsvm
+from sapwood.streams.files.arff import read_arff
+from sapwood.streams.files.columnar import conform, read_parquet
+from sapwood.streams.files.delimited import read_delimited
+from sapwood.streams.files.jsonl import read_jsonl
+from sapwood.streams.files.text import Text, unpack
+from sapwood.streams.stream import Options, Stream
+from sapwood.streams.synthetic import generators
+from sapwood.table.wording import suggest
 
-FORMATS = ("csv", "tsv", "parquet", "jsonl", "arff", "libsvm", "xlsx")
-_ENDINGS = {"csv": "csv", "tsv": "csv", "parquet": "parquet", "xlsx": "xlsx", "arff": "arff"} | {
+_TEXT_READERS = {"jsonl": read_jsonl, "arff": read_arff, "libsvm": libsvm.read_libsvm}
+_ENDINGS = {"csv": "csv", "tsv": "csv", "arff": "arff"} | {
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
     **dict.fromkeys(["libsvm", "svm", "svmlight"], "libsvm"),
 }
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def read(
@@ -89,53 +87,27 @@ def read(
     >>> read("sea", limit=1000).read_all().column_names
     ['x1', 'x2', 'x3', 'target']
     """
-    for flag, value, allowed in [
-        ("--format", format, FORMATS),
-        ("--decimal", decimal, (".", ",")),
-        ("--date-order", date_order, dates.ORDERS),
-    ]:
-        if value is not None and value not in allowed:
-            raise ValueError(f"{flag} must be one of {' '.join(allowed)} and not {value!r}")
-    for flag, count in [("--limit", limit), ("--seed", seed)]:
-        if count is not None and operator.index(count) < 0:
-            raise ValueError(f"{flag} must not be negative")
-    if separator is not None:
-        separator = _SEPARATORS.get(separator, separator)
-        if len(separator) != 1 or separator in '"\r\n':
-            raise ValueError(f"--separator must be one character, tab or space, not {separator!r}")
-    elif format == "tsv":
-        separator = "\t"
-    if encoding is not None:
-        try:
-            "".encode(codecs.lookup(encoding).name)
-        except (LookupError, UnicodeError):
-            raise ValueError(f"--encoding: there is no encoding {quote(encoding)}") from None
     drop, text, numbers = (
         frozenset([names] if isinstance(names, str) else names) for names in (drop, text, numbers)
     )
-    for both in sorted(text & numbers):
-        raise ValueError(f"column {quote(both)} cannot be both text and numbers")
-    options = Options(
-        separator, decimal, encoding, header, sheet, date_order, key, drop, text, numbers, limit
-    )
+    how = format, separator, decimal, encoding, header, sheet, date_order
+    return open_stream(source, Options(*how, key, drop, text, numbers, limit, seed))
 
+
+def open_stream(source: str | os.PathLike[str], options: Options) -> Stream:
     name = "standard input" if source == "-" else os.fspath(source)
     try:
-        return _open(source, name, format, options, seed)
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"{name}: the compressed data is cut short or damaged: {error}") from None
+        return _open(source, name, options)
     except (ValueError, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
     except OSError as error:
         raise type(error)(f"{name}: {error.strerror or error}") from None
 
 
-def _open(
-    source: str | os.PathLike[str], name: str, format: str | None, options: Options, seed: int
-) -> Stream:
+def _open(source: str | os.PathLike[str], name: str, options: Options) -> Stream:
     if isinstance(source, str) and source != "-" and not os.path.isfile(source):
         if generators.is_generator(source):
-            return conform(generators.generate(source, seed, options.limit), options)
+            return conform(generators.generate(source, options.seed, options.limit), options)
         if path := datasets.in_folder(source):
             source = path
         elif source in datasets.DATA_SETS:
@@ -149,15 +121,17 @@ def _open(
             sys.stdin.buffer if source == "-" else files.enter_context(open(source, "rb"))
         )
         head, file = unpack(file)
-        format = format or _binary_format(head)
+        format = options.format or _binary_format(head)
         if format not in ("parquet", "xlsx"):
-            return _read_text(Text(file, head, options.encoding), format, name, options)
+            text = Text(file, head, options.encoding)
+            format = format or _text_format(text.peek(), name)
+            return _TEXT_READERS.get(format, read_delimited)(text, options)
         if not file.seekable():
             copy = files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, copy)
             file = copy
         if format == "xlsx":
-            from sapwood.streams.excel import read_excel
+            from sapwood.streams.files.excel import read_excel
 
             return read_excel(file, options)
         stream = read_parquet(file, options, name)
@@ -173,17 +147,9 @@ def _binary_format(head: bytes) -> str | None:
     return "parquet" if head.startswith(b"PAR1\x15") else None
 
 
-def _read_text(text: Text, format: str | None, name: str, options: Options) -> Stream:
-    format = format or _text_format(text.peek(), name)
-    readers = {"jsonl": read_jsonl, "arff": read_arff, "libsvm": libsvm.read_libsvm}
-    return readers.get(format, read_delimited)(text, options)
-
-
 def _text_format(start: str, name: str) -> str:
     endings = [s[1:] for s in Path(name.lower()).suffixes if s not in (".gz", ".bz2", ".xz")]
     by_name = _ENDINGS.get(endings[-1]) if endings else None
-    if by_name in ("parquet", "xlsx"):
-        by_name = None  # the first bytes say otherwise
     lines = (line.strip() for line in start.split("\n", 5000))
     first = [line for line in lines if line and line[0] not in "%#"][:20] or [""]
     if re.match(r"(?i)@(relation|attribute)\s", first[0]):

@@ -1,15 +1,21 @@
 """The stream that every source becomes, the options that steer reading, and the limits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import codecs
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from sapwood.table.wording import quote as quote
-from sapwood.table.wording import suggest as suggest
+from sapwood.table import dates
+from sapwood.table.inference import TextColumn
+from sapwood.table.schema import MAX_COLUMNS
+from sapwood.table.types import ValueType
+from sapwood.table.wording import quote, suggest
 
-MAX_COLUMNS = 10_000  # features; a target, a key and a time may come on top
 MAX_LINE = 16 * 2**20  # characters
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "arff", "libsvm", "xlsx")
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class Stream:
@@ -57,21 +63,54 @@ class IfPresent(str):
     """A name in `drop` that the source need not have, such as one that a model remembers."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """The arguments of `read` that the readers of the formats need."""
+    """The arguments of `read`, checked, and the types of the columns that a model knows."""
 
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
-    header: bool | None
-    sheet: str | int | None
-    date_order: str | None
-    key: str | None
-    drop: frozenset[str]
-    text: frozenset[str]
-    numbers: frozenset[str]
-    limit: int | None
+    format: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    sheet: str | int | None = None
+    date_order: str | None = None
+    key: str | None = None
+    drop: frozenset[str] = frozenset()
+    text: Collection[str] = ()
+    numbers: Collection[str] = ()
+    limit: int | None = None
+    seed: int = 0
+    types: Mapping[str, ValueType] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for flag, value, allowed in [
+            ("--format", self.format, FORMATS),
+            ("--decimal", self.decimal, (".", ",")),
+            ("--date-order", self.date_order, dates.ORDERS),
+        ]:
+            if value is not None and value not in allowed:
+                raise ValueError(f"{flag} must be one of {' '.join(allowed)} and not {value!r}")
+        for flag, count in [("--limit", self.limit), ("--seed", self.seed)]:
+            if count is not None and operator.index(count) < 0:
+                raise ValueError(f"{flag} must not be negative")
+        if self.separator is not None:
+            self.separator = mark = _SEPARATORS.get(self.separator, self.separator)
+            if len(mark) != 1 or mark in '"\r\n':
+                raise ValueError(f"--separator must be one character, tab or space, not {mark!r}")
+        elif self.format == "tsv":
+            self.separator = "\t"
+        try:
+            "".encode(codecs.lookup("utf-8" if self.encoding is None else self.encoding).name)
+        except (LookupError, UnicodeError):
+            raise ValueError(f"--encoding: there is no encoding {self.encoding!r:.60}") from None
+        for both in sorted(set(self.text).intersection(self.numbers)):
+            raise ValueError(f"column {quote(both)} cannot be both text and numbers")
+        asked = dict.fromkeys(self.text, ValueType.TEXT)
+        self.types = {**self.types, **asked, **dict.fromkeys(self.numbers, ValueType.REAL)}
+
+    def column(self, name: str) -> TextColumn:
+        wanted = self.types.get(name)
+        return TextColumn(name, wanted, name == self.key, self.decimal, self.date_order)
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """The names that `drop` leaves, each of which must be that of one column."""
@@ -96,7 +135,7 @@ class Options:
 
 
 def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS + 3:
+    if n_columns > MAX_COLUMNS + 3:  # a target, a key and a time are not features
         raise ValueError(f"there are {n_columns:,} columns or more; the limit is {MAX_COLUMNS:,}")
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
 from sapwood.table.cells import Kind, find_infinity
 from sapwood.table.columns import (
@@ -43,6 +42,7 @@ class Batch:
     new_labels: Coded | None = None
     label_dtype: str | None = None
     announced: Coded | None = None  # labels that come ahead of their rows
+    index: Any = None  # of a pandas frame
 
     def __len__(self) -> int:
         return len(self.values)
@@ -88,7 +88,7 @@ def read_examples(
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
     schema.begin_call()
-    batch = Batch(schema)
+    batch = Batch(schema, index=X.index if hasattr(X, "iloc") else None)
     _read_features(batch, as_frame(X), owner, learning=True)
     batch.weights = _read_weights(weights, len(batch))
     target = read_column(_flattened(y), "y", len(batch))
@@ -103,13 +103,13 @@ def read_examples(
     return batch
 
 
-def read_classes(batch: Batch, classes: Any) -> Coded | None:
-    """The labels announced with a batch, if any of them is new."""
-    announced = Batch(batch.schema)
-    _read_labels(announced, as_column(classes, "classes"), "classes")
+def read_classes(batch: Batch, classes: Any) -> Coded:
+    """The labels announced with a batch."""
+    announced, coded = Batch(batch.schema), as_coded(as_column(classes, "classes"), "classes")
+    _read_labels(announced, coded, "classes")
     if announced.new_labels and batch.new_labels:
         check_alike(announced.new_labels.levels[0], batch.new_labels.levels[0])
-    return announced.new_labels
+    return coded
 
 
 def read_column(values: Any, place: str, rows: int) -> Column:
@@ -205,6 +205,8 @@ def _flattened(y: Any) -> Any:
     elif shape is None and hasattr(y, "__array__") and not hasattr(y, "to_pylist"):
         shape = (y := np.asarray(y)).shape
     if shape is not None and len(shape) == 2 and shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning  # slow to import
+
         message = "A column-vector y was passed when a 1d array was expected"
         warnings.warn(message, DataConversionWarning, stacklevel=5)
         return np.asarray(y).ravel()

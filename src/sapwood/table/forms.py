@@ -1,11 +1,13 @@
 """Dates, times of day and durations are learned as seconds. A column's form shows them again."""
 
 import datetime as dt
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Dates and datetimes are one form, since pandas holds both as datetimes.
 Form = Literal["date", "time", "duration"]
@@ -13,8 +15,7 @@ Form = Literal["date", "time", "duration"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
 _UNITS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000}
-# Each form's Arrow type, and the microseconds that it can show.
-_TYPES = {"date": pa.timestamp("us"), "time": pa.time64("us"), "duration": pa.duration("us")}
+# The microseconds that each form can show.
 FORMS = {
     "date": tuple((end - _EPOCH) // _MICROSECOND for end in (dt.datetime.min, dt.datetime.max)),
     "time": (0, _UNITS["d"] - 1),
@@ -41,11 +42,14 @@ def _as_microseconds(seconds: NDArray[np.float64], form: Form) -> NDArray[np.int
     return np.asarray(micros.clip(low, high))
 
 
-def as_arrow(numbers: NDArray[np.float64], form: Form | None) -> pa.Array:
+def as_arrow(numbers: NDArray[np.float64], form: Form | None) -> "pa.Array":
+    import pyarrow as pa  # a predictor loads without it
+
     missing = np.isnan(numbers)
     if form is None or (micros := _as_microseconds(np.nan_to_num(numbers), form)) is None:
         return pa.array(numbers, mask=missing)
-    return pa.array(micros, _TYPES[form], mask=missing)
+    types = {"date": pa.timestamp, "time": pa.time64, "duration": pa.duration}
+    return pa.array(micros, types[form]("us"), mask=missing)
 
 
 def as_text(number: float, form: Form | None) -> str:

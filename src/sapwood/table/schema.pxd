@@ -14,7 +14,7 @@ from sapwood.table.cells cimport Kind
 from sapwood.table.vocabulary cimport Lexicon, Vocabulary
 
 
-cdef struct Column:
+cdef struct ColumnLayout:
     Kind kind
     Lexicon* categories  # NULL unless the kind is CATEGORY
 
@@ -22,7 +22,7 @@ cdef struct Column:
 # from UNTYPED. The `columns` array moves when it grows; the lexicons never do.
 cdef struct Layout:
     int32_t width
-    Column* columns
+    ColumnLayout* columns
     Lexicon* labels  # NULL for regression
 
 cdef enum Purpose:
@@ -53,9 +53,12 @@ cdef class Schema:
     cdef int32_t* recent_columns
 
     cdef int read_row(self, object x, Purpose purpose) except -1
+    # As `read_row`, but into the caller's row, so that threads can predict without a lock. NULL
+    # stands for the schema's own row, which moves when a column is added.
+    cdef int read_into(self, object x, double* row, Purpose purpose) except -1
     cdef int check_example(self, object x, object y, object weight) except -1
     cdef int adopt_example(self, object x, object y) except -1
-    cdef int read_dict(self, dict x, Purpose purpose) except -1
-    cdef int read_sequence(self, object x, Purpose purpose) except -1
-    cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1
+    cdef int read_dict(self, dict x, double* row, Purpose purpose) except -1
+    cdef int read_sequence(self, object x, double* row, Purpose purpose) except -1
+    cdef int read_cell(self, int32_t column, object value, double* row, Purpose purpose) except -1
     cdef int32_t place_key(self, object key, object value, Purpose purpose) except -2

@@ -111,10 +111,10 @@ cdef class Schema:
         cdef int32_t column = self.layout.width
         if name in self.positions:
             raise ValueError(f"there are two columns named {name!r}")
-        resize(<void**>&self.layout.columns, (column + 1) * sizeof(Column))
+        resize(<void**>&self.layout.columns, (column + 1) * sizeof(ColumnLayout))
         resize(<void**>&self.row, (column + 1) * sizeof(double))
         resize(<void**>&self.recent_columns, (column + 1) * sizeof(int32_t))
-        self.layout.columns[column] = Column(UNTYPED, NULL)
+        self.layout.columns[column] = ColumnLayout(UNTYPED, NULL)
         self.row[column], self.recent_columns[column] = NAN, -1
         self.names.append(name)
         self.vocabularies.append(None)
@@ -205,40 +205,45 @@ cdef class Schema:
         return 0
 
     cdef int read_row(self, object x, Purpose purpose) except -1:
+        return self.read_into(x, NULL, purpose)
+
+    cdef int read_into(self, object x, double* row, Purpose purpose) except -1:
         if isinstance(x, dict):
-            return self.read_dict(<dict>x, purpose)
+            return self.read_dict(<dict>x, row, purpose)
         if type(x) is not list and type(x) is not tuple:
             if type(x) is not np.ndarray:
                 x = as_row(x, self.named or not self.names)
                 if type(x) is dict:
-                    return self.read_dict(<dict>x, purpose)
+                    return self.read_dict(<dict>x, row, purpose)
             if x.ndim != 1:
                 raise ValueError(
                     f"a row must be a dict, a sequence or a 1-D array, got shape {x.shape}; take "
                     "one from a table with X[i], X.iloc[i] or X.row(i, named=True)"
                 )
             x = list(x) if x.dtype.kind in "Mm" else x.tolist()
-        return self.read_sequence(x, purpose)
+        return self.read_sequence(x, row, purpose)
 
-    cdef int read_sequence(self, object x, Purpose purpose) except -1:
+    cdef int read_sequence(self, object x, double* row, Purpose purpose) except -1:
         cdef int32_t column = 0
         if not self.defined:
             self.define(list(range(len(x))))
         if len(x) != self.layout.width:
             raise ValueError(f"the row has {len(x)} values, but the model has {self.layout.width}")
+        row = row if row else self.row
         for column in range(self.layout.width):
-            self.read_cell(column, x[column], purpose)
+            self.read_cell(column, x[column], row, purpose)
         return 0
 
-    cdef int read_dict(self, dict x, Purpose purpose) except -1:
+    cdef int read_dict(self, dict x, double* row, Purpose purpose) except -1:
         cdef int32_t column, position = 0
         if not self.defined:
             self.define(column_order(x))
         if purpose == ADOPT:
             for name in column_order([key for key in x if key not in self.positions]):
                 self.add_column(name)
+        row = row if row else self.row
         for column in range(self.layout.width):
-            self.row[column] = NAN
+            row[column] = NAN
         for key, value in x.items():
             if (
                 position < self.layout.width
@@ -250,9 +255,9 @@ cdef class Schema:
                 if column >= 0 and position < self.layout.width:
                     self.recent_keys[position], self.recent_columns[position] = key, column
             if column >= 0 and not read_plainly(
-                self.layout.columns[column].kind, value, &self.row[column]
+                self.layout.columns[column].kind, value, &row[column]
             ):
-                self.read_cell(column, value, purpose)
+                self.read_cell(column, value, row, purpose)
             position += 1
         if self.novel and purpose == CHECK and self.adds_columns:
             self.check_room(len([key for key in x if key not in self.positions]))
@@ -274,29 +279,29 @@ cdef class Schema:
                 raise located(error, InColumn(key)) from None
         return -1
 
-    cdef int read_cell(self, int32_t column, object value, Purpose purpose) except -1:
+    cdef int read_cell(self, int32_t column, object value, double* row, Purpose purpose) except -1:
         cdef Kind kind = self.layout.columns[column].kind
         cdef Vocabulary vocabulary
-        if read_plainly(kind, value, &self.row[column]):
+        if read_plainly(kind, value, &row[column]):
             return 0
         try:
             if kind == NUMBER:
-                self.row[column] = to_number(value)
+                row[column] = to_number(value)
             elif type(value) is not str and kind_of(value) == UNTYPED:
-                self.row[column] = NAN
+                row[column] = NAN
             elif kind == CATEGORY:
                 vocabulary = <Vocabulary>self.vocabularies[column]
                 if purpose == ADOPT:
-                    self.row[column] = vocabulary.add(value, self.call)
+                    row[column] = vocabulary.add(value, self.call)
                 else:
-                    self.row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
-                    self.novel |= self.row[column] < 0
+                    row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
+                    self.novel |= row[column] < 0
             elif purpose == ADOPT:
                 self.set_kind(column, kind_of(value), form_of(value))
-                return self.read_cell(column, value, purpose)
+                return self.read_cell(column, value, row, purpose)
             else:
                 check_category(value)
-                self.row[column], self.novel = NAN, True
+                row[column], self.novel = NAN, True
         except (TypeError, ValueError) as error:
             raise located(error, InColumn(self.names[column])) from None
         return 0

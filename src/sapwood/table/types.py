@@ -106,6 +106,16 @@ class Expected:
             return ValueType.REAL
         return found.pop() if len(found) == 1 else None
 
+    def types(self) -> dict[str, ValueType]:
+        """The type of each named column that has one."""
+        names = [name for name in self.schema.names if isinstance(name, str)] + self.roles.needed()
+        return {name: found for name in names if (found := self.type(name))}
+
+    @property
+    def features(self) -> list[Any] | None:
+        """None if the model's columns have no names, and are matched by their order."""
+        return list(self.schema.names) if self.schema.named else None
+
 
 def as_target(labels: list[Any], skips_malformed: bool) -> pa.Array:
     """A sample of a feed's plain labels, as an array for `holds_classes`."""

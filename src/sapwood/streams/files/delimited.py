@@ -10,10 +10,10 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
-from sapwood.streams import numerals
-from sapwood.streams.layout import SAMPLE_ROWS, Layout, Row
+from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
+from sapwood.streams.files.text import BLOCK, Text
 from sapwood.streams.stream import MAX_LINE, Options, Stream
-from sapwood.streams.text import BLOCK, Text
+from sapwood.table import numerals
 
 # Where two fit equally well the rarer wins: commas also occur in numbers and in prose.
 _SEPARATORS = "\t;|,"

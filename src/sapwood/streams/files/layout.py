@@ -9,9 +9,11 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams import dates, numerals
-from sapwood.streams.columns import MISSING, PLACEHOLDERS, trim, typed
-from sapwood.streams.stream import Options, Stream, check_width, quote
+from sapwood.streams.files.cells import typed
+from sapwood.streams.stream import Options, Stream, check_width
+from sapwood.table import dates, numerals
+from sapwood.table.inference import MISSING, PLACEHOLDERS, trim
+from sapwood.table.wording import quote
 
 SAMPLE_ROWS = 200
 _FOOTER_ROWS = 10
@@ -34,7 +36,7 @@ def _names_keys(cell: str, key: str) -> bool:
 
 def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
     """Whether `first` is unlike the rows below it."""
-    named = {options.key, *options.drop, *options.text, *options.numbers}
+    named = {options.key, *options.drop, *options.types}
     if any(cell in named and not _is_value(cell) for cell in first):
         return True
     if len(first) == 1 and options.key is not None:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from sapwood.streams import concepts
-from sapwood.streams.stream import Stream, quote, suggest
+from sapwood.streams.stream import Stream
+from sapwood.streams.synthetic import concepts
+from sapwood.table.wording import quote, suggest
 
 DEFAULT_ROWS = 200_000
 # Each block has a random generator of its own, so a row depends only on the seed and its place.

@@ -9,8 +9,9 @@ from zipfile import ZipFile
 
 import openpyxl
 
-from sapwood.streams.layout import SAMPLE_ROWS, Layout, Row
-from sapwood.streams.stream import Options, Stream, batch_rows, quote, suggest
+from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
+from sapwood.streams.stream import Options, Stream, batch_rows
+from sapwood.table.wording import quote, suggest
 
 _MAX_ROWS = 2**20  # Excel's own
 _MAX_HELD = 2**28  # bytes of the parts that openpyxl holds in memory, such as shared strings

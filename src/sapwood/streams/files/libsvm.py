@@ -7,10 +7,12 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from sapwood.streams.columnar import conform
-from sapwood.streams.spool import Spool
-from sapwood.streams.stream import MAX_COLUMNS, Options, Stream, batch_rows, quote
-from sapwood.streams.text import Text
+from sapwood.streams.files.columnar import conform
+from sapwood.streams.files.spool import Spool, in_lists
+from sapwood.streams.files.text import Text
+from sapwood.streams.stream import Options, Stream, batch_rows
+from sapwood.table.schema import MAX_COLUMNS
+from sapwood.table.wording import quote
 
 _NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:e[+-]?+[0-9]++)?+|nan|inf(?:inity)?+)"
 LINE = re.compile(
@@ -41,19 +43,13 @@ def _parse(number: int, line: str) -> tuple[float, list[float]]:
 
 def read_libsvm(text: Text, options: Options) -> Stream:
     # A file need not mention its last columns, but a model fitted on another file expects them.
-    known = [int(name[1:]) for name in options.numbers if re.fullmatch("x[0-9]{1,5}", name)]
+    known = [int(name[1:]) for name in options.types if re.fullmatch("x[0-9]{1,5}", name)]
     low, high = min([1, *known]), min(max([0, *known]), MAX_COLUMNS)
     whole = True
     spool = Spool()
     lines = islice((item for item in text.lines() if item[1][0] != "#"), options.limit)
-    while True:
-        rows, size = [], 0
-        for number, line in islice(lines, 16_384):
-            rows.append(_parse(number, line))
-            if (size := size + len(line)) > 2**22:
-                break
-        if not rows:
-            break
+    parsed = ((_parse(number, line), len(line)) for number, line in lines)
+    for rows in in_lists(parsed, lambda: 16_384):
         batch = pa.record_batch(list(zip(*rows, strict=True)), schema=_SPARSE)
         indexes = batch["pairs"].flatten().to_numpy()[::2]
         low, high = int(indexes.min(initial=low)), int(indexes.max(initial=high))

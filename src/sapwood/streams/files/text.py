@@ -1,63 +1,53 @@
 """From a source's bytes to blocks of whole lines: compression, encodings and line ends."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
-import re
+import math
 from collections.abc import Iterator
 from typing import IO, Any
+
+from charset_normalizer import from_bytes
+from xopen import xopen
 
 from sapwood.streams.stream import MAX_LINE
 
 BLOCK = 2**20
 _HEAD = 4096
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 class _Rejoined(io.RawIOBase):
     """A pipe with the bytes already taken from it put back in front."""
 
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+    def __init__(self, head: bytes, rest: IO[bytes], unpacks: bool = False) -> None:
         self._head, self._rest = head, rest
+        self._damage = (Exception,) if unpacks else ()  # each decompressor has its own errors
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head[: len(buffer)] or self._rest.read(len(buffer))
+        try:
+            data = self._head[: len(buffer)] or self._rest.read(len(buffer))
+        except self._damage as error:
+            raise ValueError(f"the compressed data is cut short or damaged: {error}") from None
         self._head = self._head[len(data) :]
         buffer[: len(data)] = data
         return len(data)
 
 
-def _peek(file: IO[bytes], rewind: bool) -> tuple[bytes, IO[bytes]]:
-    head = file.read(_HEAD)
-    if rewind:
-        file.seek(0)
-        return head, file
-    return head, io.BufferedReader(_Rejoined(head, file))
-
-
 def unpack(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     """The first bytes of the contents, and all of them; seekable only for a plain file."""
-    head, file = _peek(file, file.seekable() and file.tell() == 0)
-    unpacked: Any
-    if head.startswith(b"\x1f\x8b"):
-        unpacked = gzip.GzipFile(fileobj=file, mode="rb")
-    elif re.match(rb"BZh[1-9]1AY&SY", head):
-        unpacked = bz2.BZ2File(file)
-    elif head.startswith(b"\xfd7zXZ\0"):
-        unpacked = lzma.LZMAFile(file)  # noqa: SIM115
-    else:
+    rewinds = file.seekable() and file.tell() == 0
+    # Without the file's name, xopen goes by the contents: a browser may have unpacked a .gz.
+    packed = io.BufferedReader(_Rejoined(file.read(_HEAD), file))
+    unpacked = xopen(packed, "rb", threads=0)
+    contents = io.BufferedReader(_Rejoined(b"", unpacked, unpacked is not packed))
+    head = contents.peek(_HEAD)[:_HEAD]
+    if unpacked is packed and rewinds:
+        file.seek(0)
         return head, file
-    return _peek(unpacked, rewind=False)
+    return head, contents
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -73,12 +63,11 @@ codecs.register_error("sapwood-windows", _as_windows)
 
 
 def _guess_encoding(head: bytes) -> str:
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    for name, high, low in [("le", head[1::2], head[::2]), ("be", head[::2], head[1::2])]:
-        if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 8:
-            return f"utf-16-{name}"
+    """Only UTF-16 and UTF-32 have zero bytes. Without a byte order mark, most must be ASCII."""
+    for sample in (head, head[:-2]) if 0 in head else ():  # the head may end inside a character
+        for match in from_bytes(sample, threshold=math.inf, cp_isolation=_WIDE):
+            if match.bom or 2 * sum(map(str.isascii, str(match))) > len(str(match)):
+                return match.encoding.replace("_", "-")
     return "utf-8"
 
 

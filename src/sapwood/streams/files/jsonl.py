@@ -9,9 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from sapwood.streams.columns import trim, typed
-from sapwood.streams.stream import MAX_LINE, Options, Stream, batch_rows, check_width, quote
-from sapwood.streams.text import Text
+from sapwood.streams.files.cells import typed
+from sapwood.streams.files.spool import in_lists
+from sapwood.streams.files.text import Text
+from sapwood.streams.stream import MAX_LINE, Options, Stream, batch_rows, check_width
+from sapwood.table.inference import trim
+from sapwood.table.wording import quote
 
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1e]*")
 
@@ -96,21 +99,17 @@ def read_jsonl(text: Text, options: Options) -> Stream:
     names: list[str] = []
     parents: set[str] = set()  # an object that is null in some rows is not a column
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def flattened() -> Iterator[tuple[dict[str, str], int]]:
         limit = None if options.limit is None else max(options.limit, 1)
-        objects = islice(_objects(text, options.decimal or "."), limit)
-        while True:
-            rows, size = [], 0
-            for record, length in objects:
-                cells: dict[str, str] = {}
-                _flatten(record, "", cells, options)
-                if cells:
-                    order.add(cells)
-                    rows.append(cells)
-                if (size := size + length) > 2**22 or len(rows) >= batch_rows(len(order)):
-                    break
-            if not size:
-                break
+        for record, length in islice(_objects(text, options.decimal or "."), limit):
+            cells: dict[str, str] = {}
+            _flatten(record, "", cells, options)
+            if cells:
+                order.add(cells)
+                yield cells, length
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for rows in in_lists(flattened(), lambda: batch_rows(len(order))):
             names[:] = order
             parents.update(name.rpartition(".")[0] for name in names)
             present = sorted(set[str]().union(*rows))

@@ -1,19 +1,22 @@
 """Weka's ARFF, dense and sparse."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams import dates
-from sapwood.streams.columnar import conform
-from sapwood.streams.spool import Spool
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width, quote
-from sapwood.streams.text import Text
+from sapwood.streams.files.columnar import conform
+from sapwood.streams.files.spool import Spool, in_lists
+from sapwood.streams.files.text import Text
+from sapwood.streams.stream import Options, Stream, batch_rows, check_width
+from sapwood.table import dates
+from sapwood.table.types import ValueType
+from sapwood.table.wording import quote
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
@@ -29,6 +32,7 @@ _DATE_CODES = {
     **{"s": "%S", "S": "%f", "a": "%p", "Z": "%z", "X": "%z", "z": "%Z"},
 }
 Cells = list[str | None]
+Parsed = TypeVar("Parsed")
 
 
 @dataclass
@@ -140,6 +144,13 @@ def _statements(text: Text) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def _on_line(number: int, parse: Callable[..., Parsed], *arguments: object) -> Parsed:
+    try:
+        return parse(*arguments)
+    except ValueError as error:
+        raise ValueError(f"line {number:,}: {error}") from None
+
+
 def _column(attribute: _Attribute, cells: Cells, numbers: list[int]) -> pa.Array:
     errors = (ValueError, OverflowError, re.error)  # strptime's, on a repeated field
     try:
@@ -163,35 +174,26 @@ def read_arff(text: Text, options: Options) -> Stream:
         if line.lower() == "@data":
             break
         if not line.lower().startswith("@relation"):
-            try:
-                attributes.append(_attribute(line))
-            except ValueError as error:
-                raise ValueError(f"line {number:,}: {error}") from None
+            attributes.append(_on_line(number, _attribute, line))
             check_width(len(attributes))
     else:
         raise ValueError("there is no @data line, so this is not ARFF; check --format")
     names = set(options.kept([attribute.name for attribute in attributes]))
     for attribute in attributes:
-        if attribute.type == pa.float64() and attribute.name in {options.key, *options.text}:
+        as_text = (
+            attribute.name == options.key or options.types.get(attribute.name) is ValueType.TEXT
+        )
+        if as_text and attribute.type == pa.float64():
             attribute.type = pa.string()  # a float would round a long key
     kept = [(i, attribute) for i, attribute in enumerate(attributes) if attribute.name in names]
     schema = pa.schema([(attribute.name, attribute.type) for _, attribute in kept])
     zeros = [attribute.zero for attribute in attributes]
 
     spool = Spool()
-    data = islice(statements, options.limit)
-    while True:
-        numbers, rows, size = [], [], 0
-        for number, line in islice(data, batch_rows(len(zeros))):
-            try:
-                rows.append(_row(line, zeros))
-            except ValueError as error:
-                raise ValueError(f"line {number:,}: {error}") from None
-            numbers.append(number)
-            if (size := size + len(line)) > 2**22:
-                break
-        if not rows:
-            break
+    data = ((item, len(item[1])) for item in islice(statements, options.limit))
+    for lines in in_lists(data, lambda: batch_rows(len(zeros))):
+        numbers = [number for number, _ in lines]
+        rows = [_on_line(number, _row, line, zeros) for number, line in lines]
         arrays = [_column(a, [row[i] for row in rows], numbers) for i, a in kept]
         spool.add(pa.record_batch(arrays, schema=schema))
     stream = Stream(schema, spool.n_rows, spool.__iter__)

@@ -7,8 +7,9 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams.columns import Column
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width, quote
+from sapwood.streams.stream import Options, Stream, batch_rows, check_width
+from sapwood.table.types import ValueType, type_of_arrow
+from sapwood.table.wording import quote
 
 
 def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
@@ -60,24 +61,20 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
     return conform(stream, replace(options, drop=frozenset()))
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        return _is_text(kind.value_type)
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
 def conform(stream: Stream, options: Options) -> Stream:
-    """Apply `limit`, `drop`, `text`, `numbers` and `key` to a stream of typed columns."""
+    """Apply `limit`, `drop`, `key` and the wanted types to a stream of typed columns."""
     source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
     types = {name: stream.schema.field(name).type for name in options.kept(stream.schema.names)}
     converters = {}
     for name, kind in types.items():
-        if name in options.text and not _is_text(kind):
-            types[name], converters[name] = pa.string(), lambda cells: cells
-        elif name in options.text or pa.types.is_integer(kind):
-            continue
-        elif name == options.key or (name in options.numbers and _is_text(kind)):
-            column, row = Column(name, options), 1
+        wanted, found = options.types.get(name), type_of_arrow(kind)
+        if wanted is ValueType.TEXT:
+            if found is not wanted or kind == pa.null() or pa.types.is_binary(kind):
+                types[name], converters[name] = pa.string(), lambda cells: cells
+        elif (name == options.key and not pa.types.is_integer(kind)) or _must_be_read(
+            found, wanted
+        ):
+            column, row = options.column(name), 1
             for batch in source:
                 column.see(_as_text(batch.column(name)), row)
                 row += batch.num_rows
@@ -93,6 +90,11 @@ def conform(stream: Stream, options: Options) -> Stream:
             yield pa.record_batch(arrays, schema=schema)
 
     return Stream(schema, source.n_rows, batches, stream.notes)
+
+
+def _must_be_read(found: ValueType, wanted: ValueType | None) -> bool:
+    """Whether a column is spelt out and read as cells are, to get the type that it must have."""
+    return wanted not in (None, found) and (found is ValueType.TEXT or wanted is ValueType.BOOLEAN)
 
 
 def _as_text(values: pa.Array) -> pa.Array:

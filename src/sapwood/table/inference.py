@@ -6,16 +6,16 @@ Each value rules out those that it does not fit, and a column with none left is 
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams import dates, numerals
-from sapwood.streams.spool import Spool
-from sapwood.streams.stream import Options, Stream, quote
+from sapwood.table import dates, numerals
+from sapwood.table.cells import Kind
+from sapwood.table.types import ValueType
+from sapwood.table.wording import quote
 
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
@@ -26,9 +26,10 @@ PLACEHOLDERS = MISSING | {
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 }
 _MARKS = (".", ",")
-_READINGS = (*_MARKS, "bool", "time", *dates.ORDERS)
 _EMPTY = frozenset([""])
 _BOOLS = frozenset(["true", "false"])
+# Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling.
+_KNOWN_BOOLS = _BOOLS | {"t", "f"}
 
 
 @cache
@@ -47,7 +48,7 @@ def _respell(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.replace("\u00a0", " "))
 
 
-def _normalise(cells: pa.Array) -> pa.Array:
+def normalise(cells: pa.Array) -> pa.Array:
     """Give one spelling to text that looks the same: no-break spaces, accents and wide digits."""
     if not pc.string_is_ascii(cells).false_count or not _any(cells, "[\\pM\u00a0\uff10-\uff19]"):
         return cells
@@ -73,20 +74,28 @@ def whole_numbers(cells: pa.Array) -> bool:
         return False
 
 
-class Column:
-    """What the values seen so far say about one column."""
+class TextColumn:
+    """What the values seen so far say about one column.
 
-    def __init__(self, name: str, options: Options) -> None:
-        self.name = name
-        self.is_key = name == options.key
-        self.must_be_text = name in options.text
-        self.must_be_number = name in options.numbers
-        closed = {"bool"} if self.must_be_number else set()
-        if options.decimal:
-            closed |= set(_MARKS) - {options.decimal}
-        if options.date_order:
-            closed |= set(dates.ORDERS) - {options.date_order}
-        self.open = [] if self.must_be_text else [r for r in _READINGS if r not in closed]
+    `wanted` is the type that it must have, if any; numbers, dates and times pass for each other.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        wanted: ValueType | None,
+        is_key: bool,
+        decimal: str | None,
+        order: str | None,
+    ) -> None:
+        self.name, self.is_key = name, is_key
+        self.must_be_text = wanted is ValueType.TEXT
+        self.must_be_bool = wanted is ValueType.BOOLEAN
+        self.must_be_number = wanted is not None and wanted.kind == Kind.NUMBER
+        self.open = [] if self.must_be_number or self.must_be_text else ["bool"]
+        if not (self.must_be_text or self.must_be_bool):
+            marks, orders = [decimal] if decimal else _MARKS, [order] if order else dates.ORDERS
+            self.open = [*marks, *self.open, "time", *orders]
         self.filled = False  # it has a value that is not missing
         self.n_typed = 0  # values that are not placeholders either
         self.fractional: set[str] = set()  # the decimal marks under which it is not integers
@@ -120,6 +129,11 @@ class Column:
                 high = middle
         self.open = []
         self.misfit = row, value = first_row + low, cells[low].as_py()
+        if self.must_be_bool:
+            raise ValueError(
+                f"the model knows column {quote(self.name)} as true or false, "
+                f"but here it has {quote(value)}"
+            )
         if self.must_be_number:
             raise ValueError(
                 f"column {quote(self.name)} must hold {'integers' if self.is_key else 'numbers'}, "
@@ -136,7 +150,8 @@ class Column:
             return []
         if marks and (marks := self._fitting_marks(values, marks)):
             return marks
-        if "bool" in self.open and not pc.is_in(pc.ascii_lower(values), _array(_BOOLS)).false_count:
+        bools = _array(_KNOWN_BOOLS if self.must_be_bool else _BOOLS)
+        if "bool" in self.open and not pc.is_in(pc.ascii_lower(values), bools).false_count:
             return ["bool"]
         if not dates.is_date(values[0].as_py()):
             return []
@@ -178,8 +193,9 @@ class Column:
         if self.is_key:
             to = pa.int64() if self.open else pa.string()
             return to, lambda cells: _without(cells, _EMPTY).cast(to)
-        if not self.n_typed and self.must_be_number:
-            return pa.float64(), lambda cells: pa.nulls(len(cells), pa.float64())
+        if not self.n_typed and (self.must_be_number or self.must_be_bool):
+            to = pa.bool_() if self.must_be_bool else pa.float64()
+            return to, lambda cells: pa.nulls(len(cells), to)
         if not self.filled and not self.must_be_text:
             return pa.null(), lambda cells: pa.nulls(len(cells))
         if not self.open or not self.n_typed:
@@ -189,7 +205,9 @@ class Column:
             to = pa.float64() if reading in self.fractional else pa.int64()
             return to, lambda cells: numerals.parse(_without(cells, PLACEHOLDERS), reading, to)
         if reading == "bool":
-            return pa.bool_(), lambda cells: _without(cells, PLACEHOLDERS).cast(pa.bool_())
+            return pa.bool_(), lambda cells: pc.starts_with(
+                _without(cells, PLACEHOLDERS), "t", ignore_case=True
+            )
         to = pa.time64("us") if reading == "time" else dates.TIMESTAMP
         return to, lambda cells: dates.parse(_without(cells, PLACEHOLDERS), reading)
 
@@ -212,61 +230,3 @@ class Column:
             return self.open[0]
         flags = " or ".join(f"--date-order {order}" for order in self.open)
         raise ValueError(f"the date {where} can be read in several ways; settle it with {flags}")
-
-
-def typed(
-    batches: Iterable[pa.RecordBatch],
-    names: Sequence[str],
-    options: Options,
-    notes: list[str],
-    *,
-    unnamed: Iterable[str] = (),
-    point: Literal["unknown", "usual", "native"],
-) -> Stream:
-    """Read batches of trimmed text cells to the end or the limit, and give the columns types.
-
-    `names` and `notes` may grow meanwhile, and a batch may lack columns. Columns in `unnamed` are
-    left out if empty. `point` says how likely the point in 1.234 is to be a decimal one: "usual"
-    means unless another column has decimal commas, and "native" that the format has real numbers,
-    spelt with points, so that such commas prove nothing.
-    """
-    spool = Spool()
-    columns: dict[str, Column] = {}
-    for batch in batches:
-        batch = batch.slice(0, options.cap(spool.n_rows + batch.num_rows) - spool.n_rows)
-        seen = {}
-        for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-            if name not in options.drop:
-                if name not in columns:
-                    columns[name] = Column(name, options)
-                seen[name] = cells if name == options.key else _normalise(cells)
-                columns[name].see(seen[name], spool.n_rows + 1)
-        spool.add(pa.record_batch(seen) if seen else batch.select([]))
-        if spool.n_rows == options.limit:
-            break
-
-    empty = {name for name in unnamed if name in columns and not columns[name].filled}
-    kept = [columns.get(n) or Column(n, options) for n in options.kept(names) if n not in empty]
-    if not kept:
-        raise ValueError("there are no columns with values")
-    proven = {column.open[0] for column in kept if len(column.open) == 1}
-    trust_point = point != "unknown" and "," not in proven
-    if point == "native" and "," in proven:
-        proven.add(".")
-    settled = {column.name: column.settle(proven, trust_point) for column in kept}
-    schema = pa.schema([(name, to) for name, (to, _) in settled.items()])
-    for column in kept:
-        if column.misfit and column.n_typed >= 10 and not column.is_key:
-            row, value = column.misfit
-            notes.append(f"column {quote(column.name)} is text, as row {row:,} has {quote(value)}")
-
-    def convert() -> Iterator[pa.RecordBatch]:
-        for batch in spool:
-            cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-            arrays = [
-                converter(cells[name]) if name in cells else pa.nulls(batch.num_rows, to)
-                for name, (to, converter) in settled.items()
-            ]
-            yield pa.record_batch(arrays, schema=schema)
-
-    return Stream(schema, spool.n_rows, convert, notes)

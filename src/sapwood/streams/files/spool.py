@@ -4,11 +4,25 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import pyarrow as pa
 
 IN_MEMORY = 32 * 2**20
+Row = TypeVar("Row")
+
+
+def in_lists(rows: Iterable[tuple[Row, int]], most: Callable[[], int]) -> Iterator[list[Row]]:
+    """Rows, each given with the length of its text, in lists that are small enough to parse."""
+    taken, size = [], 0
+    for row, length in rows:
+        taken.append(row)
+        if (size := size + length) > 2**22 or len(taken) >= most():
+            yield taken
+            taken, size = [], 0
+    if taken:
+        yield taken
 
 
 class Spool:

@@ -1,0 +1,90 @@
+"""Teaches a model the rows of a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from sapwood.cli.columns import Source, open_source
+from sapwood.cli.console import say
+from sapwood.cli.models import check_times, expected_by, key_type
+from sapwood.cli.options import Reading
+from sapwood.model.base import Model
+from sapwood.store.base import KeyedModel
+from sapwood.store.interface import KeyedHandle
+from sapwood.table.roles import Roles
+from sapwood.table.types import Expected
+from sapwood.table.wording import quote
+
+Counts = tuple[int, int, int]  # rows added, replaced and left unchanged
+
+
+def fit(model: Model[Any], source: Source) -> None:
+    if isinstance(model, KeyedModel) and model.window is None:
+        X, y, keys, times = source.split(source.stream.read_all())
+        with source.located():
+            model.fit(X, y, keys=keys, times=times)
+    else:
+        _learn(model, source, replaces=False)
+        if isinstance(model, KeyedModel):
+            model.refresh()
+    model.metadata_.update(source.metadata())
+
+
+def upsert(model: Model[Any], data: str, flags: Roles, reading: Reading) -> Counts:
+    expected, keys = expected_by(model, flags), key_type(model)
+    source = open_source(data, flags, reading, expected, keys)
+    key = source.roles.key_column
+    if key in source.stream.schema.names and not source.features:
+        raise ValueError(
+            f"{source.name} has none of the model's features; --upsert replaces whole rows, so "
+            "give all their columns, even to correct a label"
+        )
+    source = source.labelled()
+    if keys is str and key is None:
+        if source.roles.key:
+            raise ValueError("the model's keys span several columns; change the table it follows")
+        raise ValueError("the model's rows have keys; name the column that holds them with --key")
+    _check_features(expected, source)
+    check_times(model, source.roles.time)
+    remembered = Roles.saved(model.metadata_).over(source.roles)
+    model.metadata_.update(replace(remembered, drop=source.roles.drop).metadata())
+    if isinstance(model, KeyedModel) and key is None:
+        say("note: the model has no key column (--key), so every row is added as a new one")
+    elif key is not None and not isinstance(model, KeyedModel):
+        say("note: a stream tree cannot replace a row, so every row is learned as a new one")
+    return _learn(model, source, replaces=key is not None)
+
+
+def _learn(model: Model[Any], source: Source, replaces: bool) -> Counts:
+    def learn(batch: pa.RecordBatch) -> Counts:
+        X, y, keys, times = source.split(batch)
+        if not isinstance(model, KeyedModel):
+            model.partial_fit(X, y)
+        elif replaces:
+            return KeyedHandle(model).upsert(X, y, None, keys, times)
+        else:
+            model.insert(X, y, keys=keys, times=times)
+        return len(batch), 0, 0
+
+    counts = source.each("updating" if replaces else "learning", learn)
+    added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
+    return added, replaced, unchanged
+
+
+def _check_features(expected: Expected, source: Source) -> None:
+    known = expected.features
+    if known is None or expected.schema.adds_columns:
+        return
+    if source.roles.target in known:
+        raise ValueError(
+            f"{quote(source.roles.target)} is one of the model's features; "
+            "name the column to predict with --target"
+        )
+    for name in known:
+        source.require("the model", name)
+    for name in sorted(set(source.features).difference(known)):
+        raise ValueError(
+            f"{source.name}: the model has no column {quote(name)}; "
+            "leave it out with --drop, or say what it is with --key, --time or --target"
+        )

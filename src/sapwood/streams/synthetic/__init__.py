@@ -1,0 +1,1 @@
+"""Generated streams, with and without drift."""

@@ -19,7 +19,9 @@ settings.load_profile("seeded")
 def data_folder():
     folder = os.environ.get("SAPWOOD_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("SAPWOOD_DATA does not name a folder of real data sets")
+        absent = "SAPWOOD_DATA does not name a folder of real data sets"
+        # A green run of CI must mean that these tests ran.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(absent)
     return Path(folder)
 
 

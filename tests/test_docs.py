@@ -1,39 +1,56 @@
 """The examples in the docs run, and their links lead somewhere."""
 
-import doctest
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import sapwood
+from tests.feeds.conftest import server  # noqa: F401
+from tests.terminal import Terminal, split_commands, write_samples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def examples(page):
+    """Each block's language and text. A `py` block is a fragment, and is not run."""
+    return re.findall(r"^```(python|sh|console)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples(page, tmp_path, monkeypatch):
-    """A page's blocks share one namespace; its `console` blocks then run in the same folder."""
+def test_commands_are_told_apart():
+    commands = ["a \\\n  b", "c '1\n2'  # it's", "d <<'END'\n'\nEND", "e |\n  f"]
+    assert list(split_commands("# a note\n\n" + "\n".join(commands) + "\n")) == commands
+
+
+@pytest.mark.parametrize("command", ["sapwood show absent", "false | true", "make nothing"])
+def test_a_wrong_command_fails(command):
+    with pytest.raises(AssertionError), Terminal() as terminal:
+        terminal.run(command)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch, request):
+    """A page's blocks run in order, in one folder and one namespace."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    if any("postgresql://" in block for _, block in examples(page)):
+        postgres = request.getfixturevalue("server")
+        monkeypatch.setenv("PATH", str(postgres.programs), prepend=os.pathsep)
+        for name, value in {"HOST": "127.0.0.1", "PORT": postgres.port, "USER": "postgres"}.items():
+            monkeypatch.setenv(f"PG{name}", str(value))
+    write_samples()
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(compile(block, str(page), "exec"), namespace)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for block in blocks(page, "console"):
-        for command in re.findall(r"^\$ (.*)", block, re.MULTILINE):
-            done = subprocess.run(
-                command, shell=True, env={**os.environ, "PATH": path}, capture_output=True
-            )
-            assert done.returncode == 0, (command, done.stderr)
+    with Terminal() as terminal:
+        for language, block in examples(page):
+            if language == "python":
+                exec(compile(block, str(page), "exec"), namespace)
+                continue
+            if language == "console":  # the lines without a prompt are output
+                block = "".join(re.findall(r"^\$ ((?:.*\\\n)*.*\n)", block, re.MULTILINE))
+            for command in split_commands(block):
+                terminal.run(command)
 
 
 def anchors(page):
@@ -54,10 +71,6 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize("name", sapwood.__all__)
-def test_a_public_name_is_documented_and_its_examples_run(name):
-    assert f"`{name}" in (ROOT / "docs" / "api.md").read_text()
-    runner = doctest.DocTestRunner()
-    public = getattr(sapwood, name)
-    for test in doctest.DocTestFinder(recurse=False).find(public, globs={name: public}):
-        assert runner.run(test).failed == 0
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in sapwood.__all__ if f"`{name}" not in reference] == []

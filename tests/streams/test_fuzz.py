@@ -37,14 +37,20 @@ def mutate(data, rng):
 def test_mutated_files(tmp_path, ending):
     rng = random.Random(ending)
     path = tmp_path / f"data.{ending}"
+    path.write_bytes(SEEDS[ending])
+    assert read(path).read_all().num_rows >= 2
+    accepted = 0
     for _ in range(ROUNDS):
         path.write_bytes(data := mutate(SEEDS[ending], rng))
         stream, message = None, str(path)
         try:
             stream = read(path, **rng.choice(OPTIONS))
             assert stream.read_all().num_rows == stream.n_rows, data
+            accepted += stream.n_rows > 0
         except (ValueError, OSError) as error:
             message = str(error)
             # Only Parquet is parsed as it is iterated.
             assert stream is None or ending == "parquet", data
         assert message.startswith(str(path)), data
+    # Refusing everything must not pass. Delimited text survives most edits, other formats few.
+    assert accepted >= ROUNDS * (0.25 if ending in ("csv", "tsv", "txt") else 0.015)

@@ -54,7 +54,7 @@ class Source:
             raise ValueError(f"{self.name} has no rows")
         for part, name in self.roles.parts().items():
             self.require(f"--{part}", name)
-        source = replace(self, roles=self.roles.over(Roles(*self.features[-1:])))
+        source = replace(self, roles=self.roles.over(Roles.named(*self.features[-1:])))
         if not source.features:
             raise ValueError(
                 f"{self.name} needs a target column and at least one column to learn from, but "
@@ -62,6 +62,14 @@ class Source:
                 "if the columns were not told apart, give --separator"
             )
         return source
+
+    def unknown_to(self, expected: Expected) -> list[str]:
+        """The features that the model cannot take. One of its own that is absent is an error."""
+        if expected.features is None or expected.schema.adds_columns:
+            return []
+        for name in expected.features:
+            self.require("the model", name)
+        return sorted(set(self.features).difference(expected.features))
 
     def split(self, rows: pa.RecordBatch | pa.Table) -> tuple[Any, Any, Any, Any]:
         """The features, targets, keys and times."""
@@ -130,7 +138,8 @@ def open_source(
         asked = {o: [n for n in names if n != roles.key_column] for o, names in asked.items()}
     unwanted = [*roles.drop, *ignore, *(() if roles.key_column else roles.key)]
     drop = frozenset(name if name in flags.drop else IfPresent(name) for name in unwanted)
-    options = Options(**reading | asked, key=roles.key_column, drop=drop, types=types)
+    reading = {**reading, **asked}
+    options = Options(**reading, key=roles.key_column, drop=drop, types=types)
 
     source = Source("standard input" if data == "-" else data, open_stream(data, options), roles)
     for note in source.stream.notes:

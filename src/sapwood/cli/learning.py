@@ -13,7 +13,6 @@ from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected
 from sapwood.table.wording import quote
 
 Counts = tuple[int, int, int]  # rows added, replaced and left unchanged
@@ -45,7 +44,16 @@ def upsert(model: Model[Any], data: str, flags: Roles, reading: Reading) -> Coun
         if source.roles.key:
             raise ValueError("the model's keys span several columns; change the table it follows")
         raise ValueError("the model's rows have keys; name the column that holds them with --key")
-    _check_features(expected, source)
+    if source.roles.target in expected.schema.positions and not expected.schema.adds_columns:
+        raise ValueError(
+            f"{quote(source.roles.target)} is one of the model's features; "
+            "name the column to predict with --target"
+        )
+    for name in source.unknown_to(expected):
+        raise ValueError(
+            f"{source.name}: the model has no column {quote(name)}; "
+            "leave it out with --drop, or say what it is with --key, --time or --target"
+        )
     check_times(model, source.roles.time)
     remembered = Roles.saved(model.metadata_).over(source.roles)
     model.metadata_.update(replace(remembered, drop=source.roles.drop).metadata())
@@ -70,21 +78,3 @@ def _learn(model: Model[Any], source: Source, replaces: bool) -> Counts:
     counts = source.each("updating" if replaces else "learning", learn)
     added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
     return added, replaced, unchanged
-
-
-def _check_features(expected: Expected, source: Source) -> None:
-    known = expected.features
-    if known is None or expected.schema.adds_columns:
-        return
-    if source.roles.target in known:
-        raise ValueError(
-            f"{quote(source.roles.target)} is one of the model's features; "
-            "name the column to predict with --target"
-        )
-    for name in known:
-        source.require("the model", name)
-    for name in sorted(set(source.features).difference(known)):
-        raise ValueError(
-            f"{source.name}: the model has no column {quote(name)}; "
-            "leave it out with --drop, or say what it is with --key, --time or --target"
-        )

@@ -16,19 +16,15 @@ _CELLS = 2**20  # probabilities held at once
 
 def features_for(expected: Expected, source: Source) -> list[str]:
     """The table's columns to give the model."""
-    known, given, width = expected.features, source.features, len(expected.schema.names)
-    if known is None and len(given) != width:
+    given, width = source.features, len(expected.schema.names)
+    if expected.features is None and len(given) != width:
         raise ValueError(
             f"the model takes {counted(width, 'column')} without names, in "
             f"order, but {source.name} has {len(given)}; leave the others out with --drop"
         )
-    if known is None or expected.schema.adds_columns:
-        return given
-    for name in known:
-        source.require("the model", name)
-    if unused := sorted(set(given).difference(known)):
+    if unused := source.unknown_to(expected):
         say(f"note: {source.name}: the model does not use {listed(unused, 8)}")
-    return known
+    return [name for name in given if name not in unused]
 
 
 def predictions(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from sapwood.table import dates
-from sapwood.table.inference import TextColumn
+from sapwood.table.inference import Converter, TextColumn
 from sapwood.table.schema import MAX_COLUMNS
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest
@@ -57,6 +57,26 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<Stream of {self.n_rows:,} rows and {len(self.schema):,} columns>"
+
+
+def converted(
+    batches: Iterable[pa.RecordBatch],
+    n_rows: int,
+    columns: Mapping[str, tuple[pa.DataType, Converter]],
+    notes: Iterable[str],
+) -> Stream:
+    """These columns of the batches, each converted to its type; missing where a batch lacks it."""
+    schema = pa.schema([(name, to) for name, (to, _) in columns.items()])
+
+    def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
+        cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+        arrays = [
+            converter(cells[name]) if name in cells else pa.nulls(len(batch), to)
+            for name, (to, converter) in columns.items()
+        ]
+        return pa.record_batch(arrays, schema=schema)
+
+    return Stream(schema, n_rows, lambda: map(convert, batches), notes)
 
 
 class IfPresent(str):

@@ -16,8 +16,7 @@ from sapwood.table.columns import (
     as_column,
     as_frame,
     as_numbers,
-    form_of_column,
-    kind_of_column,
+    type_of_column,
 )
 from sapwood.table.errors import InColumn, Place, RowValueError
 from sapwood.table.forms import Form
@@ -36,8 +35,7 @@ class Batch:
     targets: Floats = field(default_factory=lambda: np.empty(0))
     weights: Floats = field(default_factory=lambda: np.empty(0))
     new_names: list[str | int] = field(default_factory=list)
-    new_kinds: dict[int, Kind] = field(default_factory=dict)
-    new_forms: dict[int, Form | None] = field(default_factory=dict)
+    new_kinds: dict[int, tuple[Kind, Form | None]] = field(default_factory=dict)
     new_categories: dict[int, Coded] = field(default_factory=dict)
     new_labels: Coded | None = None
     label_dtype: str | None = None
@@ -52,8 +50,8 @@ class Batch:
         schema = self.schema
         for name in self.new_names:
             schema.add_column(name)
-        for column, kind in self.new_kinds.items():
-            schema.set_kind(column, kind, self.new_forms.get(column))
+        for column, (kind, form) in self.new_kinds.items():
+            schema.set_kind(column, kind, form)
         for column, coded in self.new_categories.items():
             self.values[:, column] = self._added(schema.vocabularies[column], coded)
         if self.new_labels is not None:
@@ -162,8 +160,8 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     for index, column in enumerate(columns):
         if column is not None and kinds[index] == Kind.UNTYPED:
             declared = schema.is_declared(names[index], index)
-            kinds[index] = Kind.CATEGORY if declared else kind_of_column(column)
-            batch.new_kinds[index] = kinds[index]
+            batch.new_kinds[index] = (Kind.CATEGORY, None) if declared else type_of_column(column)
+            kinds[index] = batch.new_kinds[index][0]
     if frame.matrix is not None and Kind.CATEGORY not in kinds:
         batch.values = np.require(frame.matrix, np.float64, ["C", "A"])
     else:
@@ -176,9 +174,6 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
                 batch.values[:, index] = as_numbers(column, place)
     if found := find_infinity(batch.values):
         raise RowValueError("infinity is not allowed", InColumn(names[found[1]]), found[0])
-    for index, kind in batch.new_kinds.items():
-        if kind == Kind.NUMBER and (column := columns[index]) is not None:
-            batch.new_forms[index] = form_of_column(column)
 
 
 def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, learning: bool) -> None:

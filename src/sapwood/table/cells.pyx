@@ -86,19 +86,6 @@ cpdef object plain(object value):
     return value
 
 
-def first_kind(object[:] values):
-    cdef Py_ssize_t row
-    cdef Kind kind
-    for row in range(values.shape[0]):
-        try:
-            kind = kind_of(values[row])
-        except (TypeError, ValueError):
-            return NUMBER  # reading the column reports it, with its row
-        if kind != UNTYPED:
-            return kind
-    return UNTYPED
-
-
 def to_numbers(object[:] values, place):
     cdef Py_ssize_t row = 0
     cdef double[::1] numbers_ = np.empty(values.shape[0])

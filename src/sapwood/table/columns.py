@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.table.cells import Kind, factorize, first_kind, kind_of, to_number, to_numbers
+from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
 from sapwood.table.errors import InColumn, Place, RowValueError, located
 from sapwood.table.forms import Form, form_of
 from sapwood.table.schema import check_name, column_order, names_in_row
@@ -210,24 +210,19 @@ def _used(indexes: NDArray[Any], levels: list[Any]) -> Coded:
     return Coded(moved[indexes], kept)
 
 
-def kind_of_column(column: Column) -> Kind:
-    """The kind of its first value that is not missing."""
+def type_of_column(column: Column) -> tuple[Kind, Form | None]:
+    """The kind and the form of its first value that is not missing."""
     if isinstance(column, Coded):
-        return Kind.CATEGORY if column.levels else Kind.UNTYPED
-    if column.dtype == object:
-        return first_kind(column)
-    if len(column) == 0 or (column[0] != column[0] and np.isnan(column).all()):
-        return Kind.UNTYPED
-    return Kind.CATEGORY if column.dtype == bool else Kind.NUMBER
-
-
-def form_of_column(column: Column) -> Form | None:
-    """The form of its first value that is not missing."""
-    if isinstance(column, Coded):
-        return None
-    if column.dtype != object:
-        return form_of(column[0])
-    return form_of(next(value for value in column if kind_of(value) != Kind.UNTYPED))
+        return Kind.CATEGORY if column.levels else Kind.UNTYPED, None
+    if column.dtype != object and len(column) and column[0] != column[0]:
+        column = column[~np.isnan(column)]
+    for value in column:
+        try:
+            if kind := kind_of(value):
+                return kind, form_of(value)
+        except (TypeError, ValueError):
+            return Kind.NUMBER, None  # reading the column reports it, with its row
+    return Kind.UNTYPED, None
 
 
 def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:

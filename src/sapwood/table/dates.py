@@ -6,6 +6,8 @@ from datetime import datetime, time, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sapwood.table.numerals import cast_all
+
 ORDERS = ("dmy", "mdy", "ymd")
 TIMESTAMP = pa.timestamp("us")
 
@@ -77,21 +79,11 @@ def is_date(cell: str) -> bool:
     return parse_time(cell) is not None or any(parse_date(cell, order) for order in ORDERS)
 
 
-def iso(cells: pa.Array) -> pa.Array | None:
-    """The cells as timestamps, if all are in ISO 8601."""
-    for to in (TIMESTAMP, pa.timestamp("us", "UTC")):
-        try:
-            cells.slice(0, 16).cast(to)
-            return cells.cast(to).cast(TIMESTAMP)
-        except pa.ArrowInvalid:
-            pass
-    return None
-
-
 def parse(cells: pa.Array, order: str) -> pa.Array:
     """Timestamps, or times of day for the order "time". What does not parse is null."""
-    if order != "time" and (values := iso(cells)) is not None:
-        return values
+    for iso in () if order == "time" else (TIMESTAMP, pa.timestamp("us", "UTC")):
+        if (values := cast_all(cells, iso)) is not None:
+            return values.cast(TIMESTAMP)
     coded = pc.dictionary_encode(cells)
     distinct = coded.dictionary.to_pylist()
     if order == "time":

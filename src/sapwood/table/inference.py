@@ -26,6 +26,7 @@ PLACEHOLDERS = MISSING | {
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 }
 _MARKS = (".", ",")
+Converter = Callable[[pa.Array], pa.Array]
 _EMPTY = frozenset([""])
 _BOOLS = frozenset(["true", "false"])
 # Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling.
@@ -67,11 +68,8 @@ def _any(cells: pa.Array, pattern: str) -> bool:
 
 def whole_numbers(cells: pa.Array) -> bool:
     """Whether each cell is an integer that would be written back the same, unlike 007 or +7."""
-    try:
-        cells.slice(0, 16).cast(pa.int64())
-        return bool(cells.cast(pa.int64()).cast(pa.string()).equals(cells))
-    except pa.ArrowInvalid:
-        return False
+    numbers = numerals.cast_all(cells, pa.int64())
+    return numbers is not None and bool(numbers.cast(pa.string()).equals(cells))
 
 
 class TextColumn:
@@ -170,9 +168,8 @@ class TextColumn:
     def _fitting_marks(self, values: pa.Array, marks: list[str]) -> list[str]:
         if not self.must_be_number and _any(values, r"^0[0-9]+$"):
             return []  # a code, whose zeros matter
-        is_plain = (floats := numerals.plain(values)) is not None and pc.all(
-            pc.is_finite(floats)
-        ).as_py()
+        floats = numerals.cast_all(values, pa.float64())
+        is_plain = floats is not None and not pc.is_finite(floats).false_count
         marks = [
             mark
             for mark in marks
@@ -186,9 +183,7 @@ class TextColumn:
                 self.fractional.add(mark)
         return marks
 
-    def settle(
-        self, proven: set[str], trust_point: bool
-    ) -> tuple[pa.DataType, Callable[[pa.Array], pa.Array]]:
+    def settle(self, proven: set[str], trust_point: bool) -> tuple[pa.DataType, Converter]:
         """The column's type and its converter. `proven` holds other columns' sole readings."""
         if self.is_key:
             to = pa.int64() if self.open else pa.string()

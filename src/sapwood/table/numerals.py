@@ -36,18 +36,18 @@ def matches(cells: pa.Array, decimal: str) -> pa.Array:
     return pc.match_substring_regex(cells, _PATTERNS[decimal])
 
 
-def plain(cells: pa.Array) -> pa.Array | None:
-    """The cells as floats, if all are written as a program would write them."""
+def cast_all(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """The cells in this type, if all are written as a program would write them."""
     try:
-        cells.slice(0, 16).cast(pa.float64())  # a cast that fails is slow, so fail on a few
-        return cells.cast(pa.float64())
+        cells.slice(0, 16).cast(to)  # a cast that fails is slow, so fail on a few
+        return cells.cast(to)
     except pa.ArrowInvalid:
         return None
 
 
 def parse(cells: pa.Array, decimal: str, to: pa.DataType) -> pa.Array:
     """Convert cells that all match the decimal mark."""
-    if decimal == "." and (values := plain(cells)) is not None:
+    if decimal == "." and (values := cast_all(cells, pa.float64())) is not None:
         if to == pa.float64():
             return values
         return pc.ascii_ltrim(cells, "+").cast(to)

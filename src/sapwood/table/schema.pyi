@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Any, final
+from typing import Any, Final, final
 
 from sapwood.table.cells import Kind
 from sapwood.table.forms import Form
@@ -31,20 +31,13 @@ class Schema:
         adds_columns: bool = False,
         recycles: bool = False,
     ) -> None: ...
-    @property
-    def names(self) -> list[str | int]: ...
-    @property
-    def positions(self) -> dict[str | int, int]: ...
-    @property
-    def vocabularies(self) -> list[Vocabulary | None]: ...
-    @property
-    def labels(self) -> Vocabulary | None: ...
-    @property
-    def defined(self) -> bool: ...
-    @property
-    def adds_columns(self) -> bool: ...
-    @property
-    def call(self) -> int: ...
+    names: Final[list[str | int]]
+    positions: Final[dict[str | int, int]]
+    vocabularies: Final[list[Vocabulary | None]]
+    labels: Final[Vocabulary | None]
+    defined: Final[bool]
+    adds_columns: Final[bool]
+    call: Final[int]
     @property
     def named(self) -> bool: ...
     @property

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from typing import TypeVar
@@ -196,5 +196,4 @@ def read_arff(text: Text, options: Options) -> Stream:
         rows = [_on_line(number, _row, line, zeros) for number, line in lines]
         arrays = [_column(a, [row[i] for row in rows], numbers) for i, a in kept]
         spool.add(pa.record_batch(arrays, schema=schema))
-    stream = Stream(schema, spool.n_rows, spool.__iter__)
-    return conform(stream, replace(options, drop=frozenset()))
+    return conform(Stream(schema, spool.n_rows, spool.__iter__), options, schema.names)

@@ -1,14 +1,16 @@
 """From batches of text cells, whatever their format, to a stream of typed columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import pyarrow as pa
 
 from sapwood.streams.files.spool import Spool
-from sapwood.streams.stream import Options, Stream
+from sapwood.streams.stream import Options, Stream, converted
 from sapwood.table.inference import TextColumn, normalise
 from sapwood.table.wording import quote
+
+Point = Literal["unknown", "usual", "native"]
 
 
 def typed(
@@ -16,9 +18,8 @@ def typed(
     names: Sequence[str],
     options: Options,
     notes: list[str],
-    *,
-    unnamed: Iterable[str] = (),
-    point: Literal["unknown", "usual", "native"],
+    unnamed: Iterable[str],
+    point: Point,
 ) -> Stream:
     """Read batches of trimmed text cells to the end or the limit, and give the columns types.
 
@@ -51,19 +52,8 @@ def typed(
     if point == "native" and "," in proven:
         proven.add(".")
     settled = {column.name: column.settle(proven, trust_point) for column in kept}
-    schema = pa.schema([(name, to) for name, (to, _) in settled.items()])
     for column in kept:
         if column.misfit and column.n_typed >= 10 and not column.is_key:
             row, value = column.misfit
             notes.append(f"column {quote(column.name)} is text, as row {row:,} has {quote(value)}")
-
-    def convert() -> Iterator[pa.RecordBatch]:
-        for batch in spool:
-            cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-            arrays = [
-                converter(cells[name]) if name in cells else pa.nulls(batch.num_rows, to)
-                for name, (to, converter) in settled.items()
-            ]
-            yield pa.record_batch(arrays, schema=schema)
-
-    return Stream(schema, spool.n_rows, convert, notes)
+    return converted(spool, spool.n_rows, settled, notes)

@@ -1,13 +1,13 @@
 """Sources whose columns already have types: Parquet, and the options applied to any of them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width
+from sapwood.streams.stream import Options, Stream, batch_rows, check_width, converted
+from sapwood.table.inference import Converter
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
@@ -57,44 +57,35 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
         except (pa.ArrowException, OSError, ValueError) as error:
             raise ValueError(f"{name}: the Parquet file is damaged: {error}") from None
 
-    stream = Stream(schema, parquet.metadata.num_rows, batches)
-    return conform(stream, replace(options, drop=frozenset()))
+    return conform(Stream(schema, parquet.metadata.num_rows, batches), options, names)
 
 
-def conform(stream: Stream, options: Options) -> Stream:
-    """Apply `limit`, `drop`, `key` and the wanted types to a stream of typed columns."""
+def conform(stream: Stream, options: Options, kept: list[str] | None = None) -> Stream:
+    """Apply the options to a stream of typed columns. `kept` is given if `drop` is done with."""
     source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
-    types = {name: stream.schema.field(name).type for name in options.kept(stream.schema.names)}
-    converters = {}
-    for name, kind in types.items():
-        wanted, found = options.types.get(name), type_of_arrow(kind)
-        if wanted is ValueType.TEXT:
-            if found is not wanted or kind == pa.null() or pa.types.is_binary(kind):
-                types[name], converters[name] = pa.string(), lambda cells: cells
-        elif (name == options.key and not pa.types.is_integer(kind)) or _must_be_read(
-            found, wanted
-        ):
-            column, row = options.column(name), 1
-            for batch in source:
-                column.see(_as_text(batch.column(name)), row)
-                row += batch.num_rows
-            types[name], converters[name] = column.settle(set(), trust_point=True)
-    schema = pa.schema(types.items())
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for batch in source:
-            arrays = [
-                converters[n](_as_text(batch.column(n))) if n in converters else batch.column(n)
-                for n in types
-            ]
-            yield pa.record_batch(arrays, schema=schema)
-
-    return Stream(schema, source.n_rows, batches, stream.notes)
+    names = kept or options.kept(stream.schema.names)
+    columns = {name: _conformed(source, name, options) for name in names}
+    return converted(source, source.n_rows, columns, stream.notes)
 
 
-def _must_be_read(found: ValueType, wanted: ValueType | None) -> bool:
-    """Whether a column is spelt out and read as cells are, to get the type that it must have."""
-    return wanted not in (None, found) and (found is ValueType.TEXT or wanted is ValueType.BOOLEAN)
+def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType, Converter]:
+    """A column of another type than it must have is spelt out, and read as a file's cells are."""
+    arrow = source.schema.field(name).type
+    found, wanted = type_of_arrow(arrow), options.types.get(name)
+    if wanted is ValueType.TEXT:
+        fits = found is wanted and arrow not in (pa.null(), pa.binary(), pa.large_binary())
+        return (arrow, lambda cells: cells) if fits else (pa.string(), _as_text)
+    is_other = wanted not in (None, found) and (
+        found is ValueType.TEXT or wanted is ValueType.BOOLEAN
+    )
+    if not (is_other or (name == options.key and not pa.types.is_integer(arrow))):
+        return arrow, lambda cells: cells
+    column, row = options.column(name), 1
+    for batch in source:
+        column.see(_as_text(batch.column(name)), row)
+        row += batch.num_rows
+    to, convert = column.settle(set(), trust_point=True)
+    return to, lambda cells: convert(_as_text(cells))
 
 
 def _as_text(values: pa.Array) -> pa.Array:

@@ -69,34 +69,18 @@ def _flatten(record: dict[str, Any], prefix: str, cells: dict[str, str], options
             raise ValueError(f"column {quote(name)} holds a list; leave it out with --drop")
 
 
-class _Order:
-    """Column names, each new one placed after the one it follows, so that the last stays last."""
-
-    def __init__(self) -> None:
-        self._after: dict[str | None, str | None] = {None: None}
-
-    def __len__(self) -> int:
-        return len(self._after) - 1
-
-    def add(self, cells: dict[str, str]) -> None:
-        if cells.keys() <= self._after.keys():
-            return
-        previous = None
-        for name in cells:
-            if name not in self._after:
-                self._after[name], self._after[previous] = self._after[previous], name
-            previous = name
-        check_width(len(self))
-
-    def __iter__(self) -> Iterator[str]:
-        name = None
-        while (name := self._after[name]) is not None:
-            yield name
+def _place(cells: dict[str, str], names: list[str], known: set[str]) -> None:
+    """Put each new name after the one that it follows, so that the last column stays last."""
+    check_width(len(known) + len(cells.keys() - known))
+    for previous, name in zip([None, *cells], cells, strict=False):
+        if name not in known:
+            known.add(name)
+            names.insert(0 if previous is None else names.index(previous) + 1, name)
 
 
 def read_jsonl(text: Text, options: Options) -> Stream:
-    order = _Order()
     names: list[str] = []
+    known: set[str] = set()
     parents: set[str] = set()  # an object that is null in some rows is not a column
 
     def flattened() -> Iterator[tuple[dict[str, str], int]]:
@@ -104,13 +88,13 @@ def read_jsonl(text: Text, options: Options) -> Stream:
         for record, length in islice(_objects(text, options.decimal or "."), limit):
             cells: dict[str, str] = {}
             _flatten(record, "", cells, options)
+            if not cells.keys() <= known:
+                _place(cells, names, known)
             if cells:
-                order.add(cells)
                 yield cells, length
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for rows in in_lists(flattened(), lambda: batch_rows(len(order))):
-            names[:] = order
+        for rows in in_lists(flattened(), lambda: batch_rows(len(names))):
             parents.update(name.rpartition(".")[0] for name in names)
             present = sorted(set[str]().union(*rows))
             columns = [pa.array([row.get(n, "") for row in rows], pa.string()) for n in present]

@@ -4,12 +4,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams.files.cells import typed
+from sapwood.streams.files.cells import Point, typed
 from sapwood.streams.stream import Options, Stream, check_width
 from sapwood.table import dates, numerals
 from sapwood.table.inference import MISSING, PLACEHOLDERS, trim
@@ -210,17 +209,9 @@ class Layout:
             table.append(cells)
         return [pa.array(cells, pa.string()) for cells in zip(*table, strict=True)]
 
-    def stream(
-        self, blocks: Iterable[list[pa.Array]], point: Literal["unknown", "usual", "native"]
-    ) -> Stream:
-        return typed(
-            self._without_footer(self._batches(blocks)),
-            self.names,
-            self.options,
-            self.notes,
-            unnamed=self.unnamed,
-            point=point,
-        )
+    def stream(self, blocks: Iterable[list[pa.Array]], point: Point) -> Stream:
+        rows = self._without_footer(self._batches(blocks))
+        return typed(rows, self.names, self.options, self.notes, self.unnamed, point)
 
     def _without_footer(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Hold back the last rows of each batch that would be a footer if no data followed."""

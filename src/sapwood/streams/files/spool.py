@@ -1,10 +1,10 @@
 """Parsed batches, set aside until the end of the input has settled the schema."""
 
-import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import TypeVar
 
 import pyarrow as pa
@@ -26,35 +26,26 @@ def in_lists(rows: Iterable[tuple[Row, int]], most: Callable[[], int]) -> Iterat
 
 
 class Spool:
-    """Holds batches, whose schemas may differ: the first in memory, the rest in a nameless file."""
+    """Holds batches, whose schemas may differ: in memory, and past a size in a nameless file."""
 
     def __init__(self) -> None:
         self.n_rows = 0
-        self._held: list[pa.RecordBatch] = []
-        self._room = IN_MEMORY
-        self._spans: list[tuple[int, int]] = []
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self._ends = [0]
         self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.n_rows += batch.num_rows
-        self._room -= batch.get_total_buffer_size()
-        if self._room >= 0:
-            self._held.append(batch)
-            return
-        if not self._spans:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-        sink = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        codec = "lz4" if self._ends[-1] > IN_MEMORY else None
+        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+        with pa.ipc.new_stream(self._file, batch.schema, options=options) as writer:
             writer.write_batch(batch)
-        start = self._file.seek(0, os.SEEK_END)
-        self._spans.append((start, self._file.write(sink.getvalue())))
+        self._ends.append(self._file.tell())
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        yield from self._held
-        for start, size in self._spans:
+        for start, end in pairwise(self._ends):
             with self._lock:
                 self._file.seek(start)
-                data = self._file.read(size)
+                data = self._file.read(end - start)
             yield pa.ipc.open_stream(data).read_next_batch()

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from sapwood.table.batch import _flattened, read_column
+from sapwood.table.batch import flattened, read_column
 from sapwood.table.columns import Column, Frame, as_frame
 from sapwood.table.slicing import cut_column, cut_frame, join_columns, join_frames
 from sapwood.table.wording import suggest
@@ -89,7 +89,7 @@ def examples_of(X: Any, y: Any, times: Any = None) -> Examples:
 
 def _take(frame: Frame, given: Any, place: str) -> tuple[Frame, Column]:
     if not isinstance(given, str):
-        return frame, read_column(_flattened(given), place, frame.rows)
+        return frame, read_column(flattened(given), place, frame.rows)
     names, columns = list(map(str, frame.names or [])), list(frame.columns)
     if given not in names:
         raise ValueError(f"{place}: there is no column {given!r}{suggest(given, names)}")

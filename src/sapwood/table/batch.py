@@ -89,7 +89,7 @@ def read_examples(
     batch = Batch(schema, index=X.index if hasattr(X, "iloc") else None)
     _read_features(batch, as_frame(X), owner, learning=True)
     batch.weights = _read_weights(weights, len(batch))
-    target = read_column(_flattened(y), "y", len(batch))
+    target = read_column(flattened(y), "y", len(batch))
     if schema.labels is None:
         batch.targets = _read_targets(target, batch.weights)
     else:
@@ -193,7 +193,7 @@ def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, lear
         batch.new_categories[column] = coded
 
 
-def _flattened(y: Any) -> Any:
+def flattened(y: Any) -> Any:
     shape = getattr(y, "shape", None)
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | np.ndarray):
         shape = (y := np.array(y, dtype=object)).shape

@@ -18,6 +18,7 @@ _HOMES = {
     "DynamicForestClassifier": "sapwood.forest.dynamic",
     "DynamicForestRegressor": "sapwood.forest.dynamic",
     "PlasticForestClassifier": "sapwood.forest.plastic",
+    "Predictor": "sapwood.model.predictor",
     "ShardedForest": "sapwood.sharded.estimator",
     "load": "sapwood.catalog",
     "to_river": "sapwood.model.to_river",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from sapwood.incremental.estimators import EFHATClassifier as EFHATClassifier
     from sapwood.incremental.estimators import HoeffdingTreeClassifier as HoeffdingTreeClassifier
     from sapwood.incremental.estimators import PlasticClassifier as PlasticClassifier
+    from sapwood.model.predictor import Predictor as Predictor
     from sapwood.model.to_river import to_river as to_river
     from sapwood.sharded.estimator import ShardedForest as ShardedForest
 

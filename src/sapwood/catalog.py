@@ -42,11 +42,39 @@ def make(name: str, classifies: bool) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote. A damaged, foreign or newer file raises ValueError."""
-    from sapwood.model.base import restore_model
+    """Read the model or predictor that `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. One that is damaged, foreign or of a newer format raises ValueError.
+
+    Returns
+    -------
+    model or Predictor
+        A model can go on learning where it stopped.
+
+    Examples
+    --------
+    >>> import sapwood
+    >>> sapwood.DynamicTreeRegressor().fit([[0], [1]], [2.0, 4.0]).save("model.sapwood")
+    >>> load("model.sapwood").predict_one([1])
+    4.0
+    """
+    return load_bytes(path, None)
+
+
+def load_bytes(path: str | os.PathLike[str], data: bytes | None) -> Any:
+    """`load`, from the file's bytes if they have been read already."""
     from sapwood.persistence.format import loading
 
-    with loading(path) as contents:
+    with loading(path, data) as contents:
+        if contents["class"] == "Predictor":
+            from sapwood.model.predictor import restore_predictor
+
+            return restore_predictor(contents)
+        from sapwood.model.base import restore_model  # this one needs scikit-learn
+
         return restore_model(_model_class(contents["class"]), contents)
 
 

@@ -1,4 +1,4 @@
-"""Damage saved models behind valid checksums, then load and use them.
+"""Damage saved models and predictors behind valid checksums, then load and use them.
 
     python -m tests.model.fuzz_loader ROUNDS [FIRST_ROUND [KIND ...]]
 
@@ -82,8 +82,12 @@ def damaged(rng, data):
 
 
 def use(model, X, y, path):
-    calls = [lambda: zoo.answers(model, X), lambda: model.explain(X[0]), model.export_text]
-    calls += [lambda: model.partial_fit(X, y), lambda: model.feature_importances_]
+    calls = [lambda: zoo.answers(model, X), lambda: model.explain(X[0])]
+    if isinstance(model, sapwood.Predictor):
+        calls += [lambda: model.predict(X * 3), lambda: model.predict_one(X[0])]
+    else:
+        calls += [model.export_text, lambda: model.freeze().predict(X)]
+        calls += [lambda: model.partial_fit(X, y), lambda: model.feature_importances_]
     if zoo.forgets(model):
         calls += [model.audit, model.rows, lambda: model.delete(range(200), missing_ok=True)]
         calls += [model.refresh]
@@ -97,13 +101,14 @@ def fuzz(kind, rounds, path):
     files, failures = [], 0
     for parameters in {}, {"window": 150, "leaf_prediction": "adaptive", "epsilon": 0.5}:
         model = zoo.trained(kind, 200, max_depth=4, tie_threshold=0.3, **parameters)
-        model.save(path)
-        files.append(path.read_bytes())
+        for each in model, model.freeze():
+            each.save(path)
+            files.append(path.read_bytes())
     X, y = zoo.examples(model, 120, 5)
     for round_ in rounds:
         print(kind, round_, flush=True)
         faulthandler.dump_traceback_later(60, exit=True)
-        path.write_bytes(damaged(random.Random(round_), files[round_ % 2]))
+        path.write_bytes(damaged(random.Random(round_), files[round_ % 4]))
         try:
             try:
                 model = sapwood.load(path)

@@ -70,7 +70,7 @@ def questions(model, count=60):
 
 
 def answers(model, X):
-    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
 
 
 def as_targets(model, bits):

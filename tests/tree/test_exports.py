@@ -5,11 +5,11 @@ from datetime import date
 import numpy as np
 import pytest
 
+from sapwood import DynamicTreeClassifier
 from sapwood.tree import shap_export
-from sapwood.tree.shap_export import to_shap
 from sapwood.tree.structure import Node, Test, Tree
 from tests.oracles.shapley import shapley_values
-from tests.tree.snapshots import LEAVES, chain, fan, random_rows, random_tree
+from tests.tree.snapshots import LEAVES, chain, fan, random_rows, random_tree, views
 
 KINDS = {"classes": {}, "means": {"classes": None}, "stream": {"stream": True}}
 
@@ -19,11 +19,15 @@ def expected(trees, X):
     return np.average(answers, axis=0, weights=[tree.weight for tree in trees])
 
 
-def onnx_graph(trees, categories=()):
+def to_shap(trees):
+    return shap_export.to_shap(views(trees))
+
+
+def onnx_graph(trees):
     onnx = pytest.importorskip("onnx")
     from sapwood.tree.onnx_export import to_onnx
 
-    graph = to_onnx(trees, categories)
+    graph = to_onnx(views(trees))
     onnx.checker.check_model(graph, full_check=True)
     return graph
 
@@ -109,9 +113,12 @@ def test_what_cannot_be_expressed_is_refused(export):
 
 
 def test_the_onnx_graph_says_how_to_encode_rows():
-    graph = onnx_graph([random_tree(0)], [None, ["basic", None, 7], None, [date(1970, 1, 2)]])
+    X = [[0, plan, date(1970, 1, 2)] for plan in ("basic", "gone", 7)]
+    model = DynamicTreeClassifier(categorical_features=[1, 2]).fit(X, ["yes", "no", "no"])
+    model.delete([1])
+    graph = model.refresh().to_onnx()
     assert {note.key: json.loads(note.value) for note in graph.metadata_props} == {
-        "columns": ["tenure", "plan", "spend", "country"],
-        "categories": [None, ["basic", None, 7], None, [86400.0]],
-        "classes": ["maybe", "no", "yes"],
+        "columns": [0, 1, 2],
+        "categories": [None, ["basic", None, 7], [86400.0]],
+        "classes": ["no", "yes"],
     }

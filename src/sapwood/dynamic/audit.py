@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.dynamic import snapshot
-from sapwood.dynamic.describe import describe_trees
 from sapwood.dynamic.feasibility import feasibility
 from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
@@ -49,7 +48,7 @@ class Audit:
 def audit(learner: VotingTrees) -> Audit:
     found = [
         node
-        for index, tree in enumerate(describe_trees(learner))
+        for index, tree in enumerate(learner.trees())
         for node in _TreeAudit(learner, index, tree).nodes()
     ]
     settings, error = learner.settings, _training_error(learner)

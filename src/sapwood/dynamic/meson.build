@@ -1,4 +1,5 @@
 extensions = [
+  'freezing',
   'fudy_adt',
   'fudy_wc',
   'rebuilding',

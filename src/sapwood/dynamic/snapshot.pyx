@@ -6,11 +6,10 @@ from sapwood.dynamic.fudy_wc cimport resume_shadows
 from sapwood.dynamic.rebuilding cimport Shadow
 from sapwood.dynamic.tree_set cimport TreeSet, tidy, total_work
 from sapwood.dynamic.voting cimport VotingTrees
-from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport pool_take
 from sapwood.splitting.node cimport SQUARED_ERROR, Base, Node, Tree, count_split, decides, new_node
-from sapwood.splitting.tally cimport Share, tally_add, tally_mean
+from sapwood.splitting.tally cimport tally_add
 from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
 from sapwood.store.update_log cimport DELETION, Cursor, log_read
 from sapwood.tree.split cimport Split, branch
@@ -45,16 +44,8 @@ NODE_FIELDS = np.dtype([
 ])
 
 
-cdef inline bint is_open(const Node* node, const double* x) noexcept nogil:
-    """Whether a walk goes below the node. Along a row, the nodes beside its path are leaves."""
-    cdef const Node* parent = node.parent
-    if x and parent and parent.children[branch(&parent.split, x[parent.split.column])] != node:
-        return False
-    return node.children[0] != NULL
-
-
-cdef inline Node* next_in_preorder(Node* node, const double* x=NULL) noexcept nogil:
-    if is_open(node, x):
+cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
+    if node.children[0]:
         return node.children[0]
     while node.parent and node == node.parent.children[1]:
         node = node.parent
@@ -67,55 +58,29 @@ cdef Tree* tree_at(VotingTrees learner, int32_t index) except NULL:
     return &learner.forest.trees[index]
 
 
-cdef const double* row_of(VotingTrees learner, const double[::1] along) except? NULL:
-    if along is not None and along.shape[0] != learner.schema.layout.width:
-        raise ValueError("the row was encoded for other columns")
-    return &along[0] if along is not None and along.shape[0] else NULL
-
-
-def count_nodes(VotingTrees learner not None, int32_t index, const double[::1] along=None):
-    cdef const double* x = row_of(learner, along)
+def count_nodes(VotingTrees learner not None, int32_t index):
     cdef Node* node = tree_at(learner, index).root
     cdef Py_ssize_t count = 0
     while node:
-        node, count = next_in_preorder(node, x), count + 1
+        node, count = next_in_preorder(node), count + 1
     return count
 
 
-def read_nodes(VotingTrees learner not None, int32_t index, const double[::1] along=None):
+def read_nodes(VotingTrees learner not None, int32_t index):
     """A tree's tests and clocks in preorder, as an array of NODE_FIELDS."""
-    cdef const double* x = row_of(learner, along)
     cdef Node* node = tree_at(learner, index).root
-    cdef Saved[::1] nodes = np.zeros(count_nodes(learner, index, along), dtype=NODE_FIELDS)
+    cdef Saved[::1] nodes = np.zeros(count_nodes(learner, index), dtype=NODE_FIELDS)
     cdef Py_ssize_t at
     for at in range(nodes.shape[0]):
         nodes[at] = Saved(
             0, 0, -1, 0, node.witness_rows, node.stale_rows, node.witness_weight, node.stale_weight,
             node.witness_low, node.witness_high,
         )
-        if is_open(node, x):
+        if node.children[0]:
             nodes[at].low, nodes[at].high = node.split.low, node.split.high
             nodes[at].column, nodes[at].missing = node.split.column, node.split.missing
-        node = next_in_preorder(node, x)
+        node = next_in_preorder(node)
     return nodes.base
-
-
-def read_tallies(VotingTrees learner not None, int32_t index, const double[::1] along=None):
-    """Each node's weight, with its mean or `{label's code: weight}`, in preorder."""
-    cdef const double* x = row_of(learner, along)
-    cdef Node* node = tree_at(learner, index).root
-    cdef const Share* share
-    cdef uint32_t i
-    tallies = []
-    while node:
-        value = tally_mean(&node.tally) if learner.schema.labels is None else {}
-        for i in range(node.tally.room):
-            share = &node.tally.shares[i]
-            if share.rows:
-                value[share.tag - 1] = exact_value(&share.weight)
-        tallies.append((exact_value(&node.tally.weight), value))
-        node = next_in_preorder(node, x)
-    return tallies
 
 
 def read_shadows(VotingTrees learner not None, int32_t index):

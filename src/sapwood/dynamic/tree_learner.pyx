@@ -17,9 +17,7 @@ from sapwood.splitting.node cimport features_wanted
 
 from functools import partial
 
-import numpy as np
-
-from sapwood.dynamic import describe, snapshot
+from sapwood.dynamic import freezing, snapshot
 from sapwood.dynamic.state import restore_state, save_state
 from sapwood.model.threads import run_all
 
@@ -100,11 +98,8 @@ cdef class TreeLearner(VotingTrees):
     def work(self):
         return total_work(self.forest)
 
-    def trees(self):
-        return describe.describe_trees(self)
-
-    def trees_along(self, row):
-        return describe.describe_trees(self, np.array(row, dtype=np.float64))
+    def flatten(self, along=None):
+        return freezing.flatten(self, along)
 
     def count_nodes(self):
         return sum([snapshot.count_nodes(self, index) for index in range(self.forest.count)])

@@ -1,6 +1,6 @@
 from typing import final
 
-from sapwood.forest.plastic import Bagging
+from sapwood.forest.bagging import Bagging
 from sapwood.incremental.options import Options
 from sapwood.model.learner import Learner
 from sapwood.table.schema import Schema

@@ -13,16 +13,17 @@ from libc.string cimport memset
 
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
 from sapwood.incremental.core cimport StreamTree
+from sapwood.incremental.stream_freezing cimport flatten_trees
 from sapwood.incremental.learning cimport add_proba, learn, predict
-from sapwood.incremental.nodes cimport Node, Tree, clear, next_on_path
+from sapwood.incremental.nodes cimport StreamNode, TreeState, clear, next_on_path
 from sapwood.incremental.observers cimport note_row
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate
 from sapwood.model.learner cimport Learner, row_in
 from sapwood.table.schema cimport Schema
+from sapwood.tree.flattening cimport Buffer
 
-from dataclasses import replace
 from functools import partial
 
 from sapwood.model.parameters import number, whole
@@ -37,8 +38,8 @@ cdef enum:
 cdef double FADING = 0.1  # the latest row's part in a member's accuracy
 
 cdef struct Member:
-    Tree* tree
-    Tree* background
+    TreeState* tree
+    TreeState* background
     bint warned  # whether the background tree is growing
     double accuracy
     uint64_t random
@@ -83,7 +84,7 @@ cdef int train(
 
 
 cdef inline int grow(
-    Tree* tree, const Policy* policy, const double* x, int32_t label, double weight
+    TreeState* tree, const Policy* policy, const double* x, int32_t label, double weight
 ) noexcept nogil:
     if weight == 0:
         return 0
@@ -113,7 +114,7 @@ cdef inline double vote_of(const Member* member) noexcept nogil:
 
 cdef void warm_paths(const Member* members, int32_t size, const double* x) noexcept nogil:
     """Walk the trees abreast, so that their cache misses overlap."""
-    cdef const Node* nodes[ABREAST]
+    cdef const StreamNode* nodes[ABREAST]
     cdef int32_t lane, kept, moving, index = 0
     while index < size:
         moving = 0
@@ -217,7 +218,7 @@ cdef class AdaptiveForest(Learner):
         cdef double* work = &room[0] if classes <= FEW_CLASSES else <double*>malloc(size)
         cdef double vote, total = 0
         cdef int32_t index
-        cdef Tree tree
+        cdef TreeState tree
         if rows == 1:
             warm_paths(self.members, self.size, x)
         for index in range(self.size if work else 0):
@@ -245,14 +246,15 @@ cdef class AdaptiveForest(Learner):
 
     # Reading and saving
 
-    def trees(self):
-        return [
-            replace(self.foreground[index].snapshot(), weight=vote_of(&self.members[index]))
-            for index in range(self.size)
-        ]
-
-    def count_nodes(self):
-        return sum([tree.count_nodes() for tree in self.foreground])
+    def flatten(self, along=None):
+        cdef Buffer trees = Buffer(sizeof(void*)), votes = Buffer(sizeof(double))
+        cdef int32_t index
+        for index in range(self.size):
+            (<TreeState**>trees.append(1))[0] = self.members[index].tree
+            (<double*>votes.append(1))[0] = vote_of(&self.members[index])
+        return flatten_trees(
+            self.schema, <const TreeState**>trees.data, <double*>votes.data, self.size, along
+        )
 
     def events(self):
         return {

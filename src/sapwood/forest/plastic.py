@@ -1,17 +1,14 @@
 """An adaptive random forest of PLASTIC trees."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sapwood.forest.adaptive import AdaptiveForest
+from sapwood.forest.bagging import Bagging
 from sapwood.forest.base import Forest
 from sapwood.incremental.options import Options
 from sapwood.model.base import Classifier
 from sapwood.model.parameters import number
-from sapwood.table.schema import MAX_COLUMNS, Schema
+from sapwood.table.schema import Schema
 
 _OF_EACH_TREE = (
     "grace_period",
@@ -24,28 +21,6 @@ _OF_EACH_TREE = (
     "leaf_prediction",
     "max_memory_mb",
 )
-
-
-@dataclass(frozen=True)
-class Bagging:
-    """The checked parameters that belong to the forest, not to its trees."""
-
-    tree_count: int
-    max_features: int | float | str
-    rate: float
-    warning_confidence: float
-    drift_confidence: float
-    seed: int
-
-    def subsets(self) -> NDArray[np.int32]:
-        """How many columns a node watches, for each number of columns that there may be."""
-        widths, wanted = np.maximum(np.arange(MAX_COLUMNS + 1), 1), self.max_features
-        if isinstance(wanted, str):
-            counts = np.log2(widths) if wanted == "log2" else np.sqrt(widths)
-            counts = np.minimum(counts + (wanted == "sqrt+1"), widths)
-        else:
-            counts = np.minimum(widths, wanted) if isinstance(wanted, int) else wanted * widths
-        return np.asarray(np.maximum(counts, 1), dtype=np.int32)
 
 
 class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]):

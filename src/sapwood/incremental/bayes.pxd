@@ -1,6 +1,6 @@
 """Naive Bayes on a leaf's observers."""
 
-from libc.math cimport INFINITY, exp, isinf, isnan, log
+from libc.math cimport isnan
 from libc.stdint cimport int32_t
 
 from sapwood.incremental.observers cimport (
@@ -13,15 +13,24 @@ from sapwood.incremental.observers cimport (
     range_of,
 )
 from sapwood.incremental.storage cimport Counts, Keys, keys_find
-from sapwood.kernels.intrinsics cimport rarely
+from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
 
 
-cdef inline void multiply(double* exponent, double* factor, double by) noexcept nogil:
-    """A likelihood is kept as factor * exp(exponent), which takes few logarithms."""
-    factor[0] *= by
-    if rarely(not 1e-100 < factor[0] < 1e100):
-        exponent[0] += log(factor[0])
-        factor[0] = 1
+cdef inline double prior(const Counts* counts, int32_t label) noexcept nogil:
+    cdef int32_t position = keys_find(&counts.labels, label)
+    return counts.weights[position] if position >= 0 else 0
+
+
+cdef inline (double, double) bell(const Gaussian* gaussian, double low, double high) noexcept nogil:
+    """A class's mean and 1 / deviation. A few equal values do not prove that it has no spread."""
+    return (
+        gaussian.mean if gaussian.weight > 0 else (low + high) / 2,
+        1 / max(deviation(gaussian), (high - low) / (gaussian.weight + 1)),
+    )
+
+
+cdef inline double likelihood(const Tally* tally, int32_t position, int32_t k) noexcept nogil:
+    return (cell(tally, position, k) + 1) / (cell(tally, -1, k) + tally.values.count)
 
 
 cdef inline Counts posterior(
@@ -31,35 +40,20 @@ cdef inline Counts posterior(
     cdef int32_t i, k, position, n = observers.classes.count
     cdef double* exponents = features.work
     cdef double* factors = features.work + n
-    cdef const Gaussian* gaussian
     cdef const Tally* tally
-    cdef double value, low, high, precision, z, top = -INFINITY
+    cdef double value, low, high, mean, precision
     for k in range(n):
-        position = keys_find(&counts.labels, observers.classes.codes[k])
-        exponents[k], factors[k] = 0, counts.weights[position] if position >= 0 else 0
+        exponents[k], factors[k] = 0, prior(counts, observers.classes.codes[k])
     for i in range(observers.n_numeric):
         value = x[observers.numeric[i]]
         low, high = range_of(observers, i)
-        if isnan(value) or not low < high:
-            continue
-        for k in range(n):
-            gaussian = &observers.gaussians[k][i]
-            # A few equal values do not prove that a class has no spread.
-            precision = 1 / max(deviation(gaussian), (high - low) / (gaussian.weight + 1))
-            z = (value - (gaussian.mean if gaussian.weight > 0 else (low + high) / 2)) * precision
-            exponents[k] -= z * z / 2
-            multiply(&exponents[k], &factors[k], (high - low) * precision)
+        for k in range(n if low < high and not isnan(value) else 0):
+            mean, precision = bell(&observers.gaussians[k][i], low, high)
+            multiply_by_density(&exponents[k], &factors[k], value, high - low, mean, precision)
     for i in range(observers.n_tallies):
         tally = &observers.tallies[i]
         value = x[tally.column]
         position = keys_find(&tally.values, <int32_t>value) if value >= 0 else -1
-        if position >= 0:
-            for k in range(n):
-                z = (cell(tally, position, k) + 1) / (cell(tally, -1, k) + tally.values.count)
-                multiply(&exponents[k], &factors[k], z)
-    for k in range(n):
-        exponents[k] += log(factors[k])
-        top = exponents[k] if exponents[k] > top else top
-    for k in range(n):
-        factors[k] = exp(exponents[k] - top) if exponents[k] <= top else 0
-    return Counts(Keys(observers.classes.codes, 0 if isinf(top) else n), factors)
+        for k in range(n if position >= 0 else 0):
+            multiply(&exponents[k], &factors[k], likelihood(tally, position, k))
+    return Counts(Keys(observers.classes.codes, n * settle_odds(exponents, factors, n)), factors)

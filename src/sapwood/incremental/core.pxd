@@ -2,15 +2,15 @@
 
 cimport cython
 
-from sapwood.incremental.nodes cimport Tree
+from sapwood.incremental.nodes cimport TreeState
 from sapwood.model.learner cimport Learner
 from sapwood.table.schema cimport Schema
 
 
-# Owns a `Tree`, on which `learning.pxd` works without the GIL. Many may share one schema.
+# Owns a `TreeState`, on which `learning.pxd` works without the GIL. Many may share one schema.
 @cython.final
 cdef class StreamTree:
-    cdef Tree tree
+    cdef TreeState tree
     cdef readonly Schema schema
 
 

@@ -1,29 +1,16 @@
 cimport cython
 from libc.math cimport NAN
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, uint64_t
 from libc.string cimport memset
 
 from sapwood.incremental cimport plastic
+from sapwood.incremental.stream_freezing cimport flatten_trees
 from sapwood.incremental.learning cimport add_proba, learn, predict
-from sapwood.incremental.nodes cimport (
-    MAJORITY,
-    Node,
-    Settings,
-    Walk,
-    child_for,
-    clear,
-    step,
-    walk_from,
-)
-from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, Test
+from sapwood.incremental.nodes cimport StreamNode, Settings, child_for, clear
+from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, StreamTest
 from sapwood.incremental.state cimport tree_restore, tree_state
-from sapwood.incremental.storage cimport counts_total
-from sapwood.table.vocabulary cimport Vocabulary
-
-from functools import cmp_to_key
 
 from sapwood.incremental.options import ADAPTATIONS, PREDICTORS, REVISIONS
-from sapwood.tree import structure
 
 
 cdef Settings settings_of(options) except *:
@@ -72,51 +59,13 @@ cdef class StreamTree:
         """What the memory cap is compared with."""
         return self.tree.node_bytes + self.tree.features.observer_bytes
 
-    def count_nodes(self):
-        """As many as the snapshot has."""
-        cdef Walk walk = walk_from(self.tree.root, False)
-        cdef int64_t count = 1
-        while step(&walk):
-            count += 0 if walk.leaving else walk.node.width
-        return count
-
-    def snapshot(self):
-        """An absent child of a binary test appears as a leaf without weight."""
-        cdef Vocabulary labels = self.schema.labels
-        cdef const Node* node
-        cdef int32_t k
-        ranks = {code: rank for rank, code in enumerate(labels.codes())}
-        classes = [labels.value_of(code) for code in labels.codes()]
-        found, pending = [], [(<size_t>self.tree.root, [])]
-        while pending:
-            address, siblings = pending.pop()
-            node = <const Node*><size_t>address
-            siblings.append(len(found))
-            if not node:
-                found.append((0.0, {}, None, ()))
-                continue
-            weights = sorted([
-                (ranks[node.counts.labels.codes[k]], node.counts.weights[k])
-                for k in range(node.counts.labels.count)
-            ])
-            test, outcomes = describe_test(self.schema, node)
-            children = []
-            value = {classes[rank]: weight for rank, weight in weights}
-            found.append((counts_total(&node.counts), value, test, children))
-            for outcome in reversed(outcomes):
-                pending.append((<size_t>child_for(node, outcome), children))
-        nodes = [structure.Node(*entry[:3], tuple(entry[3])) for entry in found]
-        bayes = self.tree.settings.predictor != MAJORITY
-        names, forms = list(self.schema.names), self.schema.forms
-        return structure.Tree(nodes, names, classes, "entropy", naive_bayes=bayes, forms=forms)
-
     def state(self):
         return tree_state(&self.tree)
 
     def restore(self, state):
         """Take `state()` back, checking all of it. If that fails, the tree stays as it was."""
-        cdef Tree fresh
-        memset(&fresh, 0, sizeof(Tree))
+        cdef TreeState fresh
+        memset(&fresh, 0, sizeof(TreeState))
         fresh.settings, fresh.features.layout = self.tree.settings, self.tree.features.layout
         fresh.features.max_multiway = self.tree.features.max_multiway
         fresh.features.subset = self.tree.features.subset
@@ -131,41 +80,23 @@ cdef class StreamTree:
         clear(&self.tree)
 
     def _restructure(self, path, test, stage):
-        """For tests: at the inner node that these outcomes lead to, adopt a snapshot's `Test`.
+        """For tests: at the inner node that these outcomes lead to, adopt a view's test.
 
         `stage` is "all", or "decouple" and then "rebuild".
         """
-        cdef Node* node = self.tree.root
-        cdef Test wanted = Test(MULTIWAY, test.column, 0)
+        cdef StreamNode* node = self.tree.root
+        cdef StreamTest wanted = StreamTest(MULTIWAY, test.column, 0)
         for outcome in path:
             node = child_for(node, outcome)
         if test.threshold is not None:
-            wanted = Test(THRESHOLD, test.column, test.threshold)
+            wanted = StreamTest(THRESHOLD, test.column, test.threshold)
         elif not test.multiway:
-            wanted = Test(EQUALS, test.column, test.codes[0])
+            wanted = StreamTest(EQUALS, test.column, test.codes[0])
         if stage == "decouple":
             return plastic.decouple(&self.tree, node, wanted)
         if stage == "rebuild":
             return plastic.reorder_and_rebuild(&self.tree, node, wanted)
         return plastic.restructure(&self.tree, node, wanted)
-
-
-cdef tuple describe_test(Schema schema, const Node* node):
-    """The node's test in the user's terms, and its outcomes in the order of the children."""
-    cdef int32_t i, column = node.test.column
-    if not node.test.form:
-        return None, ()
-    if node.test.form == THRESHOLD:
-        return structure.Test(column, None, node.test.value), (0, 1)
-    cdef Vocabulary vocabulary = schema.vocabularies[column]
-    if node.test.form == EQUALS:
-        codes = (<int32_t>node.test.value,)
-    else:
-        held = [node.outcomes.codes[i] for i in range(node.width)]
-        codes = tuple(sorted(held, key=cmp_to_key(vocabulary._compare)))
-    categories = tuple([vocabulary.value_of(code) for code in codes])
-    test = structure.Test(column, None, None, categories, codes, node.test.form == MULTIWAY)
-    return test, codes if test.multiway else (0, 1)
 
 
 @cython.final
@@ -185,11 +116,9 @@ cdef class StreamLearner(Learner):
     cdef void proba_row(self, const double* x, double* out) noexcept nogil:
         add_proba(&self.member.tree, x, 1, out)
 
-    def trees(self):
-        return [self.member.snapshot()]
-
-    def count_nodes(self):
-        return self.member.count_nodes()
+    def flatten(self, along=None):
+        cdef const TreeState* tree = &self.member.tree
+        return flatten_trees(self.schema, &tree, NULL, 1, along)
 
     def state(self):
         return self.member.state()

@@ -15,7 +15,7 @@ from sapwood.incremental.nodes cimport (
     STATIC,
     WHOLE_TREE,
     Events,
-    Node,
+    StreamNode,
     Settings,
     child_for,
     drop_challenger,
@@ -29,7 +29,14 @@ from sapwood.incremental.nodes cimport (
 )
 from sapwood.incremental.observers cimport Gaussian, Observers, note_row, observe, observers_clear
 from sapwood.incremental.plastic cimport restructure
-from sapwood.incremental.proposals cimport THRESHOLD, Proposal, Test, estimate, gain_of, propose
+from sapwood.incremental.proposals cimport (
+    THRESHOLD,
+    Proposal,
+    StreamTest,
+    estimate,
+    gain_of,
+    propose,
+)
 from sapwood.incremental.storage cimport (
     Counts,
     counts_add,
@@ -49,15 +56,15 @@ cdef struct Example:
     const double* x
     int32_t label
     double weight
-    Node* challengers  # those that have yet to learn it
+    StreamNode* challengers  # those that have yet to learn it
     Events* events
 
 
 # Predicting
 
-cdef inline Counts answer(Tree* tree, Node* node, const double* x) noexcept nogil:
+cdef inline Counts answer(TreeState* tree, StreamNode* node, const double* x) noexcept nogil:
     """The odds where the row ends; an empty node leaves them to its nearest ancestor with rows."""
-    cdef Node* speaker = node
+    cdef StreamNode* speaker = node
     cdef Counts odds
     while node.test.form:
         node = child_for(node, outcome_of(&node.test, x))
@@ -71,16 +78,16 @@ cdef inline Counts answer(Tree* tree, Node* node, const double* x) noexcept nogi
     return speaker.counts
 
 
-cdef inline int32_t label_from(Tree* tree, Node* node, const double* x) noexcept nogil:
+cdef inline int32_t label_from(TreeState* tree, StreamNode* node, const double* x) noexcept nogil:
     cdef Counts odds = answer(tree, node, x)
     return majority(&odds, tree.features.layout.labels)
 
 
-cdef int32_t predict(Tree* tree, const double* x) noexcept nogil:
+cdef int32_t predict(TreeState* tree, const double* x) noexcept nogil:
     return label_from(tree, tree.root, x) if tree.root else -1
 
 
-cdef void add_proba(Tree* tree, const double* x, double scale, double* out) noexcept nogil:
+cdef void add_proba(TreeState* tree, const double* x, double scale, double* out) noexcept nogil:
     if not tree.root:
         return
     cdef Counts odds = answer(tree, tree.root, x)
@@ -92,10 +99,10 @@ cdef void add_proba(Tree* tree, const double* x, double scale, double* out) noex
 
 # Learning
 
-cdef int learn(Tree* tree, const double* x, int32_t label, double weight) noexcept nogil:
+cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) noexcept nogil:
     cdef Example example = Example(x, label, weight, NULL, &tree.events)
     cdef Events unseen = Events(0, 0, 0, 0)
-    cdef Node* challenger
+    cdef StreamNode* challenger
     if weight == 0:
         return 0
     if not tree.root:
@@ -117,9 +124,9 @@ cdef int learn(Tree* tree, const double* x, int32_t label, double weight) noexce
     return keep_cap(tree)
 
 
-cdef void warm_path(const Node* top, const double* x, int32_t label) noexcept nogil:
+cdef void warm_path(const StreamNode* top, const double* x, int32_t label) noexcept nogil:
     """Start loading what learning will touch, level beside level rather than one after another."""
-    cdef const Node* node = top
+    cdef const StreamNode* node = top
     cdef const Observers* observers
     cdef int32_t i, k
     while node:
@@ -138,12 +145,12 @@ cdef void warm_path(const Node* top, const double* x, int32_t label) noexcept no
         node = next_on_path(node, x)
 
 
-cdef int descend(Tree* tree, Node* node, Example* example) noexcept nogil:
+cdef int descend(TreeState* tree, StreamNode* node, Example* example) noexcept nogil:
     """Each node learns the row and takes its decision, then passes the row on."""
     cdef bint monitored = tree.settings.adaptation == EVERY_NODE
     cdef bint error = monitored and errs(tree, node, example)
     cdef int32_t outcome
-    cdef Node* child
+    cdef StreamNode* child
     while True:
         if monitored and adapt_node(tree, node, example, &error) < 0:
             return -1
@@ -160,7 +167,7 @@ cdef int descend(Tree* tree, Node* node, Example* example) noexcept nogil:
             return -1
 
 
-cdef inline int visit(Tree* tree, Node* node, const Example* example) noexcept nogil:
+cdef inline int visit(TreeState* tree, StreamNode* node, const Example* example) noexcept nogil:
     cdef const Settings* settings = &tree.settings
     cdef bint inner = node.test.form != 0
     cdef bint observing = not node.dormant and (not inner or settings.revision != NEVER)
@@ -183,7 +190,9 @@ cdef inline int visit(Tree* tree, Node* node, const Example* example) noexcept n
     return revise(tree, node, example.events) if inner else grow(tree, node, example.events)
 
 
-cdef void score_predictors(Tree* tree, Node* leaf, const Example* example) noexcept nogil:
+cdef void score_predictors(
+    TreeState* tree, StreamNode* leaf, const Example* example
+) noexcept nogil:
     cdef Counts odds = posterior(&tree.features, &leaf.observers, &leaf.counts, example.x)
     if odds.labels.count:
         leaf.bayes_lead += example.weight * (
@@ -192,14 +201,14 @@ cdef void score_predictors(Tree* tree, Node* leaf, const Example* example) noexc
         )
 
 
-cdef double hoeffding_bound(const Tree* tree, const Node* node) noexcept nogil:
+cdef double hoeffding_bound(const TreeState* tree, const StreamNode* node) noexcept nogil:
     cdef double span = log2(<double>max(2, node.counts.labels.count))
     return span * sqrt(-log(tree.settings.split_confidence) / (2 * node.n))
 
 
 # Growth
 
-cdef int grow(Tree* tree, Node* leaf, Events* events) noexcept nogil:
+cdef int grow(TreeState* tree, StreamNode* leaf, Events* events) noexcept nogil:
     cdef const Settings* settings = &tree.settings
     if leaf.counts.labels.count < 2 or leaf.depth >= settings.max_depth:
         return 0
@@ -219,7 +228,7 @@ cdef int grow(Tree* tree, Node* leaf, Events* events) noexcept nogil:
 
 # Revision
 
-cdef int revise(Tree* tree, Node* node, Events* events) noexcept nogil:
+cdef int revise(TreeState* tree, StreamNode* node, Events* events) noexcept nogil:
     cdef const Settings* settings = &tree.settings
     if settings.revision == RESTRUCTURE and node.counts.labels.count < 2:
         return 0
@@ -243,7 +252,7 @@ cdef int revise(Tree* tree, Node* node, Events* events) noexcept nogil:
     return -1 if kept < 0 else split(tree, node, best.test)
 
 
-cdef int keeps_a_majority(Tree* tree, const Node* node, Test test) noexcept nogil:
+cdef int keeps_a_majority(TreeState* tree, const StreamNode* node, StreamTest test) noexcept nogil:
     """Whether on either side the proposed child would predict what the present one does."""
     cdef Counts share
     cdef int32_t side, label
@@ -263,11 +272,11 @@ cdef int keeps_a_majority(Tree* tree, const Node* node, Test test) noexcept nogi
 
 # Adaptation
 
-cdef inline bint errs(Tree* tree, Node* node, const Example* example) noexcept nogil:
+cdef inline bint errs(TreeState* tree, StreamNode* node, const Example* example) noexcept nogil:
     return label_from(tree, node, example.x) != example.label
 
 
-cdef bint compare(Tree* tree, Node* node, Events* events) noexcept nogil:
+cdef bint compare(TreeState* tree, StreamNode* node, Events* events) noexcept nogil:
     """Promote or discard the node's challenger, if the evidence allows. True for a promotion."""
     cdef int verdict = adwin_compare(
         node.detector,
@@ -283,7 +292,9 @@ cdef bint compare(Tree* tree, Node* node, Events* events) noexcept nogil:
     return verdict > 0
 
 
-cdef int adapt_node(Tree* tree, Node* node, const Example* example, bint* error) noexcept nogil:
+cdef int adapt_node(
+    TreeState* tree, StreamNode* node, const Example* example, bint* error
+) noexcept nogil:
     """EFHAT: an alarm at an inner node starts a challenger for its subtree."""
     node.alarmed |= adwin_add(node.detector, error[0], tree.settings.drift_confidence)
     if node.test.form and node.alarmed:
@@ -294,10 +305,10 @@ cdef int adapt_node(Tree* tree, Node* node, const Example* example, bint* error)
     return 0
 
 
-cdef int adapt_tree(Tree* tree, const Example* example) noexcept nogil:
+cdef int adapt_tree(TreeState* tree, const Example* example) noexcept nogil:
     """PLASTIC-A: an alarm starts a background tree, and one of its own restarts it."""
-    cdef Node* root = tree.root
-    cdef Node* background = root.challenger
+    cdef StreamNode* root = tree.root
+    cdef StreamNode* background = root.challenger
     cdef double confidence = tree.settings.drift_confidence
     cdef bint alarm = adwin_add(root.detector, errs(tree, root, example), confidence)
     if background:

@@ -1,13 +1,13 @@
 """Keeping a tree within its memory."""
 
-from sapwood.incremental.nodes cimport Tree
+from sapwood.incremental.nodes cimport TreeState
 
 
 # Leave observers to the most promising nodes only; prune if the nodes alone are too many.
-cdef int ration(Tree* tree) noexcept nogil
+cdef int ration(TreeState* tree) noexcept nogil
 
 
-cdef inline int keep_cap(Tree* tree) noexcept nogil:
+cdef inline int keep_cap(TreeState* tree) noexcept nogil:
     """Call after each row."""
     if (
         tree.until_review == 1

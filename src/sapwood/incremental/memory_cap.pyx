@@ -3,7 +3,7 @@ from libc.stdlib cimport free, qsort
 
 from sapwood.incremental.nodes cimport (
     NEVER,
-    Node,
+    StreamNode,
     Walk,
     collapse,
     drop_challenger,
@@ -22,19 +22,19 @@ cdef double AFTER_PRUNING = 0.65
 cdef int64_t REVIEW_PERIOD = 2000  # rows, plus one for each node
 
 cdef struct Entry:
-    Node* node
+    StreamNode* node
     int64_t index   # in preorder
     int64_t parent
     int64_t leaves
     double rank     # at first, the most errors of any node in its subtree
 
 
-cdef int ration(Tree* tree) noexcept nogil:
+cdef int ration(TreeState* tree) noexcept nogil:
     if tree.node_bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
         return -1
     cdef int64_t i, count = 0, observing = 0
     cdef Entry* entries = census(tree, &count)
-    cdef Node* node
+    cdef StreamNode* node
     if not entries:
         return -1
     for i in range(count):
@@ -57,7 +57,7 @@ cdef int ration(Tree* tree) noexcept nogil:
     return 0
 
 
-cdef double errors(const Node* node) noexcept nogil:
+cdef double errors(const StreamNode* node) noexcept nogil:
     """The weight that the node's majority gets wrong, which is all that a subtree can save."""
     cdef double heaviest = 0
     cdef int32_t k
@@ -66,13 +66,13 @@ cdef double errors(const Node* node) noexcept nogil:
     return counts_total(&node.counts) - heaviest
 
 
-cdef double promise(const Tree* tree, const Entry* entry) noexcept nogil:
+cdef double promise(const TreeState* tree, const Entry* entry) noexcept nogil:
     if entry.node.test.form and tree.settings.revision == NEVER:
         return -1
     return errors(entry.node) / max(entry.leaves, 1)
 
 
-cdef int prune(Tree* tree) noexcept nogil:
+cdef int prune(TreeState* tree) noexcept nogil:
     """Collapse the subtrees with the fewest errors to save, children before their parents."""
     cdef int64_t i, count = 0
     cdef int status = 0
@@ -97,7 +97,7 @@ cdef int lowest_first(const void* left, const void* right) noexcept nogil:
     return (a.index < b.index) - (a.index > b.index)
 
 
-cdef Entry* census(Tree* tree, int64_t* count) noexcept nogil:
+cdef Entry* census(TreeState* tree, int64_t* count) noexcept nogil:
     """An entry for each node, challengers included."""
     cdef Walk walk = walk_from(tree.root, True)
     cdef int64_t filled = 0, current = -1

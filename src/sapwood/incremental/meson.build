@@ -8,4 +8,5 @@ extensions = [
   'plastic',
   'proposals',
   'state',
+  'stream_freezing',
 ]

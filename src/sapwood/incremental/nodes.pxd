@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from sapwood.incremental.adwin cimport Adwin
 from sapwood.incremental.observers cimport Features, Observers
-from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, Test
+from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, StreamTest
 from sapwood.incremental.storage cimport Counts, Keys, keys_find
 
 
@@ -22,7 +22,7 @@ cdef enum Adaptation:
     EVERY_NODE  # EFHAT
     WHOLE_TREE  # PLASTIC-A: the root's challenger is the background tree
 
-cdef enum Predictor:
+cdef enum LeafRule:
     MAJORITY
     NAIVE_BAYES
     ADAPTIVE
@@ -31,7 +31,7 @@ cdef struct Settings:
     bint eager  # whether a split need only beat not splitting, rather than the runner-up
     Revision revision
     Adaptation adaptation
-    Predictor predictor
+    LeafRule predictor
     double grace_period
     double reevaluation_period
     double split_confidence
@@ -45,25 +45,25 @@ cdef struct Settings:
     int32_t max_depth
     int32_t max_branch_length
 
-cdef struct Node:
-    Test test
-    Node** children      # NULL where one is absent
+cdef struct StreamNode:
+    StreamTest test
+    StreamNode** children      # NULL where one is absent
     Counts counts        # inherited ones included
     double clock         # weight since the last look
     double n             # weight observed since the last revision
     int32_t width        # of `children`; 0 in a leaf
     int32_t depth
     Adwin* detector
-    Node* challenger
+    StreamNode* challenger
     Observers observers
     Keys outcomes        # of a multiway test's children
-    Node* parent         # a challenger's is its incumbent
+    StreamNode* parent         # a challenger's is its incumbent
     int32_t position     # among the parent's children; -1 for a challenger
     bint dormant         # whether the memory cap took its observers
     bint alarmed
     int32_t agreed       # while tidying: the label that all leaves below predict
     double bayes_lead    # how much more weight naive Bayes has got right here than the majority
-    Node* waiting        # the next challenger that has yet to learn the current row
+    StreamNode* waiting        # the next challenger that has yet to learn the current row
 
 cdef struct Events:
     int64_t splits
@@ -72,8 +72,8 @@ cdef struct Events:
     int64_t swaps
 
 # Nothing points to this record, so two trees can be exchanged by value.
-cdef struct Tree:
-    Node* root            # NULL before the first row
+cdef struct TreeState:
+    StreamNode* root            # NULL before the first row
     Settings settings
     Features features
     Events events
@@ -82,41 +82,43 @@ cdef struct Tree:
 
 # Meets each node twice: before its children, and `leaving` after them.
 cdef struct Walk:
-    Node* top
-    Node* node
+    StreamNode* top
+    StreamNode* node
     bint leaving      # set it to pass over the node's children
     bint challengers  # whether they count as last children
 
 cdef bint step(Walk* walk) noexcept nogil
 
-cdef Node* new_node(Tree* tree, const Adwin* detector) noexcept nogil
+cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil
 # Free a node with all that is below it.
-cdef void destroy(Tree* tree, Node* node) noexcept nogil
+cdef void destroy(TreeState* tree, StreamNode* node) noexcept nogil
 # Forget all but the events and the state of the random numbers.
-cdef void clear(Tree* tree) noexcept nogil
+cdef void clear(TreeState* tree) noexcept nogil
 # Give a childless node a test, with no children yet.
-cdef int set_test(Tree* tree, Node* node, Test test) noexcept nogil
+cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil
 # The child for an outcome, made as an empty leaf if it is absent.
-cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil
-cdef Node* start_challenger(Tree* tree, Node* node, const Adwin* detector) noexcept nogil
+cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noexcept nogil
+cdef StreamNode* start_challenger(
+    TreeState* tree, StreamNode* node, const Adwin* detector
+) noexcept nogil
 # Give each outcome that lacks a child a leaf, and each empty child its share of `observers`.
-cdef int seed_children(Tree* tree, Node* node, const Observers* observers) noexcept nogil
+cdef int seed_children(TreeState* tree, StreamNode* node, const Observers* observers) noexcept nogil
 # Install a test with new leaves, in place of whatever was below.
-cdef int split(Tree* tree, Node* node, Test test) noexcept nogil
+cdef int split(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil
 # Exchange two nodes' tests and children.
-cdef void swap_below(Node* a, Node* b) noexcept nogil
+cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil
 # Make a node a leaf, holding its children's summed counts.
-cdef int collapse(Tree* tree, Node* node) noexcept nogil
-cdef void drop_challenger(Tree* tree, Node* node) noexcept nogil
+cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil
+cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil
 # The challenger takes the node's place, but not its detector's.
-cdef void promote(Tree* tree, Node* node) noexcept nogil
+cdef void promote(TreeState* tree, StreamNode* node) noexcept nogil
 
 
-cdef inline Walk walk_from(Node* top, bint challengers) noexcept nogil:
+cdef inline Walk walk_from(StreamNode* top, bint challengers) noexcept nogil:
     return Walk(top, NULL, False, challengers)
 
 
-cdef inline int32_t outcome_of(const Test* test, const double* x) noexcept nogil:
+cdef inline int32_t outcome_of(const StreamTest* test, const double* x) noexcept nogil:
     """-1 where the row stops: a missing value, or an unknown category at a multiway test."""
     cdef double value = x[test.column]
     if isnan(value):
@@ -126,16 +128,16 @@ cdef inline int32_t outcome_of(const Test* test, const double* x) noexcept nogil
     return value != test.value if test.form == EQUALS else <int32_t>value
 
 
-cdef inline int32_t outcome_at(const Node* node, int32_t position) noexcept nogil:
+cdef inline int32_t outcome_at(const StreamNode* node, int32_t position) noexcept nogil:
     return node.outcomes.codes[position] if node.test.form == MULTIWAY else position
 
 
-cdef inline Node* child_for(const Node* node, int32_t outcome) noexcept nogil:
+cdef inline StreamNode* child_for(const StreamNode* node, int32_t outcome) noexcept nogil:
     if node.test.form == MULTIWAY:
         outcome = keys_find(&node.outcomes, outcome)
     return node.children[outcome] if outcome >= 0 else NULL
 
 
-cdef inline const Node* next_on_path(const Node* node, const double* x) noexcept nogil:
+cdef inline const StreamNode* next_on_path(const StreamNode* node, const double* x) noexcept nogil:
     cdef int32_t outcome = outcome_of(&node.test, x) if node.test.form else -1
     return child_for(node, outcome) if outcome >= 0 else NULL

@@ -13,7 +13,7 @@ from sapwood.incremental.storage cimport (
 
 
 cdef bint step(Walk* walk) noexcept nogil:
-    cdef Node* node = walk.node
+    cdef StreamNode* node = walk.node
     cdef int32_t position, first = 0
     if not node:
         walk.node = walk.top
@@ -34,10 +34,10 @@ cdef bint step(Walk* walk) noexcept nogil:
     return True
 
 
-cdef Node* new_node(Tree* tree, const Adwin* detector) noexcept nogil:
+cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil:
     """An empty leaf, with a copy of the detector if one is given."""
-    cdef Node* node = NULL
-    if resize(&tree.node_bytes, &node, sizeof(Node)) < 0:
+    cdef StreamNode* node = NULL
+    if resize(&tree.node_bytes, &node, sizeof(StreamNode)) < 0:
         return NULL
     if detector:
         if resize(&tree.node_bytes, &node.detector, sizeof(Adwin)) < 0:
@@ -47,9 +47,9 @@ cdef Node* new_node(Tree* tree, const Adwin* detector) noexcept nogil:
     return node
 
 
-cdef void destroy(Tree* tree, Node* top) noexcept nogil:
-    cdef Node* node = top
-    cdef Node* other
+cdef void destroy(TreeState* tree, StreamNode* top) noexcept nogil:
+    cdef StreamNode* node = top
+    cdef StreamNode* other
     while node:
         if node.challenger:
             other, node.challenger = node.challenger, NULL
@@ -67,21 +67,21 @@ cdef void destroy(Tree* tree, Node* top) noexcept nogil:
         node = other
 
 
-cdef void clear(Tree* tree) noexcept nogil:
+cdef void clear(TreeState* tree) noexcept nogil:
     destroy(tree, tree.root)
     features_clear(&tree.features)
     tree.root, tree.until_review = NULL, 0
 
 
-cdef int set_test(Tree* tree, Node* node, Test test) noexcept nogil:
-    if resize(&tree.node_bytes, &node.children, 2 * sizeof(Node*)) < 0:
+cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+    if resize(&tree.node_bytes, &node.children, 2 * sizeof(StreamNode*)) < 0:
         return -1
     node.test, node.width = test, 0 if test.form == MULTIWAY else 2
     return 0
 
 
-cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil:
-    cdef Node* child = child_for(node, outcome)
+cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noexcept nogil:
+    cdef StreamNode* child = child_for(node, outcome)
     cdef int32_t position = outcome
     if child:
         return child
@@ -91,7 +91,7 @@ cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil:
     if node.test.form == MULTIWAY:
         position = node.width
         if (
-            resize(&tree.node_bytes, &node.children, room_for(position + 1) * sizeof(Node*)) < 0
+            resize(&tree.node_bytes, &node.children, room_for(position + 1) * sizeof(StreamNode*)) < 0
             or keys_add(&tree.node_bytes, &node.outcomes, outcome) < 0
         ):
             destroy(tree, child)
@@ -102,8 +102,10 @@ cdef Node* sprout(Tree* tree, Node* node, int32_t outcome) noexcept nogil:
     return child
 
 
-cdef Node* start_challenger(Tree* tree, Node* node, const Adwin* detector) noexcept nogil:
-    cdef Node* challenger = new_node(tree, detector)
+cdef StreamNode* start_challenger(
+    TreeState* tree, StreamNode* node, const Adwin* detector
+) noexcept nogil:
+    cdef StreamNode* challenger = new_node(tree, detector)
     if challenger:
         drop_challenger(tree, node)
         node.challenger = challenger
@@ -111,11 +113,13 @@ cdef Node* start_challenger(Tree* tree, Node* node, const Adwin* detector) noexc
     return challenger
 
 
-cdef int seed_children(Tree* tree, Node* node, const Observers* observers) noexcept nogil:
+cdef int seed_children(
+    TreeState* tree, StreamNode* node, const Observers* observers
+) noexcept nogil:
     cdef const Tally* tally = tally_of(observers, node.test.column)
     cdef bint multiway = node.test.form == MULTIWAY
     cdef int32_t i, outcome
-    cdef Node* child
+    cdef StreamNode* child
     for i in range(2 if not multiway else tally.values.count if tally else 0):
         outcome = tally.values.codes[i] if multiway else i
         child = sprout(tree, node, outcome)
@@ -127,8 +131,8 @@ cdef int seed_children(Tree* tree, Node* node, const Observers* observers) noexc
     return 0
 
 
-cdef int split(Tree* tree, Node* node, Test test) noexcept nogil:
-    cdef Node* draft = new_node(tree, node.detector)
+cdef int split(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+    cdef StreamNode* draft = new_node(tree, node.detector)
     cdef int status = -1
     if draft:
         draft.depth = node.depth
@@ -139,14 +143,14 @@ cdef int split(Tree* tree, Node* node, Test test) noexcept nogil:
     return status
 
 
-cdef void claim_children(Node* node) noexcept nogil:
+cdef void claim_children(StreamNode* node) noexcept nogil:
     cdef int32_t position
     for position in range(node.width):
         if node.children[position]:
             node.children[position].parent = node
 
 
-cdef void swap_below(Node* a, Node* b) noexcept nogil:
+cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil:
     a.test, b.test = b.test, a.test
     a.children, b.children = b.children, a.children
     a.width, b.width = b.width, a.width
@@ -155,7 +159,7 @@ cdef void swap_below(Node* a, Node* b) noexcept nogil:
     claim_children(b)
 
 
-cdef int collapse(Tree* tree, Node* node) noexcept nogil:
+cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil:
     """The node becomes a leaf even on failure, and then keeps its own counts."""
     cdef Counts summed
     cdef int32_t position
@@ -170,18 +174,18 @@ cdef int collapse(Tree* tree, Node* node) noexcept nogil:
     counts_clear(&tree.node_bytes, &summed)
     release(&tree.node_bytes, node.children)
     release(&tree.node_bytes, node.outcomes.codes)
-    memset(&node.test, 0, sizeof(Test))
+    memset(&node.test, 0, sizeof(StreamTest))
     node.children, node.width, node.outcomes = NULL, 0, Keys(NULL, 0)
     return status
 
 
-cdef void drop_challenger(Tree* tree, Node* node) noexcept nogil:
+cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil:
     destroy(tree, node.challenger)
     node.challenger = NULL
 
 
-cdef void promote(Tree* tree, Node* node) noexcept nogil:
-    cdef Node* old = node.challenger
+cdef void promote(TreeState* tree, StreamNode* node) noexcept nogil:
+    cdef StreamNode* old = node.challenger
     node.challenger = NULL
     node[0], old[0] = old[0], node[0]
     node.parent, node.position = old.parent, old.position

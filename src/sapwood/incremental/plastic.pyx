@@ -20,7 +20,7 @@ from sapwood.incremental.storage cimport Keys, counts_merge, counts_total, major
 from sapwood.kernels.memory cimport allocate
 
 
-cdef int restructure(Tree* tree, Node* node, Test test) noexcept nogil:
+cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
     cdef int status = 0
     if test.form == THRESHOLD and node.test.column == test.column:
         move_threshold(tree, node, test.value)
@@ -35,9 +35,9 @@ cdef int restructure(Tree* tree, Node* node, Test test) noexcept nogil:
 
 # 1. Decouple: every path down from the node comes to end at the new test.
 
-cdef int decouple(Tree* tree, Node* top, Test test) noexcept nogil:
+cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
     cdef Walk walk = walk_from(top, False)
-    cdef Node* node
+    cdef StreamNode* node
     while step(&walk):
         node = walk.node
         if not walk.leaving and (
@@ -51,7 +51,7 @@ cdef int decouple(Tree* tree, Node* top, Test test) noexcept nogil:
     return 0
 
 
-cdef int convert(Tree* tree, Node* end, Test test) noexcept nogil:
+cdef int convert(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
     """Make the last node of a path ask exactly `test`."""
     if not end.test.form or end.test.column != test.column:
         return force_split(tree, end, test)
@@ -67,10 +67,10 @@ cdef int convert(Tree* tree, Node* end, Test test) noexcept nogil:
     return 0
 
 
-cdef void move_threshold(Tree* tree, Node* node, double threshold) noexcept nogil:
+cdef void move_threshold(TreeState* tree, StreamNode* node, double threshold) noexcept nogil:
     """Below the node, remove the sides that no row can reach any more."""
     cdef Walk walk
-    cdef Node* below
+    cdef StreamNode* below
     cdef int side
     node.test.value = threshold
     for side in range(2):
@@ -83,7 +83,7 @@ cdef void move_threshold(Tree* tree, Node* node, double threshold) noexcept nogi
                     below.children[1 - side] = NULL
 
 
-cdef int fall_back(Tree* tree, Node* leaf, const Node* former) noexcept nogil:
+cdef int fall_back(TreeState* tree, StreamNode* leaf, const StreamNode* former) noexcept nogil:
     """A leaf that the observer had nothing for answers as before, on at most one row's weight."""
     if leaf.counts.labels.count:
         return 0
@@ -91,7 +91,7 @@ cdef int fall_back(Tree* tree, Node* leaf, const Node* former) noexcept nogil:
     return counts_merge(&tree.node_bytes, &leaf.counts, &former.counts, 1 / max(total, 1.0))
 
 
-cdef int force_split(Tree* tree, Node* end, Test test) noexcept nogil:
+cdef int force_split(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
     cdef int32_t position
     if split(tree, end, test) < 0:
         return -1
@@ -101,9 +101,9 @@ cdef int force_split(Tree* tree, Node* end, Test test) noexcept nogil:
     return 0
 
 
-cdef int move_under_rest(Tree* tree, Node* end, Test test) noexcept nogil:
+cdef int move_under_rest(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
     """To "A = v" from another test of A, which goes under "A != v" with its subtrees."""
-    cdef Node* old = new_node(tree, NULL)
+    cdef StreamNode* old = new_node(tree, NULL)
     if not old:
         return -1
     swap_below(end, old)
@@ -116,10 +116,10 @@ cdef int move_under_rest(Tree* tree, Node* end, Test test) noexcept nogil:
     return status
 
 
-cdef int widen_to_multiway(Tree* tree, Node* end, Test test) noexcept nogil:
+cdef int widen_to_multiway(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
     """To a multiway test from "A = u": u keeps its subtree."""
-    cdef Node* old = new_node(tree, NULL)
-    cdef Node* place = NULL
+    cdef StreamNode* old = new_node(tree, NULL)
+    cdef StreamNode* place = NULL
     if not old:
         return -1
     swap_below(end, old)
@@ -135,7 +135,7 @@ cdef int widen_to_multiway(Tree* tree, Node* end, Test test) noexcept nogil:
     return status
 
 
-cdef void exchange(Node* a, Node* b) noexcept nogil:
+cdef void exchange(StreamNode* a, StreamNode* b) noexcept nogil:
     """Two subtrees take each other's place."""
     a.parent.children[a.position], b.parent.children[b.position] = b, a
     a.parent, b.parent = b.parent, a.parent
@@ -144,11 +144,11 @@ cdef void exchange(Node* a, Node* b) noexcept nogil:
 
 # 2 and 3. Put the new test first in each branch, and merge the branches with equal beginnings.
 
-cdef int reorder_and_rebuild(Tree* tree, Node* top, Test test) noexcept nogil:
+cdef int reorder_and_rebuild(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
     """The new levels are drafted first, so that a failure moves nothing."""
     if top.test.column == test.column:
         return 0
-    cdef Node* draft = new_node(tree, NULL)
+    cdef StreamNode* draft = new_node(tree, NULL)
     cdef int status = -1
     if draft and set_test(tree, draft, test) == 0:
         status = lay_branches(tree, top, draft)
@@ -158,7 +158,7 @@ cdef int reorder_and_rebuild(Tree* tree, Node* top, Test test) noexcept nogil:
     return status
 
 
-cdef Node* next_end(Walk* walk, int32_t column) noexcept nogil:
+cdef StreamNode* next_end(Walk* walk, int32_t column) noexcept nogil:
     while step(walk):
         if not walk.leaving and walk.node.test.column == column:
             walk.leaving = True
@@ -166,16 +166,16 @@ cdef Node* next_end(Walk* walk, int32_t column) noexcept nogil:
     return NULL
 
 
-cdef int lay_branches(Tree* tree, Node* top, Node* draft) noexcept nogil:
+cdef int lay_branches(TreeState* tree, StreamNode* top, StreamNode* draft) noexcept nogil:
     """Go over the branches twice: to make a place for each carried subtree, then to move it."""
     cdef int32_t position, length, longest = 0
     cdef int moving
     cdef Walk walk = walk_from(top, False)
-    cdef Node* end
-    cdef Node* place
+    cdef StreamNode* end
+    cdef StreamNode* place
     while next_end(&walk, draft.test.column):
         longest = max(longest, walk.node.depth - top.depth)
-    cdef Node** path = <Node**>allocate((longest + 1) * sizeof(Node*))
+    cdef StreamNode** path = <StreamNode**>allocate((longest + 1) * sizeof(StreamNode*))
     if not path:
         return -1
     for moving in range(2):
@@ -197,11 +197,11 @@ cdef int lay_branches(Tree* tree, Node* top, Node* draft) noexcept nogil:
     return 0
 
 
-cdef Node* lay_branch(
-    Tree* tree, Node* draft, int32_t outcome, Node** path, int32_t length
+cdef StreamNode* lay_branch(
+    TreeState* tree, StreamNode* draft, int32_t outcome, StreamNode** path, int32_t length
 ) noexcept nogil:
     """Follow `outcome`, then the conditions of `path`, making whatever nodes are not there yet."""
-    cdef Node* node = sprout(tree, draft, outcome)
+    cdef StreamNode* node = sprout(tree, draft, outcome)
     cdef int32_t i
     for i in range(length):
         if not node or (not node.test.form and set_test(tree, node, path[i].test) < 0):
@@ -221,7 +221,7 @@ cdef inline int32_t join(int32_t a, int32_t b) noexcept nogil:
     return b if a == NO_LABEL else a if b == NO_LABEL or a == b else MIXED
 
 
-cdef bint is_needless(const Node* node) noexcept nogil:
+cdef bint is_needless(const StreamNode* node) noexcept nogil:
     """Whether it has no children, or they hold only the class that all leaves below predict."""
     cdef int32_t position
     cdef const Keys* labels
@@ -233,10 +233,10 @@ cdef bint is_needless(const Node* node) noexcept nogil:
     return True
 
 
-cdef int tidy(Tree* tree, Node* top) noexcept nogil:
+cdef int tidy(TreeState* tree, StreamNode* top) noexcept nogil:
     """Renumber the depths, and collapse what is needless or too deep."""
     cdef Walk walk = walk_from(top, False)
-    cdef Node* node
+    cdef StreamNode* node
     cdef int status = 0
     while step(&walk):
         node = walk.node

@@ -12,13 +12,13 @@ cdef enum Form:
     EQUALS     # outcome 0 for the category `value`, else 1
     MULTIWAY   # the outcome is the category's code
 
-cdef struct Test:
+cdef struct StreamTest:
     Form form
     int32_t column
     double value
 
 cdef struct Proposal:
-    Test test         # NO_TEST if no column has a valid one
+    StreamTest test         # NO_TEST if no column has a valid one
     double gain
     double runner_up  # with `ranks_two`, the best gain of another column; 0 if there is none
 
@@ -27,9 +27,9 @@ cdef Proposal propose(
 ) noexcept nogil
 # 0 for a test that is not valid.
 cdef double gain_of(
-    Features* features, const Observers* observers, const Counts* counts, Test test
+    Features* features, const Observers* observers, const Counts* counts, StreamTest test
 ) noexcept nogil
 # Add to `out` each class's estimated weight in one outcome of a test.
 cdef int estimate(
-    const Observers* observers, Test test, int32_t outcome, int64_t* used, Counts* out
+    const Observers* observers, StreamTest test, int32_t outcome, int64_t* used, Counts* out
 ) noexcept nogil

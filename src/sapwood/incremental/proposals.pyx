@@ -31,7 +31,7 @@ cdef inline double weight_below(const Gaussian* gaussian, double sd, double t) n
 
 
 cdef int estimate(
-    const Observers* observers, Test test, int32_t outcome, int64_t* used, Counts* out
+    const Observers* observers, StreamTest test, int32_t outcome, int64_t* used, Counts* out
 ) noexcept nogil:
     cdef int32_t k, position = -1, i = numeric_position(observers, test.column)
     cdef const Tally* tally = tally_of(observers, test.column)
@@ -122,7 +122,7 @@ cdef double multiway_remainder(const Tally* tally) noexcept nogil:
 
 
 cdef double best_threshold(
-    Features* features, const Observers* observers, int32_t i, double bar, Test* test
+    Features* features, const Observers* observers, int32_t i, double bar, StreamTest* test
 ) noexcept nogil:
     """The least remainder; exact only if it is not above `bar`."""
     cdef double low, high, step, t, remainder, least = INFINITY
@@ -147,18 +147,18 @@ cdef double best_threshold(
         t, prepared = thresholds[candidate], True
         remainder = threshold_remainder(features.work, observers, i, t)
         if remainder < least - ROUNDING:
-            least, test[0] = remainder, Test(THRESHOLD, observers.numeric[i], t)
+            least, test[0] = remainder, StreamTest(THRESHOLD, observers.numeric[i], t)
     return least
 
 
-cdef double best_category(Features* features, const Tally* tally, Test* test) noexcept nogil:
+cdef double best_category(Features* features, const Tally* tally, StreamTest* test) noexcept nogil:
     cdef const Lexicon* categories = features.layout.columns[tally.column].categories
     cdef int32_t position, code, limit = features.max_multiway
     cdef double remainder, least = INFINITY
     if tally.values.count < 2:
         return INFINITY
     if limit == 0 or (limit > 2 and features.by_column[tally.column].values.count <= limit):
-        least, test[0] = multiway_remainder(tally), Test(MULTIWAY, tally.column, 0)
+        least, test[0] = multiway_remainder(tally), StreamTest(MULTIWAY, tally.column, 0)
         if least < INFINITY:
             return least  # joining children never gains
     for position in range(tally.reach):
@@ -167,15 +167,15 @@ cdef double best_category(Features* features, const Tally* tally, Test* test) no
             if remainder < least - ROUNDING or (
                 remainder < least + ROUNDING and precedes(categories, code, <int32_t>test.value)
             ):
-                least, test[0] = remainder, Test(EQUALS, tally.column, code)
+                least, test[0] = remainder, StreamTest(EQUALS, tally.column, code)
     return least
 
 
 cdef Proposal propose(
     Features* features, const Observers* observers, const Counts* counts, bint ranks_two
 ) noexcept nogil:
-    cdef Test test = Test(NO_TEST, -1, 0)
-    cdef Test best = test
+    cdef StreamTest test = StreamTest(NO_TEST, -1, 0)
+    cdef StreamTest best = test
     cdef double remainder, bar, least = INFINITY, second = INFINITY, before = entropy(counts)
     cdef int32_t i
     for i in range(observers.n_numeric + observers.n_tallies):
@@ -194,7 +194,7 @@ cdef Proposal propose(
 
 
 cdef double gain_of(
-    Features* features, const Observers* observers, const Counts* counts, Test test
+    Features* features, const Observers* observers, const Counts* counts, StreamTest test
 ) noexcept nogil:
     cdef const Tally* tally = tally_of(observers, test.column)
     cdef int32_t position = numeric_position(observers, test.column)

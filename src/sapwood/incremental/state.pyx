@@ -11,7 +11,7 @@ from sapwood.incremental.adwin cimport Adwin, adwin_restore, adwin_state
 from sapwood.incremental.nodes cimport (
     EVERY_NODE,
     STATIC,
-    Node,
+    StreamNode,
     Walk,
     child_for,
     new_node,
@@ -33,7 +33,7 @@ from sapwood.incremental.observers cimport (
     watch,
     widen,
 )
-from sapwood.incremental.proposals cimport MULTIWAY, NO_TEST, THRESHOLD, Form, Test
+from sapwood.incremental.proposals cimport MULTIWAY, NO_TEST, THRESHOLD, Form, StreamTest
 from sapwood.incremental.storage cimport Keys, counts_add, keys_find, room_for
 from sapwood.table.cells cimport UNTYPED
 from sapwood.table.vocabulary cimport Lexicon, word_at
@@ -107,7 +107,7 @@ cdef int granted(bint success) except -1:
     return 0
 
 
-cdef dict tree_state(Tree* tree):
+cdef dict tree_state(TreeState* tree):
     cdef Tape tape = Tape()
     cdef Walk walk = walk_from(tree.root, True)
     tape.numbers = np.empty(256)
@@ -129,7 +129,7 @@ cdef dict tree_state(Tree* tree):
     return {"numbers": tape.numbers.base[:tape.at].copy()}
 
 
-cdef int tree_restore(Tree* tree, object state) except -1:
+cdef int tree_restore(TreeState* tree, object state) except -1:
     cdef Tape tape = Tape()
     cdef Adwin detector
     numbers = state.get("numbers") if isinstance(state, dict) else None
@@ -188,7 +188,7 @@ cdef int32_t read_column(Tape tape, const Features* features, bint categorical) 
     return column
 
 
-cdef int write_node(Tape tape, const Node* node) except -1:
+cdef int write_node(Tape tape, const StreamNode* node) except -1:
     cdef int32_t i, present = 0
     tape.put(node.clock)
     tape.put(node.n)
@@ -219,7 +219,7 @@ cdef int write_node(Tape tape, const Node* node) except -1:
     return 0
 
 
-cdef int read_node(Tape tape, Tree* tree, Node* node) except -1:
+cdef int read_node(Tape tape, TreeState* tree, StreamNode* node) except -1:
     cdef const Lexicon* labels = tree.features.layout.labels
     cdef int32_t label
     cdef double weight
@@ -242,8 +242,8 @@ cdef int read_node(Tape tape, Tree* tree, Node* node) except -1:
     return read_test(tape, tree, node)
 
 
-cdef int read_test(Tape tape, Tree* tree, Node* node) except -1:
-    cdef Test test = Test(<Form>tape.whole(MULTIWAY, "test"), 0, 0)
+cdef int read_test(Tape tape, TreeState* tree, StreamNode* node) except -1:
+    cdef StreamTest test = StreamTest(<Form>tape.whole(MULTIWAY, "test"), 0, 0)
     cdef int32_t outcome
     if test.form == NO_TEST:
         return 0

@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 
 from sapwood.model import extras, parameters
 from sapwood.model.learner import Learner
+from sapwood.model.predictor import Predictor, explain_row, feature_names, make_predictor
 from sapwood.persistence import format as file_format
 from sapwood.persistence.values import storable_metadata, storable_parameters, storable_schema
 from sapwood.table.batch import (
@@ -30,7 +31,7 @@ from sapwood.table.batch import (
 )
 from sapwood.table.columns import as_values
 from sapwood.table.schema import Schema
-from sapwood.tree.explanation import Explanation, explain
+from sapwood.tree.explanation import Explanation
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
@@ -115,7 +116,7 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
     def _trees(self) -> list[Tree]:
         with self._locked() as core:
-            return core.trees()
+            return list(core.trees())
 
     # Learning
 
@@ -144,6 +145,11 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         core = self._core
         return None if core is None else core.predict_one(x)
 
+    def freeze(self) -> Predictor:
+        """The model as it is now, for predicting only."""
+        with self._locked() as core:
+            return make_predictor(core, type(self).__name__, self._is_forest, self.metadata_)
+
     def encode(self, X: Any) -> Floats:
         """The rows as the numbers that the trees test: categories as codes, NaN where missing."""
         with self._locked() as core:
@@ -171,9 +177,11 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         """
         from sapwood.tree.plot import plot_tree
 
-        trees = self._trees()
+        with self._locked() as core:
+            trees = core.trees()
+            chosen = trees[parameters.whole("tree", tree, 0, len(trees) - 1)]
         depth = None if max_depth is None else parameters.whole("max_depth", max_depth, 0)
-        return plot_tree(trees[parameters.whole("tree", tree, 0, len(trees) - 1)], ax, depth)
+        return plot_tree(chosen, ax, depth)
 
     def explain(self, x: Any, *, label: Any = None) -> Explanation:
         """Why one row gets its prediction: the rules it meets, and each column's part.
@@ -181,20 +189,12 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         A classifier explains the probability of `label`, by default the predicted one.
         """
         with self._locked() as core:
-            if self._classifies:
-                label = core.predict_one(x) if label is None else label
-                prediction = core.predict_proba_one(x)
-            elif label is None:
-                prediction = core.predict_one(x)
-            else:
-                raise ValueError("a regressor has no labels to explain")
-            row = core.schema.encode_row(x)
-            trees = core.trees_along(row)
-        return explain(trees, row, prediction, label, self._is_forest)
+            return explain_row(core, x, label, self._is_forest)
 
     def to_shap(self) -> dict[str, Any]:
         """The model for `shap.TreeExplainer`, which then takes `encode(X)`."""
-        return to_shap(self._trees())
+        with self._locked() as core:
+            return to_shap(core.trees())
 
     def to_onnx(self) -> "ModelProto":
         """The model as an ONNX graph, from `encode(X)` to `predict_proba` or the predicted mean."""
@@ -202,8 +202,7 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
             from sapwood.tree.onnx_export import to_onnx
 
         with self._locked() as core:
-            trees, categories = core.trees(), core.schema.state()["categories"]
-        return to_onnx(trees, categories)
+            return to_onnx(core.trees())
 
     @property
     def feature_importances_(self) -> Floats:
@@ -218,9 +217,7 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         with self._locked() as core:
-            if not core.schema.named:
-                raise AttributeError("the model's columns have no names")
-            return np.array(core.schema.names, dtype=object)
+            return feature_names(core.schema)
 
     @property
     def metadata_(self) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport NAN, isnan
-from libc.stdint cimport int32_t
+from libc.math cimport NAN
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from sapwood.model.answers cimport as_prediction, as_probabilities
 from sapwood.table.schema cimport PREDICT
-from sapwood.table.vocabulary cimport Lexicon, Vocabulary, precedes
+from sapwood.table.vocabulary cimport Lexicon, Vocabulary
+from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, Question
+from sapwood.tree.link cimport likeliest
 
 from functools import partial
 
 import numpy as np
 
 from sapwood.model.threads import run_all, strides
+from sapwood.tree.compiled import CompiledTrees
+from sapwood.tree.views import TreeViews
 
 
 cdef enum:
@@ -26,16 +30,6 @@ cdef inline double clock() noexcept nogil:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec + 1e-9 * now.tv_nsec
-
-
-cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
-    """The code of the likeliest label, the lowest among equals; NaN if none has a chance."""
-    cdef int32_t code, best = -1
-    cdef double most = 0
-    for code in range(labels.size):
-        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
-            best, most = code, proba[code]
-    return NAN if best < 0 else best
 
 
 cdef class Learner:
@@ -101,26 +95,17 @@ cdef class Learner:
             self.lock.release()
 
     def predict_one(self, x):
-        cdef Vocabulary labels = self.schema.labels
-        cdef double answer
         self.lock.acquire()
         try:
             self.settle()
             self.schema.read_row(x, PREDICT)
-            answer = self.predict_row(self.schema.row)
-            if labels is None:
-                return 0.0 if isnan(answer) else answer
-            if not isnan(answer):
-                return labels.value_of(<int>answer)
-            return labels.value_of(labels.codes()[0]) if labels.index.count else None
+            return as_prediction(self.schema.labels, self.predict_row(self.schema.row))
         finally:
             self.lock.release()
 
     def predict_proba_one(self, x):
         cdef Vocabulary labels = self.schema.labels
         cdef double* by_code = NULL
-        cdef double total = 0
-        cdef int code
         if labels is None:
             raise TypeError("a regressor has no probabilities")
         self.lock.acquire()
@@ -131,15 +116,13 @@ cdef class Learner:
             if not by_code:
                 raise MemoryError
             self.proba_row(self.schema.row, by_code)
-            for code in range(labels.lexicon.size):
-                total += by_code[code]
-            return {
-                labels.value_of(code): by_code[code] if total else 1.0 / labels.index.count
-                for code in labels.codes()
-            }
+            return as_probabilities(labels, by_code)
         finally:
             free(by_code)
             self.lock.release()
+
+    def encode_row(self, x):
+        return self.schema.encode_row(x)
 
     # Batches of encoded rows
 
@@ -155,7 +138,7 @@ cdef class Learner:
     def predict(self, const double[:, ::1] values):
         """Each row's mean or label code. Without an answer: 0, the lowest label, or else NaN."""
         answers = np.empty(values.shape[0])
-        self._answer_all(values, answers[:, None], False)
+        self._answer_all(values, answers[:, None], PREDICTION)
         labels = self.schema.labels
         fallback = 0 if labels is None else labels.codes()[0] if len(labels) else NAN
         answers[np.isnan(answers)] = fallback
@@ -163,25 +146,31 @@ cdef class Learner:
 
     def predict_proba(self, const double[:, ::1] values):
         """Each row's probabilities, in the order of the sorted labels."""
+        if self.schema.labels is None:
+            raise TypeError("a regressor has no probabilities")
         by_code = np.zeros((values.shape[0], max(self.schema.labels.lexicon.size, 1)))
-        self._answer_all(values, by_code, True)
+        self._answer_all(values, by_code, PROBABILITIES)
         return self.in_class_order(by_code)
 
-    def _answer_all(self, const double[:, ::1] values, out, bint with_proba):
+    def _answer_all(self, const double[:, ::1] values, out, Question question):
         self.check_width(values)
         self.settle()
-        task = partial(self._answer, values, out, with_proba)
+        compiled = self.compiled_for(values.shape[0])
+        task = partial(self._answer if compiled is None else compiled.answer, values, out, question)
         for part in strides(values.shape[0], WORTH_THREADS * self.threads):
             share = max(-((part.start - part.stop) // self.threads), WORTH_THREADS)
             starts = range(part.start, part.stop, share)
             run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)
 
-    def _answer(self, const double[:, ::1] values, double[:, ::1] out, bint with_proba, span):
+    def compiled_for(self, rows):
+        return CompiledTrees(self.schema, self.flatten()) if self.freezing_pays(rows) else None
+
+    def _answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
         cdef Py_ssize_t count, row = span[0], stop = span[1]
         with nogil:
             while row < stop:
                 count = min(BLOCK, stop - row)
-                if with_proba:
+                if question == PROBABILITIES:
                     self.proba_rows(row_in(values, row), count, &out[row, 0], out.shape[1])
                 else:
                     self.predict_rows(row_in(values, row), count, &out[row, 0])
@@ -234,18 +223,22 @@ cdef class Learner:
         ordered = proba.base.take(self.schema.labels.codes(), axis=1) if with_proba else None
         return answers.base, ordered, seconds.base
 
-    # What a subclass adds in Python's terms
-
-    def trees(self):
-        """A snapshot of each tree."""
-        raise NotImplementedError
-
-    def trees_along(self, row):
-        """Snapshots that need be right only on an encoded row's path."""
-        return self.trees()
+    def trees(self, along=None):
+        """The trees in the user's terms; with `along`, an encoded row, only that row's paths."""
+        return TreeViews(self.flatten(along), self.schema, along)
 
     def count_nodes(self):
-        return sum([len(tree.nodes) for tree in self.trees()])
+        return len(self.flatten().nodes)
+
+    # What a subclass adds in Python's terms
+
+    def flatten(self, along=None):
+        """The trees as `FlatTrees`; see tree/flattening.pxd."""
+        raise NotImplementedError
+
+    def freezing_pays(self, rows):
+        """Whether a batch of this many rows is answered sooner by compiling the trees first."""
+        return False
 
     def state(self):
         """All that was learned beyond the schema: a dict of JSON values, lists and arrays."""

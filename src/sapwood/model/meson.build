@@ -1,1 +1,1 @@
-extensions = ['learner']
+extensions = ['frozen', 'learner']

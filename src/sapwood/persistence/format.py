@@ -33,13 +33,14 @@ def save(path: FilePath, contents: Any) -> None:
 
 
 @contextmanager
-def loading(path: FilePath) -> Iterator[Any]:
+def loading(path: FilePath, data: bytes | None = None) -> Iterator[Any]:
     """A file's contents, for a block that checks them and builds something from them.
 
+    `data` is the file's bytes, if they have been read already.
     Contents of the wrong shape can fail in any way, so the block's errors become one ValueError.
     """
     try:
-        with open(os.fspath(path), "rb") as file:
+        with open(os.fspath(path), "rb") if data is None else io.BytesIO(data) as file:
             yield read(file if file.seekable() else io.BytesIO(file.read()))
     except (OSError, MemoryError):
         raise

@@ -161,7 +161,7 @@ cdef class Vocabulary:
             return len(self)
         return sum([word_at(&self.lexicon, code).uses > 0 for code in range(self.lexicon.size)])
 
-    def _compare(self, int32_t a, int32_t b):
+    def compare(self, int32_t a, int32_t b):
         return -1 if precedes(&self.lexicon, a, b) else 1
 
     cpdef list codes(self):
@@ -169,7 +169,7 @@ cdef class Vocabulary:
         cdef int32_t code
         if self.ordered is None:
             held = [code for code in range(self.lexicon.size) if word_at(&self.lexicon, code).value]
-            self.ordered = sorted(held, key=cmp_to_key(self._compare))
+            self.ordered = sorted(held, key=cmp_to_key(self.compare))
         return self.ordered
 
     def value(self, int32_t code):

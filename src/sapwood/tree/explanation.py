@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from sapwood.tree.structure import Tree, shares
-from sapwood.tree.text import column_name, condition
+from sapwood.tree.text import column_name, condition, shown_name
 
 NAIVE_BAYES = "(naive Bayes)"
 
@@ -58,6 +58,23 @@ def explain(
         lines.append((NAIVE_BAYES, rest))
     text = _table(label, prediction, base, lines)
     return Explanation(label, prediction, base, contributions, paths if forest else paths[0], text)
+
+
+def mean_explanation(label: Any, parts: Sequence[tuple[int, Explanation | None]]) -> Explanation:
+    """The weighted mean of ensembles' explanations. None is one that gives the label no chance."""
+    total, base, prediction = sum(weight for weight, _ in parts), 0.0, 0.0
+    by_column: dict[str | int, float] = {}
+    paths: list[Any] = []
+    for weight, part in parts:
+        if part is not None:
+            base, prediction = base + weight * part.base, prediction + weight * part.prediction
+            paths += part.path
+            for name, change in part.contributions.items():
+                by_column[name] = by_column.get(name, 0.0) + weight * change / total
+    ranked = sorted(by_column.items(), key=lambda item: -abs(item[1]))
+    lines = [(shown_name(name), change) for name, change in ranked]
+    text = _table(label, prediction / total, base / total, lines)
+    return Explanation(label, prediction / total, base / total, dict(ranked), paths, text)
 
 
 def _steps(tree: Tree, row: Sequence[float], output: int) -> list[tuple[int, str, float]]:

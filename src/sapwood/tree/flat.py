@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+Integers = NDArray[np.signedinteger[Any]]
 Combination = Literal["single", "averaged", "summed"]
 Link = Literal["identity", "exp", "logistic", "softmax"]
 LINKS: tuple[Link, ...] = ("identity", "exp", "logistic", "softmax")
@@ -21,7 +22,7 @@ NODE = np.dtype(
 )
 # For one class or output: the weight or mean of the node's rows, and what the node predicts.
 ANSWER = np.dtype([("amount", "f8"), ("answer", "f8"), ("output", "i4")])
-# A part of a naive-Bayes leaf, as bayes.pxd describes it.
+# A part of a naive-Bayes leaf, as evidence.pxd describes it.
 EVIDENCE = np.dtype([(name, "i4") for name in ("node", "column", "subset", "first_number")])
 
 
@@ -55,3 +56,54 @@ class FlatTrees:
     def codes(self, subset: int) -> NDArray[np.int32]:
         """The categories of the set at this place."""
         return self.sets[subset + 1 : subset + 1 + self.sets[subset]]
+
+    def set_sizes(self, subsets: Integers) -> Integers:
+        """How many categories the sets at these places have; 0 for the place -1."""
+        return np.where(subsets >= 0, np.append(self.sets, 0)[subsets], 0)
+
+    def set_members(self, subsets: Integers) -> tuple[Integers, Integers]:
+        """For each category of these sets: which set it is in, and where it is in `sets`."""
+        owners, ranks = runs(self.set_sizes(subsets))
+        return owners, subsets[owners] + 1 + ranks
+
+    def tested_values(self) -> tuple[Integers, NDArray[np.float64], NDArray[np.bool_]]:
+        """Each threshold or category of a split: its node, its value, and which kind it is."""
+        plain = np.flatnonzero((self.nodes["column"] >= 0) & (self.nodes["subset"] < 0))
+        owners, places = self.set_members(self.nodes["subset"])
+        return (
+            np.concatenate([plain, owners]),
+            np.concatenate([self.nodes["high"][plain], self.sets[places]]),
+            np.concatenate([self.nodes["low"][plain] != -np.inf, np.ones(len(owners), bool)]),
+        )
+
+    @cached_property
+    def speakers(self) -> Integers:
+        """For each node, itself or its nearest ancestor that has answers; or else its root."""
+        parents = self.nodes["parent"]
+        speakers = np.where(
+            (self.answer_counts > 0) | (parents < 0), np.arange(len(parents)), parents
+        )
+        while (speakers[speakers] != speakers).any():
+            speakers = speakers[speakers]
+        return speakers
+
+    def values(self) -> NDArray[np.float64]:
+        """Where answers are single numbers, the one that each node gives; 0 without any."""
+        places = np.where(self.answer_counts > 0, self.nodes["first_answer"], -1)
+        return np.asarray(np.append(self.answers["answer"], 0.0)[places[self.speakers]])
+
+    def outputs(self) -> Integers:
+        """The raw score that each summed tree adds to; -1 for a tree without answers."""
+        starts = self.nodes["first_answer"][self.roots]
+        has_answers = np.diff(starts, append=len(self.answers)) > 0
+        return np.where(has_answers, np.append(self.answers["output"], -1)[starts], -1)
+
+
+def runs(lengths: Integers) -> tuple[Integers, Integers]:
+    """For runs of these lengths, laid end to end: each item's run, and its place in that run."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) - starts_of(lengths)[owners]
+
+
+def starts_of(lengths: Integers) -> Integers:
+    return np.cumsum(lengths, dtype=np.int64) - lengths

@@ -78,7 +78,7 @@ cdef class Flattener:
     cdef bint next_node(self) noexcept nogil
     # `children` has two nodes, or for a multiway split one for each category. The split is copied.
     cdef int add_split(self, const Split* split, const void** children, double gain) except -1 nogil
-    # Room for the numbers of one piece of a naive-Bayes leaf's evidence; see `bayes.pxd`.
+    # Room for the numbers of one piece of a naive-Bayes leaf's evidence; see `evidence.pxd`.
     cdef double* add_evidence(
         self, int32_t column, const int32_t* codes, int32_t count, size_t numbers
     ) except NULL nogil

@@ -115,6 +115,8 @@ cdef class Flattener:
 
     def finish(self, combination, criterion, *, link="identity", base=(), labels=(), bayes=False):
         """The trees as `FlatTrees`, which says what these arguments mean."""
+        if not self.roots.count:  # one empty tree spares all readers a special case
+            self.add_tree(NULL, combination == "summed")
         return FlatTrees(
             combination,
             criterion,
@@ -130,6 +132,11 @@ cdef class Flattener:
             np.frombuffer(self.evidence, EVIDENCE),
             np.frombuffer(self.numbers, np.float64),
         )
+
+
+def no_trees(schema):
+    """Flat trees that have no answer."""
+    return Flattener(schema).finish("averaged", "gain")
 
 
 cdef inline int enqueue(Flattener flattener, const void* node, int32_t parent) except -1 nogil:

@@ -1,7 +1,9 @@
-"""From a summed ensemble's raw scores to its prediction. Live and frozen models share this."""
+"""From raw scores to probabilities, and on to a label. Live and frozen models share this."""
 
-from libc.math cimport exp
+from libc.math cimport NAN, exp
 from libc.stdint cimport int32_t
+
+from sapwood.table.vocabulary cimport Lexicon, precedes
 
 
 # In the order of `flat.LINKS`.
@@ -39,3 +41,13 @@ cdef inline void apply_link(
             total += out[labels[k]]
         for k in range(outputs):
             out[labels[k]] /= total
+
+
+cdef inline double likeliest(const double* proba, const Lexicon* labels) noexcept nogil:
+    """The code of the likeliest label, the lowest among equals; NaN if none has a chance."""
+    cdef int32_t code, best = -1
+    cdef double most = 0
+    for code in range(labels.size):
+        if proba[code] > most or (proba[code] == most > 0 and precedes(labels, code, best)):
+            best, most = code, proba[code]
+    return NAN if best < 0 else best

@@ -1,1 +1,1 @@
-extensions = ['flattening']
+extensions = ['bitmasks', 'compiled', 'flattening', 'walking']

@@ -7,15 +7,15 @@ those of the original tree.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.tree.exports import answer_tables
-from sapwood.tree.structure import Tree
+from sapwood.tree.exports import check_exportable
+from sapwood.tree.structure import Tree, shares
+from sapwood.tree.views import TreeViews
 
 _LEAST_SHARE = 1e-12  # of its parent's weight for an empty branch, by which SHAP divides
 _MOST_COPIES, _MOST_COPIES_IN_ALL = 1_000_000, 30_000_000  # nodes, for a tree and for a forest
@@ -43,8 +43,12 @@ class _Fork(NamedTuple):
     shares: tuple[float, float]
 
 
-def to_shap(trees: Sequence[Tree]) -> dict[str, Any]:
-    tables = answer_tables(trees, "SHAP")
+def to_shap(trees: TreeViews) -> dict[str, Any]:
+    check_exportable(trees, "SHAP")
+    tables = (
+        share * np.array([tree.answer(index) for index in range(len(tree.nodes))])
+        for tree, share in zip(trees, shares(trees), strict=True)
+    )
     copies = min(_MOST_COPIES, _MOST_COPIES_IN_ALL // len(trees))
     classifies = trees[0].classes is not None
     return {
@@ -65,9 +69,11 @@ def _spans(tree: Tree, index: int, low: float, high: float) -> list[_Span]:
     else:
         other = _STOP if test.multiway else 1 if test.codes else int(test.missing == 0)
         spans = []
-        for code, branch in sorted((code, branch) for branch, code in enumerate(test.codes)):
+        for code, branch in sorted((c, at * test.multiway) for at, c in enumerate(test.codes)):
             if low <= code <= high:
-                spans += [_Span(low, code - 1, other)] * (low < code) + [_Span(code, code, branch)]
+                joins = bool(spans) and low == code and spans[-1].branch == branch
+                spans += [_Span(low, code - 1, other)] * (low < code)
+                spans.append(_Span(spans.pop().low if joins else code, code, branch))
                 low = code + 1
         spans += [_Span(low, high, other)] * (low <= high)
     weights = {branch: tree.nodes[child].weight for branch, child in enumerate(node.children)}
@@ -89,12 +95,12 @@ def _fork(spans: list[_Span], missing: int | None) -> _Fork | _Span:
     if len(spans) == 1:
         return spans[0]
     left, right = spans[: len(spans) // 2], spans[len(spans) // 2 :]
-    shares = [sum(span.share for span in half) for half in (left, right)]
+    parts = [sum(span.share for span in half) for half in (left, right)]
     return _Fork(
         math.inf if right[0].low == math.inf else left[-1].high,
         all(span.branch != (_STOP if missing is None else missing) for span in left),
         (_fork(left, missing), _fork(right, missing)),
-        (shares[0] / sum(shares), shares[1] / sum(shares)),
+        (parts[0] / sum(parts), parts[1] / sum(parts)),
     )
 
 

@@ -13,9 +13,9 @@ from sapwood.table.forms import Form
 class Test:
     """What an inner node asks of one column.
 
-    With `threshold`, `x <= threshold` takes child 0. With `categories`, each takes the child of
-    its index, and unless the test is `multiway` all others take child 1. With neither, the test
-    is "is missing".
+    With `threshold`, `x <= threshold` takes child 0. With `categories`, those take child 0 and all
+    others child 1, unless the test is `multiway`, where each has its own child. With neither, the
+    test is "is missing".
     """
 
     __test__ = False  # not for pytest
@@ -26,6 +26,7 @@ class Test:
     categories: tuple[Any, ...] = ()
     codes: tuple[int, ...] = ()  # the categories, as an encoded row has them
     multiway: bool = False
+    subset: bool = False  # whether the categories were chosen as a set, which may have only one
 
     def branch(self, value: float) -> int | None:
         """The child for an encoded value, or None where the row stops."""
@@ -35,7 +36,7 @@ class Test:
             return int(value > self.threshold)
         if self.multiway:
             return self.codes.index(int(value)) if value in self.codes else None
-        return int(value != self.codes[0]) if self.codes else int(self.missing == 0)
+        return int(value not in self.codes) if self.codes else int(self.missing == 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Node:
     value: Any  # {label: weight} in the classes' order without zero entries, or the mean
     test: Test | None = None
     children: tuple[int, ...] = ()
+    answer: Any = None  # {label: probability} or a number; None where `value` implies it
+    gain: float = 0.0  # of its split, where the tree's criterion is "gain"
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,17 @@ class Tree:
         """For each node, the one that answers for it: itself, or its nearest ancestor with rows."""
         speakers: list[Node] = []
         for node, parent in zip(self.nodes, self.parents, strict=True):
-            speakers.append(node if node.weight > 0 or parent < 0 else speakers[parent])
+            speaks = node.weight > 0 or node.answer is not None or parent < 0
+            speakers.append(node if speaks else speakers[parent])
         return speakers
 
     def answer(self, index: int) -> list[float]:
         """The prediction for a row that ends at this node: each class's probability, or [mean]."""
         node = self.speakers[index]
         if self.classes is None:
-            return [node.value]
+            return [node.value if node.answer is None else node.answer]
+        if node.answer is not None:
+            return [node.answer.get(label, 0.0) for label in self.classes]
         if node.weight <= 0:
             return [1 / len(self.classes) for _ in self.classes]
         return [node.value.get(label, 0.0) / node.weight for label in self.classes]
@@ -115,8 +121,8 @@ class Tree:
             )
             if test.threshold is not None:
                 entry["threshold"] = test.threshold
-            elif test.multiway:
-                entry["categories"] = list(test.categories)
+            elif test.multiway or test.subset:
+                entry["subset" if test.subset else "categories"] = list(test.categories)
             elif test.categories:
                 entry["category"] = test.categories[0]
         return entry

@@ -7,10 +7,14 @@ from sapwood.table.forms import as_text, form_of
 from sapwood.tree.structure import Test, Tree
 
 _DEEPEST_INDENT = 40  # past it the depth is written out, or a deep tree's text would be quadratic
+_LONGEST_SET = 8  # `to_dict` has all of a longer one
 
 
 def column_name(tree: Tree, column: int) -> str:
-    name = tree.columns[column]
+    return shown_name(tree.columns[column])
+
+
+def shown_name(name: str | int) -> str:
     if isinstance(name, int):
         return f"x[{name}]"
     return name if name.isprintable() else repr(name)
@@ -20,6 +24,12 @@ def _category(value: Any) -> str:
     return as_text(to_number(value), form) if (form := form_of(value)) else repr(value)
 
 
+def _set(values: tuple[Any, ...]) -> str:
+    shown = values if len(values) <= _LONGEST_SET else values[: _LONGEST_SET - 2]
+    rest = f", and {len(values) - len(shown):,} more" * (shown is not values)
+    return f"{{{', '.join(map(_category, shown))}{rest}}}"
+
+
 def condition(tree: Tree, test: Test, branch: int) -> str:
     """What is true of the rows that take this branch."""
     name = column_name(tree, test.column)
@@ -27,6 +37,8 @@ def condition(tree: Tree, test: Test, branch: int) -> str:
         rule = f"{name} {'>' if branch else '<='} {as_text(test.threshold, tree.form(test.column))}"
     elif test.multiway:
         rule = f"{name} == {_category(test.categories[branch])}"
+    elif len(test.categories) > 1:
+        rule = f"{name} {'not in' if branch else 'in'} {_set(test.categories)}"
     elif test.categories:
         rule = f"{name} {'!=' if branch else '=='} {_category(test.categories[0])}"
     else:
@@ -39,11 +51,12 @@ def outcome(tree: Tree, index: int) -> str:
     node = tree.speakers[index]
     weight = f"weight {tree.nodes[index].weight:,.7g}"
     if tree.classes is None:
-        return f"{node.value:.6g} ({weight})"
+        return f"{tree.answer(index)[0]:.6g} ({weight})"
     if not node.value:
         return "no rows"
-    label = max(node.value, key=node.value.__getitem__)
-    return f"{label!r} ({node.value[label] / node.weight:.1%}, {weight})"
+    shares = node.answer or {label: amount / node.weight for label, amount in node.value.items()}
+    label = max(shares, key=shares.__getitem__)
+    return f"{label!r} ({shares[label]:.1%}, {weight})"
 
 
 def export_text(tree: Tree) -> str:

@@ -1,0 +1,48 @@
+"""Dynamic trees as flat arrays, for predictors and views."""
+
+from libc.stdint cimport int32_t, uint32_t
+
+from sapwood.dynamic.tree_set cimport TreeSet
+from sapwood.dynamic.voting cimport VotingTrees
+from sapwood.kernels.exact cimport exact_value
+from sapwood.splitting.node cimport Node
+from sapwood.splitting.tally cimport Share, Tally, tally_mean
+from sapwood.tree.flattening cimport Flattener
+
+
+def flatten(VotingTrees learner not None, along=None):
+    cdef Flattener flattener = Flattener(learner.schema, along)
+    cdef const TreeSet* forest = learner.forest
+    cdef bint classifies = learner.schema.labels is not None
+    cdef const Node* node
+    cdef int32_t index
+    with nogil:
+        for index in range(forest.count):
+            node = forest.trees[index].root
+            flattener.add_tree(node, node.tally.rows > 0)
+            while flattener.next_node():
+                node = <const Node*>flattener.node
+                if node.tally.rows:
+                    add_answers(flattener, &node.tally, classifies)
+                if node.children[0]:
+                    flattener.add_split(&node.split, <const void**>node.children, 0)
+    combination = "averaged" if forest.count > 1 else "single"
+    return flattener.finish(combination, learner.settings.criterion)
+
+
+cdef inline int add_answers(
+    Flattener flattener, const Tally* tally, bint classifies
+) except -1 nogil:
+    cdef double amount, weight = exact_value(&tally.weight)
+    cdef const Share* share
+    cdef uint32_t i
+    flattener.set_weight(weight)
+    if not classifies:
+        amount = tally_mean(tally)
+        return flattener.add_answer(0, amount, amount)
+    for i in range(tally.room):
+        share = &tally.shares[i]
+        if share.rows:
+            amount = exact_value(&share.weight)
+            flattener.add_answer(share.tag - 1, amount, amount / weight)
+    return 0

@@ -1,0 +1,61 @@
+from libc.stdlib cimport calloc, free
+
+from sapwood.model.answers cimport as_prediction, as_probabilities
+from sapwood.model.learner cimport Learner
+from sapwood.table.schema cimport PREDICT, Schema
+from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, RAW_SCORES, CompiledTrees, Question
+
+import numpy as np
+
+
+cdef class FrozenLearner(Learner):
+    """A learner that has stopped learning. It never takes its lock, and shares no scratch row."""
+
+    cdef CompiledTrees compiled
+    cdef object flat
+
+    def __cinit__(self, Schema schema not None, flat):
+        self.flat, self.compiled = flat, CompiledTrees(schema, flat)
+
+    def flatten(self, along=None):
+        return self.flat
+
+    def compiled_for(self, rows):
+        return self.compiled
+
+    def raw_scores(self, const double[:, ::1] values):
+        """Summed trees' scores before the link, one column for each output."""
+        if not self.compiled.is_summed:
+            raise TypeError("only summed trees have raw scores")
+        scores = np.zeros((values.shape[0], self.compiled.outputs))
+        if scores.size:
+            self._answer_all(values, scores, RAW_SCORES)
+        return scores
+
+    def predict_one(self, x):
+        return self.answer_one(x, PREDICTION)
+
+    def predict_proba_one(self, x):
+        if self.schema.labels is None:
+            raise TypeError("a regressor has no probabilities")
+        return self.answer_one(x, PROBABILITIES)
+
+    def encode_row(self, x):
+        cdef double[::1] row = np.empty(self.schema.layout.width + 1)
+        self.schema.read_into(x, &row[0], PREDICT)
+        return row.base[:self.schema.layout.width].tolist()
+
+    cdef object answer_one(self, x, Question question):
+        cdef size_t width = self.schema.layout.width
+        cdef size_t labels = self.schema.layout.labels.size if self.schema.layout.labels else 0
+        cdef double* row = <double*>calloc(width + labels + 1, sizeof(double))
+        if not row:
+            raise MemoryError
+        try:
+            self.schema.read_into(x, row, PREDICT)
+            self.compiled.answer_rows(row, 1, question, row + width, 0)
+            if question == PREDICTION:
+                return as_prediction(self.schema.labels, row[width])
+            return as_probabilities(self.schema.labels, row + width)
+        finally:
+            free(row)

@@ -1,0 +1,83 @@
+"""Flat trees in the user's terms."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cmp_to_key
+from typing import Any
+
+from sapwood.table.schema import Schema
+from sapwood.tree.flat import MULTIWAY, FlatTrees
+from sapwood.tree.structure import Node, Test, Tree
+
+
+class TreeViews(Sequence[Tree]):
+    """Each tree is described when it is first asked for, so the schema must not change until then.
+
+    With `along`, an encoded row, the nodes beside that row's path appear as leaves.
+    """
+
+    def __init__(self, flat: FlatTrees, schema: Schema, along: Sequence[float] | None = None):
+        self.flat, self.schema, self.along = flat, schema, along
+        self.columns, self.forms, labels = list(schema.names), schema.forms, schema.labels
+        codes = [] if labels is None else labels.codes()
+        self.places = {code: place for place, code in enumerate(codes)}
+        self.classes = None if labels is None else [labels.value(code) for code in codes]
+        self._made: dict[int, Tree] = {}
+
+    def __len__(self) -> int:
+        return len(self.flat.roots)
+
+    def __getitem__(self, index: Any) -> Any:
+        if index not in self._made:
+            flat, nodes = self.flat, self._nodes(self.flat.roots.item(index))
+            self._made[index] = Tree(
+                nodes, self.columns, self.classes, flat.criterion, flat.votes.item(index),
+                flat.naive_bayes, self.forms,
+            )  # fmt: skip
+        return self._made[index]
+
+    def _nodes(self, root: int) -> list[Node]:
+        found: list[tuple[Any, ...]] = []
+        pending: list[tuple[int, bool, list[int]]] = [(root, True, [])]
+        while pending:
+            index, is_open, siblings = pending.pop()
+            siblings.append(len(found))
+            record = self.flat.nodes.item(index)
+            low, high, weight, gain, column, missing, subset, _, child, first = record
+            test, children = None, list[int]()
+            if column >= 0 and is_open:
+                test, order = self._test(low, high, column, missing, subset)
+                taken = None if self.along is None else test.branch(self.along[column])
+                for branch in reversed(range(len(order))):
+                    on_path = self.along is None or branch == taken
+                    pending.append((child + order[branch], on_path, children))
+            found.append((weight, test, children, gain, *self._answers(index, first)))
+        return [
+            Node(weight, value, test, tuple(children), answer, gain)
+            for weight, test, children, gain, value, answer in found
+        ]
+
+    def _answers(self, index: int, first: int) -> tuple[Any, Any]:
+        """A node's `value` and `answer`."""
+        answers = self.flat.answers[first : first + self.flat.answer_counts[index]].tolist()
+        if self.classes is None:
+            return answers[0][:2] if answers else (0.0, None)
+        ranked = sorted((self.places[code], amount, share) for amount, share, code in answers)
+        amounts = {self.classes[place]: amount for place, amount, _ in ranked if amount}
+        return amounts, {self.classes[place]: share for place, _, share in ranked} or None
+
+    def _test(
+        self, low: float, high: float, column: int, missing: int, subset: int
+    ) -> tuple[Test, Sequence[int]]:
+        """The test, and which of the flat node's children each of its branches is."""
+        side = missing if missing >= 0 else None
+        if subset < 0 and low == -math.inf:
+            return Test(column, side, None if high == math.inf else high), (0, 1)
+        vocabulary = self.schema.vocabularies[column]
+        assert vocabulary is not None
+        held = [int(low)] if subset < 0 else self.flat.codes(subset).tolist()
+        codes = tuple(sorted(held, key=cmp_to_key(vocabulary.compare)))
+        values, multiway = tuple(map(vocabulary.value, codes)), missing == MULTIWAY
+        test = Test(column, side, None, values, codes, multiway, subset >= 0 and not multiway)
+        return test, [bisect_left(held, code) for code in codes] if multiway else (0, 1)

@@ -1,0 +1,160 @@
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT64_MAX
+from libc.string cimport memcpy, memset
+
+from sapwood.kernels.intrinsics cimport rarely
+from sapwood.tree.flattening cimport FlatNode
+from sapwood.tree.split cimport CategorySet, follow, set_codes
+
+import numpy as np
+
+
+cdef enum:
+    GROUP = 62    # categories that one key tells apart
+    OTHER = 62    # the bit for any other category
+    MISSING = 63
+    VARIANTS = 18  # keys that one column may have: two for numbers, and 16 groups of categories
+
+
+cdef void* take(list owners, size_t size) except NULL:
+    return <void*>borrow(owners, np.empty(size // 8 + 1))
+
+
+cdef const void* borrow(list owners, array) except? NULL:
+    owners.append(array)
+    return <const void*><size_t>array.__array_interface__["data"][0]
+
+
+cdef inline uint64_t bit(int place) noexcept nogil:
+    return (<uint64_t>1) << place
+
+
+cdef inline uint64_t ordered(double number) noexcept nogil:
+    """An integer that compares as the number does."""
+    cdef uint64_t bits
+    number += 0.0  # -0.0 equals 0.0
+    memcpy(&bits, &number, 8)
+    return bits ^ (-(bits >> 63) | bit(63))
+
+
+cdef inline int32_t fill_step(Step* step, const Split* split) noexcept nogil:
+    """Set the step's mask and limit. Gives the variant of its key, or -1 if it needs a detour."""
+    cdef int32_t i, count = 1, only = 0
+    cdef const int32_t* codes = &only
+    step.mask, step.limit = UINT64_MAX, 0
+    if split.missing < 0:
+        return -1
+    if split.subset:
+        codes, count = set_codes(split.subset), split.subset.count
+    elif split.low == -INFINITY:
+        step.limit = ordered(split.high)
+        return split.missing
+    else:
+        only = <int32_t>split.low
+    if not count or codes[0] // GROUP != codes[count - 1] // GROUP:
+        return -1
+    for i in range(count):
+        step.mask &= ~bit(codes[i] % GROUP)
+    if split.missing == 0:
+        step.mask &= ~bit(MISSING)
+    return 2 + codes[0] // GROUP if 2 + codes[0] // GROUP < VARIANTS else -1
+
+
+@cython.final
+cdef class Walker:
+    def __cinit__(self, flat, Py_ssize_t width):
+        self.owners, self.width = [], width
+        cdef list passing = []
+        cdef const FlatNode* nodes = <const FlatNode*>borrow(passing, flat.nodes)
+        cdef const int32_t* sets = <const int32_t*>borrow(self.owners, flat.sets)
+        cdef int32_t* key_of = <int32_t*>take(passing, width * VARIANTS * sizeof(int32_t))
+        cdef int32_t index, variant, count = len(flat.nodes)
+        cdef int32_t* key
+        cdef Step* step
+        cdef Split split
+        # Room for the worst case costs nothing until it is written to.
+        self.steps = <Step*>take(self.owners, 2 * sizeof(Step) * count)
+        self.detours = <Detour*>take(self.owners, sizeof(Detour) * count)
+        self.sources = <KeySource*>take(self.owners, sizeof(KeySource) * count)
+        with nogil:
+            memset(key_of, -1, width * VARIANTS * sizeof(int32_t))
+            for index in range(count):
+                step = &self.steps[index]
+                step[0] = Step(0, 0, index, 0)
+                if nodes[index].column < 0:
+                    continue
+                split = split_of(&nodes[index], sets)
+                step.child, variant = nodes[index].first_child, fill_step(step, &split)
+                if variant < 0:
+                    step.key = ~self.detour_count
+                    self.detours[~step.key] = Detour(split, count + self.detour_count)
+                    self.steps[count + ~step.key] = Step(0, 0, count + self.detour_count, 0)
+                    self.detour_count += 1
+                    continue
+                key = &key_of[split.column * VARIANTS + variant]
+                if key[0] < 0:
+                    key[0] = self.key_count
+                    self.sources[self.key_count] = KeySource(split.column, variant)
+                    self.key_count += 1
+                step.key = key[0]
+        if not self.key_count:  # leaves read a key too, though they ignore it
+            self.sources[0], self.key_count = KeySource(-1, 0), 1
+
+    cdef void make_keys(self, const double* x, Py_ssize_t rows, uint64_t* keys) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef int32_t index
+        for row in range(rows):
+            for index in range(self.key_count):
+                keys[row * self.key_count + index] = make_key(self.sources[index], x)
+            x += self.width
+
+    cdef void descend(
+        self, const double* x, const uint64_t* keys, Lane* lanes, int count, int32_t* leaves
+    ) noexcept nogil:
+        # All lanes move together, so that their cache misses overlap.
+        cdef const Step* steps = self.steps
+        cdef Lane lane
+        cdef int i, moving
+        while count:
+            for i in range(count):
+                lanes[i].step = advance(self, steps, x, keys, lanes[i])
+            for i in range(count):
+                lanes[i].step = advance(self, steps, x, keys, lanes[i])
+            moving = 0
+            for i in range(count):
+                lane = lanes[i]
+                lanes[moving] = lane
+                lanes[moving].step = leaves[lane.place] = advance(self, steps, x, keys, lane)
+                moving += steps[lane.step].mask != 0
+            count = moving
+
+
+cdef inline Split split_of(const FlatNode* node, const int32_t* sets) noexcept nogil:
+    cdef const int32_t* subset = sets + node.subset if node.subset >= 0 else NULL
+    return Split(node.low, node.high, node.column, node.missing, <const CategorySet*>subset)
+
+
+cdef inline uint64_t make_key(KeySource source, const double* x) noexcept nogil:
+    cdef double value = x[source.column] if source.column >= 0 else 0
+    if value != value:
+        return -<uint64_t>source.variant if source.variant < 2 else bit(MISSING)
+    if source.variant < 2:
+        return ordered(value)
+    value -= (source.variant - 2) * GROUP
+    return bit(<int>value if 0 <= value < GROUP else OTHER)
+
+
+cdef inline int32_t advance(
+    Walker walker, const Step* steps, const double* x, const uint64_t* keys, Lane lane
+) noexcept nogil:
+    cdef const Step* step = &steps[lane.step]
+    if rarely(step.key < 0):
+        return take_detour(walker, step, x + lane.keys // walker.key_count * walker.width)
+    return step.child + ((keys[lane.keys + step.key] & step.mask) > step.limit)
+
+
+cdef int32_t take_detour(Walker walker, const Step* step, const double* x) noexcept nogil:
+    cdef const Detour* detour = &walker.detours[~step.key]
+    cdef int32_t child = follow(&detour.split, x[detour.split.column])
+    return detour.stop if child < 0 else step.child + child

@@ -25,7 +25,15 @@ def counted(count, **parameters):
     return DynamicTreeRegressor(**parameters).fit(np.arange(count)[:, None], np.arange(count))
 
 
-@parametrize_with_checks([DynamicTreeClassifier(), DynamicTreeRegressor(schedule="amortized")])
+def exemptions(model):
+    # scikit-learn's own tree passes only because the check gives it a `min_weight_fraction_leaf`.
+    return {"check_class_weight_classifiers": "weights cannot change a pure leaf's answer"}
+
+
+@parametrize_with_checks(
+    [DynamicTreeClassifier(), DynamicTreeRegressor(schedule="amortized")],
+    expected_failed_checks=exemptions,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -78,6 +78,7 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
         max_rows: int | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
+        class_weight: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -153,6 +154,7 @@ class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
         window: Any = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
+        class_weight: Any = None,
     ) -> None:
         self._keep(locals())
 

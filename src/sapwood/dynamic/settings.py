@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.model import parameters
-from sapwood.store.settings import StoreSettings, read_window
+from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ def upkeep_settings(model: Any) -> dict[str, Any]:
         "max_depth": None if depth is None else parameters.whole("max_depth", depth, 1),
         "window_rows": rows,
         "window_micros": micros,
+        "class_weight": read_class_weight(getattr(model, "class_weight", None)),
     }
 
 

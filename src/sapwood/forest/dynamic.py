@@ -74,6 +74,7 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
         n_jobs: int | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
+        class_weight: Any = None,
     ) -> None:
         self._keep(locals())
 

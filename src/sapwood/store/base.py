@@ -1,18 +1,46 @@
 """The calls that every model that holds its rows has."""
 
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.model.base import Model
+from sapwood.store.class_weights import balanced_weights
 from sapwood.store.inputs import read_keys, read_times
 from sapwood.store.keyed import KeyedLearner
+from sapwood.store.keys import Keys
+from sapwood.store.notices import note_unused_index, warn_of_positions
+from sapwood.store.refitting import refit
 from sapwood.store.tables import describe_rows
 from sapwood.table.batch import Batch
 from sapwood.table.cells import plain, to_microseconds
 
 Keyed = TypeVar("Keyed", bound=KeyedLearner)
+Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_ROWS = """\
+X : table
+    The features: an array, a list of rows or of dicts, a dict of columns, or a pandas,
+    polars or Arrow table. Text is a category, and None or NaN is missing.
+y : sequence
+    Each row's label or value.
+sample_weight : sequence of float, optional
+    How much each row counts; 1 by default. A row of weight 0 is held, but not learned.
+times : sequence, optional
+    Each row's time, as a date, a datetime or seconds since 1970. A `window` that is a
+    duration needs one for each new row."""
+
+
+def _takes_rows(method: Method) -> Method:
+    """Fill in the parameters that the calls with a table of rows share."""
+    method.__doc__ = inspect.cleandoc(method.__doc__ or "").replace("{rows}", _ROWS)
+    return method
 
 
 def _not_held(key: Any) -> KeyError:
@@ -23,35 +51,126 @@ class KeyedModel(Model[Keyed]):
     """A model that holds its rows, each under a key, and follows any change to them."""
 
     _forgets = True
+    _early_clock: int | None = None  # where `expire` moved the window before there was any row
+
+    def _update(self, change: Callable[[Keyed], Result]) -> Result:
+        if self._core is not None or (now := self._early_clock) is None:
+            return super()._update(change)
+
+        def from_now(core: Keyed) -> Result:
+            if core.rows.settings.window_micros:
+                core.expire(now)
+            return change(core)
+
+        return super()._update(from_now)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[Keyed]:
+        with super()._locked() as core:
+            if core is self._core:
+                yield core
+            else:  # it was replaced while this thread waited for the lock
+                with self._locked() as current:
+                    yield current
 
     # Adding and replacing
 
+    @_takes_rows
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None, times: Any = None
     ) -> Self:
-        """Start again from these rows. Keys are integers or strings, by default 0, 1, 2, ..."""
+        """Start again from these rows.
+
+        Parameters
+        ----------
+        {rows}
+        keys : sequence of int or str, optional
+            A distinct key for each row, by which it can be replaced or deleted. By default they
+            are the positions 0, 1, 2, ..., and not a frame's index: for that, pass `X.index`.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         core = self._new_core()
-        self._insert(core, self._read_first(core, X, y, sample_weight), keys, times)
+        batch = self._read_first(core, X, y, sample_weight)
+        checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
+        core.fit(batch, checked, read_times(times, len(batch)))
+        note_unused_index(core.rows, batch.index if keys is None else None, checked)
         self._core = core
         return self
 
+    def refit(self) -> Self:
+        """Fit again on the rows held, under the parameters as they are now set.
+
+        The rows keep their keys, weights and times. The clock of a window of time goes back to the
+        latest time held. If the call fails, the model stays as it was.
+
+        Returns
+        -------
+        self
+            The refitted model.
+
+        Examples
+        --------
+        >>> model = DynamicTreeRegressor().fit([[1], [2], [3]], [10.0, 20.0, 60.0])
+        >>> model.set_params(max_depth=1).refit().predict_one([1])
+        15.0
+        """
+        with self._locked() as core:
+            refit(core, new := self._new_core())
+            core.hand_over(new)
+            self._core = new
+        return self
+
+    @_takes_rows
     def insert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None, times: Any = None
     ) -> NDArray[Any]:
-        """Add rows and return their keys. A key that is already held is a ValueError."""
-        return self._update(
-            lambda core: self._insert(core, self._read(core, X, y, sample_weight), keys, times)
-        )
+        """Add rows. It works without `fit`.
 
-    def _insert(self, core: Keyed, batch: Batch, keys: Any, times: Any) -> NDArray[Any]:
-        checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
-        core.put(batch, checked, read_times(times, len(batch)), False)
-        return checked.array()
+        Parameters
+        ----------
+        {rows}
+        keys : sequence of int or str, optional
+            A key for each row; one that is already held is a ValueError. By default they count on
+            from the largest integer key so far.
 
+        Returns
+        -------
+        ndarray
+            The rows' keys.
+        """
+
+        def change(core: Keyed) -> NDArray[Any]:
+            batch = self._read(core, X, y, sample_weight)
+            checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
+            core.put(batch, checked, read_times(times, len(batch)), False)
+            note_unused_index(core.rows, batch.index if keys is None else None, checked)
+            return checked.array()
+
+        return self._update(change)
+
+    @_takes_rows
     def upsert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any, times: Any = None
     ) -> NDArray[Any]:
-        """Add or replace rows, in order, and return their keys. An identical row is left alone."""
+        """Add rows, or replace those whose keys are held, in order.
+
+        An identical row is left alone. A replaced row keeps its age, unless it gets a new time.
+
+        Parameters
+        ----------
+        {rows}
+        keys : sequence of int or str
+            A key for each row.
+
+        Returns
+        -------
+        ndarray
+            The rows' keys.
+        """
         checked = read_keys(keys)
         self._upsert(X, y, sample_weight, checked.source, times)
         return checked.array()
@@ -63,14 +182,35 @@ class KeyedModel(Model[Keyed]):
 
         def change(core: Keyed) -> tuple[int, int, int]:
             batch = self._read(core, X, y, sample_weight)
-            return core.put(batch, read_keys(keys, len(batch)), read_times(times, len(batch)), True)
+            checked = read_keys(keys, len(batch))
+            warn_of_positions(core.rows, checked.source)
+            return core.put(batch, checked, read_times(times, len(batch)), True)
 
         return self._update(change)
 
     def learn_one(
         self, x: Any, y: Any, *, weight: float = 1.0, key: Any = None, time: Any = None
     ) -> int | str:
-        """Add one row, a dict, a sequence or a 1-D array, and return its key."""
+        """Add one row. It works without `fit`.
+
+        Parameters
+        ----------
+        x : dict, sequence or 1-D array
+            The row's features.
+        y : label or float
+            Its label or value.
+        weight : float
+            How much it counts.
+        key : int or str, optional
+            A key that is not held yet; by default, one more than the largest integer key so far.
+        time : date, datetime or float, optional
+            Its time, which a `window` that is a duration needs. A number is seconds since 1970.
+
+        Returns
+        -------
+        int or str
+            The row's key.
+        """
         if (core := self._core) is None:
             return self._update(lambda core: core.learn_one(x, y, weight, key, time))
         return core.learn_one(x, y, weight, key, time)
@@ -78,10 +218,26 @@ class KeyedModel(Model[Keyed]):
     # Deleting
 
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
-        """Delete rows by key and return how many. An unknown key is a KeyError, by default."""
+        """Delete rows by key.
+
+        They leave every count at once. Call `refresh` to remove their influence on the splits too.
+
+        Parameters
+        ----------
+        keys : sequence of int or str, or one key
+            The rows to delete.
+        missing_ok : bool
+            Pass over a key that is not held. By default that is a KeyError, and nothing is deleted.
+
+        Returns
+        -------
+        int
+            How many rows were deleted.
+        """
         checked = read_keys(keys)
 
         def change(core: Keyed) -> int:
+            warn_of_positions(core.rows, checked.source)
             slots = core.find(checked)
             if not missing_ok:
                 if not slots.all():
@@ -92,35 +248,98 @@ class KeyedModel(Model[Keyed]):
         return self._update(change)
 
     def delete_one(self, key: Any) -> None:
-        """Delete one row. An unknown key is a KeyError."""
+        """Delete one row.
+
+        Parameters
+        ----------
+        key : int or str
+            The row's key. One that is not held is a KeyError.
+        """
         if self._core is None or not self._core.discard_one(key):
             raise _not_held(key)
 
     def delete_rows(self, X: Any, y: Any) -> int:
-        """Delete the oldest copy of each row and return how many. An absent row is a KeyError."""
+        """Delete rows by value: the oldest copy of each. A row that is not held is a KeyError.
+
+        Parameters
+        ----------
+        X : table
+            The rows' features, in any form that `fit` takes.
+        y : sequence
+            Their labels or values.
+
+        Returns
+        -------
+        int
+            How many rows were deleted.
+        """
         return self._update(lambda core: core.delete(core.find_copies(self._read(core, X, y))))
 
     def expire(self, now: Any) -> int:
-        """Advance a duration window to `now`, and return how many rows left it."""
+        """Move a window of time forward without adding a row.
+
+        This is also how to say that a time more than a year in the future is meant.
+
+        Parameters
+        ----------
+        now : date, datetime or float
+            Where the window is to end; a number is seconds since 1970. It never moves back.
+
+        Returns
+        -------
+        int
+            How many rows left the window.
+        """
 
         def change(core: Keyed) -> int:
             if not core.rows.settings.window_micros:
                 raise ValueError("expire needs a window that is a duration, such as window='30d'")
-            return core.expire(to_microseconds(now))
+            expired = core.expire(to_microseconds(now))
+            if not core.schema.defined:  # the model will not keep this learner
+                self._early_clock = core.rows.counters()["latest"]
+            return expired
 
         return self._update(change)
 
     def clear(self) -> Self:
-        """Delete every row. The columns, and until `refresh` the classes, are kept."""
+        """Delete every row, and forget the latest time seen.
+
+        The columns are kept, and so are the classes until `refresh`.
+
+        Returns
+        -------
+        self
+            The model, without rows.
+        """
+        vars(self).pop("_early_clock", None)
         self._update(KeyedLearner.clear)
         return self
 
     def refresh(self) -> Self:
-        """Retake every stale decision, drop unused classes and categories, and compact.
+        """Make the model the one that `fit` would make of the rows held.
 
-        The model is then the one that `fit` would make of the same rows.
+        Every stale decision is retaken, and memory is compacted. Categories and classes that no row
+        has are dropped, except for classes that `partial_fit` was told of. Unlike `refit`, this
+        keeps the parameters that the model was fitted with.
+
+        Returns
+        -------
+        self
+            The model, in which no deleted row shows any more.
         """
-        self._update(KeyedLearner.refresh)
+
+        def change(core: Keyed) -> None:
+            if not _is_out_of_balance(core):
+                return core.refresh()
+            # Every row's weight changes, so nothing that was learned can be kept.
+            new = type(self)(**core.parameters)._new_core()
+            new.threads = core.threads
+            refit(core, new)
+            new.carry_on_from(core)
+            core.hand_over(new)
+            self._core = new
+
+        self._update(change)
         return self
 
     # Reading
@@ -129,10 +348,48 @@ class KeyedModel(Model[Keyed]):
         """Check the model's promises against the rows held now."""
         raise NotImplementedError
 
-    def rows(self) -> pa.Table:
-        """The rows held, in order of arrival: `key`, the columns, `target`, `weight`, `time`."""
+    def __contains__(self, key: object) -> bool:
+        """Whether a row with this key is held."""
+        if isinstance(key, float | np.floating) and key.is_integer():
+            key = int(key)  # as in a dict
+        try:
+            keys = Keys([key])
+        except ValueError:
+            return False
+        if self._core is None:
+            return False
         with self._locked() as core:
-            return describe_rows(core.rows)
+            return bool(core.find(keys)[0])
+
+    def rows(self, keys: Any = None) -> pa.Table:
+        """The rows held, in their order of arrival.
+
+        Parameters
+        ----------
+        keys : sequence of int or str, or one key, optional
+            Give only these rows, once each and in this order. A key that is not held gives no row.
+
+        Returns
+        -------
+        pyarrow.Table
+            The columns `key`, the features, `target`, `weight` as it was given, and `time` if the
+            rows have times. Where a feature has one of those names, ours begins with `_`.
+
+        Examples
+        --------
+        >>> model = DynamicTreeRegressor().fit({"age": [30, 40]}, [1.5, 2.5], keys=["ann", "bo"])
+        >>> model.rows(["bo", "cy"]).to_pylist()
+        [{'key': 'bo', 'age': 40.0, 'target': 2.5, 'weight': 1.0}]
+        >>> "ann" in model, "cy" in model
+        (True, False)
+        """
+        checked = None if keys is None else read_keys(keys)
+        with self._locked() as core:
+            if checked is None:
+                return describe_rows(core.rows)
+            slots, firsts = np.unique(core.find(checked), return_index=True)
+            slots = slots[np.argsort(firsts)]
+            return describe_rows(core.rows, slots[slots > 0])
 
     @property
     def n_rows_(self) -> int:
@@ -142,6 +399,15 @@ class KeyedModel(Model[Keyed]):
 
     @property
     def work_(self) -> int:
-        """A deterministic count of the elementary steps taken since `fit` began."""
+        """A deterministic count of the elementary steps taken since `fit` or `refit` began."""
         with self._locked() as core:
             return core.work
+
+
+def _is_out_of_balance(learner: KeyedLearner) -> bool:
+    """Whether "balanced" class weights, worked out now, would differ from those in force."""
+    store = learner.rows
+    if store.settings.class_weight != "balanced" or not store.changed:
+        return False
+    _, values, targets, weights, _ = store.read(given_weights=True)
+    return balanced_weights(Batch(store.schema, values, targets, weights)) != store.class_weights

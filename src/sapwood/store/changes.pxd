@@ -1,6 +1,6 @@
 """Changing a store's rows. Each change also goes to the history of every reader of that row."""
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport History, Store
@@ -11,6 +11,15 @@ cdef enum Outcome:
     REPLACED
     UNCHANGED
 
+
+cdef inline bint is_too_old(const Store* store, int64_t time) noexcept nogil:
+    return (
+        store.window_micros > 0
+        and time < store.latest
+        and <uint64_t>store.latest - <uint64_t>time > <uint64_t>store.window_micros
+    )
+
+
 # Add a row, which replaces the one in the slot `old` unless that is 0. `hashed` is its `hash_row`.
 # Gives an Outcome. A failure changes nothing.
 cdef int put_row(
@@ -18,7 +27,7 @@ cdef int put_row(
     const double* x,
     double target,
     uint32_t hashed,
-    double weight,
+    double given_weight,
     const Key* key,
     int64_t time,
     uint32_t old,

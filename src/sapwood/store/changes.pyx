@@ -1,4 +1,4 @@
-from libc.stdint cimport INT64_MAX, int32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.store.keys cimport hash_key
@@ -20,6 +20,7 @@ from sapwood.store.update_log cimport (
     log_reserve,
     log_step,
 )
+from sapwood.table.vocabulary cimport compare_spellings, word_at
 
 
 cdef int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
@@ -52,15 +53,25 @@ cdef int delete_row(Store* store, uint32_t slot) except -1 nogil:
     )
     tell_members(store, members, slot | DELETION)
     store_delete(store, slot)
+    store.changed = True
     return 0
 
 
-cdef inline bint is_too_old(const Store* store, int64_t time) noexcept nogil:
-    return (
-        store.window_micros > 0
-        and time < store.latest
-        and <uint64_t>store.latest - <uint64_t>time > <uint64_t>store.window_micros
-    )
+cdef inline double class_weight(const Store* store, double target) noexcept nogil:
+    cdef int32_t middle, order, low = 0, high = store.weighted_classes
+    while low < high:
+        middle = (low + high) // 2
+        order = compare_spellings(
+            &word_at(store.layout.labels, <int32_t>target).spelling,
+            &store.class_weights[middle].label,
+        )
+        if not order:
+            return store.class_weights[middle].factor
+        if order < 0:
+            high = middle
+        else:
+            low = middle + 1
+    return 1
 
 
 cdef int put_row(
@@ -68,19 +79,22 @@ cdef int put_row(
     const double* x,
     double target,
     uint32_t hashed,
-    double weight,
+    double given_weight,
     const Key* key,
     int64_t time,
     uint32_t old,
 ) except -1 nogil:
     cdef int64_t serial = store.next_serial
+    cdef double weight = given_weight * class_weight(store, target)
     cdef double old_weight = row_at(store, old).weight if old else 0
     cdef int32_t members
     cdef uint32_t slot
     if old and (time == NO_TIME or time == record_at(store, old).time):
         time, serial = record_at(store, old).time, record_at(store, old).serial
-        if weight == old_weight and holds_value(store, old, x, store.layout.width, target):
-            return UNCHANGED
+        if given_weight == record_at(store, old).given_weight:
+            if holds_value(store, old, x, store.layout.width, target):
+                return UNCHANGED
+    store.changed = True
     if not key.text and key.number >= store.next_key:
         store.keys_left = key.number < INT64_MAX
         store.next_key = key.number + store.keys_left
@@ -92,6 +106,7 @@ cdef int put_row(
     slot = store_write(store, x, target, weight, key)
     if not slot:
         raise MemoryError
+    record_at(store, slot).given_weight = given_weight
     if old:
         tell_members(store, members if old_weight else 0, old | DELETION)
         store_delete(store, old)

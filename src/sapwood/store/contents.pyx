@@ -4,6 +4,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
 from sapwood.store.changes cimport put_row
 from sapwood.store.keys cimport key_object
@@ -11,6 +12,7 @@ from sapwood.store.rows cimport (
     AGES,
     ALIVE,
     NO_TIME,
+    ClassWeight,
     History,
     Record,
     Row,
@@ -21,6 +23,7 @@ from sapwood.store.rows cimport (
     values_of,
     width_of,
 )
+from sapwood.table.vocabulary cimport count_use, word_at
 
 import os
 
@@ -64,10 +67,13 @@ cdef class RowStore:
         store.members = <History**>(store.histories + readers)
         for reader in range(readers):
             store.histories[reader].pool = &store.pool
+        self.declared = set()
+        self.weigh_classes(settings.class_weight if type(settings.class_weight) is dict else {})
 
     def __dealloc__(self):
         store_destroy(&self.store)
         free(self.store.histories)
+        free(self.store.class_weights)
 
     def __len__(self):
         return self.store.rows
@@ -77,9 +83,56 @@ cdef class RowStore:
         return self.store.text_keys
 
     @property
+    def timed_rows(self):
+        return self.store.timed_rows
+
+    @property
+    def changed(self):
+        """Whether any row has come or gone since the learner equalled a fresh fit."""
+        return self.store.changed
+
+    @changed.setter
+    def changed(self, bint changed):
+        self.store.changed = changed
+
+    @property
+    def version(self):
+        """A value that is different after any row has come or gone, and in any other store."""
+        return mix(self.store.seed), self.store.tick, self.store.next_serial
+
+    @property
     def is_sparse(self):
         """Whether so many slots are free that moving the rows to a new store would pay."""
         return self.store.last_slot > self.store.rows + self.store.rows // 4 + 1024
+
+    def weigh_classes(self, dict class_weights not None):
+        """Set the factor of each label's rows, before any row is written. Other labels get 1."""
+        cdef Vocabulary labels = Vocabulary()
+        cdef int32_t place, code
+        if self.store.last_slot or (class_weights and self.schema.labels is None):
+            raise ValueError("only the empty store of a classifier takes class weights")
+        by_code = {labels.add(label, 0): float(factor) for label, factor in class_weights.items()}
+        factors, order = list(by_code.values()), labels.codes()
+        cdef ClassWeight* table = <ClassWeight*>allocate(len(order) * sizeof(ClassWeight))
+        if not table:
+            raise MemoryError
+        for place, code in enumerate(order):
+            table[place] = ClassWeight(word_at(&labels.lexicon, code).spelling, factors[code])
+        free(self.store.class_weights)
+        self.store.class_weights, self.store.weighted_classes = table, len(order)
+        self.class_weights, self.weighted_labels, self.factors = class_weights, labels, factors
+
+    def class_weight(self, label):
+        code = self.weighted_labels.find(label)
+        return 1.0 if code < 0 else self.factors[code]
+
+    def declare(self, codes):
+        """Keep these labels among the classes for good, by counting one more use of each."""
+        for code in set(codes) - self.declared:
+            if self.schema.labels is None or self.schema.labels.value(code) is None:
+                raise ValueError("a declared class is unknown")
+            count_use(self.store.layout.labels, code, 1)
+            self.declared.add(code)
 
     def slots(self):
         """The slots of the rows held, in their order of arrival."""
@@ -93,8 +146,11 @@ cdef class RowStore:
                 found += 1
         return slots.base[np.argsort(serials.base, kind="stable")]
 
-    def read(self, chosen=None):
-        """The keys, values, targets, weights and times of the rows in these slots, or of all."""
+    def read(self, chosen=None, bint given_weights=False):
+        """The keys, values, targets, weights and times of the rows in these slots, or of all.
+
+        The weights are those that a learner sees, or with `given_weights` those of the user.
+        """
         cdef const Store* store = &self.store
         cdef const uint32_t[::1] slots = self.slots() if chosen is None else chosen
         cdef Py_ssize_t row, rows = slots.shape[0]
@@ -109,8 +165,8 @@ cdef class RowStore:
             check_held(store, slot)
             if store.layout.width:
                 read_values(store, slot, &values[row, 0])
-            targets[row], weights[row] = row_at(store, slot).target, row_at(store, slot).weight
-            record = record_at(store, slot)
+            record, targets[row] = record_at(store, slot), row_at(store, slot).target
+            weights[row] = record.given_weight if given_weights else row_at(store, slot).weight
             times[row], numbers[row] = record.time, record.key.number
             has_text |= record.key.text != NULL
         keys = numbers.base
@@ -150,12 +206,14 @@ cdef class RowStore:
         cdef const Record* record
         cdef const Row* held
         cdef Py_ssize_t row
+        other.weigh_classes(self.class_weights)
+        other.declared, other.unused_index = self.declared, self.unused_index
         with nogil:
             for row in range(slots.shape[0]):
                 record, held = record_at(store, slots[row]), row_at(store, slots[row])
                 read_values(store, slots[row], &x[0])
                 put_row(
                     &other.store, &x[0], held.target, hash_row(&other.store, &x[0], held.target),
-                    held.weight, &record.key, record.time, 0,
+                    record.given_weight, &record.key, record.time, 0,
                 )
         other.restore_counters(**self.counters())

@@ -17,6 +17,11 @@ class KeyedHandle(Handle[KeyedLearner]):
         return 0 if self.model._core is None else len(self.model._core.rows)
 
     @property
+    def version(self) -> object:
+        """Compare two of these to learn whether any row was added, replaced or deleted between."""
+        return None if self.model._core is None else self.model._core.rows.version
+
+    @property
     def needs_times(self) -> bool:
         """Whether the window is a duration."""
         return (self.model._core or self.new_learner()).rows.settings.window_micros > 0
@@ -28,10 +33,7 @@ class KeyedHandle(Handle[KeyedLearner]):
         return None if not self.n_rows or 0 < texts < self.n_rows else str if texts else int
 
     def holds(self, key: int | str) -> bool:
-        if not self.n_rows:
-            return False
-        with self.locked() as learner:
-            return bool(learner.find(Keys([key]))[0])
+        return key in self.model
 
     def row(self, key: int | str) -> tuple[dict[Any, Any], Any] | None:
         """The values and the target of the row with this key, if it is held."""

@@ -1,11 +1,11 @@
 """The calls that change a model's rows. Each checks all its input before it changes anything."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport INT64_MAX, int64_t, uint32_t
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
 
 from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
-from sapwood.store.changes cimport delete_row, expire_rows, put_row
+from sapwood.store.changes cimport delete_row, expire_rows, is_too_old, put_row
 from sapwood.store.keys cimport Key, Keys, key_object, read_key
 from sapwood.store.rows cimport (
     ALIVE,
@@ -21,15 +21,20 @@ from sapwood.store.rows cimport (
 )
 from sapwood.table.cells cimport to_microseconds
 
+from functools import partial
+
 import numpy as np
 
-from sapwood.store import limits
-from sapwood.table.errors import located
+from sapwood.store import class_weights, limits, notices, window
+from sapwood.table.errors import RowValueError, located
+from sapwood.table.schema import MAX_MAGNITUDE
 
 
 cdef enum:
     BETWEEN_SIGNALS = 1 << 14  # a batch looks for Ctrl-C after this many rows
     LOOKAHEAD = 8              # how many rows ahead a batch starts loading the index's buckets
+
+cdef uint64_t YEAR = window.YEAR
 
 
 cdef inline void look_ahead(
@@ -39,6 +44,17 @@ cdef inline void look_ahead(
     hashes[row % LOOKAHEAD] = hash_row(store, x, target)
     index_prefetch(&store.by_value, hashes[row % LOOKAHEAD], False)
     index_prefetch(&store.by_value, hashes[(row + LOOKAHEAD // 2) % LOOKAHEAD], True)
+
+
+cdef inline int slide_window(Store* store, int64_t time, Losses* losses) except -1 nogil:
+    """Expire what the row just put has pushed out, and note any loss that deserves a warning."""
+    cdef int64_t held = <int64_t>store.rows - 1
+    cdef int64_t expired = expire_rows(store)
+    if store.window_micros and time != NO_TIME:
+        losses.too_old += is_too_old(store, time)
+        if 2 * expired > held and expired > losses.expired:
+            losses.expired, losses.held, losses.time = expired, held, time
+    return 0
 
 
 cdef class KeyedLearner(Learner):
@@ -57,6 +73,12 @@ cdef class KeyedLearner(Learner):
 
     cdef int renew(self) except -1:
         raise NotImplementedError
+
+    cdef int check_one(self, x, y) except -1:
+        return 0
+
+    def check_batch(self, batch):
+        """Refuse a `Batch`, whose new columns and labels the schema has not adopted yet."""
 
     def held_weight(self):
         """The rows' total weight. Only a learner that takes `max_rows` needs it."""
@@ -82,17 +104,39 @@ cdef class KeyedLearner(Learner):
         self.unsettled = False
         return 0
 
-    def refresh(self):
-        self.settle()
+    def _renew(self):
         self.unsettled = self.busy = True
         try:
             self.renew()
         finally:
             self.busy = False
         self.unsettled = False
+
+    def refresh(self):
+        self.settle()
+        self._renew()
         for vocabulary in [*self.schema.vocabularies, self.schema.labels]:
             if vocabulary is not None:
                 vocabulary.drop_unused()
+        self.store.changed = False
+
+    def hand_over(self, KeyedLearner successor not None):
+        """Give way to another learner. They share the lock, so waiting threads keep their turn."""
+        successor.lock, self.successor = self.lock, successor
+
+    def carry_on_from(self, KeyedLearner other not None):
+        """Take the clock and the count of work from the learner whose rows this one was given."""
+        self.store.latest = max(self.store.latest, other.store.latest)
+        self.store.work += other.work
+
+    cdef int warn_of_losses(self) except -1:
+        cdef Losses losses = self.losses
+        self.losses = Losses(0, 0, 0, 0)
+        if losses.expired:
+            window.warn_of_expiry(losses.expired, losses.held, losses.time)
+        if losses.too_old:
+            window.warn_of_old_rows(losses.too_old, self.store.latest)
+        return 0
 
     # One row
 
@@ -113,12 +157,24 @@ cdef class KeyedLearner(Learner):
         self.unsettled = False
         return 0
 
+    cdef int check_limits(self, y, key, uint32_t old, time) except -1:
+        """Check the weight and the target of the row that the schema has just read."""
+        weight = self.schema.weight * (self.rows.class_weight(y) if self.rows.factors else 1)
+        if weight > MAX_MAGNITUDE:
+            raise RowValueError(class_weights.TOO_HEAVY, "weight")
+        if self.limited:
+            target = self.schema.target
+            limits.check_row(self.rows, self.held_weight(), target, weight, key, old, time)
+        return 0
+
     cdef object put_one(self, x, y, weight, key, time, bint replaces, bint only_checks):
         cdef Key native
         cdef int64_t micros = NO_TIME
         cdef uint32_t old = 0
         self.lock.acquire()
         try:
+            if self.successor is not None:
+                return self.successor.put_one(x, y, weight, key, time, replaces, only_checks)
             self.settle()
             if time is not None:
                 try:
@@ -126,6 +182,7 @@ cdef class KeyedLearner(Learner):
                 except ValueError as error:
                     raise located(error, "time") from None
             self.schema.check_example(x, y, weight)
+            self.check_one(x, y)
             if key is None and not replaces:
                 if not self.store.keys_left:
                     raise ValueError(NO_KEYS_LEFT)
@@ -137,11 +194,11 @@ cdef class KeyedLearner(Learner):
                 raise already_held(&native)
             if self.store.window_micros and time is None and not old:
                 raise ValueError(NEEDS_TIME)
-            if self.limited:
-                limits.check_row(
-                    self.rows, self.held_weight(), self.schema.target, self.schema.weight,
-                    key_object(&native), old, None if time is None else micros,
-                )
+            if self.store.window_micros and micros > self.store.latest:
+                if <uint64_t>micros - <uint64_t>self.store.latest > YEAR:
+                    window.check_time(self.rows, micros, old)
+            if self.limited or self.store.weighted_classes:
+                self.check_limits(y, key_object(&native), old, None if time is None else micros)
             if not only_checks:
                 self.schema.adopt_example(x, y)
                 self.unsettled = True
@@ -150,7 +207,9 @@ cdef class KeyedLearner(Learner):
                     hash_row(self.store, self.schema.row, self.schema.target), self.schema.weight,
                     &native, micros, old,
                 )
+                slide_window(self.store, micros, &self.losses)
                 self.settle()
+                self.warn_of_losses()
             return key if type(key) is str else key_object(&native)
         finally:
             self.lock.release()
@@ -168,6 +227,10 @@ cdef class KeyedLearner(Learner):
         read_key(key, &native)
         self.lock.acquire()
         try:
+            if self.successor is not None:
+                return self.successor.discard_one(key)
+            if self.rows.unused_index is not None:
+                notices.warn_of_positions(self.rows, [key])
             self.settle()
             slot = find_key(self.store, &native)
             if slot:
@@ -194,19 +257,52 @@ cdef class KeyedLearner(Learner):
         return Keys(self.store.next_key + np.arange(count, dtype=np.int64))
 
     def learn(self, batch):
-        self.put(batch, self.new_keys(len(batch)), None, False)
+        keys = self.new_keys(len(batch))
+        self.put(batch, keys, None, False)
+        notices.note_unused_index(self.rows, batch.index, keys)
 
     def test_then_train(self, batch, first, delay, with_proba):
+        self.check_batch(batch)
+        weights = class_weights.effective_weights(self.rows, batch)
         if self.limited:
             self.settle()
             learned = max(len(batch) - delay, 0)
-            targets, weights = batch.targets[:learned], batch.weights[:learned]
+            targets, weights = batch.targets[:learned], weights[:learned]
             limits.check_rows(self.rows, self.held_weight(), targets, weights)
         return Learner.test_then_train(self, batch, first, delay, with_proba)
+
+    def fit(self, batch, Keys keys not None, times, trusted=NO_TIME):
+        """Give an empty learner all its rows. No time up to `trusted` is taken for a mistake."""
+        if self.rows.settings.class_weight == "balanced":
+            kept = window.rows_kept(self.rows.settings, times)
+            self.rows.weigh_classes(class_weights.balanced_weights(batch, kept))
+        elif self.rows.class_weights:
+            class_weights.check_given_weights(self.rows, batch)
+        self._admit(batch, keys, times, False, trusted)
+        self.write(batch.values, batch.targets, batch.weights, keys, times, False)
+        # Under a window, a long table is learned in parts, and the last may be a mere update.
+        in_parts = any([self.store.histories[i].applied.count for i in range(self.store.readers)])
+        self.settle()
+        if in_parts:
+            self._renew()
+        self.store.changed = False
+        self.warn_of_losses()
 
     def put(self, batch, Keys keys not None, times, bint replaces):
         """Add or replace a `Batch`. Gives how many rows were added, replaced and unchanged."""
         self.settle()
+        is_first = not (self.store.last_slot or self.store.changed)
+        self._admit(batch, keys, times, replaces, NO_TIME)
+        counts = self.write(batch.values, batch.targets, batch.weights, keys, times, replaces)
+        self.settle()
+        if is_first and not self.store.tick and self.rows.settings.class_weight != "balanced":
+            self.store.changed = False  # this is all that `fit` would have done
+        self.warn_of_losses()
+        return counts
+
+    def _admit(self, batch, Keys keys, times, bint replaces, trusted):
+        """Refuse the batch, or else add its new columns, categories and labels to the schema."""
+        self.check_batch(batch)
         if not replaces:
             keys.check_distinct(ValueError)
         if not replaces or (self.store.window_micros and times is None):
@@ -215,15 +311,15 @@ cdef class KeyedLearner(Learner):
                 raise already_held(&keys.items[<Py_ssize_t>held.argmax()])
             if self.store.window_micros and times is None and not held.all():
                 raise ValueError(NEEDS_TIME)
+        if self.store.window_micros and times is not None:
+            window.check_times(self.rows, times, trusted, partial(self.find, keys))
+        weights = class_weights.effective_weights(self.rows, batch)
         if self.limited:
             held = (keys.array().tolist(), self.find(keys).tolist()) if replaces else (None, ())
-            limits.check_rows(
-                self.rows, self.held_weight(), batch.targets, batch.weights, *held, times
-            )
+            limits.check_rows(self.rows, self.held_weight(), batch.targets, weights, *held, times)
         batch.adopt()
-        counts = self.write(batch.values, batch.targets, batch.weights, keys, times, replaces)
-        self.settle()
-        return counts
+        if batch.announced is not None:
+            self.rows.declare([self.schema.labels.find(label) for label in batch.announced.levels])
 
     def write(
         self,
@@ -263,7 +359,7 @@ cdef class KeyedLearner(Learner):
                             store, row_in(values, row), targets[row], hashed, weights[row],
                             &keys.items[row], times[row] if timed else NO_TIME, old,
                         )] += 1
-                        expire_rows(store)
+                        slide_window(store, times[row] if timed else NO_TIME, &self.losses)
                         row += 1
                 PyErr_CheckSignals()
             finally:
@@ -314,6 +410,7 @@ cdef class KeyedLearner(Learner):
 
     def clear(self):
         self.delete(self.rows.slots())
+        self.store.latest, self.rows.unused_index = NO_TIME, None
 
     def expire(self, int64_t now):
         self.settle()

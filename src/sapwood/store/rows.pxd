@@ -17,6 +17,7 @@ from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
 from sapwood.store.keys cimport Key
 from sapwood.store.update_log cimport Cursor, Log
 from sapwood.table.schema cimport Layout
+from sapwood.table.vocabulary cimport Spelling
 
 
 cdef extern from "<stdint.h>":
@@ -31,7 +32,7 @@ cdef enum:
 # What readers read of a row. Its values follow it.
 cdef struct Row:
     int64_t died  # the tick of its deletion, ALIVE, or 0 in a free slot
-    double weight
+    double weight  # as it was given, times its class's weight
     double target
 
 # Rows of one width. A block is widened only when a row with more columns is written to it.
@@ -46,6 +47,7 @@ cdef enum Heap:
 # What only the store reads of a row.
 cdef struct Record:
     Key key
+    double given_weight
     int64_t time         # microseconds, or NO_TIME
     int64_t serial       # the order of arrival
     uint32_t below[2][2]  # its children in each Heap
@@ -59,6 +61,11 @@ cdef struct History:
     Pool* pool        # for the log's pages; the store's own, unless the reader names another
     int32_t rows      # how many rows the reader has once it has applied the whole log
     char apart[64]    # so that two threads' histories share no cache line
+
+# A label is found by its value, since it may have no code yet, and its code may be reused.
+cdef struct ClassWeight:
+    Spelling label
+    double factor
 
 cdef struct Store:
     const Layout* layout
@@ -76,6 +83,8 @@ cdef struct Store:
     int64_t next_serial
     int64_t next_key       # the next default key, which is above every integer key so far
     bint keys_left         # False once the largest integer has been used as a key
+    ClassWeight* class_weights  # in the order of their labels
+    int32_t weighted_classes
     History* histories
     History** members      # the histories that the row at hand goes to
     int32_t readers
@@ -85,9 +94,11 @@ cdef struct Store:
     uint32_t free_slot
     uint32_t rows    # held now
     uint32_t text_keys  # how many of those have a string for a key
+    uint32_t timed_rows  # and how many have a time
     uint32_t buried  # deleted, but not yet free
     int64_t tick     # counts deletions
     int64_t work
+    bint changed     # whether any row has come or gone since the learner equalled a fresh fit
     uint64_t seed    # secret, so that no input can crowd a bucket of the indexes
 
 

@@ -24,7 +24,7 @@ from sapwood.kernels.memory cimport (
     reallocate,
 )
 from sapwood.store.keys cimport hash_key, same_key
-from sapwood.table.vocabulary cimport Lexicon, queue_idle, word_at
+from sapwood.table.vocabulary cimport Lexicon, Word, queue_idle, word_at
 
 
 cdef enum:
@@ -202,8 +202,9 @@ cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
 
 cdef inline void count_word(Lexicon* lexicon, double code, int change) noexcept nogil:
     # Unlike `count_use` this need not be atomic, because no tree is built while rows change.
-    word_at(lexicon, <int32_t>code).uses += change
-    if not word_at(lexicon, <int32_t>code).uses:
+    cdef Word* word = word_at(lexicon, <int32_t>code)
+    word.uses += change
+    if not word.uses:
         queue_idle(lexicon, <int32_t>code)
 
 
@@ -258,6 +259,7 @@ cdef void store_enter(
         store.oldest = heap_add(store, AGES, store.oldest, slot)
     store.rows += 1
     store.text_keys += record.key.text != NULL
+    store.timed_rows += time != NO_TIME
     store.work += 2 * INDEX_WORK
 
 
@@ -269,6 +271,7 @@ cdef void store_delete(Store* store, uint32_t slot) noexcept nogil:
         store.oldest = heap_remove(store, AGES, store.oldest, slot)
     pool_give(&store.pool, <void*>record.key.text, record.key.number)
     store.text_keys -= record.key.text != NULL
+    store.timed_rows -= record.time != NO_TIME
     record.key = Key(NULL, 0)
     store.tick += 1
     row_at(store, slot).died = store.tick

@@ -1,23 +1,28 @@
 """The rows in a saved model, and the checks that they pass on their way back."""
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.store import limits
+from sapwood.store.class_weights import effective_weights
 from sapwood.store.contents import RowStore
 from sapwood.store.inputs import NO_TIME
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
-from sapwood.table.batch import Floats
+from sapwood.store.settings import read_class_weight
+from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Kind, find_infinity
 from sapwood.table.schema import MAX_MAGNITUDE, Schema
 from sapwood.table.vocabulary import Vocabulary
 
 
 def save_rows(store: RowStore) -> dict[str, Any]:
-    keys, values, targets, weights, times = store.read()
+    keys, values, targets, weights, times = store.read(given_weights=True)
+    # A dict of class weights is saved with the parameters, but "balanced" ones are learned.
+    balanced = store.class_weights if store.settings.class_weight == "balanced" else {}
     return {
         **store.counters(),
         "keys": keys,
@@ -25,6 +30,10 @@ def save_rows(store: RowStore) -> dict[str, Any]:
         "targets": targets,
         "weights": None if (weights == 1).all() else weights,
         "times": None if (times == NO_TIME).all() else times,
+        "changed": store.changed,
+        "declared": sorted(store.declared),
+        "unused_index": store.unused_index,
+        "class_weights": [list(pair) for pair in balanced.items()],
     }
 
 
@@ -46,9 +55,20 @@ def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
             raise ValueError("a row has no time")
         require(saved["latest"] - int(times.min()) <= settings.window_micros, "a row has expired")
         require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
-    limits.check_rows(learner.rows, 0.0, targets, weights, times=times)
+    store = learner.rows
+    if settings.class_weight == "balanced":
+        balanced = read_class_weight(dict(saved["class_weights"]))
+        assert isinstance(balanced, dict)
+        store.weigh_classes(balanced)
+    effective = effective_weights(store, Batch(schema, values, targets, weights))
+    limits.check_rows(store, 0.0, targets, effective, times=times)
     learner.write(values, targets, weights, keys, times, False)
-    learner.rows.restore_counters(saved["latest"], saved["next_key"])
+    store.restore_counters(saved["latest"], saved["next_key"])
+    # Files of version 1 have none of these.
+    store.changed = saved.get("changed") is not False
+    store.declare(map(operator.index, saved.get("declared", ())))
+    store.unused_index = saved.get("unused_index")
+    require(store.unused_index in (None, "integer", "text"), "an index is of an unknown type")
 
 
 def require(condition: Any, otherwise: str) -> None:

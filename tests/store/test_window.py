@@ -4,8 +4,10 @@ import datetime as dt
 import pickle
 import warnings
 
+import numpy as np
 import pytest
 
+import sapwood
 from sapwood.store.interface import KeyedHandle
 from tests.store.models import assert_same, every_model, make, reloaded, table
 
@@ -153,3 +155,15 @@ def test_a_long_fit_under_a_window_is_a_fit_of_the_rows_kept(kind):
     X, y = (X * 33)[:rows], ([*y] * 33)[:rows]
     kept = make(kind).fit(X[-700:], y[-700:], keys=range(rows - 700, rows))
     assert_same(make(kind, window=700).fit(X, y), kept, X[:100])
+
+
+@pytest.mark.parametrize("schedule", ["worst-case", "amortized"])
+def test_a_burst_of_expiries_costs_about_one_fit_at_most(schedule, real_data):
+    X, y = real_data("diamonds", 20_000)  # in order of price, so the oldest rows crowd together
+    times = np.arange(len(y)).astype("datetime64[s]")
+    for share in (0.01, 0.025, 0.045):
+        model = sapwood.DynamicTreeRegressor(max_depth=None, window="20000s", schedule=schedule)
+        fit = model.fit(X, y, times=times).work_
+        model.insert(X[:1], y[:1], times=[20_000 * (1 + share)])
+        assert model.n_rows_ == 20_001 - round(20_000 * share)
+        assert model.work_ - fit < 1.4 * fit

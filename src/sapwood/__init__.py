@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Names are imported on first use, so that the command line starts without scikit-learn.
 _HOMES = {
     "evaluate": "sapwood.evaluation.prequential",
+    "Refit": "sapwood.evaluation.refit",
     "BoundedErrorTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeRegressor as DynamicTreeRegressor
     from sapwood.evaluation.prequential import evaluate as evaluate
+    from sapwood.evaluation.refit import Refit as Refit
     from sapwood.feeds.follower import follow as follow
     from sapwood.forest.dynamic import DynamicForestClassifier as DynamicForestClassifier
     from sapwood.forest.dynamic import DynamicForestRegressor as DynamicForestRegressor

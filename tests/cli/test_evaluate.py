@@ -39,20 +39,35 @@ def test_electricity(sh, data_folder):
 
 
 def test_the_table_has_every_model(sh, customers):
-    names = [*catalog.MODELS, "refit", "majority", "no-change"]
-    heading, *rows = sh("evaluate customers.csv --key id --model", ",".join(names)).out.splitlines()
-    assert heading.split()[:2] == ["model", "accuracy"]
+    names = [*catalog.MODELS, "refit", "refit-boosting", "majority", "no-change"]
+    heading, *rows = sh(
+        "evaluate customers.csv --key id --set n_estimators=5 --model", ",".join(names)
+    ).out.splitlines()
+    assert heading.split()[:5] == ["model", "accuracy", "AUC", "log", "loss"]
     assert heading.endswith("µs/row")
     assert [row.split()[0] for row in rows] == names
     y = [row["churned"] for row in customers]
     assert rows[-1].split()[1] == f"{sum(map(str.__eq__, y, y[1:])) / len(y):.2%}"
 
 
+def test_the_table_s_probability_scores_are_those_of_the_json(sh, customers):
+    found = scores(sh("evaluate customers.csv --key id --json"))["fudy-wc"]
+    cells = sh("evaluate customers.csv --key id").out.splitlines()[1].split()
+    assert cells[2:4] == [f"{found['roc_auc']:.3f}", f"{found['log_loss']:.3f}"]
+
+
+def test_labels_that_are_days_late(sh):
+    sh.write("d.csv", [{"x": 0, "y": day, "on": f"2024-03-{day:02}"} for day in range(1, 11)])
+    flags = "--time on --delay 3d --task regression --model no-change --json --report r.html"
+    assert scores(sh(f"evaluate d.csv {flags}"))["no-change"]["mae"] == (1 + 2 + 3 * 8) / 10
+    assert "3d later" in Page("r.html").text
+
+
 def test_regression(sh):
     sh.write("d.csv", [{"y": y, "x": 1} for y in (0.5, 1.5, 3.5)])
     found = scores(sh("evaluate d.csv --target y --model no-change,fudy-wc,refit,majority --json"))
     assert found["no-change"]["mae"] == pytest.approx((0.5 + 1 + 2) / 3)
-    for name in ("fudy-wc", "refit", "majority"):  # with a constant column, each gives the mean
+    for name in found.keys() - {"no-change"}:  # with a constant column, each gives the mean
         assert found[name]["mae"] == pytest.approx((0.5 + 1 + 2.5) / 3)
 
 
@@ -120,6 +135,9 @@ def test_file_options_reach_the_reader(sh):
         ("--set schedule=amortized", "no parameter 'schedule'"),
         ("--window 0", "window"),
         ("--window 30d", "--time"),
+        ("--delay 30d", "--time"),
+        ("--delay -1", "delay must be"),
+        ("--model refit-boosting --set every=0", "refit-boosting: every must be"),
         ("--window 30d --time plan", "must hold numbers"),
         ("--limit 0", "has no rows"),
         ("--task regression", "column 'churned', row 1:"),

@@ -1,5 +1,7 @@
 """Every real model's evaluation against a plain loop of its one-row calls."""
 
+import datetime as dt
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,6 +9,7 @@ from sklearn.base import clone
 
 import sapwood
 from sapwood import catalog
+from sapwood.evaluation.baselines import baseline
 from tests.oracles.scores import class_scores, value_scores
 
 SMALL = {
@@ -112,3 +115,41 @@ def test_a_window_that_is_a_duration(delay):
         assert model.rows() == looped.rows()
     with pytest.raises(ValueError, match="need times"):
         sapwood.evaluate(clone(looped), X, y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        small("fudy-wc"),
+        small("plastic"),
+        sapwood.DynamicTreeClassifier(window="3d"),
+        baseline("no-change"),
+    ],
+)
+def test_a_delay_that_is_a_duration(model):
+    X, y = stream("a")
+    hours = np.random.default_rng(0).choice([0, 0, 1, 2, 40], len(y)).cumsum()
+    times = np.datetime64("2024-01-01T00:00:00") + hours.astype("m8[h]")
+    is_rule = not hasattr(model, "predict_proba_one")
+    looped = sapwood.DynamicTreeClassifier(window=1) if is_rule else clone(model)
+    guesses, probabilities, repeats, known = [], [], 0, 0
+    for row, x in enumerate(X):
+        while known < row and hours[known] + 6 <= hours[row]:
+            timed = {"time": times[known]} if getattr(model, "window", None) == "3d" else {}
+            looped.learn_one(X[known], y[known], **timed)
+            known += 1
+        guesses.append(looped.predict_one(x))
+        probabilities.append(looped.predict_proba_one(x))
+        repeats += known > 0 and y[known - 1] == y[row]
+    expected = class_scores(y, guesses, probabilities, 0, len(y))
+    expected["temporal_kappa"] = (expected["accuracy"] * len(y) - repeats) / (len(y) - repeats)
+    table = pa.Table.from_pylist(X).append_column("y", [y]).append_column("on", [times])
+    for size, delay in [(500, "6h"), (7, dt.timedelta(hours=6)), (99, np.timedelta64(6, "h"))]:
+        result = sapwood.evaluate(clone(model), table.to_batches(size), times="on", delay=delay)
+        assert result.scores == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_time_that_goes_back_between_batches_is_named():
+    table = pa.table({"x": range(6), "on": [1, 2, 3, 2, 5, 6], "y": list("ababab")})
+    with pytest.raises(ValueError, match="times, row 3: the time is earlier"):
+        sapwood.evaluate(small("ht"), table.to_batches(3), times="on", delay="1s")

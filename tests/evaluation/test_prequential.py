@@ -178,6 +178,9 @@ def test_a_bad_table_changes_nothing():
         ((table([0, 1]), "Y"), {}, "did you mean 'y'"),
         (("data.csv",), {}, "sapwood.streams.read"),
         ((table([0, 1]),), {"delay": -1}, "delay must be"),
+        ((table([0, 1]),), {"delay": "soon"}, "delay must be"),
+        ((table([0, 1]),), {"delay": "1d"}, "need times"),
+        ((table([0, 1]),), {"delay": "1d", "times": [0, 2, 1] * 100}, "times, row 2: .* sort"),
         ((table([0, 1]),), {"window": 0}, "window must be"),
         ((table([0, 1]),), {"every": 0.5}, "every must be"),
         (([table([0, 1]), table([0, 1]).drop_columns("x")],), {"delay": 2}, "lacks the column"),
@@ -189,5 +192,5 @@ def test_refusals(arguments, options, message):
 
 
 def test_another_library_s_model_is_refused():
-    with pytest.raises(TypeError, match="must be a sapwood model"):
+    with pytest.raises(TypeError, match=r"in sapwood\.Refit"):
         sapwood.evaluate(DecisionTreeClassifier(), table([0, 1]))

@@ -23,18 +23,19 @@ def evaluate(
         flag(
             "--model",
             "NAME,NAME",
-            f"Any of {', '.join(MODELS)}, and the baselines no-change, majority and refit. "
-            "By default, fudy-wc,no-change.",
+            f"Any of {', '.join(MODELS)}, and the baselines no-change, majority, refit and "
+            "refit-boosting. By default, fudy-wc,no-change.",
         ),
     ] = None,
     window: Annotated[
         str | None,
-        flag("--window", "N", "The rows that dynamic models and refit keep; by default, all."),
+        flag("--window", "N", "The rows that dynamic models and refits keep; by default, all."),
     ] = None,
     settings: options.Settings = None,
     task: options.TaskFlag = None,
     delay: Annotated[
-        int, Option("--delay", metavar="N", min=0, max=_NEVER, help="Labels arrive N rows late.")
+        object,
+        Option("--delay", metavar="N", parser=str, help="Labels arrive N rows late, or 2d late."),
     ] = 0,
     as_json: Annotated[bool, Option("--json", help="Print every score, as JSON.")] = False,
     report: Annotated[str | None, flag("--report", "FILE", "Write an HTML report.")] = None,
@@ -57,6 +58,7 @@ def evaluate(
     from sapwood.cli import models
     from sapwood.cli.columns import open_source, roles_of_flags
     from sapwood.evaluation.baselines import baseline
+    from sapwood.evaluation.delays import TimeDelay, read_delay
     from sapwood.evaluation.prequential import Run
     from sapwood.evaluation.rows import examples_of
     from sapwood.evaluation.summary import summary
@@ -64,6 +66,9 @@ def evaluate(
     names = options.names_in(model or ["fudy-wc,no-change"])
     models.check_names(names, baselines=True)
     parameters = models.parse_settings(settings)
+    late = models.parse_value(str(delay))
+    if isinstance(read_delay(late), TimeDelay) and time is None:
+        raise ValueError("the delay is a duration, so name the column of times with --time")
     if report is not None:
         check_output(report, data)
     source = open_source(data, roles_of_flags(target, key, time, drop), reading).labelled()
@@ -81,8 +86,7 @@ def evaluate(
         made.setdefault("no-change", baseline("no-change", classifies))
         every = math.ceil(rows / _POINTS)
         recent = int(float(f"{max(rows / 40, min(rows / 4, 100), 1):.1g}"))
-    probabilities = as_json or report is not None  # the table has no score that needs them
-    runs = {name: Run(made[name], recent, every, delay, probabilities) for name in made}
+    runs = {name: Run(made[name], recent, every, late, probabilities=True) for name in made}
     with progress("evaluating", rows) as advance:
         done = 0
         for batch in source.stream:
@@ -106,7 +110,7 @@ def evaluate(
     if report is not None:
         from sapwood.evaluation.report import render
 
-        page = render(source.name, target, made, results, recent, delay)
+        page = render(source.name, target, made, results, recent, late)
         with writing(report) as file:
             file.write(page.encode(errors="backslashreplace"))
         say(f"wrote {report}")

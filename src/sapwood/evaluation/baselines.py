@@ -1,32 +1,20 @@
 """What a model has to beat. A baseline can only be evaluated, so it works a batch at a time."""
 
-import time
 import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from sapwood.evaluation.estimator_input import Encoded, Numbers
+from sapwood.evaluation.refit import Refitting
+from sapwood.evaluation.rules import Baseline, Rule
 from sapwood.evaluation.turn import Turn
 from sapwood.model import parameters
-from sapwood.model.base import Model
-from sapwood.model.learner import Learner
 from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema
 
 _FLOAT32 = float(np.finfo(np.float32).max)
-
-
-class Rule(Learner):
-    """A learner written in Python, which plays a whole turn at once."""
-
-    def play(self, turn: Turn) -> None:
-        """A rule that leaves `turn.seconds` at zero is given an even share of the turn's time."""
-        raise NotImplementedError
-
-    def count_nodes(self) -> int:
-        return 0
 
 
 class _NoChange(Rule):
@@ -64,54 +52,47 @@ class _Mean(Rule):
         turn.answers = totals[turn.seen] / np.where(rows > 0, rows, np.nan)
 
 
-class _Refit(Rule):
-    def __init__(self, schema: Schema, tree: Any, window: int | None, epsilon: float) -> None:
-        self.tree, self.window, self.epsilon = tree, window, epsilon
-        self.X: list[NDArray[np.float32]] = []
-        self.y: list[Floats] = []
-        self.due = 1  # rows until the next fit
+class _Float32(Numbers):
+    def rows(self, turn: Turn) -> Any:
+        return turn.batch.values.clip(-_FLOAT32, _FLOAT32).astype(np.float32)  # as a tree has them
 
-    def play(self, turn: Turn) -> None:
-        values = turn.batch.values.clip(-_FLOAT32, _FLOAT32).astype(np.float32)
-        taken = done = 0
-        while taken < turn.learned or done < len(turn.seen):
-            start = time.perf_counter()
-            stop = int(turn.seen.searchsorted(taken + self.due))  # the present tree's rows end here
-            if stop > done and hasattr(self.tree, "tree_"):
-                rows = values[turn.first + done : turn.first + stop]
-                turn.answers[done:stop] = self.tree.predict(rows)
-                if turn.proba is not None:
-                    places = turn.places[self.tree.classes_.astype(np.intp)]
-                    turn.proba[done:stop, places] = self.tree.predict_proba(rows)
-                turn.seconds[done:stop] = (time.perf_counter() - start) / (stop - done)
-            start = time.perf_counter()
-            more = slice(taken, min(taken + self.due, turn.learned))
-            self._learn(values[more], turn.batch.targets[more])
-            if stop:
-                turn.seconds[stop - 1] += time.perf_counter() - start
-            taken, done = more.stop, stop
 
-    def _learn(self, X: NDArray[np.float32], y: Floats) -> None:
-        self.X.append(X)
-        self.y.append(y)
-        self.due -= len(y)
-        if self.due == 0:
-            kept = slice(-self.window if self.window else None, None)
-            self.X, self.y = [np.concatenate(self.X)[kept]], [np.concatenate(self.y)[kept]]
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # it doubts labels that are nearly all different
-                self.tree.fit(self.X[0], self.y[0])
-            self.due = max(1, round(self.epsilon * len(self.y[0]) / 2))
+class _RefittingTree(Refitting):
+    def __init__(self, schema: Schema, tree: Any, window: Any, epsilon: float) -> None:
+        self.epsilon = epsilon
+        super().__init__(schema, tree, _Float32(schema), 1, window)
+
+    def interval(self, held: int) -> int:
+        return max(1, round(self.epsilon * held / 2))
+
+    def fit(self, X: Any, targets: Floats) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # it doubts labels that are nearly all different
+            return self.estimator.fit(X, targets)
+
+    def codes_of(self, labels: Any) -> Any:
+        return labels.astype(np.intp)
 
     def count_nodes(self) -> int:
-        return int(self.tree.tree_.node_count) if hasattr(self.tree, "tree_") else 0
+        return 0 if self.fitted is None else int(self.fitted.tree_.node_count)
 
 
-class Baseline(Model[Rule]):
-    unknown_features = "error"
+class _RefittingBoosting(Refitting):
+    def interval(self, held: int) -> int:
+        # Early on it is also fitted whenever the rows have doubled, or a short file would get no
+        # predictions at all.
+        return min(max(self.rows, 1), self.every - self.rows % self.every)
 
-    def __init__(self, categorical_features: Any = None) -> None:
-        self.categorical_features = categorical_features
+    def labels_of(self, codes: Floats) -> Any:
+        return codes  # scikit-learn refuses some labels, such as dates
+
+    def codes_of(self, labels: Any) -> Any:
+        return labels.astype(np.intp)
+
+    def fit(self, X: Any, targets: Floats) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return super().fit(X, targets)
 
 
 class NoChangeClassifier(Baseline):
@@ -170,11 +151,57 @@ class RefitClassifier(Baseline):
             min_samples_leaf=parameters.whole("min_samples_leaf", self.min_samples_leaf, 1),
             random_state=0,
         )
-        window = None if window is None else parameters.whole("window", window, 1)
-        return _Refit(schema, tree, window, parameters.number("epsilon", self.epsilon, "[0, 1)"))
+        epsilon = parameters.number("epsilon", self.epsilon, "[0, 1)")
+        return _RefittingTree(schema, tree, window, epsilon)
 
 
 class RefitRegressor(RefitClassifier):
+    _classifies = False
+
+
+class RefitBoostingClassifier(Baseline):
+    """scikit-learn's histogram boosting, fitted again on the window after every `every` rows.
+
+    The other parameters have the names and defaults of sapwood's own boosting, so that one
+    `--set` applies to both.
+    """
+
+    _classifies = True
+
+    def __init__(
+        self,
+        window: int | None = None,
+        every: int = 1000,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        max_leaf_nodes: int = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 1.0,
+        categorical_features: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _make_core(self, schema: Schema) -> Rule:
+        from sklearn.ensemble import HistGradientBoostingClassifier as Classifier  # slow to import
+        from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
+
+        depth, l2 = self.max_depth, self.l2_regularization
+        estimator = (Classifier if self._classifies else Regressor)(
+            max_iter=parameters.whole("n_estimators", self.n_estimators, 1),
+            learning_rate=parameters.number("learning_rate", self.learning_rate, "(0, inf)"),
+            max_leaf_nodes=parameters.whole("max_leaf_nodes", self.max_leaf_nodes, 2),
+            max_depth=None if depth is None else parameters.whole("max_depth", depth, 1),
+            min_samples_leaf=parameters.whole("min_samples_leaf", self.min_samples_leaf, 1),
+            l2_regularization=parameters.number("l2_regularization", l2, "[0, inf)"),
+            early_stopping=False,
+            random_state=0,
+        )
+        every = parameters.whole("every", self.every, 1)
+        return _RefittingBoosting(schema, estimator, Encoded(schema), every, self.window)
+
+
+class RefitBoostingRegressor(RefitBoostingClassifier):
     _classifies = False
 
 
@@ -182,6 +209,7 @@ BASELINES: dict[str, tuple[type[Baseline], type[Baseline]]] = {
     "no-change": (NoChangeClassifier, NoChangeRegressor),
     "majority": (MajorityClassifier, MeanRegressor),
     "refit": (RefitClassifier, RefitRegressor),
+    "refit-boosting": (RefitBoostingClassifier, RefitBoostingRegressor),
 }
 
 

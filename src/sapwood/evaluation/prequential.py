@@ -1,19 +1,22 @@
 """Test-then-train (prequential) evaluation. Python steers by the batch; the rows loop in Cython."""
 
+import datetime as dt
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.evaluation import metrics, rows
-from sapwood.evaluation.baselines import Rule
+from sapwood.evaluation.delays import RowDelay, TimeDelay, read_delay
 from sapwood.evaluation.metrics import ClassScores, Outcomes, ValueScores
+from sapwood.evaluation.refit import Refit
 from sapwood.evaluation.rows import Examples
-from sapwood.evaluation.turn import Turn, play_with_times
+from sapwood.evaluation.rules import Baseline, Rule
+from sapwood.evaluation.turn import Counts, Turn, play_in_runs
 from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
@@ -34,11 +37,12 @@ class Evaluation:
     Attributes
     ----------
     rows : int
+        The number of rows predicted.
     scores : dict
         Over all rows: `accuracy`, `balanced_accuracy`, `kappa`, `temporal_kappa`, `log_loss` and
         `roc_auc`, or `mae`, `rmse` and `r2`.
     nodes : int
-        The size of the tree, or of all a forest's trees, at the end.
+        The size of the tree, or of all a forest's trees, at the end; 0 if it is not known.
     seconds : float
         The time spent predicting and learning, without reading and scoring.
     history : pyarrow.Table
@@ -54,15 +58,23 @@ class Evaluation:
     history: pa.Table = field(repr=False)
 
 
+class OneRowModel(Protocol):
+    """A model of river's."""
+
+    def learn_one(self, x: Any, y: Any) -> Any: ...
+
+    def predict_one(self, x: Any) -> Any: ...
+
+
 def evaluate(
-    model: Model[Any],
+    model: Model[Any] | Refit | OneRowModel,
     X: Any,
     y: Any = None,
     *,
     times: Any = None,
     window: int = 1000,
     every: int | None = None,
-    delay: int = 0,
+    delay: int | str | dt.timedelta | np.timedelta64 = 0,
     probabilities: bool = True,
 ) -> Evaluation:
     """Predict each row and then learn it, in order. The model goes on from what it has learned.
@@ -72,23 +84,31 @@ def evaluate(
 
     Parameters
     ----------
-    model : a sapwood model
+    model : a sapwood model, a `Refit`, or a river classifier or regressor
+        It is trained in place.
     X : table, or iterable of batches
-        A batch is a table, as from `sapwood.streams.read`, or a pair `(X, y)`.
+        A batch is a table, as from `sapwood.streams.read`, or a pair `(X, y)`. A stream of
+        single rows `(dict, target)`, such as one of river's data sets, works too.
     y : array or str, optional
         The targets, or the name of their column. By default, the last column.
     times : array or str, optional
-        Each row's time, or the name of their column, for a model whose window is a duration.
+        Each row's time, or the name of their column, for a window or a delay that is a duration.
     window : int
         The rows in the sliding window of `history`. The model's own window is its own parameter.
     every : int, optional
         The rows between checkpoints of `history`; by default, `window`. The last row is one too.
-    delay : int
-        A row is learned only after this many further rows have been predicted. The rows that
-        still wait at the end are learned then.
+    delay : int, str or timedelta
+        A row is learned only after this many further rows have been predicted. With a duration,
+        such as "30d", it is learned before the first row that is so much later, and the rows must
+        be in order of `times`. The rows that still wait at the end are learned then.
     probabilities : bool
         Whether to ask for probabilities too, for `log_loss` and `roc_auc`. They take time, and
         the exact AUC of two classes keeps 8 bytes a row.
+
+    Returns
+    -------
+    Evaluation
+        The scores over all rows, and their history.
 
     Examples
     --------
@@ -98,7 +118,7 @@ def evaluate(
     >>> result.history["rows"].to_pylist()
     [1000, 2000, 3000]
     """
-    run = Run(model, window, every, delay, probabilities)
+    run = Run(_as_model(model), window, every, delay, probabilities)
     if rows.is_one_table(X, y):
         examples = rows.examples_of(X, y, times)
         run.check(examples)
@@ -109,19 +129,33 @@ def evaluate(
     return run.finish()
 
 
+def _as_model(given: object) -> Model[Any]:
+    if isinstance(given, Model):
+        return given
+    if isinstance(given, Refit):
+        return given.__sapwood_model__()
+    if any(kind.__module__.startswith("river.") for kind in type(given).__mro__):
+        from sapwood.evaluation.river_models import from_river
+
+        return from_river(given)
+    raise TypeError(
+        f"model must be a sapwood model or one of river's, not {given!r:.60}; "
+        "wrap a scikit-learn estimator in sapwood.Refit"
+    )
+
+
 class Run:
     """One model's evaluation, fed a batch at a time."""
 
     def __init__(
-        self, model: Model[Any], window: int, every: int | None, delay: int, probabilities: bool
+        self, model: Model[Any], window: int, every: int | None, delay: Any, probabilities: bool
     ) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"model must be a sapwood model, not {model!r:.60}")
         self.model = Handle(model)
         self.window = parameters.whole("window", window, 1)
         self.every = self.window if every is None else parameters.whole("every", every, 1)
-        self.delay = parameters.whole("delay", delay, 0)
-        self.probabilities = bool(probabilities) and self.model.classifies
+        self.delay = read_delay(delay)
+        has_them = model.has_probabilities if isinstance(model, Baseline) else True
+        self.probabilities = bool(probabilities) and self.model.classifies and has_them
         self.total = ClassScores(self.probabilities) if self.model.classifies else ValueScores()
         self.recent: deque[Outcomes] = deque()  # the sliding window, and less than a piece more
         self.recent_rows = 0
@@ -134,6 +168,8 @@ class Run:
 
     def check(self, examples: Examples) -> None:
         """Refuse bad rows before any is learned."""
+        if isinstance(self.delay, TimeDelay) and len(examples):
+            self.delay.read(examples)
         if self.model.schema is None:
             self._read(self.model.new_learner(), examples)
         else:
@@ -148,20 +184,19 @@ class Run:
             raise ValueError("the model's window is a duration, so the rows need times")
         return batch, read_times(examples.times, len(batch))
 
-    def _play(self, learner: Learner, examples: Examples, first: int, lag: int) -> Turn:
-        """Predict the rows from `first` on, and after each row learn the one `lag` before it."""
+    def _play(self, learner: Learner, examples: Examples, arrived: Counts, lag: int | None) -> Turn:
+        """`arrived` is as in `Turn`. `lag` is given if it is the same for every row."""
         batch, times = self._read(learner, examples)
-        seen = np.maximum(np.arange(first, len(batch)) - lag, 0)
-        turn = Turn(batch, seen, max(len(batch) - lag, 0), self.probabilities)
+        turn = Turn(examples, batch, arrived, self.probabilities)
         if isinstance(learner, Rule):
             start = time.perf_counter()
             learner.play(turn)
             if not turn.seconds.any():
-                turn.seconds += (time.perf_counter() - start) / max(len(seen), 1)
-        elif isinstance(learner, KeyedLearner) and times is not None:
-            play_with_times(learner, turn, times)
+                turn.seconds += (time.perf_counter() - start) / max(len(turn.seen), 1)
+        elif times is not None or lag is None:
+            play_in_runs(learner, turn, times)
         else:
-            played = learner.test_then_train(batch, first, lag, self.probabilities)
+            played = learner.test_then_train(batch, turn.first, lag, self.probabilities)
             turn.answers, turn.proba, turn.seconds = played
         return turn
 
@@ -186,26 +221,27 @@ class Run:
         return Evaluation(self.rows, self.total.values(), nodes, self.seconds, history)
 
     def _learn(self, due: Examples) -> None:
-        self.model.update(lambda learner: self._play(learner, due, len(due), 0))
+        self.model.update(lambda learner: self._play(learner, due, np.array([len(due)]), 0))
 
     def _step(self, new: Examples) -> None:
         """Predict the new rows, and between them learn the rows whose labels arrive."""
         waiting = self.backlog.rows
-        due = max(waiting + len(new) - self.delay, 0)
-        old = min(due, waiting)
-        if waiting:
-            # Joining could hide that the new rows have other columns.
-            with rows_from(self.rows):
+        with rows_from(self.rows):
+            if waiting:  # joining could hide that the new rows have other columns
                 self.check(new)
+            arrived = self.delay.arrived(waiting, new)
+        due = int(arrived[-1])
+        old = min(due, waiting)
+        lag = old + self.delay.rows - waiting if isinstance(self.delay, RowDelay) else None
         both = rows.join([*self.backlog.pop(old), new])
 
         def change(learner: Learner) -> tuple[Outcomes, Turn]:
             with rows_from(self.rows - old):
-                turn = self._play(learner, both, old, old + self.delay - waiting)
+                turn = self._play(learner, both, arrived, lag)
             return (self._class_outcomes if turn.codes else _value_outcomes)(turn), turn
 
         outcomes, turn = self.model.update(change)
-        if self.delay:
+        if due - old < len(new):
             self.backlog.push(new.cut(due - old, len(new)))
         self.rows += len(new)
         self.seconds += float(turn.seconds.sum())

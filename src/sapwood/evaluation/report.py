@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 import sapwood
-from sapwood.evaluation.baselines import Baseline
 from sapwood.evaluation.prequential import Evaluation
+from sapwood.evaluation.rules import Baseline
 from sapwood.evaluation.summary import summary
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
@@ -136,7 +136,7 @@ def _final_tree(name: str, model: Model[Any], nodes: int) -> dict[str, Any]:
 
 
 def render(
-    data: str, target: str, models: Models, results: Results, window: int, delay: int
+    data: str, target: str, models: Models, results: Results, window: int, delay: int | str
 ) -> str:
     first = next(iter(results.values()))
     classifies = "accuracy" in first.scores
@@ -164,7 +164,7 @@ def render(
         classifies=classifies,
         window=window,
         delay=delay,
-        table=summary(results, in_full=True),
+        table=summary(results),
         charts=charts,
         trees=[
             _final_tree(name, models[name], result.nodes)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,12 +15,15 @@ from sapwood.table.columns import Column, Frame, as_frame
 from sapwood.table.slicing import cut_column, cut_frame, join_columns, join_frames
 from sapwood.table.wording import suggest
 
+_ROWS_GATHERED = 2048
+
 
 @dataclass(frozen=True)
 class Examples:
     X: Frame
     y: Column
     times: Column | None = None
+    categorical: frozenset[Any] = frozenset()  # the columns that pandas held as categories
 
     def __len__(self) -> int:
         return self.X.rows
@@ -27,7 +31,7 @@ class Examples:
     def cut(self, start: int, stop: int) -> "Examples":
         part = slice(start, stop)
         times = None if self.times is None else cut_column(self.times, part)
-        return Examples(cut_frame(self.X, part), cut_column(self.y, part), times)
+        return Examples(cut_frame(self.X, part), cut_column(self.y, part), times, self.categorical)
 
 
 def join(parts: Sequence[Examples]) -> Examples:
@@ -35,7 +39,7 @@ def join(parts: Sequence[Examples]) -> Examples:
         return parts[0]
     X, y = join_frames([part.X for part in parts]), join_columns([part.y for part in parts])
     times = [part.times for part in parts if part.times is not None]
-    return Examples(X, y, join_columns(times) if times else None)
+    return Examples(X, y, join_columns(times) if times else None, parts[-1].categorical)
 
 
 class Backlog:
@@ -84,7 +88,9 @@ def examples_of(X: Any, y: Any, times: Any = None) -> Examples:
         if not frame.names or frame.sparse_keys:
             raise ValueError("X has no last named column to take as the target; pass y")
         y = str(frame.names[-1])
-    return Examples(*_take(frame, y, "y"), times)
+    types = X.dtypes.items() if hasattr(X, "iloc") else ()
+    categorical = frozenset(name for name, dtype in types if dtype.name == "category")
+    return Examples(*_take(frame, y, "y"), times, categorical)
 
 
 def _take(frame: Frame, given: Any, place: str) -> tuple[Frame, Column]:
@@ -107,6 +113,23 @@ def batches_of(stream: Any, y: str | None, times: Any) -> Iterator[Examples]:
         )
     if not (times is None or isinstance(times, str)):
         raise TypeError("with a stream of batches, times must be the name of a column")
-    for batch in stream:
-        is_pair = isinstance(batch, tuple) and len(batch) == 2
-        yield examples_of(batch[0], batch[1], times) if is_pair else examples_of(batch, y, times)
+    for are_rows, items in groupby(stream, _is_one_row):
+        for batch in _gathered(items) if are_rows else items:
+            X, targets = batch if _is_pair(batch) else (batch, y)
+            yield examples_of(X, targets, times)
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2
+
+
+def _is_one_row(item: Any) -> bool:
+    """As in river's data sets: a dict, and its one target."""
+    if not (_is_pair(item) and isinstance(item[0], Mapping)):
+        return False
+    return np.ndim(item[1]) == 0 and np.ndim(next(iter(item[0].values()), None)) == 0
+
+
+def _gathered(rows: Iterator[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+    while pairs := list(islice(rows, _ROWS_GATHERED)):
+        yield [x for x, _ in pairs], [y for _, y in pairs]

@@ -7,6 +7,8 @@ from sapwood.evaluation.prequential import Evaluation
 
 _SCORES = {
     "accuracy": ("accuracy", ".2%"),
+    "roc_auc": ("AUC", ".3f"),
+    "log_loss": ("log loss", ".3f"),
     "balanced_accuracy": ("balanced", ".2%"),
     "kappa": ("kappa", ".3f"),
     "temporal_kappa": ("temporal kappa", ".3f"),
@@ -14,14 +16,12 @@ _SCORES = {
     "rmse": ("RMSE", ",.6g"),
     "r2": ("R2", ".4f"),
 }
-_PROBABILITIES = {"log_loss": ("log loss", ".3f"), "roc_auc": ("ROC AUC", ".3f")}
 
 
-def summary(results: Mapping[str, Evaluation], in_full: bool = False) -> list[list[str]]:
-    """A heading and a row for each model. Unless `in_full`, it fits 80 columns."""
+def summary(results: Mapping[str, Evaluation]) -> list[list[str]]:
+    """A heading and a row for each model."""
     scores = next(iter(results.values())).scores
-    listed = _SCORES | _PROBABILITIES if in_full else _SCORES
-    shown = {score: look for score, look in listed.items() if score in scores}
+    shown = {score: look for score, look in _SCORES.items() if score in scores}
     rows = [["model", *(heading for heading, _ in shown.values()), "nodes", "µs/row"]]
     for name, result in results.items():
         cells = [

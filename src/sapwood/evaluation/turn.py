@@ -1,10 +1,13 @@
 """One batch of an evaluation: when each row is predicted and learned, and what the model said."""
 
+from itertools import pairwise
 from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sapwood.evaluation.rows import Examples
+from sapwood.model.learner import Learner
 from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Batch
 
@@ -14,35 +17,63 @@ Counts = NDArray[np.intp]
 class Turn:
     """The rows to predict are the batch's last. Those to learn are its first `learned`.
 
-    `seen[i]` is the number of the batch's rows that are learned before the i-th prediction. The
-    model fills in `answers` (label codes or values, NaN for none), `proba` and `seconds`.
+    `examples` holds the rows as they came, and `batch` holds them encoded. `seen[i]` is the number
+    of them that are learned before the i-th prediction. The model fills in `answers` (label codes
+    or values, NaN for none), `proba` and `seconds`.
     """
 
-    def __init__(self, batch: Batch, seen: Counts, learned: int, with_proba: bool) -> None:
+    def __init__(self, examples: Examples, batch: Batch, arrived: Counts, with_proba: bool) -> None:
+        """`arrived` is `seen`, followed by `learned`."""
         batch.adopt()
-        self.batch, self.first, self.seen = batch, len(batch) - len(seen), seen
-        self.learned = learned
+        self.examples, self.batch = examples, batch
+        self.seen, self.learned = arrived[:-1], int(arrived[-1])
+        asked = len(self.seen)
+        self.first = len(batch) - asked
         self.codes = [] if batch.schema.labels is None else batch.schema.labels.codes()
         # Each label code's place among the sorted labels. The code -1 has the place after them.
         self.places = np.full(max(self.codes, default=0) + 2, len(self.codes))
         self.places[self.codes] = np.arange(len(self.codes))
-        self.answers, self.seconds = np.full(len(seen), np.nan), np.zeros(len(seen))
-        self.proba = np.zeros((len(seen), len(self.codes))) if with_proba else None
+        self.answers, self.seconds = np.full(asked, np.nan), np.zeros(asked)
+        self.proba = np.zeros((asked, len(self.codes))) if with_proba else None
+
+    def charge(self, place: int, since: float) -> None:
+        """Count the time since `since` as part of this prediction's, or of the nearest one's."""
+        if len(self.seconds):
+            self.seconds[min(max(place, 0), len(self.seconds) - 1)] += perf_counter() - since
 
 
-def play_with_times(learner: KeyedLearner, turn: Turn, times: NDArray[np.int64]) -> None:
-    """For a window that is a duration, since the compiled loop carries no times."""
+def play_in_runs(learner: Learner, turn: Turn, times: NDArray[np.int64] | None) -> None:
+    """Steer a compiled learner from Python, since its own loop knows nothing of times.
+
+    A run is a stretch of rows between which no label arrives. `times` are in microseconds, and are
+    given only for a window that is a duration.
+    """
     values, targets, weights = turn.batch.values, turn.batch.targets, turn.batch.weights
-    taken = 0
-    for place, seen in enumerate([*turn.seen, turn.learned]):
-        start, row = perf_counter(), turn.first + place
-        for due in (slice(at, at + 1) for at in range(taken, seen)):
+
+    def part(start: int, stop: int) -> Batch:
+        return Batch(learner.schema, values[start:stop], targets[start:stop], weights[start:stop])
+
+    def learn(start: int, stop: int) -> None:
+        if times is None:
+            learner.test_then_train(part(start, stop), stop - start, 0, False)
+            return
+        assert isinstance(learner, KeyedLearner)
+        for row in (slice(at, at + 1) for at in range(start, stop)):
             key = learner.new_keys(1)
-            learner.write(values[due], targets[due], weights[due], key, times[due], False)
+            learner.write(values[row], targets[row], weights[row], key, times[row], False)
             learner.settle()
-        if row < len(values) and len(learner.rows):
-            turn.answers[place] = learner.predict(values[row : row + 1])[0]
-            if turn.proba is not None:
-                turn.proba[place] = learner.predict_proba(values[row : row + 1])[0]
-        turn.seconds[min(place, len(turn.seen) - 1) :][:1] += perf_counter() - start
-        taken = seen
+
+    taken, starts = 0, np.flatnonzero(np.diff(turn.seen, prepend=-1)).tolist()
+    for start, stop in pairwise([*starts, len(turn.seen)]):
+        began = perf_counter()
+        learn(taken, taken := int(turn.seen[start]))
+        turn.charge(start - 1, began)
+        run = part(turn.first + start, turn.first + stop)
+        answers, proba, seconds = learner.test_then_train(run, 0, len(run), turn.proba is not None)
+        turn.answers[start:stop] = answers
+        turn.seconds[start:stop] += seconds
+        if turn.proba is not None:
+            turn.proba[start:stop] = proba
+    began = perf_counter()
+    learn(taken, turn.learned)
+    turn.charge(len(turn.seen), began)

@@ -1,0 +1,41 @@
+"""What `evaluate` needs of a model that is not compiled: a baseline, or another library's."""
+
+from typing import Any
+
+from sapwood.evaluation.turn import Turn
+from sapwood.model.base import Model
+from sapwood.model.learner import Learner
+from sapwood.table.batch import Batch
+from sapwood.table.columns import Frame, as_frame
+
+
+class Rule(Learner):
+    """A learner written in Python, which plays a whole turn at once."""
+
+    def play(self, turn: Turn) -> None:
+        """A rule that leaves `turn.seconds` at zero is given an even share of the turn's time."""
+        raise NotImplementedError
+
+    def count_nodes(self) -> int:
+        return 0
+
+
+class Baseline(Model[Rule]):
+    """A model that can only be evaluated."""
+
+    unknown_features = "error"
+    categorical_features: Any = None
+    has_probabilities = True
+    # Otherwise only the targets are checked and encoded, and the rule reads `Turn.examples`.
+    encodes_features = True
+
+    def __init__(self, categorical_features: Any = None) -> None:
+        self.categorical_features = categorical_features
+
+    def leave_features_alone(self) -> None:
+        self.encodes_features, self.unknown_features = False, "add"
+
+    def _read(self, core: Rule, X: Any, y: Any, sample_weight: Any = None) -> Batch:
+        if not self.encodes_features:
+            X = Frame(as_frame(X).rows, [], [], sparse_keys=True)
+        return super()._read(core, X, y, sample_weight)

@@ -1,6 +1,7 @@
 """`refit` gives the model that `fit` makes of the rows held, and `audit().exact` says when."""
 
 import datetime as dt
+import itertools
 import pickle
 import threading
 
@@ -9,6 +10,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import sapwood
+from sapwood.kernels.memory import fail_allocations
 from tests.store.models import assert_same, every_model, fitted_on_its_rows, make, reloaded, table
 
 
@@ -117,3 +119,22 @@ def test_exact_until_a_row_changes(kind, tmp_path):
             assert model.audit().exact == reloaded(model, tmp_path).audit().exact == always
             mend()
             assert_same(model, fitted_on_its_rows(kind, model), X)
+
+
+@every_model
+def test_a_refit_that_runs_out_of_memory_changes_nothing(kind):
+    model = make(kind).fit(*table(kind, 30))
+    model.delete([0])
+    before = pickle.dumps(model)
+    for allowed in itertools.count(0, 3):
+        fail_allocations(allowed)
+        try:
+            model.refit()
+            break
+        except MemoryError:
+            pass
+        finally:
+            fail_allocations(None)
+        assert pickle.dumps(model) == before
+    assert allowed > 9
+    assert model.n_rows_ == 29

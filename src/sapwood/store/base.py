@@ -311,7 +311,7 @@ class KeyedModel(Model[Keyed]):
         self
             The model, without rows.
         """
-        vars(self).pop("_early_clock", None)
+        self.__dict__.pop("_early_clock", None)
         self._update(KeyedLearner.clear)
         return self
 

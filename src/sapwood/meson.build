@@ -9,7 +9,10 @@ py.extension_module(
 
 # Each of these packages lists its Cython modules, without their ending, in its own meson.build.
 # No two of them may have the same name.
-foreach package : ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental', 'dynamic', 'forest']
+compiled = ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental']
+compiled += ['dynamic', 'forest']
+compiled += ['boosting']
+foreach package : compiled
   subdir(package)
   foreach name : extensions
     py.extension_module(

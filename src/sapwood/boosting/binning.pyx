@@ -1,0 +1,328 @@
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+from sapwood.boosting.job cimport (
+    MAX_CATEGORIES,
+    BinnedColumn,
+    Binner,
+    Lane,
+    fewest_category_rows,
+    in_order,
+    on_rows,
+    shared,
+)
+from sapwood.kernels.intrinsics cimport bit_length, prefetch
+from sapwood.store.rows cimport row_at, value_at, values_of
+
+
+cdef enum:
+    READ_WORK = 8
+
+
+cdef inline BinnedColumn* at_hand(const Fit* fit) noexcept nogil:
+    return &fit.columns[fit.column_count]
+
+
+cdef int bin_columns(Fit* fit, Sequel sequel) noexcept nogil:
+    fit.binner.given, fit.binner.sequel, fit.column_count = fit.column_count, sequel, 0
+    return next_column(fit)
+
+
+cdef int next_column(Fit* fit) noexcept nogil:
+    cdef Binner* binner = &fit.binner
+    if binner.at == binner.given:
+        return on_rows(fit, measure_lists, fit.column_count, size_lists)
+    at_hand(fit)[0] = fit.columns[binner.at]
+    binner.at += 1
+    binner.keys = <uint64_t*>fit.gradients  # no tree needs them yet
+    binner.spare = binner.keys + fit.rows
+    binner.present = binner.run = binner.longest = binner.distinct = 0
+    binner.heavy = binner.filled = binner.shift = 0
+    return on_rows(fit, read_values, READ_WORK, start_column)
+
+
+cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const uint32_t* slots = fit.result.slots
+    cdef int32_t column = at_hand(fit).column
+    cdef int64_t row
+    for row in range(begin, end):
+        prefetch(values_of(row_at(fit.store, slots[min(row + 16, end - 1)])) + column)
+        fit.scores[row] = value_at(fit.store, slots[row], column)  # nor are there scores yet
+
+
+cdef int start_column(Fit* fit) noexcept nogil:
+    if at_hand(fit).categories:
+        return in_order(fit, clear_counts, at_hand(fit).codes, 1, start_counting)
+    fit.binner.any_bits, fit.binner.all_bits = 0, ~(<uint64_t>0)
+    return in_order(fit, make_keys, fit.rows, 2, next_digit)
+
+
+cdef int keep_column(Fit* fit) noexcept nogil:
+    """Once the marks are known. `binner.longest` rows are in the bin `column.common`."""
+    cdef BinnedColumn* column = at_hand(fit)
+    cdef int32_t most = max(fit.binner.longest, fit.rows - fit.binner.present)
+    if most == fit.rows:
+        return next_column(fit)
+    if most > fit.binner.longest:
+        column.common = column.bins
+    if 10 * <int64_t>most < 7 * <int64_t>fit.rows:
+        column.common = -1
+    column.first = fit.total_bins
+    fit.total_bins += column.bins + 1
+    fit.constrained |= column.direction != 0
+    fit.column_count += 1
+    return on_rows(fit, assign_bins, 2 if column.categories else 8, next_column)
+
+
+cdef inline int32_t bin_of(const BinnedColumn* column, double value) noexcept nogil:
+    """The first bin whose edge is not below the value. The last edge is infinite."""
+    cdef int32_t half, at = 0, count = column.bins
+    while count > 1:
+        half = count >> 1
+        at += half * (column.marks[at + half - 1] < value)
+        count -= half
+    return at
+
+
+cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef BinnedColumn column = fit.columns[fit.column_count - 1]
+    cdef int64_t row
+    cdef double value
+    for row in range(begin, end):
+        value = fit.scores[row]
+        if value != value:
+            column.by_row[row] = column.bins
+        elif column.categories:
+            column.by_row[row] = min(fit.binner.numbering[<int32_t>value], column.bins - 1)
+        else:
+            column.by_row[row] = bin_of(&column, value)
+
+
+# Numbers: a radix sort, then two passes over the runs of equal values
+
+cdef void make_keys(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef Binner* binner = &fit.binner
+    cdef uint64_t key, any_bits = binner.any_bits, all_bits = binner.all_bits
+    cdef int64_t row, present = binner.present
+    for row in range(begin, end):
+        if fit.scores[row] == fit.scores[row]:
+            key = binner.keys[present] = key_of(fit.scores[row])
+            any_bits, all_bits, present = any_bits | key, all_bits & key, present + 1
+    binner.any_bits, binner.all_bits, binner.present = any_bits, all_bits, present
+
+
+cdef int next_digit(Fit* fit) noexcept nogil:
+    """Bits in which all the keys agree need no sorting."""
+    cdef Binner* binner = &fit.binner
+    while binner.shift < 64 and not (binner.any_bits ^ binner.all_bits) >> binner.shift & 1:
+        binner.shift += 1
+    if binner.shift >= 64 or not binner.present:
+        binner.light_rows = binner.present
+        return in_order(fit, survey_runs, binner.present, 2, start_edges)
+    memset(binner.counts, 0, sizeof(binner.counts))
+    return in_order(fit, count_digits, binner.present, 2, start_scatter)
+
+
+cdef void count_digits(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const uint64_t* keys = fit.binner.keys
+    cdef int shift = fit.binner.shift
+    cdef int64_t at
+    for at in range(begin, end):
+        fit.binner.counts[keys[at] >> shift & 255] += 1
+
+
+cdef int start_scatter(Fit* fit) noexcept nogil:
+    cdef int32_t digit, start = 0
+    for digit in range(256):
+        fit.binner.counts[digit], start = start, start + fit.binner.counts[digit]
+    fit.spent += 256
+    return in_order(fit, scatter, fit.binner.present, 4, end_digit)
+
+
+cdef void scatter(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const uint64_t* keys = fit.binner.keys
+    cdef uint64_t* spare = fit.binner.spare
+    cdef int digit, shift = fit.binner.shift
+    cdef int64_t at
+    for at in range(begin, end):
+        digit = keys[at] >> shift & 255
+        spare[fit.binner.counts[digit]] = keys[at]
+        fit.binner.counts[digit] += 1
+
+
+cdef int end_digit(Fit* fit) noexcept nogil:
+    fit.binner.keys, fit.binner.spare = fit.binner.spare, fit.binner.keys
+    fit.binner.shift += 8
+    return next_digit(fit)
+
+
+cdef inline bint is_heavy(const Fit* fit, int64_t run) noexcept nogil:
+    return run * fit.recipe.max_bins >= fit.binner.present
+
+
+cdef void survey_runs(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """Leave each distinct value at the front of `keys`, and its count in `spare`."""
+    cdef Binner* binner = &fit.binner
+    cdef uint64_t* keys = binner.keys
+    cdef int32_t run = binner.run
+    cdef int64_t at
+    for at in range(begin, end):
+        run += 1
+        if at + 1 == binner.present or keys[at + 1] != keys[at]:
+            keys[binner.distinct], binner.spare[binner.distinct] = keys[at], run
+            binner.distinct += 1
+            if run > binner.longest:
+                binner.longest, binner.commonest = run, value_of(keys[at])
+            if is_heavy(fit, run):
+                binner.heavy += 1
+                binner.light_rows -= run
+            run = 0
+    binner.run = run
+
+
+cdef int start_edges(Fit* fit) noexcept nogil:
+    return in_order(fit, place_edges, max(fit.binner.distinct - 1, 0), 4, end_edges)
+
+
+cdef void place_edges(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """A heavy value gets a bin of its own, and the others share the remaining bins evenly."""
+    cdef Binner* binner = &fit.binner
+    cdef BinnedColumn* column = at_hand(fit)
+    cdef int64_t at, room
+    cdef double below, above, edge
+    cdef bint heavy
+    for at in range(begin, end):
+        room, heavy = fit.recipe.max_bins - column.bins, is_heavy(fit, binner.spare[at])
+        binner.heavy -= heavy
+        binner.filled += 0 if heavy else binner.spare[at]
+        if room > 1 and (
+            binner.distinct - at <= room  # every value that is left can have its own bin
+            or heavy
+            or binner.filled * (room - binner.heavy) * (1 + is_heavy(fit, binner.spare[at + 1]))
+            >= binner.light_rows
+        ):
+            below, above = value_of(binner.keys[at]), value_of(binner.keys[at + 1])
+            edge = below / 2 + above / 2
+            column.marks[column.bins] = edge if below <= edge < above else below
+            column.bins += 1
+            binner.light_rows -= binner.filled
+            binner.filled = 0
+
+
+cdef int end_edges(Fit* fit) noexcept nogil:
+    cdef BinnedColumn* column = at_hand(fit)
+    column.marks[column.bins] = INFINITY
+    column.bins += 1
+    column.common = bin_of(column, fit.binner.commonest)
+    return keep_column(fit)
+
+
+# Categories
+
+cdef void clear_counts(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    memset(fit.binner.numbering + begin, 0, (end - begin) * sizeof(int32_t))
+
+
+cdef int start_counting(Fit* fit) noexcept nogil:
+    memset(fit.binner.counts, 0, sizeof(fit.binner.counts))
+    fit.binner.least_rows = fewest_category_rows(fit)
+    return in_order(fit, count_categories, fit.rows, 4, start_numbering)
+
+
+cdef void count_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """Also count, in `counts[k]`, the categories that reach 2^k rows."""
+    cdef Binner* binner = &fit.binner
+    cdef int32_t rows
+    cdef int64_t row
+    for row in range(begin, end):
+        if fit.scores[row] == fit.scores[row]:
+            rows = binner.numbering[<int32_t>fit.scores[row]] + 1
+            binner.numbering[<int32_t>fit.scores[row]] = rows
+            binner.present += 1
+            if not rows & (rows - 1):
+                binner.counts[bit_length(rows) - 1] += 1
+
+
+cdef int start_numbering(Fit* fit) noexcept nogil:
+    cdef int power = 0
+    while fit.binner.counts[power] > MAX_CATEGORIES:
+        power += 1
+    fit.binner.least_rows = max(fit.binner.least_rows, 1 << power)
+    return in_order(fit, number_categories, at_hand(fit).codes, 2, end_numbering)
+
+
+cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef Binner* binner = &fit.binner
+    cdef BinnedColumn* column = at_hand(fit)
+    cdef int64_t code
+    cdef int32_t rows
+    for code in range(begin, end):
+        rows, binner.numbering[code] = binner.numbering[code], MAX_CATEGORIES
+        if rows >= binner.least_rows:
+            if rows > binner.longest:
+                binner.longest, column.common = rows, column.bins
+            binner.numbering[code], column.marks[column.bins] = column.bins, code
+            column.bins += 1
+
+
+cdef int end_numbering(Fit* fit) noexcept nogil:
+    cdef BinnedColumn* column = at_hand(fit)
+    if not column.bins:
+        fit.binner.longest, column.common = fit.binner.present, 0
+    column.bins += 1  # for all the rarer ones
+    return keep_column(fit)
+
+
+# Each row's list of bins. It leaves out the common ones, which makes one-hot tables cheap.
+
+cdef void measure_lists(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const BinnedColumn* columns = fit.columns
+    cdef int32_t place, length
+    cdef int64_t row
+    for row in range(begin, end):
+        length = 0
+        for place in range(fit.column_count):
+            length += columns[place].by_row[row] != columns[place].common
+        lane.left = max(lane.left, length)
+
+
+cdef int size_lists(Fit* fit) noexcept nogil:
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        fit.stride = max(fit.stride, fit.lanes[at].left)
+    fit.lists_are_wide = fit.total_bins + fit.stride > 0xFFFF
+    return on_rows(fit, fill_lists, 3 * fit.column_count, start_clearing)
+
+
+cdef inline void put(Fit* fit, int64_t at, int32_t number) noexcept nogil:
+    if fit.lists_are_wide:
+        (<uint32_t*>fit.listed)[at] = number
+    else:
+        (<uint16_t*>fit.listed)[at] = number
+
+
+cdef void fill_lists(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """A short list is filled up with bins past the last column's, which nothing reads."""
+    cdef const BinnedColumn* columns = fit.columns
+    cdef int32_t place, length, number
+    cdef int64_t row
+    for row in range(begin, end):
+        length = 0
+        for place in range(fit.column_count):
+            number = columns[place].by_row[row]
+            if length < fit.stride:
+                put(fit, row * fit.stride + length, columns[place].first + number)
+            length += number != columns[place].common
+        for place in range(length, fit.stride):
+            put(fit, row * fit.stride + place, fit.total_bins + place)
+
+
+cdef int start_clearing(Fit* fit) noexcept nogil:
+    return shared(fit, clear_histograms, fit.total_bins + fit.stride, 4, fit.binner.sequel)
+
+
+cdef void clear_histograms(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        memset(fit.lanes[at].histogram + begin, 0, (end - begin) * sizeof(fit.entries[0]))

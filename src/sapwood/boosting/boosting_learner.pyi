@@ -1,0 +1,3 @@
+from sapwood.boosting.scoring import ScoringTrees
+
+class BoostingLearner(ScoringTrees): ...

@@ -1,0 +1,97 @@
+"""Refusing rows that boosting cannot learn, before anything changes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sapwood.boosting.settings import BoostingSettings
+from sapwood.table.batch import Batch, Floats
+from sapwood.table.cells import Kind, kind_of
+from sapwood.table.errors import RowValueError
+from sapwood.table.schema import Schema, names_in_row
+
+MAX_CLASSES = 1000  # each has a tree in every round
+
+
+def check_batch(settings: BoostingSettings, batch: Batch) -> None:
+    schema = batch.schema
+    if settings.loss == "poisson":
+        check_counts(batch.targets)
+    if schema.labels is not None:
+        arriving = [coded.levels for coded in (batch.new_labels, batch.announced) if coded]
+        new = {label for levels in arriving for label in levels if schema.labels.find(label) < 0}
+        check_class_room(settings, schema, len(new))
+    if settings.monotonic:
+        names = [*schema.names, *batch.new_names]
+        kinds = [batch.new_kinds.get(at, schema.kind(at)) for at in range(len(names))]
+        _check_constraints(settings, schema, names, kinds)
+
+
+def check_counts(targets: Floats, in_batch: bool = True) -> None:
+    if (targets < 0).any():
+        row = int((targets < 0).argmax())
+        cause = f"the Poisson loss needs a count of 0 or more, got {targets[row]}"
+        raise RowValueError(cause, "y", row if in_batch else None)
+
+
+def check_class_room(settings: BoostingSettings, schema: Schema, new_classes: int) -> None:
+    assert schema.labels is not None
+    if not new_classes:
+        return
+    if len(schema.labels) + new_classes > 2 and any(settings.monotonic.values()):
+        raise ValueError("monotonic_cst is for two classes, and these rows would make more")
+    if len(schema.labels) + new_classes > MAX_CLASSES:
+        total = schema.labels.count_kept() + new_classes
+        if total > MAX_CLASSES:
+            raise ValueError(f"{total:,} classes; the limit for boosting is {MAX_CLASSES:,}")
+
+
+def check_row_types(settings: BoostingSettings, schema: Schema, x: Any) -> bool:
+    """Check the types that one row would give to constrained columns.
+
+    Gives whether later rows need the check too: whether such a column has no type yet.
+    """
+    labelled = names_in_row(x) if schema.named else None
+    cells = x if isinstance(x, Mapping) else dict(zip(labelled or schema.names, x, strict=True))
+    names = [*schema.names, *(name for name in cells if name not in schema.positions)]
+    kinds = [schema.kind(at) or kind_of(cells.get(name)) for at, name in enumerate(names)]
+    _check_constraints(settings, schema, names, kinds)
+    columns = [_column(settings, name, schema.names) for name in settings.monotonic]
+    return any(at is None or schema.kind(at) == Kind.UNTYPED for at in columns)
+
+
+def _check_constraints(
+    settings: BoostingSettings, schema: Schema, names: list[str | int], kinds: Sequence[int]
+) -> None:
+    if settings.monotonic_length not in (None, len(names)) and not schema.adds_columns:
+        raise ValueError(
+            f"monotonic_cst lists {settings.monotonic_length} columns, but there are {len(names)}"
+        )
+    for name, direction in settings.monotonic.items():
+        at = _column(settings, name, names)
+        if at is None and not schema.adds_columns:
+            raise ValueError(f"monotonic_cst: {schema.unknown_column(name)}")
+        if at is None or not direction:
+            continue
+        if kinds[at] == Kind.CATEGORY or schema.is_declared(names[at], at):
+            raise ValueError(
+                f"monotonic_cst: the column {names[at]!r} holds categories, which have no order"
+            )
+
+
+def _column(settings: BoostingSettings, name: str | int, names: Sequence[str | int]) -> int | None:
+    """A dict of constraints gives a column's name, or else its index. A list gives indexes."""
+    if settings.monotonic_length is None and name in names:
+        return names.index(name)
+    return name if isinstance(name, int) and 0 <= name < len(names) else None
+
+
+def directions(settings: BoostingSettings, names: Sequence[str | int]) -> NDArray[np.int8]:
+    """For each column: 1 if predictions must rise with it, -1 if they must fall, or 0."""
+    found = np.zeros(len(names), dtype=np.int8)
+    for name, direction in settings.monotonic.items():
+        if (at := _column(settings, name, names)) is not None:
+            found[at] = direction
+    return found

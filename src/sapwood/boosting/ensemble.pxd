@@ -1,0 +1,157 @@
+"""The trees of one fit, and the sums that keep their leaves current until the next fit."""
+
+from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
+
+from sapwood.boosting.losses cimport Loss, Scale, clamp, newton_step
+from sapwood.kernels.memory cimport Pool
+from sapwood.store.update_log cimport Cursor
+from sapwood.table.vocabulary cimport Lexicon
+from sapwood.tree.split cimport Split
+
+
+cdef extern from *:
+    const double ABSENT "(-1e6)"  # the score of a class without rows; its probability is exactly 0
+    const uint64_t EVERY_BIT "(~0ULL)"
+
+cdef enum:
+    MAX_CLASSES = 1000
+    OTHER_BIT = 62
+    MISSING_BIT = 63
+
+# The estimator's parameters.
+cdef struct Recipe:
+    Loss loss
+    double quantile
+    int32_t rounds
+    double learning_rate
+    int32_t max_leaves
+    int32_t max_depth
+    int32_t min_samples_leaf
+    double l2_regularization
+    int32_t max_bins
+    double max_features
+    uint64_t seed
+    double epsilon
+    double responsiveness
+    bint worst_case
+    const int8_t* directions  # by column: 1 or -1 where predictions must rise or fall with it
+    int32_t directed_columns  # the length of `directions`
+
+# A leaf's value is `fitted`, moved by the change of its Newton step since the fit.
+cdef struct Node:
+    Split split
+    int32_t child   # the index of child 0, which child 1 follows; 0 in a leaf
+    double gain
+    int64_t g       # this and the next two are sums over the rows in a leaf now
+    int64_t h
+    int64_t weight  # as a share of `Scale.weight_unit`, times G_SCALE
+    double fitted
+    double step     # its Newton step at the fit
+    double reach    # what a step is multiplied by: the learning rate, and a quantile's spread
+    double low      # the interval that monotone constraints allow
+    double high
+
+# A node in the form that is walked without a branch. A row takes child 1 if its value is above
+# the threshold or its bit is in the mask. A category's bit is its code, or OTHER_BIT for a higher
+# or unknown one. A subset with such a code has no mask: EVERY_BIT sends the walk to its `Split`.
+cdef struct Signpost:
+    double threshold
+    uint64_t mask
+    int32_t column
+    int32_t child  # a leaf points to itself
+
+cdef struct Class:
+    int32_t code
+    int32_t rank          # among the witness's classes, in the labels' order; -1 for a late class
+    int32_t witness_rows
+    int32_t added         # rows since the witness
+    int64_t weight        # of a late class's rows, on the scale of `Node.weight`
+
+cdef struct Page:
+    Page* next
+    size_t size
+
+cdef struct Ensemble:
+    const Recipe* recipe
+    Pool* pool
+    Scale scale
+    int32_t width      # how many columns there were at the fit
+    int32_t outputs    # scores, and so trees in a round: 0 if there was nothing to tell apart
+    int32_t trees      # tree t adds to output t % outputs
+    int32_t node_count
+    int32_t* roots
+    Node* nodes
+    Signpost* signposts
+    double* values     # by node: what a leaf adds now
+    double* base       # by output
+    double log_total   # the log of the sum of e^base over the witness's classes
+    double damping     # how far a leaf follows the change of its step
+
+    Class classes[MAX_CLASSES]  # in the labels' order
+    int32_t class_count
+    int32_t witness_classes
+
+    # The witness, and how much has changed since
+    int64_t witness_rows
+    int64_t stale_rows
+    double witness_weight
+    double stale_weight
+    double limit          # the staleness by which the next fit must land; at most epsilon
+    int64_t spread        # the witness's sum of squared gradients before any tree
+    int64_t spread_left   # the part of that from rows that are still held
+
+    # Its rows are `slots` and the inserts that follow `cursor` in the history, less the deleted.
+    uint32_t* slots
+    int32_t slot_count
+    Cursor cursor
+    int64_t tick          # of the last deletion before `cursor`
+    int parity            # which of a slot's two notes is this ensemble's
+    bint holds_codes      # whether it counts as a user of its categories and labels
+
+    # Memory
+    char* block
+    size_t block_size
+    Page* pages           # for subsets, and for the scores of rows added since the witness
+    Page* first_page      # the end of that list
+    size_t page_used
+    int32_t* leaves       # scratch for one row
+    double* row
+    double* scores
+    double* odds
+
+
+cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noexcept nogil
+# Make room for the trees, once `witness_classes` is known.
+cdef int ensemble_reserve(Ensemble* ensemble, int32_t width, int64_t nodes) noexcept nogil
+cdef void* ensemble_take(Ensemble* ensemble, size_t size) noexcept nogil
+# Its pages are many, so they join a list that the caller gives back a few at a time.
+cdef void ensemble_free(Ensemble* ensemble, Page** spent) noexcept nogil
+cdef void set_scale(Ensemble* ensemble, double radius) noexcept nogil
+# Add a leaf with empty sums, and give its index.
+cdef int32_t add_leaf(Ensemble* ensemble) noexcept nogil
+# Give a leaf a split, and the children `child` and `child + 1`.
+cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) noexcept nogil
+# The class with this code, entered as a late one if it is new; NULL if there are too many.
+cdef Class* class_of(Ensemble* ensemble, const Lexicon* labels, int32_t code) noexcept nogil
+
+
+cdef inline int32_t count_outputs(const Ensemble* ensemble, bint classifies) noexcept nogil:
+    cdef int32_t classes = ensemble.witness_classes
+    if not classifies:
+        return ensemble.witness_rows > 0
+    return classes if classes > 2 else classes // 2
+
+
+cdef inline double current_value(const Ensemble* ensemble, const Node* leaf) noexcept nogil:
+    cdef double change = newton_step(&ensemble.scale, leaf.g, leaf.h) - leaf.step
+    return clamp(leaf.fitted + change * ensemble.damping * leaf.reach, leaf.low, leaf.high)
+
+
+cdef inline double staleness(const Ensemble* ensemble) noexcept nogil:
+    """The share of the witness that has been inserted or deleted since, in rows or in weight."""
+    if not ensemble.witness_rows:
+        return 2 * ensemble.stale_rows  # any change is too much
+    return max(
+        ensemble.stale_rows / <double>ensemble.witness_rows,
+        ensemble.stale_weight / ensemble.witness_weight,
+    )

@@ -1,0 +1,148 @@
+from libc.math cimport INFINITY, exp, frexp, ldexp, log
+from libc.string cimport memmove, memset
+
+from sapwood.boosting.losses cimport G_SCALE, LOG_LOSS, POISSON, QUANTILE, SQUARED_ERROR
+from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.memory cimport pool_give, pool_take
+from sapwood.table.vocabulary cimport precedes
+from sapwood.tree.split cimport set_codes, tests_category
+
+
+cdef enum:
+    SMALLEST_PAGE = 1 << 16
+
+# No value may pass this, so that a sum over all the trees stays finite.
+cdef double LARGEST_VALUE = 1e303
+
+
+cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noexcept nogil:
+    cdef Ensemble* ensemble = <Ensemble*>pool_take(pool, sizeof(Ensemble))
+    if not ensemble:
+        return NULL
+    memset(ensemble, 0, sizeof(Ensemble))
+    ensemble.slots = <uint32_t*>pool_take(pool, 4 * <size_t>slots)
+    if not ensemble.slots:
+        pool_give(pool, ensemble, sizeof(Ensemble))
+        return NULL
+    ensemble.recipe, ensemble.pool, ensemble.slot_count = recipe, pool, slots
+    ensemble.limit = recipe.epsilon
+    ensemble.damping = recipe.responsiveness / max(1.0, recipe.rounds * recipe.learning_rate)
+    return ensemble
+
+
+cdef int ensemble_reserve(Ensemble* e, int32_t width, int64_t nodes) noexcept nogil:
+    cdef int32_t outputs = count_outputs(e, e.recipe.loss == LOG_LOSS)
+    cdef size_t trees = <size_t>e.recipe.rounds * outputs
+    cdef size_t size = nodes * (sizeof(Node) + sizeof(Signpost) + 8)
+    size += 8 * (3 * outputs + width + trees)
+    e.block = <char*>pool_take(e.pool, size) if nodes < 1LL << 31 else NULL
+    if not e.block:
+        return -1
+    e.block_size, e.width, e.outputs = size, width, outputs
+    e.nodes = <Node*>e.block
+    e.signposts = <Signpost*>(e.nodes + nodes)
+    e.values = <double*>(e.signposts + nodes)
+    e.base = e.values + nodes
+    e.scores = e.base + outputs
+    e.odds = e.scores + outputs
+    e.row = e.odds + outputs
+    e.roots = <int32_t*>(e.row + width)
+    e.leaves = e.roots + trees
+    return 0
+
+
+cdef void* ensemble_take(Ensemble* e, size_t size) noexcept nogil:
+    cdef size_t page_size = SMALLEST_PAGE
+    cdef Page* page
+    size = (size + 7) // 8 * 8
+    if not e.pages or e.page_used + size > e.pages.size:
+        while page_size < 8 * size:  # so that at most an eighth of a page goes unused
+            page_size *= 2
+        page = <Page*>pool_take(e.pool, page_size)
+        if not page:
+            return NULL
+        page[0] = Page(e.pages, page_size)
+        e.pages, e.page_used = page, sizeof(Page)
+        if not page.next:
+            e.first_page = page
+    e.page_used += size
+    return <char*>e.pages + e.page_used - size
+
+
+cdef void ensemble_free(Ensemble* e, Page** spent) noexcept nogil:
+    if e.pages:
+        e.first_page.next, spent[0] = spent[0], e.pages
+    pool_give(e.pool, e.block, e.block_size)
+    pool_give(e.pool, e.slots, 4 * <size_t>e.slot_count)
+    pool_give(e.pool, e, sizeof(Ensemble))
+
+
+cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
+    """From the witness's size and, for Poisson and the classes, its base scores."""
+    cdef Scale* scale = &e.scale
+    cdef Loss loss = e.recipe.loss
+    cdef double total = e.witness_classes <= 2, row_h
+    cdef int exponent, output
+    frexp(e.witness_weight, &exponent)
+    scale.loss, scale.quantile, scale.radius = loss, e.recipe.quantile, radius
+    scale.weight_unit = ldexp(1, min(exponent, 1023))
+    # A fit keeps a count of rows in the low bits of each sum of h.
+    scale.h_scale = ldexp(1, min(49, 61 - bit_length(e.witness_rows | 1)))
+    scale.ridge = e.recipe.l2_regularization / scale.weight_unit
+    scale.ridge = min(scale.ridge / (radius if loss == POISSON else 1) * scale.h_scale, 1e60)
+    scale.to_step = scale.h_scale / G_SCALE * (radius if loss == SQUARED_ERROR else 1)
+    row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
+    if loss == POISSON and e.outputs:
+        row_h *= min(exp(e.base[0]) / radius, 1.0)
+    scale.row_h = row_h
+    # Where a model is sure of itself its hessians vanish, and a plain Newton step has no bound.
+    scale.least = max(1.0, row_h / 1000 if loss == LOG_LOSS or loss == POISSON else 0)
+    scale.max_step = 10 if loss == LOG_LOSS else 5 if loss == POISSON else radius
+    if loss == QUANTILE:
+        scale.max_step = 1  # a share of the weight, which the leaf's reach turns into a distance
+    for output in range(e.outputs if loss == LOG_LOSS else 0):
+        total += exp(e.base[output])
+    e.log_total = log(total)
+
+
+cdef int32_t add_leaf(Ensemble* e) noexcept nogil:
+    cdef int32_t at = e.node_count
+    memset(&e.nodes[at], 0, sizeof(Node))
+    e.nodes[at].low, e.nodes[at].high = -LARGEST_VALUE, LARGEST_VALUE
+    e.signposts[at] = Signpost(INFINITY, 0, 0, at)
+    e.values[at] = 0
+    e.node_count += 1
+    return at
+
+
+cdef Signpost signpost_for(const Split* split, int32_t child) noexcept nogil:
+    cdef int32_t single, at, count = split.subset.count if split.subset else 1
+    cdef const int32_t* codes = set_codes(split.subset) if split.subset else &single
+    cdef uint64_t mask = EVERY_BIT
+    if not tests_category(split):
+        return Signpost(split.high, <uint64_t>split.missing << MISSING_BIT, split.column, child)
+    single = 0 if split.subset else <int32_t>split.low
+    for at in range(count if codes[count - 1] < OTHER_BIT else 0):
+        mask &= ~(<uint64_t>1 << codes[at])
+    return Signpost(INFINITY, mask, split.column, child)
+
+
+cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) noexcept nogil:
+    e.nodes[at].split, e.nodes[at].child = split[0], child
+    e.signposts[at] = signpost_for(split, child)
+
+
+cdef Class* class_of(Ensemble* e, const Lexicon* labels, int32_t code) noexcept nogil:
+    cdef int32_t at
+    for at in range(e.class_count):
+        if e.classes[at].code == code:
+            return &e.classes[at]
+    if e.class_count == MAX_CLASSES:
+        return NULL
+    at = e.class_count
+    while at and precedes(labels, code, e.classes[at - 1].code):
+        at -= 1
+    memmove(e.classes + at + 1, e.classes + at, (e.class_count - at) * sizeof(Class))
+    e.classes[at] = Class(code, -1, 0, 0, 0)
+    e.class_count += 1
+    return &e.classes[at]

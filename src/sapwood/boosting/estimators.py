@@ -1,0 +1,196 @@
+"""Gradient boosting that follows any inserts and deletes."""
+
+from typing import Any
+
+from sapwood.boosting.audit import BoostingAudit, audit
+from sapwood.boosting.boosting_learner import BoostingLearner
+from sapwood.boosting.settings import read_settings
+from sapwood.forest.base import Forest
+from sapwood.model.base import Classifier, Regressor
+from sapwood.store.base import KeyedModel
+from sapwood.table.batch import Floats, read_rows
+from sapwood.table.schema import Schema
+
+_PARAMETERS = """
+    Parameters
+    ----------
+    n_estimators : int, default 100
+        The number of rounds, at most 10,000. A round grows one tree, or with more than two classes
+        one for each class.
+    {own}
+    learning_rate : float, default 0.1
+        What each tree's values are multiplied by.
+    max_leaf_nodes : int or None, default 31
+        The most leaves that a tree may have. The leaf whose split gains most is split first.
+    max_depth : int or None, default None
+        The most splits on the way from a root to a leaf.
+    min_samples_leaf : int, default 20
+        The fewest rows that a leaf may have when it is fitted, whatever their weights.
+    l2_regularization : float, default 1.0
+        Added to each leaf's sum of hessians, which shrinks the values of light leaves.
+    max_bins : int, default 255
+        The most bins into which a column of numbers is cut, from 2 to 255.
+    max_features : float, default 1.0
+        The share of the columns that each node tries, drawn at random.
+    monotonic_cst : dict, list or None, default None
+        `{{column: 1}}` makes predictions never fall as the column rises, and -1 never rise. A list
+        has 1, -1 or 0 for every column.{constraint}
+    epsilon : float in [0, 1), default 0.2
+        The share of the rows that may change before the trees are those of a newer fit. The leaves'
+        values follow every change at once. 0 fits anew at each change.
+    responsiveness : float or "auto", default "auto"
+        How many times a row counts in the leaves until the next fit. At 1 it counts about as in a
+        refit, and at 0 the leaves stay as fitted. "auto" is 20 with a `window` and 1 without. A
+        high value suits streams whose neighbouring rows are alike, but overreacts to rows that
+        come sorted by their target.
+    schedule : "worst-case" or "amortized", default "worst-case"
+        With "worst-case" each update does a slice of the next fit, so none stalls. With
+        "amortized" one update in many does a whole fit, which is a little less work in total.
+    window : int, timedelta, str or None, default None
+        Keep only the rows inserted last, or those within a duration, such as "30d", of the latest
+        time seen.
+    random_state : int, NumPy generator or None, default None
+        The seed for `max_features`. Nothing else is random.
+    n_jobs : int or None, default None
+        Threads for fits and batches; -1 is every core. It never changes a result.
+    categorical_features : list or None, default None
+        Columns of numbers to treat as categories, by name, index or mask. Text and booleans always
+        are categories.
+    unknown_features : "error" or "add", default "error"
+        With "add", learning adds a new column and prediction ignores one.
+"""
+_CLASSIFIER_PARAMETERS = _PARAMETERS.format(
+    own="""loss : "log_loss", default "log_loss"
+        The logistic loss for two classes, and the softmax loss for up to 1,000.
+    class_weight : dict, "balanced" or None, default None
+        `{label: factor}` multiplies the weight of each row of that class. "balanced" gives all the
+        classes the same total weight, as of the last `fit`, `refresh` or `refit`.""",
+    constraint=" It is for two classes only: the second's probability.",
+)
+_REGRESSOR_PARAMETERS = _PARAMETERS.format(
+    own="""loss : str, default "squared_error"
+        What to predict: the mean with "squared_error", the median with "absolute_error", the mean
+        of counts with "poisson", or any "quantile".
+    quantile : float in (0, 1) or None, default None
+        The quantile to predict with `loss="quantile"`.""",
+    constraint="",
+)
+
+
+class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
+    def _make_core(self, schema: Schema) -> BoostingLearner:
+        return BoostingLearner(schema, read_settings(self.get_params(deep=False), self._classifies))
+
+    def audit(self) -> BoostingAudit:
+        """Check the promises against the rows held now, with every leaf's sums redone in NumPy.
+
+        Returns
+        -------
+        BoostingAudit
+            `ok`, `exact`, `max_staleness`, `training_error`, and a table of the leaves in `nodes`.
+        """
+        with self._locked() as core:
+            return audit(core)
+
+
+class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
+    __doc__ = f"""Gradient-boosted trees for classes, current after every insert and delete.
+
+    The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
+    the rows held now. After `fit` or `refresh()` the model depends only on its rows and seed.
+    {_CLASSIFIER_PARAMETERS}
+    Examples
+    --------
+    >>> X, y = [[age] for age in range(100)], ["young"] * 50 + ["old"] * 50
+    >>> model = DynamicBoostingClassifier().fit(X, y)
+    >>> model.learn_one([70], "old", key="ann")
+    'ann'
+    >>> model.delete_one("ann")
+    >>> model.predict_one([20])
+    'young'
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 1.0,
+        max_bins: int = 255,
+        max_features: float = 1.0,
+        monotonic_cst: Any = None,
+        epsilon: float = 0.2,
+        responsiveness: float | str = "auto",
+        schedule: str = "worst-case",
+        window: Any = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        categorical_features: Any = None,
+        unknown_features: str = "error",
+    ) -> None:
+        self._keep(locals())
+
+    def decision_function(self, X: Any) -> Floats:
+        """The raw scores, from which the probabilities are made.
+
+        Parameters
+        ----------
+        X : table
+            The rows to score.
+
+        Returns
+        -------
+        ndarray
+            For two classes, each row's log-odds of the second. Otherwise a row of scores in the
+            order of `classes_`, whose softmax is `predict_proba`. A class without rows has -1e6.
+        """
+        with self._locked() as core:
+            scores = core.class_scores(read_rows(core.schema, X, type(self).__name__))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
+    __doc__ = f"""Gradient-boosted trees for numbers, current after every insert and delete.
+
+    The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
+    the rows held now. After `fit` or `refresh()` the model depends only on its rows and seed.
+    {_REGRESSOR_PARAMETERS}
+    Examples
+    --------
+    >>> X, y = [[size] for size in range(100)], [10.0] * 50 + [20.0] * 50
+    >>> model = DynamicBoostingRegressor(loss="quantile", quantile=0.9).fit(X, y)
+    >>> model.upsert([[3]], [11.0], keys=[3])
+    array([3])
+    >>> round(model.predict_one([80]))
+    20
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        learning_rate: float = 0.1,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 1.0,
+        max_bins: int = 255,
+        max_features: float = 1.0,
+        monotonic_cst: Any = None,
+        epsilon: float = 0.2,
+        responsiveness: float | str = "auto",
+        schedule: str = "worst-case",
+        window: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        categorical_features: Any = None,
+        unknown_features: str = "error",
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,23 @@
+"""The start and the end of a fit: its memory, its rows, and the scores before any tree."""
+
+from libc.stdint cimport int32_t, uint32_t
+
+from sapwood.boosting.job cimport Fit
+from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
+
+
+# One fit's scratch memory, which the next may use again: new pages are slow at their first touch.
+cdef struct Workspace:
+    char* block
+    size_t size
+
+# The caller zeroes `fit` and sets the fields under "Given". This takes O(columns) steps; the rows
+# are read later, as they were at the result's cursor and tick.
+cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil
+# Call this whether the fit is done or not. The result stays with the caller.
+cdef void fit_end(Fit* fit) noexcept nogil
+
+
+cdef inline double** note_of(const Chunks* notes, uint32_t slot, int parity) noexcept nogil:
+    """Where an ensemble keeps the scores of a row added since its witness; NULL for other rows."""
+    return <double**>chunks_at(notes, slot, 2 * sizeof(double*)) + parity

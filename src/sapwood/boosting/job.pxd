@@ -1,0 +1,268 @@
+"""A fit as a chain of stages, so that it can pause anywhere and can be shared among threads.
+
+A stage is a `Task` over a range of items (rows, columns, ...) and a `Sequel`, which runs when all
+the items are done and sets up the next stage. With threads, each lane has its own part of the rows.
+The lanes' results are integer sums, so they do not depend on how many lanes there are.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from sapwood.boosting.ensemble cimport Ensemble, Recipe
+from sapwood.kernels.exact cimport ExactSum
+from sapwood.kernels.memory cimport Chunks
+from sapwood.store.rows cimport History, Store
+from sapwood.store.update_log cimport Cursor
+from sapwood.table.vocabulary cimport Lexicon
+
+
+cdef extern from * nogil:
+    """
+    typedef unsigned long long sw_pair __attribute__((vector_size(16), aligned(8), may_alias));
+    #define sw_load_pair(p) (*(const sw_pair*)(p))
+    #define sw_add_pair(p, v) (*(sw_pair*)(p) += (v))
+    """
+    ctypedef struct Pair "sw_pair":
+        pass
+    # Both halves of a `Sums` in one instruction.
+    Pair load_pair "sw_load_pair"(const void* sums)
+    void add_pair "sw_add_pair"(void* sums, Pair pair)
+
+cdef enum:
+    MAX_LANES = 64
+    MAX_CATEGORIES = 8192  # of one column that get a bin; the rarest beyond these share one
+
+# The low `Fit.count_bits` bits of `h` count the rows.
+cdef struct Sums:
+    int64_t g
+    int64_t h
+
+# A column that can split the rows. Bin number `bins` holds its missing values. In a column of
+# categories, the bin before that holds all those that are too rare to have their own.
+cdef struct BinnedColumn:
+    int32_t column
+    int32_t bins
+    int32_t first             # its place in a histogram of all the columns
+    int32_t common            # a bin so full that rows do not list it; -1 if there is none
+    int32_t direction
+    int32_t codes             # how many category codes there were when the fit began
+    const Lexicon* categories
+    double* marks             # by bin: its upper edge, or its category's code
+    uint16_t* by_row
+
+# One column's part of a node's histogram. Only the bins that have rows are listed.
+cdef struct Span:
+    int64_t start
+    int32_t count
+
+cdef enum CutKind:
+    THRESHOLD
+    IS_MISSING
+    ONE_CATEGORY
+    LOWEST_CATEGORIES   # the first `cut` of them, ordered by their mean gradient
+    HIGHEST_CATEGORIES
+
+cdef struct Candidate:
+    double gain      # 0 where there is no split
+    Sums left
+    CutKind kind
+    int32_t place    # of its column, in `Fit.columns`
+    int32_t cut
+    bint missing_left
+
+# A node of the tree that is being grown.
+cdef struct Bud:
+    Sums total
+    Span* spans      # by column
+    double merit     # what its best split is compared with; see `search`
+    Candidate best
+    double low       # the steps that monotone constraints allow below it
+    double high
+    int32_t depth
+
+cdef struct Range:
+    int32_t start
+    int32_t stop
+
+cdef struct Ranked:
+    double ratio
+    int32_t entry
+    int32_t code
+
+cdef struct Lane:
+    Fit* fit
+    int64_t begin    # the items of this stage that it has yet to do
+    int64_t end
+    Range* ranges    # by bud: where this lane's rows of it lie in `Fit.orders`
+    Sums* histogram  # of all bins; zero between uses
+    Ranked* ranked
+    Sums total       # these five are results of a stage
+    int64_t squares
+    int64_t weight
+    int32_t left
+    int32_t right
+    int64_t claimed  # the last shared stage that a thread took on, and the last that it finished
+    int64_t done
+    char apart[64]   # so that two lanes share no cache line
+
+ctypedef void (*Task)(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil
+# Gives -1 if memory ran out. One that sets no stage ends the fit.
+ctypedef int (*Sequel)(Fit* fit) noexcept nogil
+
+# What `binning` keeps about the column at hand.
+cdef struct Binner:
+    int32_t given        # how many columns there are to try
+    int32_t at
+    Sequel sequel
+    uint64_t* keys
+    uint64_t* spare
+    int32_t* numbering   # by code: first a count of rows, then a bin
+    int32_t present      # rows with a value
+    uint64_t any_bits
+    uint64_t all_bits
+    int shift
+    int32_t counts[256]
+    int32_t run          # the length so far of a run of equal values
+    int32_t longest
+    double commonest
+    int32_t distinct
+    int32_t heavy        # values that fill a bin alone
+    int32_t light_rows   # rows of all other values that no finished bin holds
+    int32_t filled       # rows in the bin that is being filled
+    int32_t least_rows   # that a category needs for a bin
+
+# What `quantiles` keeps about the search at hand.
+cdef struct Selection:
+    int32_t rows
+    int32_t wanted       # how many quantiles, of which `found` has the first `at`
+    int32_t at
+    double found[3]
+    int64_t total
+    int64_t rank         # the weight still to pass
+    uint64_t lowest      # of all the rows
+    uint64_t highest
+    uint64_t low         # of the first `count` rows, which hold the answer
+    uint64_t high
+    int32_t count
+    uint64_t origin      # this and `shift` map a key to its bucket
+    int shift
+    int32_t bucket
+    int32_t kept
+    int64_t weights[256]
+    Sequel sequel
+
+cdef struct Fit:
+    # Given
+    const Recipe* recipe
+    const Store* store
+    const History* history
+    const Ensemble* source  # the rows are those of this ensemble as of `result.cursor`
+    Chunks* notes
+    Ensemble* result
+    bint all_at_once        # whether it will run without a pause
+
+    int32_t rows
+    int32_t width
+    int32_t label_codes
+
+    # The stage at hand
+    Task task
+    Sequel sequel
+    int64_t cost       # of an item
+    int64_t spent
+    int64_t bound      # an estimate, from above, of all the work
+    int64_t fixed_work  # the part of that before the first tree
+    bint failed
+    Lane* lanes
+    int32_t lane_count
+    int64_t epoch      # counts the stages that threads share; -1 sends them home
+
+    # By row
+    double* targets    # in a classifier, the class's rank
+    double* shares     # of `Scale.weight_unit`
+    double* scores     # by output, then by row
+    double* tops       # of a softmax: each row's highest score, and the sum of its odds
+    double* totals
+    Sums* gradients
+    uint32_t* orders[2]  # a node at depth d has its rows in orders[d % 2]
+    void* listed       # each row's bins, numbered across all columns, `stride` to a row
+    int32_t stride
+    bint lists_are_wide  # whether those numbers take 32 bits, not 16
+    int count_bits
+
+    # Reading the rows
+    Cursor reading
+    int32_t collected
+    ExactSum weight
+    ExactSum weighted_targets
+    ExactSum* class_weights  # by code
+    int32_t* class_rows
+    double lowest_target
+    double highest_target
+    bint equal_weights
+
+    Binner binner
+    BinnedColumn* columns
+    int32_t column_count
+    int32_t total_bins
+    bint constrained
+
+    # The tree at hand
+    int32_t max_leaves
+    int32_t root       # its index in the ensemble; buds are numbered from there
+    Bud* buds
+    int32_t* queue     # a heap of the buds that can split, the best first
+    int32_t queued
+    int32_t at         # the bud at hand
+    int32_t smaller    # its children, of which the smaller gets a histogram by counting
+    int32_t larger     # -1 for a root
+    Span* spans
+    int64_t spans_used
+    Sums* entries
+    uint16_t* entry_bins
+    int64_t entries_used
+    int64_t entries_at_hand  # how many the parent of the two children has
+    Candidate* candidates  # by column, for each of the two children
+    uint8_t* drawn         # likewise: whether the child may use the column
+    uint8_t* sides         # by bin, for the split at hand
+    double noise           # the gain that a split of pure noise is expected to have
+    Sequel after_growing
+    Selection selection
+
+
+# Do `budget` of the work, or a little more. Gives 1 when the fit is done, 0 if it is paused, and -1
+# if memory ran out.
+cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil
+# The same without a budget, in threads if there are several lanes. It heeds Ctrl-C.
+cdef int fit_finish(Fit* fit) except -1 nogil
+
+# Set the next stage: on items that one lane does in order, on items that the lanes share, on each
+# lane's rows, or on each lane's rows of one bud.
+cdef int in_order(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
+cdef int shared(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
+cdef int on_bud(Fit* fit, Task task, int32_t bud, int64_t cost, Sequel sequel) noexcept nogil
+
+
+cdef inline int on_rows(Fit* fit, Task task, int64_t cost, Sequel sequel) noexcept nogil:
+    return shared(fit, task, fit.rows, cost, sequel)
+
+
+cdef inline int32_t rows_in(const Fit* fit, Sums sums) noexcept nogil:
+    return sums.h & ((<int64_t>1 << fit.count_bits) - 1)
+
+
+cdef inline int32_t fewest_category_rows(const Fit* fit) noexcept nogil:
+    """A rarer category says too little, and stays with the unknown ones."""
+    return min(fit.recipe.min_samples_leaf, 4)
+
+
+cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.g + b.g, a.h + b.h)
+
+
+cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.g - b.g, a.h - b.h)
+
+
+cdef inline double* scores_at_hand(const Fit* fit) noexcept nogil:
+    """Each row's score for the output of the tree that is being grown."""
+    return fit.scores + <size_t>(fit.result.trees % fit.result.outputs) * fit.rows

@@ -1,0 +1,148 @@
+from cpython.exc cimport PyErr_CheckSignals
+
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    int pthread_create(pthread_t* thread, void* options, void* (*body)(void*) noexcept, void* given)
+    int pthread_join(pthread_t thread, void** result)
+
+cdef extern from "<sched.h>" nogil:
+    """
+    #define sw_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+    #define sw_write(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
+    """
+    int64_t read_shared "sw_read"(int64_t* place)
+    void write_shared "sw_write"(int64_t* place, int64_t value)
+    bint exchange "__sync_bool_compare_and_swap"(int64_t* place, int64_t old, int64_t new)
+    int sched_yield()
+
+cdef enum:
+    STAGE_WORK = 24            # of going from one stage to the next
+    WORTH_SHARING = 2048       # work; a smaller stage is over before another thread hears of it
+    BETWEEN_SIGNALS = 1 << 25  # work: some tens of milliseconds
+    SPINS = 4096               # before a waiting thread offers its core to others
+
+
+cdef inline int set_stage(Fit* fit, Task task, int64_t cost, Sequel sequel) noexcept nogil:
+    fit.task, fit.cost, fit.sequel = task, max(cost, 1), sequel
+    return 0
+
+
+cdef int in_order(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil:
+    fit.lanes[0].begin, fit.lanes[0].end = 0, items  # the other lanes have nothing left to do
+    return set_stage(fit, task, cost, sequel)
+
+
+cdef int shared(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil:
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        fit.lanes[at].begin = items * at // fit.lane_count
+        fit.lanes[at].end = items * (at + 1) // fit.lane_count
+    return set_stage(fit, task, cost, sequel)
+
+
+cdef int on_bud(Fit* fit, Task task, int32_t bud, int64_t cost, Sequel sequel) noexcept nogil:
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        fit.lanes[at].begin = fit.lanes[at].ranges[bud].start
+        fit.lanes[at].end = fit.lanes[at].ranges[bud].stop
+    return set_stage(fit, task, cost, sequel)
+
+
+# Threads. Stages last microseconds, so the threads spin between them rather than sleep.
+
+cdef inline void run_lane(Lane* lane, int64_t items) noexcept nogil:
+    if items:
+        lane.fit.task(lane.fit, lane, lane.begin, lane.begin + items)
+        lane.begin += items
+
+
+cdef inline void claim_lane(Lane* lane, int64_t epoch) noexcept nogil:
+    if exchange(&lane.claimed, epoch - 1, epoch):
+        run_lane(lane, lane.end - lane.begin)
+        write_shared(&lane.done, epoch)
+
+
+cdef inline int64_t wait_for_change(int64_t* place, int64_t old) noexcept nogil:
+    cdef int64_t spins = 0, value = read_shared(place)
+    while value == old:
+        spins += 1
+        if spins > SPINS:
+            sched_yield()
+        value = read_shared(place)
+    return value
+
+
+cdef void* help_out(void* given) noexcept nogil:
+    cdef Lane* lane = <Lane*>given
+    cdef int64_t epoch = 0
+    while True:
+        epoch = wait_for_change(&lane.fit.epoch, epoch)
+        if epoch < 0:
+            return NULL
+        claim_lane(lane, epoch)
+
+
+cdef int64_t run_stage(Fit* fit) noexcept nogil:
+    """All lanes of one stage. This thread does any lane that another has not taken in time."""
+    cdef int64_t items = 0, epoch = fit.epoch + 1
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        items += fit.lanes[at].end - fit.lanes[at].begin
+    if items * fit.cost < WORTH_SHARING:
+        for at in range(fit.lane_count):
+            run_lane(&fit.lanes[at], fit.lanes[at].end - fit.lanes[at].begin)
+        return items
+    write_shared(&fit.epoch, epoch)
+    for at in range(fit.lane_count):
+        claim_lane(&fit.lanes[at], epoch)
+    for at in range(fit.lane_count):
+        wait_for_change(&fit.lanes[at].done, epoch - 1)
+    return items
+
+
+cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
+    cdef int64_t items, stop = fit.spent + budget
+    cdef Lane* lane = fit.lanes
+    cdef Sequel sequel
+    while fit.sequel:
+        if fit.spent >= stop:
+            return 0
+        if fit.lane_count > 1:
+            items = run_stage(fit)
+        else:
+            items = lane.end - lane.begin
+            if items * fit.cost > stop - fit.spent:
+                items = min(items, (stop - fit.spent) // fit.cost + 1)
+            run_lane(lane, items)
+        fit.spent += items * fit.cost
+        if fit.failed:
+            return -1
+        if lane.begin == lane.end:
+            sequel, fit.sequel = fit.sequel, NULL
+            fit.spent += STAGE_WORK
+            if sequel(fit) < 0:
+                return -1
+    return 1
+
+
+cdef int fit_finish(Fit* fit) except -1 nogil:
+    cdef pthread_t[MAX_LANES] threads
+    cdef int32_t at, started = 0
+    cdef int progress
+    for at in range(1, fit.lane_count):
+        started += pthread_create(&threads[started], NULL, help_out, &fit.lanes[at]) == 0
+    try:
+        while True:
+            progress = fit_run(fit, BETWEEN_SIGNALS)
+            if progress < 0:
+                raise MemoryError
+            if progress:
+                return 0
+            with gil:
+                PyErr_CheckSignals()
+    finally:
+        write_shared(&fit.epoch, -1)
+        for at in range(started):
+            pthread_join(threads[at], NULL)

@@ -1,0 +1,16 @@
+extensions = [
+  'arrays',
+  'binning',
+  'boosting_learner',
+  'ensemble',
+  'fitting',
+  'grower',
+  'histograms',
+  'job',
+  'quantiles',
+  'rounds',
+  'schedule',
+  'scoring',
+  'row_path',
+  'search',
+]

@@ -1,0 +1,178 @@
+from libc.math cimport log
+from libc.stdint cimport int64_t, uint64_t
+
+from sapwood.boosting.ensemble cimport (
+    ABSENT,
+    EVERY_BIT,
+    OTHER_BIT,
+    Node,
+    Signpost,
+    class_of,
+    current_value,
+)
+from sapwood.boosting.losses cimport (
+    G_SCALE,
+    Slope,
+    portable_exp,
+    slope_of,
+    softmax_slope,
+    to_integer,
+)
+from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.tree.split cimport branch
+
+
+cdef enum:
+    ABREAST = 128      # trees that a row walks at once
+    MOST_COLUMNS = 256  # a wider row is walked plainly, as finding all its bits would cost more
+
+
+cdef inline void find_bits(const Ensemble* e, const double* x, uint64_t* bits) noexcept nogil:
+    cdef int32_t column
+    cdef double value
+    for column in range(e.width if e.width <= MOST_COLUMNS else 0):
+        value = x[column] if 0 <= x[column] < OTHER_BIT else OTHER_BIT
+        bits[column] = <uint64_t>1 << (<int>value + (x[column] != x[column]))  # or MISSING_BIT
+
+
+cdef void find_leaves(
+    const Ensemble* e, const double* x, const uint64_t* bits, int32_t first, int32_t count,
+    int32_t* leaves,
+) noexcept nogil:
+    """Walk up to ABREAST trees level by level, so that no step waits for the one before it."""
+    cdef const Signpost* signposts = e.signposts
+    cdef const Signpost* post
+    cdef const Node* node
+    cdef uint64_t[2][ABREAST] walkers  # a tree's place in `leaves`, above the index of its node
+    cdef uint64_t* now = walkers[0]
+    cdef uint64_t* later = walkers[1]
+    cdef int32_t i, at, child, side, kept, moving = count
+    if not 0 < e.width <= MOST_COLUMNS:
+        for i in range(count):
+            node = e.nodes + e.roots[first + i]
+            while node.child:
+                node = e.nodes + node.child + branch(&node.split, x[node.split.column])
+            leaves[i] = node - e.nodes
+        return
+    for i in range(count):
+        now[i] = <uint64_t>i << 32 | e.roots[first + i]
+    while moving:
+        kept = 0
+        for i in range(moving):
+            at = <int32_t>(now[i] & 0x7FFFFFFF)
+            post = signposts + at
+            side = (x[post.column] > post.threshold) | (bits[post.column] & post.mask != 0)
+            if rarely(post.mask == EVERY_BIT):
+                side = branch(&e.nodes[at].split, x[post.column])
+            child = post.child + side
+            leaves[now[i] >> 32] = child
+            later[kept] = now[i] + (child - at)
+            kept += post.child != at
+        moving, now, later = kept, later, now
+
+
+cdef void score_row(const Ensemble* e, const double* x, double* scores) noexcept nogil:
+    cdef uint64_t[MOST_COLUMNS] bits
+    cdef int32_t[ABREAST] leaves
+    cdef int32_t i, count, output, first = 0
+    cdef double total
+    for output in range(e.outputs):
+        scores[output] = e.base[output]
+    find_bits(e, x, bits)
+    output = 0
+    while first < e.trees:
+        count = min(<int32_t>ABREAST, e.trees - first)
+        find_leaves(e, x, bits, first, count, leaves)
+        first += count
+        if e.outputs == 1:
+            total = scores[0]
+            for i in range(count):
+                total += e.values[leaves[i]]
+            scores[0] = total
+            continue
+        for i in range(count):
+            scores[output] += e.values[leaves[i]]
+            output = output + 1 if output + 1 < e.outputs else 0
+
+
+cdef int32_t output_of(const Ensemble* e, const Class* entry) noexcept nogil:
+    """Of two classes only the second has a score, and the first stays at 0."""
+    return entry.rank if e.outputs > 1 else max(entry.rank, 0) - 1
+
+
+cdef double constant_score(const Ensemble* e, const Class* entry) noexcept nogil:
+    """A late class is as likely, before any tree, as its share of the weight says."""
+    cdef double witness = e.witness_weight / e.scale.weight_unit * G_SCALE
+    if entry.rank >= 0:
+        return 0
+    if not entry.weight or not e.recipe.responsiveness:
+        return ABSENT
+    return log(entry.weight / witness) + log(e.recipe.responsiveness) + e.log_total
+
+
+cdef inline double find_odds(Ensemble* e, const double* scores) noexcept nogil:
+    cdef double top = scores[0], total = 0
+    cdef int32_t output
+    for output in range(e.outputs):
+        top = max(top, scores[output])
+    for output in range(e.outputs):
+        e.odds[output] = portable_exp(scores[output] - top)
+        total += e.odds[output]
+    return total
+
+
+cdef void count_row(
+    Ensemble* e,
+    const Lexicon* labels,
+    double target,
+    double weight,
+    int sign,
+    double* noted,
+    bint arrives,
+) noexcept nogil:
+    cdef uint64_t[MOST_COLUMNS] bits
+    cdef double total = 1, share = weight / e.scale.weight_unit
+    cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)
+    cdef int32_t output, at, tree = 0
+    cdef const double* scores
+    cdef Class* entry
+    cdef Node* leaf
+    cdef Slope slope
+    if labels:
+        entry = class_of(e, labels, <int32_t>target)
+        target = entry.rank if entry else -1
+        if entry and entry.rank < 0:
+            entry.weight += whole_weight
+        if target < 0 and e.outputs == 1:
+            share = 0  # a third class says nothing about the odds of the first two
+    find_bits(e, e.row, bits)
+    while tree < e.trees:
+        find_leaves(e, e.row, bits, tree, min(<int32_t>ABREAST, e.trees - tree), e.leaves + tree)
+        tree += ABREAST
+    for tree in range(e.trees):
+        prefetch(&e.nodes[e.leaves[tree]].g)
+        prefetch(&e.nodes[e.leaves[tree]].high)
+    for output in range(e.outputs):
+        e.scores[output] = e.base[output]
+    tree = 0
+    while tree < e.trees:
+        scores = noted + tree if noted and not arrives else e.scores
+        if e.outputs > 1:
+            total = find_odds(e, scores)
+        for output in range(e.outputs):
+            if e.outputs > 1:
+                slope = softmax_slope(e.odds[output] / total, target == output, e.outputs)
+            else:
+                slope = slope_of(&e.scale, scores[0], target)
+            if not tree and not noted:
+                e.spread_left += sign * to_integer(share * slope.g * slope.g * G_SCALE)
+            at = e.leaves[tree]
+            leaf = e.nodes + at
+            leaf.g += sign * to_integer(share * slope.g * G_SCALE)
+            leaf.h += sign * to_integer(share * slope.h * e.scale.h_scale)
+            leaf.weight += whole_weight
+            e.values[at] = current_value(e, leaf)
+            if arrives:
+                noted[tree] = e.scores[output]
+            e.scores[output] += e.values[at] if arrives else leaf.fitted
+            tree += 1

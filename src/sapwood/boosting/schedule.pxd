@@ -1,0 +1,53 @@
+"""When an ensemble is fitted again, and how the updates in between reach it.
+
+The live ensemble takes every update in its leaves. Before its staleness passes its limit, a new fit
+takes its place. Under the amortized schedule that fit is made at once. Under the worst-case
+schedule it is a shadow: it starts a quarter of epsilon early on the rows of that moment, each
+update pays for a slice of it, and it then replays the updates that came meanwhile.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from sapwood.boosting.ensemble cimport Ensemble, Page, Recipe
+from sapwood.boosting.fitting cimport Workspace
+from sapwood.boosting.job cimport Fit
+from sapwood.kernels.exact cimport ExactSum
+from sapwood.kernels.memory cimport Chunks
+from sapwood.store.rows cimport Store
+from sapwood.store.update_log cimport Cursor
+
+
+cdef struct Booster:
+    Recipe recipe
+    Store* store
+    Ensemble* live
+    Ensemble* shadow
+    Fit fit            # of the shadow
+    bint fitting       # whether that is under way
+    Cursor replayed    # how far the shadow has come in the history
+    double span        # the staleness that the shadow had to finish in
+    double left        # of that
+    double pace_rows   # one row, and one unit of weight, as a share of the smaller witness
+    double pace_weight
+    int32_t rows       # these three are as of the last update applied
+    ExactSum weight
+    int64_t tick
+    bint overdue       # whether an update failed halfway; the next call then fits anew
+    Chunks notes       # by slot; see `note_of`
+    Workspace workspace
+    Page* spent_pages
+    int64_t work
+
+cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL
+cdef void booster_free(Booster* booster) noexcept nogil
+# Apply the changes that wait in the store's history.
+cdef int apply_history(Booster* booster, int32_t threads) except -1 nogil
+# Fit all the rows in the store now. If that fails or is interrupted, the old trees stay.
+cdef int refit(Booster* booster, int32_t threads) except -1 nogil
+
+# For loading. Count a stored row in the live ensemble, at its noted scores if it has any.
+cdef int restore_row(Booster* booster, uint32_t slot, const double* noted) except -1 nogil
+# Fit a shadow that is due, without landing it, so that the next update does not pay for it.
+cdef int resume_shadow(Booster* booster, int32_t threads) except -1 nogil
+# Start or stop counting the live ensemble as a user of its categories and labels.
+cdef void hold_codes(Booster* booster, bint holds) noexcept nogil

@@ -1,0 +1,321 @@
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from sapwood.boosting.ensemble cimport (
+    Class,
+    class_of,
+    ensemble_free,
+    ensemble_new,
+    ensemble_take,
+    staleness,
+)
+from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
+from sapwood.boosting.job cimport fit_finish, fit_run
+from sapwood.boosting.losses cimport POISSON, SQUARED_ERROR
+from sapwood.boosting.row_path cimport count_row
+from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
+from sapwood.kernels.memory cimport allocate, chunks_destroy, chunks_reserve, pool_give, pool_trim
+from sapwood.store.changes cimport release_rows
+from sapwood.store.rows cimport History, Row, row_at, value_at
+from sapwood.store.update_log cimport DELETION, log_end, log_read
+from sapwood.table.vocabulary cimport Lexicon, count_use
+from sapwood.tree.split cimport Split, set_codes, tests_category
+
+
+cdef extern from *:
+    const int64_t UNLIMITED "(1LL << 62)"
+
+cdef enum:
+    TREE_WORK = 60        # of one row's way through one tree
+    RELEASES = 8          # this and the next two are what an update gives back
+    PAGES = 2
+    TRIM_BYTES = 1 << 18
+
+cdef double SHADOW_SPAN = 0.25  # of epsilon
+
+
+cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:
+    cdef Booster* b = <Booster*>allocate(sizeof(Booster))
+    if not b:
+        raise MemoryError
+    memset(b, 0, sizeof(Booster))
+    b.recipe, b.store = recipe[0], store
+    b.live = ensemble_new(&b.recipe, &store.pool, 0)
+    if not b.live:
+        free(b)
+        raise MemoryError
+    return b
+
+
+cdef void booster_free(Booster* b) noexcept nogil:
+    """The ensembles are in the store's pool, and go with it."""
+    if b:
+        chunks_destroy(&b.notes)
+        free(b)
+
+
+# One update
+
+cdef inline bint is_due(const Ensemble* e) noexcept nogil:
+    """The margin covers rounding in the sum of weights."""
+    cdef bint counts_rows = e.stale_weight == e.stale_rows and e.witness_weight == e.witness_rows
+    return staleness(e) > e.limit * (1 if counts_rows else 1 - 1e-9)
+
+
+cdef inline void hurry(Ensemble* e) noexcept nogil:
+    e.limit = min(e.limit, staleness(e) + SHADOW_SPAN * e.recipe.epsilon)
+
+
+cdef inline void count_stored(
+    Booster* b, Ensemble* e, uint32_t slot, int sign, bint arrives
+) noexcept nogil:
+    cdef const Row* row = row_at(b.store, slot)
+    cdef int32_t column
+    for column in range(e.width):
+        e.row[column] = value_at(b.store, slot, column)
+    count_row(
+        e, b.store.layout.labels, row.target, row.weight, sign,
+        note_of(&b.notes, slot, e.parity)[0], arrives,
+    )
+    b.work += TREE_WORK * e.trees + e.width
+
+
+cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
+    """An ensemble that is due only counts the update: its sums have no room for more weight."""
+    cdef uint32_t slot = update & ~DELETION
+    cdef const Row* row = row_at(b.store, slot)
+    cdef double** note = note_of(&b.notes, slot, e.parity)
+    cdef Class* entry
+    e.stale_rows += 1
+    e.stale_weight += row.weight
+    if is_due(e):
+        return 0
+    if not update & DELETION:
+        note[0] = <double*>ensemble_take(e, e.trees * sizeof(double))
+        if not note[0]:
+            raise MemoryError
+    count_stored(b, e, slot, -1 if update & DELETION else 1, not update & DELETION)
+    if b.store.layout.labels:
+        # The trees know little of a class that has mostly come since their witness.
+        entry = class_of(e, b.store.layout.labels, <int32_t>row.target)
+        if entry and note[0]:
+            entry.added += -1 if update & DELETION else 1
+            if entry.added > entry.witness_rows:
+                hurry(e)
+    elif e.recipe.loss == SQUARED_ERROR or e.recipe.loss == POISSON:
+        # If a few wild targets made most of the loss, the trees are of little use without them.
+        if e.spread_left < e.spread * (1 - e.recipe.epsilon) / 2:
+            hurry(e)
+            e.limit *= e.recipe.worst_case
+    return 0
+
+
+cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
+    cdef History* history = b.store.histories
+    cdef int64_t waiting = history.log.count - history.applied.count
+    cdef const Row* row
+    cdef uint32_t update
+    # So many updates would cost a fit anyway.
+    if b.overdue or waiting > max(b.recipe.epsilon * b.live.witness_rows / 2, 2.0):
+        return refit(b, threads)
+    b.overdue = True  # unless all goes well
+    reserve_notes(b)
+    while history.applied.count < history.log.count:
+        update = log_read(&history.log, &history.applied)
+        row = row_at(b.store, update & ~DELETION)
+        b.rows += -1 if update & DELETION else 1
+        b.tick = row.died if update & DELETION else b.tick
+        if exact_add(&b.weight, -row.weight if update & DELETION else row.weight, b.live.pool) < 0:
+            raise MemoryError
+        apply_update(b, b.live, update)
+        if not b.shadow and wants_shadow(b):
+            start_shadow(b, 1, False)
+        if b.shadow:
+            advance_shadow(b, max(b.pace_rows, b.pace_weight * row.weight))
+        if is_due(b.live):
+            return refit(b, threads)
+        tidy(b, 1)
+    b.overdue = False
+    return 0
+
+
+cdef inline int reserve_notes(Booster* b) except -1 nogil:
+    if chunks_reserve(&b.notes, <size_t>b.store.last_slot + 1, 2 * sizeof(double*)) < 0:
+        raise MemoryError
+    return 0
+
+
+cdef void tidy(Booster* b, int64_t updates) noexcept nogil:
+    """Give back as much memory as this many updates may."""
+    cdef History* history = b.store.histories
+    cdef int64_t pages = PAGES * updates
+    cdef Page* page
+    # The next fit reads the history from the live ensemble's cursor, so that part must stay.
+    b.work += release_rows(
+        b.store, history, b.live.tick,
+        min(RELEASES * updates, b.live.cursor.count - history.released.count),
+    )
+    while b.spent_pages and pages:
+        page, b.spent_pages, pages = b.spent_pages, b.spent_pages.next, pages - 1
+        pool_give(&b.store.pool, page, page.size)
+    if b.store.pool.retired:
+        b.work += pool_trim(&b.store.pool, TRIM_BYTES * updates) // 32
+
+
+# The next fit
+
+cdef inline bint wants_shadow(const Booster* b) noexcept nogil:
+    cdef double start = b.live.limit - SHADOW_SPAN * b.recipe.epsilon
+    return b.recipe.worst_case and staleness(b.live) > start - 1e-12 and not is_due(b.live)
+
+
+cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 nogil:
+    cdef History* history = b.store.histories
+    b.shadow = ensemble_new(&b.recipe, &b.store.pool, b.rows)
+    if not b.shadow:
+        raise MemoryError
+    b.shadow.cursor = b.replayed = history.applied
+    b.shadow.tick, b.shadow.parity = b.tick, not b.live.parity
+    memset(&b.fit, 0, sizeof(Fit))
+    b.fit.recipe, b.fit.store, b.fit.history, b.fit.notes = &b.recipe, b.store, history, &b.notes
+    b.fit.source, b.fit.result, b.fit.all_at_once = b.live, b.shadow, all_at_once
+    b.fitting = True
+    if fit_begin(&b.fit, &b.workspace, &b.store.pool, threads) < 0:
+        raise MemoryError
+    b.span = b.left = max(b.live.limit - staleness(b.live), 1e-300)
+    b.pace_rows = 1.0 / max(min(b.live.witness_rows, b.rows), 1)
+    b.pace_weight = 1 / max(min(b.live.witness_weight, exact_value(&b.weight)), 1e-308)
+    return 0
+
+
+cdef void stop_fitting(Booster* b) noexcept nogil:
+    if b.fitting:
+        b.fitting = False
+        fit_end(&b.fit)
+
+
+cdef int finish_fit(Booster* b) except -1 nogil:
+    cdef int64_t before = b.fit.spent
+    try:
+        fit_finish(&b.fit)
+    finally:
+        b.work += b.fit.spent - before
+    stop_fitting(b)
+    return 0
+
+
+cdef double budget_for(const Booster* b, double share) noexcept nogil:
+    """The work that an update owes which takes this share of the staleness allowed."""
+    cdef const Fit* fit = &b.fit
+    cdef double trees = b.recipe.rounds * max(b.shadow.outputs, b.live.outputs, 1)
+    cdef double replays = TREE_WORK * trees * (b.span / b.pace_rows + 2)
+    cdef double budget = (fit.bound + replays) * share / b.span
+    if b.fitting and b.shadow.trees:  # the trees so far may show that the estimate was too low
+        trees = b.recipe.rounds * b.shadow.outputs - b.shadow.trees
+        trees *= max(fit.spent - fit.fixed_work, 0) / b.shadow.trees
+        budget = max(budget, 1.25 * (trees + replays) * share / max(b.left, share))
+    return budget
+
+
+cdef int advance_shadow(Booster* b, double share) except -1 nogil:
+    cdef History* history = b.store.histories
+    cdef double budget = budget_for(b, share)
+    cdef int64_t before = b.fit.spent, stop = UNLIMITED
+    cdef int progress
+    b.left -= share
+    if not is_due(b.live) and budget < b.fit.bound:  # the deadline always wins
+        stop = b.work + <int64_t>budget + 1
+    if b.fitting and stop == UNLIMITED:
+        finish_fit(b)
+    elif b.fitting:
+        progress = fit_run(&b.fit, stop - b.work)
+        b.work += b.fit.spent - before
+        if progress < 0:
+            raise MemoryError
+        if not progress:
+            return 0
+        stop_fitting(b)
+    while b.replayed.count < history.applied.count:
+        if b.work >= stop:
+            return 0
+        apply_update(b, b.shadow, log_read(&history.log, &b.replayed))
+    land(b)
+    return 0
+
+
+cdef void land(Booster* b) noexcept nogil:
+    hold_codes(b, False)
+    ensemble_free(b.live, &b.spent_pages)
+    b.live, b.shadow = b.shadow, NULL
+
+
+cdef int refit(Booster* b, int32_t threads) except -1 nogil:
+    cdef History* history = b.store.histories
+    b.overdue = True
+    stop_fitting(b)
+    if b.shadow:
+        ensemble_free(b.shadow, &b.spent_pages)
+        b.shadow = NULL
+    reserve_notes(b)
+    history.applied, b.rows, b.tick = log_end(&history.log), history.rows, b.store.tick
+    start_shadow(b, threads, True)
+    finish_fit(b)
+    land(b)
+    exact_free(&b.weight, &b.store.pool)
+    b.weight, b.overdue = ExactSum(b.live.witness_weight, 0, NULL), False
+    if not b.recipe.worst_case:
+        pool_give(&b.store.pool, b.workspace.block, b.workspace.size)
+        b.workspace = Workspace(NULL, 0)
+    tidy(b, <int64_t>1 << 40)
+    return 0
+
+
+# Loading
+
+cdef int restore_row(Booster* b, uint32_t slot, const double* noted) except -1 nogil:
+    cdef Ensemble* e = b.live
+    cdef double* copy = NULL
+    reserve_notes(b)
+    if noted:
+        copy = <double*>ensemble_take(e, e.trees * sizeof(double))
+        if not copy:
+            raise MemoryError
+        memcpy(copy, noted, e.trees * sizeof(double))
+    if exact_add(&b.weight, row_at(b.store, slot).weight, e.pool) < 0:
+        raise MemoryError
+    note_of(&b.notes, slot, e.parity)[0] = copy
+    e.slots[b.rows] = slot
+    b.rows += 1
+    count_stored(b, e, slot, 1, False)
+    return 0
+
+
+cdef int resume_shadow(Booster* b, int32_t threads) except -1 nogil:
+    if wants_shadow(b):
+        start_shadow(b, threads, True)
+        finish_fit(b)
+    return 0
+
+
+cdef void hold_codes(Booster* b, bint holds) noexcept nogil:
+    """A witness's deleted rows keep its codes from being given to other values. A loaded ensemble
+    has no such rows, so it counts as a user itself."""
+    cdef Ensemble* e = b.live
+    cdef int32_t at, i, change = 1 if holds else -1
+    cdef const Split* split
+    cdef Lexicon* categories
+    if e.holds_codes == holds:
+        return
+    e.holds_codes = holds
+    for at in range(e.class_count):
+        if e.classes[at].rank >= 0:
+            count_use(b.store.layout.labels, e.classes[at].code, change)
+    for at in range(e.node_count):
+        split = &e.nodes[at].split
+        if e.nodes[at].child and tests_category(split):
+            categories = b.store.layout.columns[split.column].categories
+            if not split.subset:
+                count_use(categories, <int32_t>split.low, change)
+            for i in range(split.subset.count if split.subset else 0):
+                count_use(categories, set_codes(split.subset)[i], change)
+    b.work += e.node_count

@@ -1,0 +1,153 @@
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
+
+from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, Node, Recipe
+from sapwood.boosting.losses cimport G_SCALE, POISSON
+from sapwood.boosting.row_path cimport constant_score, output_of, score_row
+from sapwood.boosting.schedule cimport booster_free, booster_new
+from sapwood.model.learner cimport row_in
+from sapwood.store.contents cimport RowStore
+from sapwood.tree.flattening cimport Flattener
+from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC, SOFTMAX, apply_link
+
+import numpy as np
+
+from sapwood.boosting.settings import LOSSES
+
+
+cdef Recipe recipe_of(settings) except *:
+    return Recipe(
+        loss=LOSSES.index(settings.loss),
+        quantile=settings.quantile,
+        rounds=settings.rounds,
+        learning_rate=settings.learning_rate,
+        max_leaves=settings.max_leaves,
+        max_depth=settings.max_depth,
+        min_samples_leaf=settings.min_samples_leaf,
+        l2_regularization=settings.l2_regularization,
+        max_bins=settings.max_bins,
+        max_features=settings.max_features,
+        seed=settings.seed,
+        epsilon=settings.epsilon,
+        responsiveness=settings.responsiveness,
+        worst_case=settings.schedule == "worst-case",
+        directions=NULL,
+        directed_columns=0,
+    )
+
+
+cdef void score_classes(
+    const Ensemble* e, const double* x, double* scores, int32_t* codes
+) noexcept nogil:
+    """The raw score and the code of each of the ensemble's classes."""
+    cdef double[MAX_CLASSES] by_output
+    cdef int32_t at, output
+    score_row(e, x, by_output)
+    for at in range(e.class_count):
+        output, codes[at] = output_of(e, &e.classes[at]), e.classes[at].code
+        scores[at] = by_output[output] if output >= 0 else constant_score(e, &e.classes[at])
+
+
+cdef class ScoringTrees(KeyedLearner):
+    def __cinit__(self, schema, settings):
+        cdef Recipe recipe = recipe_of(settings)
+        if (settings.loss == "log_loss") == (self.schema.labels is None):
+            raise ValueError("the loss does not suit the kind of model")
+        self.settings = settings
+        self.hold(RowStore(self.schema, settings))
+        self.booster = booster_new(&recipe, self.store)
+
+    def __dealloc__(self):
+        booster_free(self.booster)
+
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
+        cdef const Ensemble* e = self.booster.live
+        cdef double[MAX_CLASSES] scores
+        cdef int32_t[MAX_CLASSES] codes
+        score_classes(e, x, scores, codes)
+        if e.class_count == 2:
+            scores[0] = scores[1] - scores[0]
+        apply_link(LOGISTIC if e.class_count == 2 else SOFTMAX, scores, e.class_count, codes, out)
+
+    cdef double predict_row(self, const double* x) noexcept nogil:
+        cdef const Ensemble* e = self.booster.live
+        cdef double score, answer = NAN
+        if self.schema.layout.labels:
+            self.predict_by_vote(x, 1, &answer)
+        elif e.outputs:
+            score_row(e, x, &score)
+            apply_link(EXP if e.recipe.loss == POISSON else IDENTITY, &score, 1, NULL, &answer)
+        return answer
+
+    def class_scores(self, const double[:, ::1] values):
+        """Each row's raw scores, in the order of the sorted labels."""
+        cdef const Ensemble* e = self.booster.live
+        cdef double[:, ::1] by_code = np.full(
+            (values.shape[0], self.schema.labels.lexicon.size), ABSENT if e.class_count else 0.0
+        )
+        cdef double[MAX_CLASSES] scores
+        cdef int32_t[MAX_CLASSES] codes
+        cdef Py_ssize_t row, at
+        self.check_width(values)
+        with nogil:
+            for row in range(values.shape[0]):
+                score_classes(e, row_in(values, row), scores, codes)
+                for at in range(e.class_count):
+                    by_code[row, codes[at]] = scores[at]
+        return by_code.base.take(self.schema.labels.codes(), axis=1)
+
+    def flatten(self, along=None):
+        cdef const Ensemble* e = self.booster.live
+        cdef Flattener flattener = Flattener(self.schema, along)
+        cdef int32_t at, output
+        cdef int32_t[::1] places = np.zeros(e.outputs + 1, dtype=np.int32)  # by output, in `base`
+        link, base, labels = "identity", [e.base[0] if e.outputs else 0.0], []
+        if self.schema.labels is not None:
+            link, labels = "softmax", self.schema.labels.codes() if e.class_count else []
+            base, place_of = [ABSENT] * len(labels), {code: at for at, code in enumerate(labels)}
+            for at in range(e.class_count):
+                place, output = place_of[e.classes[at].code], output_of(e, &e.classes[at])
+                base[place] = e.base[output] if output >= 0 else constant_score(e, &e.classes[at])
+                if output >= 0 and len(labels) > 2:
+                    places[output] = place
+            if len(labels) == 2:
+                link, base = "logistic", [base[1] - base[0]]
+        elif e.outputs and e.recipe.loss == POISSON:
+            link = "exp"
+        add_trees(e, flattener, &places[0])
+        return flattener.finish("summed", "gain", link=link, base=base, labels=labels)
+
+    def freezing_pays(self, rows):
+        return rows >= 500
+
+    def count_nodes(self):
+        return self.booster.live.node_count
+
+
+cdef int add_trees(const Ensemble* e, Flattener flattener, const int32_t* places) except -1:
+    """An inner node's value is the mean over the rows that are below it now."""
+    cdef double[::1] weights = np.empty(e.node_count), values = np.empty(e.node_count)
+    cdef const void* children[2]
+    cdef const Node* node
+    cdef int32_t tree, at, child
+    cdef double share
+    for at in range(e.node_count - 1, -1, -1):
+        child = e.nodes[at].child
+        if child:
+            weights[at] = weights[child] + weights[child + 1]
+            share = weights[child] / weights[at] if weights[at] else 0.5
+            values[at] = share * values[child] + (1 - share) * values[child + 1]
+        else:
+            weights[at] = e.nodes[at].weight / G_SCALE * e.scale.weight_unit
+            values[at] = e.values[at]
+    for tree in range(e.trees):
+        flattener.add_tree(e.nodes + e.roots[tree], 1)
+        while flattener.next_node():
+            node = <const Node*>flattener.node
+            at = node - e.nodes
+            flattener.set_weight(weights[at])
+            flattener.add_answer(places[tree % e.outputs], values[at], values[at])
+            if node.child:
+                children[0], children[1] = e.nodes + node.child, e.nodes + node.child + 1
+                flattener.add_split(&node.split, children, node.gain)
+    return 0

@@ -1,0 +1,104 @@
+"""A boosted model's parameters, checked and in the form that its learner takes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sapwood.model import parameters
+from sapwood.store.settings import StoreSettings, read_class_weight, read_window
+from sapwood.table.cells import plain
+
+LOSSES = ("log_loss", "squared_error", "poisson", "quantile")  # as in losses.pxd
+_REGRESSION_LOSSES = ("squared_error", "absolute_error", "poisson", "quantile")
+_UNLIMITED = 2**31 - 1
+_MAX_ROUNDS = 10_000
+_STREAM_RESPONSIVENESS = 20.0
+
+
+@dataclass(frozen=True)
+class BoostingSettings(StoreSettings):
+    loss: str
+    quantile: float
+    rounds: int
+    learning_rate: float
+    max_leaves: int
+    max_depth: int
+    min_samples_leaf: int
+    l2_regularization: float
+    max_bins: int
+    max_features: float
+    seed: int
+    monotonic: dict[str | int, int]
+    monotonic_length: int | None  # if the constraints came as a list
+    epsilon: float
+    responsiveness: float
+    schedule: str
+
+
+def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSettings:
+    """From an estimator's `get_params()`, once its seed is drawn."""
+
+    def whole(name: str, low: int, high: int = _UNLIMITED) -> int:
+        return parameters.whole(name, given[name], low, high)
+
+    def limit(name: str, low: int) -> int:
+        return _UNLIMITED if given[name] is None else whole(name, low)
+
+    def number(name: str, interval: str) -> float:
+        return parameters.number(name, given[name], interval)
+
+    rows, micros = read_window(given["window"])
+    loss = parameters.choice(
+        "loss", given["loss"], LOSSES[:1] if classifies else _REGRESSION_LOSSES
+    )
+    if loss == "quantile" and given["quantile"] is None:
+        raise ValueError("loss='quantile' needs the quantile to predict, such as quantile=0.9")
+    quantile = 0.5 if given.get("quantile") is None else number("quantile", "(0, 1)")
+    if isinstance(given["responsiveness"], str):
+        parameters.choice("responsiveness", given["responsiveness"], ("auto",))
+        responsiveness = _STREAM_RESPONSIVENESS if rows or micros else 1.0
+    else:
+        responsiveness = number("responsiveness", "[0, 1e6]")
+    monotonic, length = _read_constraints(given["monotonic_cst"])
+    return BoostingSettings(
+        loss="quantile" if loss == "absolute_error" else loss,
+        quantile=quantile if loss == "quantile" else 0.5,
+        rounds=whole("n_estimators", 1, _MAX_ROUNDS),
+        learning_rate=number("learning_rate", "(0, 1000]"),
+        max_leaves=limit("max_leaf_nodes", 2),
+        max_depth=limit("max_depth", 1),
+        min_samples_leaf=whole("min_samples_leaf", 1),
+        l2_regularization=number("l2_regularization", "[0, inf)"),
+        max_bins=whole("max_bins", 2, 255),
+        max_features=number("max_features", "(0, 1]"),
+        seed=given["random_state"],
+        monotonic=monotonic,
+        monotonic_length=length,
+        epsilon=number("epsilon", "[0, 1)"),
+        responsiveness=responsiveness,
+        schedule=parameters.choice("schedule", given["schedule"], ("worst-case", "amortized")),
+        window_rows=rows,
+        window_micros=micros,
+        class_weight=read_class_weight(given.get("class_weight")),
+    )
+
+
+def _read_constraints(given: Any) -> tuple[dict[str | int, int], int | None]:
+    """The direction by column, and the length of a list."""
+    if given is None:
+        return {}, None
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise ValueError(
+            f"monotonic_cst must be a dict such as {{'age': 1}}, or a list; got {given!r:.60}"
+        )
+    pairs = list(given.items() if isinstance(given, Mapping) else enumerate(given))
+    for name, direction in pairs:
+        if not isinstance(plain(name), str | int):
+            raise ValueError(f"monotonic_cst: {name!r:.60} is not a column's name or index")
+        if type(plain(direction)) not in (int, float) or direction not in (-1, 0, 1):
+            raise ValueError(
+                f"monotonic_cst: the direction for column {name!r} must be 1, -1 or 0, "
+                f"got {direction!r:.60}"
+            )
+    directions = {plain(name): int(direction) for name, direction in pairs}
+    return directions, None if isinstance(given, Mapping) else len(pairs)

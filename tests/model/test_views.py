@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
+from sapwood.model.interface import Handle
 from tests.model import zoo
 
 
@@ -77,6 +78,7 @@ def test_degenerate_models(kind, check):
 
 @zoo.every(zoo.forgets)
 @every_view
+@pytest.mark.filterwarnings("ignore:a tree has depth")
 def test_a_very_deep_tree(kind, check):
     model, X = zoo.make(kind, max_depth=None, n_estimators=1), np.arange(2000.0)[:, None]
     check(model.fit(X, zoo.as_targets(model, np.arange(2000) % 2)), X[[0, 1999]])
@@ -161,3 +163,16 @@ def test_exports_on_real_data(kind, check, real_data):
     if zoo.forgets(model):
         model.delete(range(0, 3000, 40))
     check(model, X.slice(0, 100))
+
+
+@zoo.every(is_classifier)
+def test_log_probabilities(kind):
+    model = zoo.trained(kind, 100)
+    X = zoo.questions(model)
+    for each in model, model.freeze():
+        np.testing.assert_allclose(np.exp(each.predict_log_proba(X)), model.predict_proba(X))
+
+
+def test_the_handle_gives_the_parameters_in_force():
+    model = zoo.trained("forest", 50, random_state=None).set_params(max_depth=2, n_jobs=2)
+    assert Handle(model).parameters == {**model.get_params(), "max_depth": 5}

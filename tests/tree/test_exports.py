@@ -67,6 +67,7 @@ def test_a_forest_is_the_weighted_mean_of_its_trees(through, kind):
     np.testing.assert_allclose(through(trees, X), expected(trees, X), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:a tree has depth")
 @pytest.mark.parametrize(
     "tree", [chain(2000), fan(300), *(LEAVES[name] for name in LEAVES if name != "no classes")]
 )
@@ -92,6 +93,15 @@ def exclusions(columns):
     return Tree([*nodes, Node(1, -1)], sorted(set(columns)), None, "squared_error")
 
 
+def test_shap_is_not_trusted_on_deep_trees():
+    to_shap([chain(40)])
+    model = DynamicTreeClassifier(max_depth=None).fit(np.eye(141, 70), np.arange(141) < 70)
+    with pytest.warns(UserWarning, match="depth 70.*far off") as caught:
+        model.to_shap()
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("ignore:a tree has depth")
 def test_tests_of_one_column_do_not_multiply_for_shap():
     tree, X = exclusions([0] * 60), np.arange(-1.0, 125)[:, None]
     assert len(to_shap([tree])["trees"][0]["features"]) < 2 * 61**2

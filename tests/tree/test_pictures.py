@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.outline import outline
 from sapwood.tree.plot import plot_tree
+from sapwood.tree.structure import Node, Test, Tree
 from tests.tree.snapshots import LEAVES, chain, fan, random_tree
 
 BIG = random_tree(1, 10)
@@ -54,6 +55,17 @@ def test_every_node_is_shown_or_counted(rows):
 def test_the_heaviest_branches_are_the_ones_shown():
     titles = [box.title for box in outline(fan(300), 24, 5, 3)]
     assert titles == ["all rows", "city == 'c298'", "city == 'c299'", "298 more branches"]
+
+
+def test_a_big_tree_spends_no_box_on_single_rows():
+    # Twelve splits each set one row aside, before the one that matters.
+    nodes = []
+    for n in range(12):
+        nodes += [Node(2012 - n, 0.0, Test(0, 1, n), (2 * n + 1, 2 * n + 2)), Node(1, 9.0)]
+    nodes += [Node(2000, 0.0, Test(0, 1, 50), (25, 26)), Node(900, 1.0), Node(1100, 2.0)]
+    texts = [text.get_text() for text in plot_tree(Tree(nodes, ["x"], None, "gini")).texts]
+    assert texts[::2] == ["all rows", "… x <= 50", "… x > 50 or missing"]
+    assert texts[1::2] == ["0 (weight 2,012), +24 light", "1 (weight 900)", "2 (weight 1,100)"]
 
 
 @pytest.mark.parametrize("depth", [0, 2, 6])

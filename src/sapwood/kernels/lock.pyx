@@ -68,7 +68,27 @@ cdef class Lock:
         self.acquire()
 
     def __exit__(self, kind, error, traceback):
+        if self.depth == 1:
+            self.stand_in = None
         self.release()
+
+    def is_mine(self):
+        return self.depth > 0 and self.owner == PyThread_get_thread_ident()
+
+    def wait_until_free(self):
+        """Not even Ctrl-C ends this wait, for the holder uses what the caller will change."""
+        interruption = None
+        while True:
+            try:
+                self.acquire()
+                break
+            except BaseException as error:
+                if self.orphaned:
+                    raise
+                interruption = error
+        self.release()
+        if interruption is not None:
+            raise interruption
 
     def take_to_read(self):
         """`acquire_to_read`, for Python. After None, the caller must call `give_back`."""

@@ -7,16 +7,18 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from sapwood.model import extras, parameters
+from sapwood.model import parameters
+from sapwood.model.inspection import Inspectable
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import Predictor, explain_row, feature_names, make_predictor
+from sapwood.model.predictor import Predictor, feature_names, make_predictor
+from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
 from sapwood.persistence import format as file_format
 from sapwood.persistence.values import storable_metadata, storable_parameters, storable_schema
 from sapwood.table.batch import (
@@ -31,16 +33,6 @@ from sapwood.table.batch import (
 )
 from sapwood.table.columns import as_values
 from sapwood.table.schema import Schema
-from sapwood.tree.explanation import Explanation
-from sapwood.tree.importance import feature_importances
-from sapwood.tree.notebook import tree_html
-from sapwood.tree.shap_export import to_shap
-from sapwood.tree.structure import Tree
-from sapwood.tree.text import export_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from onnx import ModelProto
 
 Core = TypeVar("Core", bound=Learner)
 Result = TypeVar("Result")
@@ -48,7 +40,7 @@ Result = TypeVar("Result")
 _publishing = threading.Lock()
 
 
-class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
+class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     """All that a model has learned lives in its core, which `fit` replaces in one step.
 
     Parameters are read when a core is made: by `fit`, or by the first call that learns.
@@ -59,7 +51,6 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
     _core: Core | None = None
     _classifies: ClassVar[bool]
-    _is_forest: ClassVar[bool] = False
     _forgets: ClassVar[bool] = False  # whether the core counts its uses of categories and labels
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -94,16 +85,37 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         with self._locked() as core:
             return change(core)
 
-    @contextmanager
-    def _locked(self) -> Iterator[Core]:
+    def _fitted_core(self) -> Core:
         core = self._core
         if core is None:
             raise NotFittedError(f"This {type(self).__name__} has not learned any rows yet")
+        return core
+
+    @contextmanager
+    def _locked(self) -> Iterator[Core]:
+        core = self._fitted_core()
         with core.lock:
             core.settle()
             yield core
 
+    @contextmanager
+    def _inspecting(self) -> Iterator[Core]:
+        """The core, for a long call that changes nothing. Other threads may predict meanwhile."""
+        with self._locked() as core, lending(core):
+            yield core
+
+    @contextmanager
+    def _reading(self) -> Iterator[Learner]:
+        """What to predict with. During another thread's long write, it is the state before."""
+        with reading(self._fitted_core()) as learner:
+            if not learner.lock.is_mine():
+                yield learner
+                return
+            with self._locked() as core:
+                yield core
+
     def _read(self, core: Core, X: Any, y: Any, sample_weight: Any = None) -> Batch:
+        before_writing(core, guess_rows(X))
         return read_examples(core.schema, X, y, sample_weight, type(self).__name__)
 
     def _read_first(self, core: Core, X: Any, y: Any, sample_weight: Any) -> Batch:
@@ -114,21 +126,48 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
             raise ValueError("every sample_weight is zero")
         return batch
 
-    def _trees(self) -> list[Tree]:
-        with self._locked() as core:
-            return list(core.trees())
-
     # Learning
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start again from these rows."""
+        """Start again from these rows.
+
+        Parameters
+        ----------
+        X : table
+            The features: an array, a list of rows or of dicts, a dict of columns, or a pandas,
+            polars or Arrow table. Text is a category, and None or NaN is missing.
+        y : sequence
+            Each row's label or value.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         core = self._new_core()
         core.learn(self._read_first(core, X, y, sample_weight))
         self._core = core
         return self
 
     def learn_one(self, x: Any, y: Any, *, weight: float = 1.0) -> Any:
-        """Learn one row: a dict, a sequence or a 1-D array."""
+        """Learn one row.
+
+        Parameters
+        ----------
+        x : dict, sequence or 1-D array
+            The row. A column that a dict lacks is missing.
+        y : label or float
+            Its label or value.
+        weight : float, default 1
+            How much it counts.
+
+        Returns
+        -------
+        None
+            A model that keeps no rows has no key to give.
+        """
         core = self._core
         if core is None:
             return self._learn_first(x, y, weight)
@@ -141,82 +180,58 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
     # Reading
 
     def predict_one(self, x: Any) -> Any:
-        """The prediction for one row; None before any row is learned."""
+        """Predict one row.
+
+        Parameters
+        ----------
+        x : dict, sequence or 1-D array
+            The row. A column that a dict lacks is missing.
+
+        Returns
+        -------
+        label, float or None
+            The likeliest label, or the predicted value. It is None before any row is learned.
+        """
         core = self._core
         return None if core is None else core.predict_one(x)
 
     def freeze(self) -> Predictor:
-        """The model as it is now, for predicting only."""
-        with self._locked() as core:
+        """Copy the model as it is now, for predicting only.
+
+        Returns
+        -------
+        Predictor
+            It answers exactly as the model does now, holds no rows or keys, and needs no lock.
+        """
+        with self._inspecting() as core:
             return make_predictor(core, type(self).__name__, self._is_forest, self.metadata_)
 
     def encode(self, X: Any) -> Floats:
-        """The rows as the numbers that the trees test: categories as codes, NaN where missing."""
+        """Turn rows into the numbers that the trees test, which is what the exports take.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+            A category is its code, or -1 if it is unseen. A missing value is NaN.
+        """
         with self._locked() as core:
             return read_rows(core.schema, X, type(self).__name__).copy()
 
-    def to_dict(self) -> dict[str, Any]:
-        """`{"nodes": [...]}` in preorder; for a forest, `{"trees": [...]}` of those."""
-        described = [tree.to_dict() for tree in self._trees()]
-        return {"trees": described} if self._is_forest else described[0]
-
-    def export_text(self) -> str:
-        """The rules, with the columns' and categories' own names."""
-        texts = [export_text(tree) for tree in self._trees()]
-        if not self._is_forest:
-            return texts[0]
-        return "\n".join(f"tree {index}\n{text}" for index, text in enumerate(texts))
-
-    def plot(
-        self, ax: "Axes | None" = None, *, max_depth: int | None = None, tree: int = 0
-    ) -> "Axes":
-        """Draw the tree, or a forest's tree of this index, and give the Matplotlib axes.
-
-        A big tree shows as many of its heaviest nodes as stay readable, unless `max_depth` asks
-        for all nodes down to that depth.
-        """
-        from sapwood.tree.plot import plot_tree
-
-        with self._locked() as core:
-            trees = core.trees()
-            chosen = trees[parameters.whole("tree", tree, 0, len(trees) - 1)]
-        depth = None if max_depth is None else parameters.whole("max_depth", max_depth, 0)
-        return plot_tree(chosen, ax, depth)
-
-    def explain(self, x: Any, *, label: Any = None) -> Explanation:
-        """Why one row gets its prediction: the rules it meets, and each column's part.
-
-        A classifier explains the probability of `label`, by default the predicted one.
-        """
-        with self._locked() as core:
-            return explain_row(core, x, label, self._is_forest)
-
-    def to_shap(self) -> dict[str, Any]:
-        """The model for `shap.TreeExplainer`, which then takes `encode(X)`."""
-        with self._locked() as core:
-            return to_shap(core.trees())
-
-    def to_onnx(self) -> "ModelProto":
-        """The model as an ONNX graph, from `encode(X)` to `predict_proba` or the predicted mean."""
-        with extras.needing("onnx"):
-            from sapwood.tree.onnx_export import to_onnx
-
-        with self._locked() as core:
-            return to_onnx(core.trees())
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each column's share of the impurity that the splits remove."""
-        return feature_importances(self._trees())
-
     @property
     def n_features_in_(self) -> int:
-        with self._locked() as core:
+        """How many columns a row has."""
+        with self._reading() as core:
             return len(core.schema.names)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        with self._locked() as core:
+        """The columns' names, if they have any."""
+        with self._reading() as core:
             return feature_names(core.schema)
 
     @property
@@ -232,7 +247,13 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
     # Saving
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file for `sapwood.load`. A kill leaves the old file or the new."""
+        """Write the model to a file for `sapwood.load`. A kill leaves the old file or the new.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+        """
         kind = type(self)
         if not kind.__module__.startswith("sapwood."):
             raise TypeError(
@@ -253,7 +274,7 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         """All that the core holds, as plain values and arrays."""
         if self._core is None:
             return None
-        with self._locked() as core:
+        with self._inspecting() as core:
             return {
                 "parameters": core.parameters,
                 "schema": core.schema.state(),
@@ -282,15 +303,6 @@ class Model(BaseEstimator, Generic[Core]):  # type: ignore[misc]
         self._relearn(state["_core"])
 
     # scikit-learn's hooks
-
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        diagram = super()._repr_html_  # absent where scikit-learn is set to display text
-        return lambda: diagram() + ("" if self._core is None else tree_html(self._trees()))
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
-        return {"text/plain": repr(self), **html}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._core is not None
@@ -325,7 +337,24 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     _classifies = True
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows. `classes` is optional: new labels may arrive at any time."""
+        """Learn more rows.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+        y : sequence
+            Each row's label.
+        classes : sequence, optional
+            Labels to know ahead of their rows. New labels may also arrive at any time.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        self
+            The model.
+        """
 
         def change(core: Core) -> None:
             batch = self._read(core, X, y, sample_weight)
@@ -338,26 +367,91 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
 
     @property
     def classes_(self) -> NDArray[Any]:
-        with self._locked() as core:
+        """The labels, in order."""
+        with self._reading() as core:
             return sorted_labels(core.schema)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest label of each row."""
-        with self._locked() as core:
+        """Predict the likeliest label of each row.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The labels. Among equally likely ones, the first in `classes_` is chosen.
+        """
+        with self._reading() as core:
             codes = core.predict(read_rows(core.schema, X, type(self).__name__))
             return decode_labels(core.schema, codes)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probabilities, in the order of `classes_`."""
-        with self._locked() as core:
+        """Give each row's probabilities.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, in the order of `classes_`.
+        """
+        with self._reading() as core:
             return core.predict_proba(read_rows(core.schema, X, type(self).__name__))
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Give the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The logarithms, which are -inf where a probability is 0.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on these rows."""
+        """Measure the accuracy on labelled rows, without learning them.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+        y : sequence
+            Each row's true label.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        float
+            The share of the weight that is predicted rightly.
+        """
         return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        """`{label: probability}` for one row; empty before any row is learned."""
+        """Give one row's probabilities.
+
+        Parameters
+        ----------
+        x : dict, sequence or 1-D array
+            The row. A column that a dict lacks is missing.
+
+        Returns
+        -------
+        dict
+            `{label: probability}`, which is empty before any row is learned.
+        """
         core = self._core
         return {} if core is None else core.predict_proba_one(x)
 
@@ -366,11 +460,37 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
     _classifies = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn more rows."""
+        """Learn more rows.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+        y : sequence of float
+            Each row's value.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        self
+            The model.
+        """
         self._update(lambda core: core.learn(self._read(core, X, y, sample_weight)))
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The predicted value of each row."""
-        with self._locked() as core:
+        """Predict the value of each row.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The predicted values.
+        """
+        with self._reading() as core:
             return core.predict(read_rows(core.schema, X, type(self).__name__))

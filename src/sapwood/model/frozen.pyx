@@ -33,19 +33,22 @@ cdef class FrozenLearner(Learner):
         return scores
 
     def predict_one(self, x):
-        return self.answer_one(x, PREDICTION)
+        return self.ask(x, PREDICTION)
 
     def predict_proba_one(self, x):
-        if self.schema.labels is None:
-            raise TypeError("a regressor has no probabilities")
-        return self.answer_one(x, PROBABILITIES)
+        return self.ask(x, PROBABILITIES)
+
+    def answer_one(self, x, bint with_proba):
+        return self.ask(x, PROBABILITIES if with_proba else PREDICTION)
 
     def encode_row(self, x):
         cdef double[::1] row = np.empty(self.schema.layout.width + 1)
         self.schema.read_into(x, &row[0], PREDICT)
         return row.base[:self.schema.layout.width].tolist()
 
-    cdef object answer_one(self, x, Question question):
+    cdef object ask(self, x, Question question):
+        if question == PROBABILITIES and self.schema.labels is None:
+            raise TypeError("a regressor has no probabilities")
         cdef size_t width = self.schema.layout.width
         cdef size_t labels = self.schema.layout.labels.size if self.schema.layout.labels else 0
         cdef double* row = <double*>calloc(width + labels + 1, sizeof(double))

@@ -3,11 +3,12 @@
 These are not methods of the estimators, because every public name of those is kept for good.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic, TypeVar
 
 from sapwood.model.base import Core, Model
+from sapwood.model.stand_in import before_writing
 from sapwood.table.batch import Batch
 from sapwood.table.schema import Schema
 
@@ -24,6 +25,16 @@ class Handle(Generic[Core]):
         """The model's columns and labels; None until it has learned any."""
         return None if self.model._core is None else self.model._core.schema
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters in force, which differ from `get_params` after a `set_params`."""
+        given: dict[str, Any] = self.model.get_params(deep=False)
+        if self.model._core is None:
+            return given
+        # A new `n_jobs` counts at once, and a seed that was drawn is not one that was given.
+        as_given = ["n_jobs", *["random_state"] * (type(given.get("random_state")) is not int)]
+        return self.model._core.parameters | {n: given[n] for n in as_given if n in given}
+
     def new_learner(self) -> Core:
         """An empty learner that the model does not keep. Making it checks the parameters."""
         return self.model._new_core()
@@ -31,6 +42,20 @@ class Handle(Generic[Core]):
     def locked(self) -> AbstractContextManager[Core]:
         """The learner of a fitted model. Other threads' calls wait until the block ends."""
         return self.model._locked()
+
+    @contextmanager
+    def long_write(self, rows: int) -> Iterator[None]:
+        """Hold the lock over many calls that change about this many rows.
+
+        If that is many, other threads predict from the state before the block instead of waiting.
+        A model that has learned nothing has no lock yet.
+        """
+        if self.model._core is None:
+            yield
+            return
+        with self.locked() as learner:
+            before_writing(learner, rows)
+            yield
 
     def update(self, change: Callable[[Core], Result]) -> Result:
         """Apply a change to the learner, which is made first if the model is not fitted."""

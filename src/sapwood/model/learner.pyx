@@ -32,6 +32,34 @@ cdef inline double clock() noexcept nogil:
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
+cdef inline object answer_locked(Learner learner, x, bint with_proba):
+    stand_in = learner.lock.acquire_to_read()
+    if stand_in is not None:
+        return stand_in.answer_one(x, with_proba)
+    try:
+        learner.settle()
+        return answer_row(learner, x, with_proba)
+    finally:
+        learner.lock.release()
+
+
+cdef inline object answer_row(Learner learner, x, bint with_proba):
+    cdef Vocabulary labels = learner.schema.labels
+    if with_proba and labels is None:
+        raise TypeError("a regressor has no probabilities")
+    learner.schema.read_row(x, PREDICT)
+    if not with_proba:
+        return as_prediction(labels, learner.predict_row(learner.schema.row))
+    cdef double* by_code = <double*>calloc(labels.lexicon.size + 1, sizeof(double))
+    if not by_code:
+        raise MemoryError
+    try:
+        learner.proba_row(learner.schema.row, by_code)
+        return as_probabilities(labels, by_code)
+    finally:
+        free(by_code)
+
+
 cdef class Learner:
     def __cinit__(self, Schema schema not None, *args, **kwargs):
         self.schema = schema
@@ -95,31 +123,14 @@ cdef class Learner:
             self.lock.release()
 
     def predict_one(self, x):
-        self.lock.acquire()
-        try:
-            self.settle()
-            self.schema.read_row(x, PREDICT)
-            return as_prediction(self.schema.labels, self.predict_row(self.schema.row))
-        finally:
-            self.lock.release()
+        return answer_locked(self, x, False)
 
     def predict_proba_one(self, x):
-        cdef Vocabulary labels = self.schema.labels
-        cdef double* by_code = NULL
-        if labels is None:
-            raise TypeError("a regressor has no probabilities")
-        self.lock.acquire()
-        try:
-            self.settle()
-            self.schema.read_row(x, PREDICT)
-            by_code = <double*>calloc(labels.lexicon.size + 1, sizeof(double))
-            if not by_code:
-                raise MemoryError
-            self.proba_row(self.schema.row, by_code)
-            return as_probabilities(labels, by_code)
-        finally:
-            free(by_code)
-            self.lock.release()
+        return answer_locked(self, x, True)
+
+    def answer_one(self, x, bint with_proba):
+        """One of the two above, for a caller that has the settled learner to itself."""
+        return answer_row(self, x, with_proba)
 
     def encode_row(self, x):
         return self.schema.encode_row(x)

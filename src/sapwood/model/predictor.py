@@ -14,7 +14,7 @@ from sapwood.persistence import format as file_format
 from sapwood.persistence.values import storable_metadata, storable_schema
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import detach, schema_from
-from sapwood.tree.explanation import Explanation, explain, mean_explanation
+from sapwood.tree.explanation import Explanation, explain, explain_raw_score, mean_explanation
 from sapwood.tree.flattening import no_trees
 from sapwood.tree.stored import pack_trees, unpack_trees
 
@@ -259,15 +259,19 @@ class MeanPredictor(Predictor):
         return {label: value / total for label, value in sums.items()} if total else uniform
 
     def explain(self, x: Any, *, label: Any = None) -> Explanation:
+        is_summed = any(
+            each._learner.flatten().combination == "summed" for _, each in self._members
+        )
         if label is None and self._learner.schema.labels is not None:
-            label = self.predict_one(x)
+            labels = list(self.predict_proba_one(x))
+            label = labels[1] if is_summed and len(labels) == 2 else self.predict_one(x)
         alone = super().explain(x, label=label)
         parts = []
         for weight, member in self._members:
-            labels = member._learner.schema.labels
-            knows = labels is None or labels.find(label) >= 0
+            own = member._learner.schema.labels
+            knows = own is None or own.find(label) >= 0
             parts.append((weight, member.explain(x, label=label) if knows else None))
-        return mean_explanation(alone.label, parts) if parts else alone
+        return mean_explanation(alone.label, parts, is_summed) if parts else alone
 
     def _contents(self, for_file: bool) -> dict[str, Any]:
         members = [[weight, member._contents(for_file)] for weight, member in self._members]
@@ -289,8 +293,8 @@ def _public_part(metadata: dict[str, Any]) -> dict[str, Any]:
 
 def freeze_learner(learner: Learner) -> FrozenLearner:
     """A copy that shares nothing with the learner, which must not change during this call."""
-    flat, schema = detach(learner.flatten(), learner.schema)
-    return FrozenLearner(schema, flat)
+    flat = learner.flatten()
+    return FrozenLearner(detach(flat, learner.schema), flat)
 
 
 def make_predictor(
@@ -303,8 +307,9 @@ def average_predictors(
     schema: Schema, members: Sequence[tuple[int, Predictor]], origin: str, metadata: dict[str, Any]
 ) -> Predictor:
     """The mean of predictors with these whole weights. The schema has their columns and labels."""
-    flat, own = detach(no_trees(schema), schema)
-    mean = _made(MeanPredictor, FrozenLearner(own, flat), origin, True, _public_part(metadata))
+    flat = no_trees(schema)
+    learner = FrozenLearner(detach(flat, schema), flat)
+    mean = _made(MeanPredictor, learner, origin, True, _public_part(metadata))
     mean._members = [(int(weight), member) for weight, member in members if weight]
     return mean
 
@@ -342,11 +347,13 @@ class PredictorHandle:
 def explain_row(learner: Learner, x: Any, label: Any, is_ensemble: bool) -> Explanation:
     if learner.schema.labels is None and label is not None:
         raise ValueError("a regressor has no labels to explain")
-    prediction = learner.predict_one(x)
-    if learner.schema.labels is not None:
-        label, prediction = prediction if label is None else label, learner.predict_proba_one(x)
     row = learner.encode_row(x)
-    return explain(learner.trees(row), row, prediction, label, is_ensemble)
+    trees, prediction = learner.trees(row), learner.answer_one(x, False)
+    if trees.is_summed:
+        return explain_raw_score(trees, row, prediction, label)
+    if learner.schema.labels is not None:
+        label, prediction = prediction if label is None else label, learner.answer_one(x, True)
+    return explain(trees, row, prediction, label, is_ensemble)
 
 
 def feature_names(schema: Schema) -> NDArray[np.object_]:

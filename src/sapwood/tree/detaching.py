@@ -1,6 +1,5 @@
 """Part flat trees from the model that they came from."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ from sapwood.table.schema import Schema
 from sapwood.tree.flat import FlatTrees
 
 
-def detach(flat: FlatTrees, schema: Schema) -> tuple[FlatTrees, Schema]:
-    """The trees with a schema of their own, which lists only the categories that they test.
+def detach(flat: FlatTrees, schema: Schema) -> Schema:
+    """Recode the trees for a new schema, which lists only the categories that they test.
 
     Any other category then counts as unseen, and takes the same way as before. The codes keep
     their order, so the sets stay sorted.
     """
-    nodes, sets = flat.nodes, flat.sets.copy()
+    nodes, sets = flat.nodes, flat.sets
     single = np.flatnonzero(
         (nodes["low"] != -np.inf) & (nodes["column"] >= 0) & (nodes["subset"] < 0)
     )
@@ -27,15 +26,13 @@ def detach(flat: FlatTrees, schema: Schema) -> tuple[FlatTrees, Schema]:
     starts = np.searchsorted(tested >> 32, np.arange(len(schema.names) + 1))
     new_codes = ranks - starts[columns]
     sets[places] = new_codes[len(single) :]
-    if (new_codes != codes).any():
-        nodes = nodes.copy()
-        nodes["low"][single] = nodes["high"][single] = new_codes[: len(single)]
+    nodes["low"][single] = nodes["high"][single] = new_codes[: len(single)]
     state, kept = schema.state(), (tested & 0xFFFFFFFF).tolist()
     state["categories"] = [
         values and [values[code] for code in kept[starts[column] : starts[column + 1]]]
         for column, values in enumerate(state["categories"])
     ]
-    return replace(flat, nodes=nodes, sets=sets), schema_from(state, schema.adds_columns)
+    return schema_from(state, schema.adds_columns)
 
 
 def schema_from(state: dict[str, Any], ignores_unknown: bool) -> Schema:

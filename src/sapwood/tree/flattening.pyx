@@ -29,7 +29,7 @@ cdef class Buffer:
         free(self.data)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.data, self.count * self.item_size, True, flags)
+        PyBuffer_FillInfo(view, self, self.data, self.count * self.item_size, False, flags)
 
     cdef int grow(self, size_t items) except -1 nogil:
         cdef size_t room = min(2 * (self.count + items) + 64, <size_t>INT32_MAX)

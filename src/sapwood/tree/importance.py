@@ -18,6 +18,8 @@ def _loss(weights: Iterable[float], criterion: str) -> float:
 
 
 def _gain(tree: Tree, node: Node, scale: float) -> float:
+    if tree.criterion == "gain":
+        return node.gain
     # The children alone are compared: in a stream tree they have not seen all the parent's rows.
     children = [tree.nodes[index] for index in node.children if tree.nodes[index].weight > 0]
     if tree.classes is None:
@@ -43,5 +45,6 @@ def feature_importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
         for node in tree.nodes:
             if node.test is not None:
                 gains[node.test.column] += _gain(tree, node, scale)
-        total += _normalised(gains)
+        # Each tree of a forest counts alike, while boosting's gains are all parts of one loss.
+        total += gains if tree.criterion == "gain" else _normalised(gains)
     return _normalised(total)

@@ -1,8 +1,4 @@
-"""Trees as an ONNX graph, in doubles.
-
-A leaf of `TreeEnsemble` holds one number. Here it is the row of a table with the leaf's answer,
-so that a tree is written once and not once for each class.
-"""
+"""Trees as an ONNX graph, in doubles, around the operator `TreeEnsemble`."""
 
 import json
 from typing import Any, NamedTuple
@@ -18,6 +14,8 @@ from sapwood.tree.views import TreeViews
 
 _AT_MOST, _EQUAL, _MEMBER = 0, 4, 6  # the operator's BRANCH_LEQ, BRANCH_EQ and BRANCH_MEMBER
 _MOST_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GB
+
+_Graph = tuple[list[NodeProto], dict[str, NDArray[Any]]]  # its steps and its constants
 
 
 class _Questions(NamedTuple):
@@ -35,21 +33,12 @@ class _Questions(NamedTuple):
 def to_onnx(trees: TreeViews) -> ModelProto:
     check_exportable(trees, "ONNX")
     flat, classes = trees.flat, trees.classes
-    questions = _questions(flat)
-    if 8 * len(questions.leaves) * len(classes or "1") + 100 * len(questions.yes) > _MOST_BYTES:
+    questions, width = _questions(flat), 1 if trees.is_summed else len(classes or "1")
+    if 8 * len(questions.leaves) * width + 100 * len(questions.yes) > _MOST_BYTES:
         raise ValueError("the model is too large for an ONNX graph, which holds 2 GB")
     name, shape = ("prediction", []) if classes is None else ("probabilities", [len(classes)])
     owners = np.searchsorted(flat.roots, questions.leaves, side="right") - 1
-    shares = flat.votes / flat.votes.sum() if flat.votes.any() else flat.votes + 1 / len(trees)
-    answers = shares[owners, None] * _answers(trees, questions.leaves)
-    numbers = np.arange(len(owners), dtype=np.float64)
-    steps = [
-        _ensemble(flat, questions, owners, numbers, len(trees)),
-        helper.make_node("Cast", ["leaves"], ["rows"], to=TensorProto.INT64),
-        helper.make_node("Gather", ["answers", "rows"], ["by_tree"]),
-        helper.make_node("ReduceSum", ["by_tree", "tree_axis"], [name], keepdims=0),
-    ]
-    constants = {"answers": answers.reshape(-1, *shape), "tree_axis": np.array([1], np.int64)}
+    steps, constants = (_summed if trees.is_summed else _averaged)(trees, questions, owners, name)
     graph = helper.make_graph(
         steps,
         "sapwood",
@@ -63,6 +52,36 @@ def to_onnx(trees: TreeViews) -> ModelProto:
     notes = {"columns": trees.columns, "categories": categories, "classes": classes}
     helper.set_model_props(model, {key: json.dumps(v, default=_plain) for key, v in notes.items()})
     return model
+
+
+def _averaged(trees: TreeViews, questions: _Questions, owners: Integers, name: str) -> _Graph:
+    """A leaf's number is its row in a table of answers, so one tree serves all classes."""
+    votes = trees.flat.votes
+    shares = votes / votes.sum() if votes.any() else votes + 1 / len(trees)
+    answers = shares[owners, None] * _answers(trees, questions.leaves)
+    numbers = np.arange(len(owners), dtype=np.float64)
+    steps = [
+        _ensemble(trees.flat, questions, owners, numbers, len(trees)),
+        helper.make_node("Cast", ["leaves"], ["rows"], to=TensorProto.INT64),
+        helper.make_node("Gather", ["answers", "rows"], ["by_tree"]),
+        helper.make_node("ReduceSum", ["by_tree", "tree_axis"], [name], keepdims=0),
+    ]
+    answers = answers[:, 0] if trees.classes is None else answers
+    return steps, {"answers": answers, "tree_axis": np.array([1], np.int64)}
+
+
+def _summed(trees: TreeViews, questions: _Questions, owners: Integers, name: str) -> _Graph:
+    flat, (places, base) = trees.flat, trees.raw_scores(by_class=True)
+    targets = np.array([*places, 0])[flat.outputs()[owners]]
+    steps = [
+        _ensemble(flat, questions, targets, flat.values()[questions.leaves], len(base)),
+        helper.make_node("Add", ["leaves", "base"], ["raw"]),
+    ]
+    if trees.classes is not None:
+        return [*steps, helper.make_node("Softmax", ["raw"], [name])], {"base": np.array(base)}
+    steps.append(helper.make_node("Squeeze", ["raw", "score_axis"], ["score"]))
+    steps.append(helper.make_node("Exp" if flat.link == "exp" else "Identity", ["score"], [name]))
+    return steps, {"base": np.array(base), "score_axis": np.array([1], np.int64)}
 
 
 def _plain(value: Any) -> str | float:

@@ -20,6 +20,7 @@ _ROW, _BOX, _PAD, _GAP = 34.0, 28.0, 5.0, 16.0
 _TYPICAL_WIDTH = 165.0
 _SMALLEST_SCALE = 0.7  # given axes show fewer nodes rather than smaller letters
 _ROWS, _DEPTH = 24, 5  # shown unless a depth is asked for
+_LIGHT = 0.005  # in a tree that does not fit, a node with less of the weight gets no box
 _MOST_ROWS, _MOST_DEPTH = 512, 40  # beyond them Matplotlib's canvas would not hold the picture
 
 
@@ -29,6 +30,9 @@ def plot_tree(tree: Tree, ax: Axes | None = None, max_depth: int | None = None) 
     if max_depth is not None:
         rows, depth = _MOST_ROWS, min(max_depth, _MOST_DEPTH)
     boxes = outline(tree, rows, depth, widest=12 if max_depth is None else rows)
+    if max_depth is None and len(boxes) < len(tree.nodes):
+        heavy = outline(tree, rows, depth, 12, _LIGHT)
+        boxes = heavy if len(heavy) > 1 else boxes
     height = _stack(boxes)
     edges, width = _columns(boxes)
     if ax is None:
@@ -120,7 +124,7 @@ def _draw(
         frame = FancyBboxPatch(
             (left, box.y - _BOX / 2), right - left, _BOX, "round,pad=0,rounding_size=4", zorder=2
         )
-        dashes = "--" if box.hidden or box.index is None else "-"
+        dashes = "--" if box.hidden or box.passed or box.index is None else "-"
         frame.set(facecolor=fill, edgecolor="#777777", linewidth=0.7 * scale, linestyle=dashes)
         ax.add_artist(frame)
         ax.text(left + _PAD, box.y - 6, box.title, fontweight="bold", **style)

@@ -6,6 +6,7 @@ those of the original tree.
 """
 
 import math
+import warnings
 from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from sapwood.tree.views import TreeViews
 
 _LEAST_SHARE = 1e-12  # of its parent's weight for an empty branch, by which SHAP divides
 _MOST_COPIES, _MOST_COPIES_IN_ALL = 1_000_000, 30_000_000  # nodes, for a tree and for a forest
+_TRUSTED_DEPTH = 40  # SHAP's algorithm loses its precision on long paths
 _STOP = -1  # the branch of rows that stop at a node
 _ALL_CODES = (-1, math.inf)  # an unseen category is -1
 
@@ -45,19 +47,31 @@ class _Fork(NamedTuple):
 
 def to_shap(trees: TreeViews) -> dict[str, Any]:
     check_exportable(trees, "SHAP")
-    tables = (
-        share * np.array([tree.answer(index) for index in range(len(tree.nodes))])
-        for tree, share in zip(trees, shares(trees), strict=True)
-    )
+    depth = max(max(tree.depths) for tree in trees)
+    if depth > _TRUSTED_DEPTH:
+        warnings.warn(
+            f"a tree has depth {depth}, and past about {_TRUSTED_DEPTH} SHAP's values can be far "
+            "off; lower max_depth, or use explain()",
+            stacklevel=3,
+        )
     copies = min(_MOST_COPIES, _MOST_COPIES_IN_ALL // len(trees))
-    classifies = trees[0].classes is not None
-    return {
-        "trees": [_binary(tree, table, copies) for tree, table in zip(trees, tables, strict=True)],
-        "tree_output": "probability" if classifies else "raw_value",
-        "objective": None if classifies else "squared_error",
-        "input_dtype": np.float64,
-        "internal_dtype": np.float64,
-    }
+    model: dict[str, Any] = {"input_dtype": np.float64, "internal_dtype": np.float64}
+    if trees.is_summed:
+        places, base = trees.raw_scores()
+        # Each tree's number is spread over the scores by a row of zeros and a one.
+        rows = np.eye(len(base))
+        factors = [0 * rows[0] if t.output is None else rows[places[t.output]] for t in trees]
+        model["base_offset"] = np.array(base) if len(base) > 1 else base[0]
+        model.update(tree_output="raw_value", objective=None)
+    else:
+        factors = list(np.array(shares(trees)))
+        model["tree_output"] = "raw_value" if trees.classes is None else "probability"
+        model["objective"] = "squared_error" if trees.classes is None else None
+    model["trees"] = [
+        _binary(tree, factor * np.array([*map(tree.answer, range(len(tree.nodes)))]), copies)
+        for tree, factor in zip(trees, factors, strict=True)
+    ]
+    return model
 
 
 def _spans(tree: Tree, index: int, low: float, high: float) -> list[_Span]:

@@ -54,10 +54,11 @@ class Tree:
     nodes: list[Node]  # in preorder
     columns: list[str | int]
     classes: list[Any] | None  # sorted; None for regression
-    criterion: str  # "gini", "entropy" or "squared_error"
+    criterion: str  # "gini", "entropy", "squared_error", or "gain" if the nodes have theirs
     weight: float = 1.0  # a forest predicts the mean of its trees' answers, weighted by this
     naive_bayes: bool = False  # whether leaves may predict something else than `answer` says
     forms: Sequence[Form | None] = ()  # by column, how its numbers are shown
+    output: int | None = None  # the raw score that it adds to, in a summed ensemble
 
     def form(self, column: int) -> Form | None:
         return self.forms[column] if self.forms else None
@@ -119,6 +120,8 @@ class Tree:
             entry.update(
                 feature=self.columns[test.column], children=[*node.children], missing=test.missing
             )
+            if self.criterion == "gain":
+                entry["gain"] = node.gain
             if test.threshold is not None:
                 entry["threshold"] = test.threshold
             elif test.multiway or test.subset:

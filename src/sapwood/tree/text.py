@@ -5,6 +5,7 @@ from typing import Any
 from sapwood.table.cells import to_number
 from sapwood.table.forms import as_text, form_of
 from sapwood.tree.structure import Test, Tree
+from sapwood.tree.views import TreeViews
 
 _DEEPEST_INDENT = 40  # past it the depth is written out, or a deep tree's text would be quadratic
 _LONGEST_SET = 8  # `to_dict` has all of a longer one
@@ -72,3 +73,15 @@ def export_text(tree: Tree) -> str:
         line += condition(tree, parent.test, parent.children.index(index))
         lines.append(line if tree.nodes[index].test else f"{line} -> {outcome(tree, index)}")
     return "\n".join(lines) + "\n"
+
+
+def ensemble_text(trees: TreeViews) -> str:
+    if not trees.is_summed:
+        return "\n".join(f"tree {index}\n{export_text(tree)}" for index, tree in enumerate(trees))
+    whose = [f" for {label!r}" for label in trees.scored_classes] or [""]
+    starts = zip(whose, trees.flat.base, strict=False)
+    parts = ["".join(f"the raw score{name} starts at {base:.6g}\n" for name, base in starts)]
+    for index, tree in enumerate(trees):
+        if tree.output is not None:
+            parts.append(f"tree {index}{whose[tree.output]}\n{export_text(tree)}")
+    return "\n".join(parts)

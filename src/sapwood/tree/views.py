@@ -3,12 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cmp_to_key
+from functools import cached_property, cmp_to_key
 from typing import Any
 
 from sapwood.table.schema import Schema
 from sapwood.tree.flat import MULTIWAY, FlatTrees
 from sapwood.tree.structure import Node, Test, Tree
+
+_NO_CHANCE = -1e6  # the raw score of a class that summed trees do not speak of
 
 
 class TreeViews(Sequence[Tree]):
@@ -23,6 +25,8 @@ class TreeViews(Sequence[Tree]):
         codes = [] if labels is None else labels.codes()
         self.places = {code: place for place, code in enumerate(codes)}
         self.classes = None if labels is None else [labels.value(code) for code in codes]
+        self.is_summed = flat.combination == "summed"
+        self._outputs = flat.outputs().tolist() if self.is_summed else [-1] * len(flat.roots)
         self._made: dict[int, Tree] = {}
 
     def __len__(self) -> int:
@@ -31,11 +35,50 @@ class TreeViews(Sequence[Tree]):
     def __getitem__(self, index: Any) -> Any:
         if index not in self._made:
             flat, nodes = self.flat, self._nodes(self.flat.roots.item(index))
+            classes, output = None if self.is_summed else self.classes, self._outputs[index]
             self._made[index] = Tree(
-                nodes, self.columns, self.classes, flat.criterion, flat.votes.item(index),
-                flat.naive_bayes, self.forms,
-            )  # fmt: skip
+                nodes,
+                self.columns,
+                classes,
+                flat.criterion,
+                flat.votes.item(index),
+                flat.naive_bayes,
+                self.forms,
+                None if output < 0 else output,
+            )
         return self._made[index]
+
+    @cached_property
+    def scored_classes(self) -> list[Any]:
+        """For summed trees that classify, the class of each output."""
+        labels = [self.schema.labels.value(c) for c in self.flat.labels if self.schema.labels]
+        return labels[1:] if self.flat.link == "logistic" else labels
+
+    def raw_scores(self, by_class: bool = False) -> tuple[list[int], list[float]]:
+        """Summed trees' scores as users see them: the one that each output is, and their bases.
+
+        A regressor has one, and so have two classes unless `by_class`. Otherwise there is one for
+        each class, in order, and their softmax is the probabilities.
+        """
+        flat, places = self.flat, [self.places[code] for code in self.flat.labels.tolist()]
+        is_logistic = flat.link == "logistic"
+        is_plain = is_logistic and places == [*range(len(self.places))] and not by_class
+        if self.classes is None or is_plain:
+            return [0], flat.base.tolist()
+        base = [_NO_CHANCE if places else 0.0] * len(self.classes)
+        for place, score in zip(places, [0.0] * is_logistic + flat.base.tolist(), strict=True):
+            base[place] = score
+        return places[is_logistic:], base
+
+    def to_dict(self) -> dict[str, Any]:
+        trees = [tree.to_dict() for tree in self]
+        if not self.is_summed:
+            return {"trees": trees}
+        places, base = self.raw_scores()
+        pairs = zip(self, trees, strict=True)
+        trees = [{**d, "output": places[t.output]} for t, d in pairs if t.output is not None]
+        link = "softmax" if len(base) > 1 else self.flat.link
+        return {"trees": trees, "base": base, "link": link}
 
     def _nodes(self, root: int) -> list[Node]:
         found: list[tuple[Any, ...]] = []
@@ -61,7 +104,7 @@ class TreeViews(Sequence[Tree]):
     def _answers(self, index: int, first: int) -> tuple[Any, Any]:
         """A node's `value` and `answer`."""
         answers = self.flat.answers[first : first + self.flat.answer_counts[index]].tolist()
-        if self.classes is None:
+        if self.classes is None or self.is_summed:
             return answers[0][:2] if answers else (0.0, None)
         ranked = sorted((self.places[code], amount, share) for amount, share, code in answers)
         amounts = {self.classes[place]: amount for place, amount, _ in ranked if amount}

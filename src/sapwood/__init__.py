@@ -8,6 +8,8 @@ _HOMES = {
     "evaluate": "sapwood.evaluation.prequential",
     "Refit": "sapwood.evaluation.refit",
     "BoundedErrorTreeClassifier": "sapwood.dynamic.estimators",
+    "DynamicBoostingClassifier": "sapwood.boosting.estimators",
+    "DynamicBoostingRegressor": "sapwood.boosting.estimators",
     "DynamicTreeClassifier": "sapwood.dynamic.estimators",
     "DynamicTreeRegressor": "sapwood.dynamic.estimators",
     "HoeffdingTreeClassifier": "sapwood.incremental.estimators",
@@ -26,6 +28,8 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from sapwood.boosting.estimators import DynamicBoostingClassifier as DynamicBoostingClassifier
+    from sapwood.boosting.estimators import DynamicBoostingRegressor as DynamicBoostingRegressor
     from sapwood.catalog import load as load
     from sapwood.dynamic.estimators import BoundedErrorTreeClassifier as BoundedErrorTreeClassifier
     from sapwood.dynamic.estimators import DynamicTreeClassifier as DynamicTreeClassifier

@@ -26,6 +26,7 @@ MODELS = {
     "plastic": Entry("PlasticClassifier"),
     "plastic-a": Entry("AdaptivePlasticClassifier"),
     "forest": Entry("DynamicForestClassifier", "DynamicForestRegressor"),
+    "boosting": Entry("DynamicBoostingClassifier", "DynamicBoostingRegressor"),
     "plastic-forest": Entry("PlasticForestClassifier"),
 }
 

@@ -17,8 +17,10 @@ from hypothesis.stateful import (
 )
 
 from tests.dynamic.checks import CRITERIA, SCHEDULES, check_promises, make, shadows_of
-from tests.oracles.greedy import Rule, branch, value_of
+from tests.oracles.greedy import Rule, branch, shrunk, value_of
 from tests.oracles.witness import Diary, Judge
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # about late rows
 
 COLUMNS = ("a", "b", "c")
 # Their sums are exact, so that the oracle can tell which side of a split is the heavier.
@@ -43,8 +45,9 @@ def when(seconds):
 class Machine(RuleBasedStateMachine):
     """Hypothesis chooses the settings and the calls; a seed that it draws fills in the rows."""
 
-    def __init__(self, criterion, schedule, reached):
+    def __init__(self, criterion, schedule, reached, with_options):
         super().__init__()
+        self.with_options = with_options
         self.criterion, self.schedule, self.reached = criterion, schedule, reached
 
     @initialize(seed=st.integers(0, 2**32))
@@ -52,19 +55,28 @@ class Machine(RuleBasedStateMachine):
         rng = self.rng = random.Random(seed)
         self.epsilon, self.size = SIZES[seed % len(SIZES)]
         self.weights, self.gaps = rng.choice(WEIGHTS), rng.choice([0, 0.15])
-        self.concept, self.next_key, self.now = 0, 0, 0
+        self.concept, self.next_key, self.now, self.given = 0, 0, 0, {}
         limits = {
             "max_depth": rng.choice([2, 3, None]),
             "min_samples_split": rng.choice([2, 2, 9]),
             "min_samples_leaf": rng.choice([1, 1, 1, 4]),
             "min_gain": rng.choice([0, 0, 0.02]),
         }
+        options, self.class_weight = {}, {}
+        if self.with_options:
+            limits["categorical_splits"] = "subset"
+            options["shrinkage"] = rng.choice([0.5, 20])
+            if self.criterion != "squared_error":
+                options["class_weight"] = rng.choice([None, {0: 0.5, 2: 4.0}, {1: 0.0}])
+                self.class_weight = options["class_weight"] or {}
+            elif limits["min_samples_leaf"] > 1:  # rounding may then part two equal means
+                limits["min_samples_leaf"] = 1
         window = rng.choice([None, None, self.size, dt.timedelta(seconds=SECONDS)])
         self.timed = isinstance(window, dt.timedelta)
         self.diary = Diary(window_time=SECONDS) if self.timed else Diary(window)
         self.judge = Judge(self.diary, Rule(COLUMNS, self.criterion, **limits), self.epsilon)
         parameters = {"epsilon": self.epsilon, "schedule": self.schedule, "window": window}
-        self.twins = [make(self.criterion, **parameters, **limits) for _ in range(2)]
+        self.twins = [make(self.criterion, **parameters, **limits, **options) for _ in range(2)]
         self.put("insert", self.new_keys(self.size))
 
     # Rows
@@ -80,7 +92,9 @@ class Machine(RuleBasedStateMachine):
         """So few values that duplicates with conflicting labels are common."""
         rng = self.rng
         x = {"a": rng.randrange(3), "b": rng.choice([-0.5, 2.25]), "c": rng.choice("pqr")}
-        y = [x["a"], x["b"] > 0, x["c"] == "p", x["a"] * (x["b"] > 0)][self.concept]
+        if self.with_options:
+            x["c"] = rng.choice("pqrstu")
+        y = [x["a"], x["b"] > 0, x["c"] in "psu", x["a"] * (x["b"] > 0)][self.concept]
         y = rng.randrange(3) if rng.random() < 0.2 else int(y)
         y = 1.7e9 + y / 10 if self.criterion == "squared_error" else y
         x = {name: value for name, value in x.items() if rng.random() >= self.gaps}
@@ -101,7 +115,9 @@ class Machine(RuleBasedStateMachine):
         rows = rows or [self.new_row() for _ in keys]
         times = [None if keeps_times else self.new_time() for _ in keys]
         for key, row, time in zip(keys, rows, times, strict=True):
-            self.diary.put(key, row, time)
+            x, y, weight = row
+            self.given[key] = row
+            self.diary.put(key, (x, y, weight * self.class_weight.get(y, 1)), time)
         X, y, weights = zip(*rows, strict=True)
         X = [{column: x.get(column) for column in COLUMNS} for x in X]
         if name == "learn_one":
@@ -130,7 +146,7 @@ class Machine(RuleBasedStateMachine):
     @rule(same=st.booleans())
     def repeat_a_row(self, same):
         (key,) = self.old_keys(1)
-        x, y, weight = self.diary.held[key]
+        x, y, weight = self.given[key]
         if same:
             self.put("upsert", [key], [(x, y, weight)], keeps_times=True)
         else:
@@ -195,6 +211,7 @@ class Machine(RuleBasedStateMachine):
     def refresh(self):
         self.call("refresh")
         assert self.twins[0].to_dict() == self.judge.rule.tree(self.diary.rows)
+        assert self.twins[0].audit().exact
 
     # Checks
 
@@ -205,19 +222,28 @@ class Machine(RuleBasedStateMachine):
         if self.diary.rows:
             self.check_prediction({place.index: place for place in places})
         self.reached["stale"] += any(stale for _, stale in witnesses.values())
+        self.reached["subset"] += any("subset" in place.node for place in places)
         for depth, number in shadows_of(model):
             self.reached["root" if depth == 0 else "below", min(number, 2)] += 1
 
     def check_prediction(self, places):
         x, place = self.new_row()[0], places[0]
-        rows = place.rows
+        model, path = self.twins[0], [place.rows]
         while place.decision:
             place = places[place.node["children"][branch(place.decision, x)]]
-            rows = place.rows or rows
-        value = value_of(rows, self.criterion)
+            path.append(place.rows or path[-1])
+        if model.shrinkage:
+            expected = shrunk(path, self.criterion, model.shrinkage)
+            if self.criterion == "squared_error":
+                assert model.predict_one(x) == pytest.approx(expected, abs=1e-5)
+            else:
+                found = {y: p for y, p in model.predict_proba_one(x).items() if p}
+                assert found == pytest.approx(expected)
+            return
+        value = value_of(path[-1], self.criterion)
         if self.criterion != "squared_error":
             value = max(sorted(value), key=value.get)
-        assert self.twins[0].predict_one(x) == value
+        assert model.predict_one(x) == value
 
     def teardown(self):
         if hasattr(self, "twins"):
@@ -230,16 +256,36 @@ class Machine(RuleBasedStateMachine):
 def test_the_promises_hold_after_every_call(criterion, schedule):
     reached = Counter()
     for seed in range(2):  # whatever Hypothesis draws, these runs are sure of shadows
-        machine = Machine(criterion, schedule, reached)
+        machine = Machine(criterion, schedule, reached, False)
         machine.start(seed)
         machine.crowd_one_place()
         machine.crowd_one_place()
         machine.teardown()
     run_state_machine_as_test(
-        lambda: Machine(criterion, schedule, reached),
+        lambda: Machine(criterion, schedule, reached, False),
         settings=settings(max_examples=10, stateful_step_count=20, phases=[Phase.generate]),
     )
     assert reached["stale"] > 100
     if schedule == "worst-case":  # or the shadows and their catch-up rounds went untested
         assert all(reached[where, number] for where in ("root", "below") for number in (0, 1))
         assert reached["root", 2]
+
+
+@pytest.mark.parametrize(
+    ("criterion", "schedule"),
+    [("gini", "worst-case"), ("entropy", "amortized"), ("squared_error", "worst-case")],
+)
+def test_they_hold_with_subsets_shrinkage_and_class_weights(criterion, schedule):
+    reached = Counter()
+    machine = Machine(criterion, schedule, reached, True)
+    machine.start(0)
+    machine.single_rows(concept=2, inserts=0.5)
+    machine.crowd_one_place()
+    machine.reload()
+    machine.teardown()
+    run_state_machine_as_test(
+        lambda: Machine(criterion, schedule, reached, True),
+        settings=settings(max_examples=5, stateful_step_count=15, phases=[Phase.generate]),
+    )
+    assert reached["subset"] > 30
+    assert schedule == "amortized" or reached["root", 1]

@@ -53,7 +53,8 @@ def rule_at(rule, path, wanted, rows):
 
 
 def rule_of(model, columns):
-    return Rule(columns, model.criterion, model.max_depth, model.min_samples_split)
+    limits = model.max_depth, model.min_samples_split
+    return Rule(columns, model.criterion, *limits, categorical_splits=model.categorical_splits)
 
 
 def share_of(model, tree, rows):

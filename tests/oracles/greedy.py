@@ -7,10 +7,10 @@ keys that `to_dict()` gives it. Text and booleans are categories.
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 TOLERANCE = 1e-10
-TEST_KEYS = ("feature", "missing", "threshold", "category")
+TEST_KEYS = ("feature", "missing", "threshold", "category", "subset")
 
 
 def weight_of(rows):
@@ -53,6 +53,8 @@ def branch(test, x):
         return test["missing"]
     if "threshold" in test:
         return int(value > test["threshold"])
+    if "subset" in test:
+        return int(value not in test["subset"])
     return int(value != test["category"]) if "category" in test else 1 - test["missing"]
 
 
@@ -91,6 +93,64 @@ def candidates(rows, columns):
             yield {"feature": column, "missing": 1}
 
 
+def holds_categories(rows, column):
+    return any(isinstance(x.get(column), str | bool) for x, _, _ in rows)
+
+
+def set_test(rows, column, side):
+    """The test that parts the values in `side` from the others. None stands for a missing value."""
+    values = {x.get(column) for x, _, _ in rows}
+    inside = weight_of([row for row in rows if row[0].get(column) in side])
+    outside = weight_of([row for row in rows if row[0].get(column) not in side])
+    lighter = set(side) if inside <= outside else values - set(side)
+    categories = sorted(lighter - {None})
+    if not categories:
+        return {"feature": column, "missing": 1}
+    missing = int(None not in lighter if None in values else inside != outside)
+    kind = {"subset": categories} if len(categories) > 1 else {"category": categories[0]}
+    return {"feature": column, "missing": missing, **kind}
+
+
+def prefixes(rows, column, criterion):
+    """The sets of a column's values that come first by their mean, or by a class's share."""
+    groups = {}
+    for row in rows:
+        groups.setdefault(row[0].get(column), []).append(row)
+    if criterion == "squared_error":
+        measures = [lambda y: y]
+    else:
+        classes = value_of(rows, criterion)
+        labels = sorted(classes)[: 1 if len(classes) == 2 else None]
+        if len(classes) > 64:
+            labels = [label for label in labels if 64 * classes[label] >= weight_of(rows)]
+        measures = [lambda y, label=label: int(y == label) for label in labels]
+    for measure in measures:
+        means = {
+            value: sum(Fraction(measure(y)) * Fraction(weight) for _, y, weight in group)
+            / sum(Fraction(weight) for _, _, weight in group)
+            for value, group in groups.items()
+        }
+        for limit in sorted(set(means.values()))[:-1]:
+            yield {value for value, mean in means.items() if mean <= limit}
+
+
+def set_candidates(rows, column, criterion):
+    """What `categorical_splits="subset"` tries in a column, in the order of ties."""
+    for test in candidates(rows, [column]):
+        side = {x.get(column) for x, _, _ in divide(test, rows)[0]}
+        yield set_test(rows, column, side) if "category" in test else test
+    for side in prefixes(rows, column, criterion):
+        yield set_test(rows, column, side)
+
+
+def every_set(rows, column):
+    """Brute force: a test for each way to divide the column's values in two."""
+    values = list({x.get(column) for x, _, _ in rows})
+    for count in range(1, len(values) // 2 + 1):
+        for side in combinations(values, count):
+            yield set_test(rows, column, side)
+
+
 @dataclass(frozen=True)
 class Rule:
     columns: tuple
@@ -99,11 +159,19 @@ class Rule:
     min_samples_split: int = 2
     min_samples_leaf: int = 1
     min_gain: float = 0.0
+    categorical_splits: str = "one"
+
+    def tests(self, rows):
+        for column in self.columns:
+            if self.categorical_splits == "subset" and holds_categories(rows, column):
+                yield from set_candidates(rows, column, self.criterion)
+            else:
+                yield from candidates(rows, [column])
 
     def gains(self, rows):
         return [
             (gain_of(test, rows, self.criterion), test)
-            for test in candidates(rows, self.columns)
+            for test in self.tests(rows)
             if min(map(size_of, divide(test, rows))) >= self.min_samples_leaf
         ]
 
@@ -138,6 +206,22 @@ class Rule:
                 node.update(test, children=[])
                 waiting += [(side, depth + 1, node) for side in reversed(divide(test, rows))]
         return {"nodes": nodes}
+
+
+def shrunk(path, criterion, shrinkage):
+    """The answer at the end of a path, given the rows of each node on it (Agarwal et al., 2022)."""
+
+    def own(rows):
+        if criterion == "squared_error":
+            return {None: value_of(rows, criterion)}
+        return {y: weight / weight_of(rows) for y, weight in value_of(rows, criterion).items()}
+
+    answer = own(path[0])
+    for parent, child in pairwise(rows for rows in path if rows):
+        for y in answer:
+            step = own(child).get(y, 0) - own(parent).get(y, 0)
+            answer[y] += step / (1 + shrinkage / weight_of(parent))
+    return answer.get(None, answer)
 
 
 def decision_of(node):

@@ -144,7 +144,7 @@ class Judge:
             yield place
             test = place.decision
             for side, index in enumerate(place.node.get("children", ())):
-                path = (*place.path, (*test.items(), side))
+                path = (*place.path, (str(test), side))
                 seen, updates = self._regions.get(path, (0, []))
                 updates += [u for u in place.updates[seen:] if branch(test, u[1][0]) == side]
                 self._regions[path] = (len(place.updates), updates)
@@ -195,11 +195,22 @@ class Judge:
         key = (place.moment, str(place.decision))
         if key not in self._gains:
             rows, criterion = merged(place.rows), self.rule.criterion
-            tests = greedy.candidates(rows, self.rule.columns)
+            tests = list(greedy.candidates(rows, self.rule.columns))
+            if self.covers_every_set():
+                for column in self.rule.columns:
+                    if greedy.holds_categories(rows, column):
+                        tests += greedy.every_set(rows, column)
             best = max((greedy.gain_of(test, rows, criterion) for test in tests), default=0.0)
             own = greedy.gain_of(place.decision, rows, criterion) if place.decision else 0.0
             self._gains[key] = own, best, ROUNDING * loss_of(rows, criterion) / weight_of(rows)
         return self._gains[key]
+
+    def covers_every_set(self):
+        """Among more than two classes, the bound on regret covers only single categories."""
+        if getattr(self.rule, "categorical_splits", "one") == "one":
+            return False
+        labels = {y for _, (_, y, _), _ in self.diary.updates}
+        return self.rule.criterion == "squared_error" or len(labels) <= 2
 
     def deciding(self, places):
         return [p for p in places if p.rows and len(p.path) != self.rule.max_depth]

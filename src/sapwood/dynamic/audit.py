@@ -14,7 +14,8 @@ from sapwood.dynamic import snapshot
 from sapwood.dynamic.feasibility import feasibility
 from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
-from sapwood.dynamic.voting import VotingTrees
+from sapwood.dynamic.tree_learner import TreeLearner
+from sapwood.store.keyed import KeyedLearner
 from sapwood.tree.structure import Node, Test, Tree
 
 _ROUNDING = 1e-9  # of a node's impurity: ten times the tolerance of the rule's ties
@@ -25,14 +26,30 @@ _WORD = 2**64 - 1
 class Audit:
     """How a model stands against its promises.
 
-    A node's regret is the best gain on its rows minus its own gain, and its staleness is the share
-    of its witness that has changed. `ok` says that every node is within its bounds and that its
-    totals are those of its rows. `training_error` is the weighted error rate, or the mean squared
-    error.
+    A node's *regret* is the best gain on its rows now, minus the gain of its own split. Its
+    *staleness* is the share of its rows, or of their weight, that has changed since it was decided.
 
-    `feasibility` is the (alpha, beta) that the model's parameters promise, if any; `ok` then covers
-    Definition 1.1 too. A bounded-error tree is judged by its error and not by regret. Its
-    `stuck_leaves` are those that have too many errors but could not be split.
+    Attributes
+    ----------
+    ok : bool
+        Whether every node is within its bounds, and has the totals of its rows. A bounded-error
+        tree is judged by its error, and not by regret.
+    max_regret : float
+        The largest regret of any node.
+    regret_bound : float
+        The largest of the nodes' bounds on their regret.
+    max_staleness : float
+        The largest staleness of any node; at most `epsilon`.
+    training_error : float
+        The weighted error rate on the rows held, or the mean squared error.
+    feasibility : tuple of two floats, or None
+        The (alpha, beta) that the model's parameters promise, if any. `ok` then covers that too.
+    stuck_leaves : int
+        In a bounded-error tree, the leaves that have too many errors but could not be split.
+    nodes : pyarrow.Table
+        Those figures for each node, numbered as in `to_dict()`.
+    exact : bool
+        Whether nothing has changed since the model equalled a fresh fit on its rows.
     """
 
     ok: bool
@@ -43,15 +60,16 @@ class Audit:
     feasibility: tuple[float, float] | None
     stuck_leaves: int
     nodes: pa.Table = field(repr=False)
+    exact: bool = False
 
 
-def audit(learner: VotingTrees) -> Audit:
+def audit(learner: TreeLearner, kind: "type[TreeAudit] | None" = None) -> Audit:
     found = [
         node
         for index, tree in enumerate(learner.trees())
-        for node in _TreeAudit(learner, index, tree).nodes()
+        for node in (kind or TreeAudit)(learner, index, tree).nodes()
     ]
-    settings, error = learner.settings, _training_error(learner)
+    settings, error = learner.settings, training_error(learner)
     errs_too_much = 0 < settings.max_error < error * (1 - _ROUNDING)
     for node in found:
         node["ok"] &= not (node["stuck"] and errs_too_much)
@@ -64,10 +82,12 @@ def audit(learner: VotingTrees) -> Audit:
         feasibility=feasibility(settings),
         stuck_leaves=sum(node["stuck"] for node in found),
         nodes=pa.Table.from_pylist(found),
+        exact=not learner.rows.changed,
     )
 
 
-def _training_error(learner: VotingTrees) -> float:
+def training_error(learner: KeyedLearner) -> float:
+    """The weighted error rate on the rows held, or the mean squared error."""
     _, values, targets, weights, _ = learner.rows.read()
     if not weights.any():
         return 0.0
@@ -77,13 +97,15 @@ def _training_error(learner: VotingTrees) -> float:
     return float(np.average(errors, weights=weights[weights > 0]))
 
 
-class _TreeAudit:
-    def __init__(self, learner: VotingTrees, index: int, tree: Tree) -> None:
+class TreeAudit:
+    """Judges each node of one tree."""
+
+    def __init__(self, learner: TreeLearner, index: int, tree: Tree) -> None:
         self.index, self.tree, self.schema = index, tree, learner.schema
         self.settings: Settings = learner.settings
         self.feasibility = feasibility(self.settings)
         self.clocks = snapshot.read_nodes(learner, index)
-        members = snapshot.read_members(learner, index) if self.settings.tree_count > 1 else None
+        members = learner.members(index) if self.settings.tree_count > 1 else None
         _, self.values, self.targets, self.weights, _ = learner.rows.read(members)
 
     def nodes(self) -> Iterator[dict[str, Any]]:
@@ -181,11 +203,16 @@ class _TreeAudit:
     def _best_gain(self, sample: Sample, rows: NDArray[np.intp], path: int, stale: int) -> float:
         if sample.targets.min() == sample.targets.max():
             return 0.0
+        # Among more classes, which sets are tried depends on the rows. So the bound of a stale node
+        # covers only single categories.
+        is_best_of_all = len(self.schema.labels or ()) <= 2
+        tries_sets = self.settings.categorical_splits == "subset" and (is_best_of_all or not stale)
 
         @functools.cache
         def gain(column: int) -> float:
-            is_category = self.schema.vocabularies[column] is not None
-            return sample.best_gain(self.values[rows, column], is_category)
+            values, is_category = self.values[rows, column], bool(self.schema.vocabularies[column])
+            plain = sample.best_gain(values, is_category)
+            return max(plain, sample.best_set_gain(values)) if is_category and tries_sets else plain
 
         return min(
             max(map(gain, _columns_tried(self.settings, width, path)), default=0.0)
@@ -248,7 +275,9 @@ def _goes_left(test: Test, values: Floats) -> Mask:
     if test.threshold is not None:
         left = values <= test.threshold
     else:
-        left = values == test.codes[0] if test.codes else np.full(len(values), test.missing == 1)
+        left = (
+            np.isin(values, test.codes) if test.codes else np.full(len(values), test.missing == 1)
+        )
     return np.where(np.isnan(values), test.missing == 0, left)
 
 

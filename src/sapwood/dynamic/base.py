@@ -16,6 +16,14 @@ class DynamicModel(KeyedModel[TreeLearner]):
         return TreeLearner(schema, self._settings())
 
     def audit(self) -> Audit:
-        """Check every node against the rows held now, with gains recomputed in NumPy."""
+        """Check every node against the rows held now, with its gains recomputed in NumPy.
+
+        This takes far longer than a `fit`.
+
+        Returns
+        -------
+        Audit
+            `ok` says whether every promise holds, and the other attributes give the figures.
+        """
         with self._locked() as core:
             return audit(core)

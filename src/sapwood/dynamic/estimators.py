@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sapwood.dynamic.base import DynamicModel
 from sapwood.dynamic.feasibility import feasible_parameters
+from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS, SCHEDULE
 from sapwood.dynamic.settings import Settings, greedy_settings, read_label_range, upkeep_settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.model import parameters
@@ -17,8 +18,22 @@ class _DynamicTree(DynamicModel):
         """A model whose `epsilon` and `min_gain` keep it (alpha, beta)-feasible.
 
         A node whose best gain is at least `alpha` then splits within `beta` of the best, and one
-        with nothing to gain is a leaf. There is no depth limit by default. Entropy needs
-        `max_rows`, and regression `label_range`.
+        with nothing to gain is a leaf.
+
+        Parameters
+        ----------
+        alpha : float
+            The gain from which a node must split.
+        beta : float
+            How far the gain of its split may fall short of the best.
+        **params
+            The class's other parameters. There is no depth limit by default. Entropy needs
+            `max_rows`, and regression `label_range`.
+
+        Returns
+        -------
+        DynamicTreeClassifier or DynamicTreeRegressor
+            A new model, without rows.
         """
         for name in sorted(params.keys() & {"epsilon", "min_gain"}):
             raise TypeError(f"feasible chooses {name} itself, from alpha and beta")
@@ -27,41 +42,30 @@ class _DynamicTree(DynamicModel):
 
 
 class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
-    """A decision tree that stays near the greedy tree of its rows under any inserts and deletes.
+    __doc__ = f"""A decision tree that stays near the greedy tree under any inserts and deletes.
 
     Parameters
     ----------
-    epsilon : float in [0, 1)
-        The share of a node's rows that may change before its decision is retaken; 0 is exact.
-    schedule : "worst-case" or "amortized"
-        FuDy-WC, in which no update stalls, or FuDyADT, which does the least work in total.
     criterion : "gini" or "entropy"
-    max_depth : int or None
-    min_samples_split, min_samples_leaf : int
-        A row of weight w > 0 counts as max(1, w) rows.
-    min_gain : float
-        The least gain, on the node's own rows, for which it splits.
-    window : int, timedelta, str or None
-        Keep the rows inserted last, or those within a duration ("30d") of the latest time seen.
+        The impurity that a split lowers.
+    {GREEDY_RULE}
+    {ROWS}
+    {CLASS_WEIGHT}
     max_rows : int or None
         Refuse input that would make the model hold more rows than this, counted by weight, and
         weights between 0 and 1. With entropy, `feasible` needs it.
-    categorical_features : list or None
-        Columns of numbers to treat as categories. Text and booleans always are.
-    unknown_features : "error" or "add"
-        With "add", learning adds a new column and prediction ignores it.
 
     Examples
     --------
     >>> model = DynamicTreeClassifier()
-    >>> model.insert([{"plan": "basic"}, {"plan": "gold"}], ["left", "stayed"], keys=[7, 8])
+    >>> model.insert([{{"plan": "basic"}}, {{"plan": "gold"}}], ["left", "kept"], keys=[7, 8])
     array([7, 8])
-    >>> model.predict_one({"plan": "basic"})
+    >>> model.predict_one({{"plan": "basic"}})
     'left'
     >>> model.delete([7])
     1
-    >>> model.predict_one({"plan": "basic"})
-    'stayed'
+    >>> model.predict_one({{"plan": "basic"}})
+    'kept'
     """
 
     def __init__(
@@ -74,6 +78,8 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
         min_gain: float = 0.0,
+        categorical_splits: str = "one",
+        shrinkage: float = 0.0,
         window: Any = None,
         max_rows: int | None = None,
         categorical_features: Any = None,
@@ -89,11 +95,17 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
 
 
 class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
-    """A regression tree that stays near the greedy tree of its rows under any inserts and deletes.
+    __doc__ = f"""A regression tree that stays near the greedy tree under any inserts and deletes.
 
-    The parameters are those of `DynamicTreeClassifier`; the criterion is "squared_error". In place
-    of `max_rows` there is `label_range`, which `feasible` needs: `(low, high)`, or one number c for
-    |y| <= c. A target outside it is refused.
+    Parameters
+    ----------
+    criterion : "squared_error"
+        The impurity that a split lowers.
+    {GREEDY_RULE}
+    {ROWS}
+    label_range : (float, float), float or None
+        Refuse a target outside `(low, high)`, or for one number c outside -c to c. `feasible`
+        needs it.
 
     Examples
     --------
@@ -112,6 +124,8 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
         min_gain: float = 0.0,
+        categorical_splits: str = "one",
+        shrinkage: float = 0.0,
         window: Any = None,
         label_range: float | tuple[float, float] | None = None,
         categorical_features: Any = None,
@@ -125,8 +139,7 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
 
 
 class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
-    """A tree whose error on the rows it holds stays within `max_error`: the boosted tree of
-    Theorem 5.2.
+    __doc__ = f"""A tree whose error on the rows it holds stays within `max_error`.
 
     A node splits for the best Gini gain with its classes rescaled to equal weight, until its own
     error is at most half of `max_error`. The bound can fail only where no split gains anything, as
@@ -135,8 +148,10 @@ class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
     Parameters
     ----------
     max_error : float in (0, 1)
-    schedule, max_depth, window, categorical_features, unknown_features
-        As for `DynamicTreeClassifier`.
+        The bound on the weighted error rate (Bressan and Sozio, Theorem 5.2).
+    {SCHEDULE}
+    {ROWS}
+    {CLASS_WEIGHT}
 
     Examples
     --------

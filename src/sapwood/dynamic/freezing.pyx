@@ -2,12 +2,13 @@
 
 from libc.stdint cimport int32_t, uint32_t
 
+from sapwood.dynamic.shrinkage cimport class_weight, own_share, step_mean, step_scale, step_share
 from sapwood.dynamic.tree_set cimport TreeSet
 from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.exact cimport exact_value
 from sapwood.splitting.node cimport Node
 from sapwood.splitting.tally cimport Share, Tally, tally_mean
-from sapwood.tree.flattening cimport Flattener
+from sapwood.tree.flattening cimport Answer, FlatNode, Flattener
 
 
 def flatten(VotingTrees learner not None, along=None):
@@ -22,7 +23,9 @@ def flatten(VotingTrees learner not None, along=None):
             flattener.add_tree(node, node.tally.rows > 0)
             while flattener.next_node():
                 node = <const Node*>flattener.node
-                if node.tally.rows:
+                if node.tally.rows and node.parent and forest.rule.shrinkage:
+                    add_shrunk_answers(flattener, node, forest.rule.shrinkage, classifies)
+                elif node.tally.rows:
                     add_answers(flattener, &node.tally, classifies)
                 if node.children[0]:
                     flattener.add_split(&node.split, <const void**>node.children, 0)
@@ -45,4 +48,25 @@ cdef inline int add_answers(
         if share.rows:
             amount = exact_value(&share.weight)
             flattener.add_answer(share.tag - 1, amount, amount / weight)
+    return 0
+
+
+cdef inline int add_shrunk_answers(
+    Flattener flattener, const Node* node, double shrinkage, bint classifies
+) except -1 nogil:
+    """One answer for each that the parent has, since a class absent here keeps a share."""
+    cdef const FlatNode* parent = flattener.parent()
+    cdef double change, answer
+    cdef Answer above
+    cdef int32_t place
+    flattener.set_weight(exact_value(&node.tally.weight))
+    for place in range(parent.first_answer, parent[1].first_answer):
+        above = (<Answer*>flattener.answers.data)[place]
+        if classifies:
+            change = own_share(node, above.output) - own_share(node.parent, above.output)
+            answer = step_share(above.answer, change, step_scale(node, shrinkage))
+            flattener.add_answer(above.output, class_weight(node, above.output), answer)
+        else:
+            answer = step_mean(above.answer, node, shrinkage)
+            flattener.add_answer(0, tally_mean(&node.tally), answer)
     return 0

@@ -35,7 +35,7 @@ from sapwood.store.update_log cimport DELETION, log_end, log_read
 cdef double START = 0.75, ROOT_END = 0.65
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
-# For the workload that aims at these, in a single tree, whose window is a quarter.
+# A single tree's window and the shares above, for the benchmark that times its updates to them.
 SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 
 
@@ -57,8 +57,8 @@ cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
 
 cdef inline bint is_due_to_start(const Tree* tree, const Node* node) noexcept nogil:
     # A forest's roots age at one pace. They start out of step, or all would need room at once.
-    cdef double share = START if node.parent else (ROOT_END - tree.rule.shadow_span) * (1 - tree.early)
-    return is_past(node, tree.rule.epsilon * share)
+    cdef double root_start = (ROOT_END - tree.rule.shadow_span) * (1 - tree.early)
+    return is_past(node, tree.rule.epsilon * (START if node.parent else root_start))
 
 
 cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
@@ -75,8 +75,8 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
     node.shadow = shadow
     if not node.parent:
         tree.early = 0
-    shadow.window = shadow.left = max(min(tree.rule.shadow_span * epsilon, epsilon - staleness), 0.0)
-    shadow.round_end = shadow.window / 2
+    shadow.window = max(min(tree.rule.shadow_span * epsilon, epsilon - staleness), 0.0)
+    shadow.left, shadow.round_end = shadow.window, shadow.window / 2
     shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
     shadow.tick, shadow.replayed, shadow.batch_end = tree.tick, log_end(&node.log), node.log.count
     shadow.building, shadow.bound = True, build_bound(tree, node)
@@ -92,7 +92,7 @@ cdef int delay_apx(Tree* tree, Node* node, double step) except -1 nogil:
         begin_round(shadow, node, shadow.rounds)
         work(tree, node, 1, 1)
         if node == tree.root:
-            tree.height = shadow.height  # or a tree that was once deep would hurry ever after
+            tree.height = shadow.height  # else a tree that was once deep would overrate its work
         replace(tree, &tree.root, node, shadow.root)
         shadow.root = NULL
         return True

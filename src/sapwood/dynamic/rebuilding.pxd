@@ -37,6 +37,4 @@ cdef int count_path(Tree* tree, uint32_t update) except -1 nogil
 cdef int advance_build(Builder* job, int64_t* budget) except -1 nogil
 # Replace a subtree now. If that fails or is interrupted, the old one stays.
 cdef int rebuild(Tree* tree, Node* node, Scope scope) except -1 nogil
-# Retake every stale decision, keeping the subtrees that it leaves as they are.
-cdef int retake_stale(Tree* tree) except -1 nogil
 cdef void collect_garbage(Tree* tree, int64_t budget) noexcept nogil

@@ -1,39 +1,37 @@
 from cpython.exc cimport PyErr_CheckSignals
-from libc.string cimport memcmp
+from libc.stdint cimport int32_t
 
 from sapwood.kernels.memory cimport pool_give, pool_trim
 from sapwood.splitting.builder cimport (
     BUILT,
     NO_MEMORY,
-    ONE_NODE,
-    SUBTREE,
+    STALE_NODES,
     WHOLE_TREE,
     Progress,
     build_begin,
     build_end,
     build_run,
+    is_stub,
     release_base,
 )
 from sapwood.splitting.node cimport (
+    Base,
     child_for,
     count_split,
     count_update,
     discard,
     replace,
     reserve_update,
+    shrink_subset,
 )
 from sapwood.splitting.tally cimport tally_free
 from sapwood.store.rows cimport row_at
 from sapwood.store.update_log cimport DELETION, log_drop_page
-from sapwood.tree.split cimport Split
 
 
 cdef enum:
     BETWEEN_SIGNALS = 1 << 24  # work: some tens of milliseconds
     FREE_WORK = 16             # of one node
-    # Up to this staleness, a node of at least so many rows is likely to keep its split.
-    SLIGHTLY_STALE = 8
-    WORTH_KEEPING = 64
 
 
 cdef int count_path(Tree* tree, uint32_t update) except -1 nogil:
@@ -77,45 +75,56 @@ cdef Node* build_now(Builder* job, Tree* tree, const Node* source, Scope scope) 
         advance_build(job, &budget)
     finally:
         built = build_end(job)
-        if job.workspace_size > 1 << 20:  # a step this large can afford to give memory back
-            pool_trim(tree.scratch, 2 * job.workspace_size)
+        if job.space.size > 1 << 20:  # a step this large can afford to give memory back
+            pool_trim(tree.scratch, 2 * job.space.size)
     return built
+
+
+cdef void move_to_base(Tree* tree, Node* subtree, Base* base, int32_t start) noexcept nogil:
+    """Let a subtree read its rows from a copy in another base, so that its old base can go."""
+    cdef int32_t side, shift = start - subtree.start
+    cdef Node* waiting = subtree
+    cdef Node* node
+    waiting.next = NULL
+    while waiting:
+        node, waiting = waiting, waiting.next
+        if node.base:
+            release_base(tree, node.base)
+            node.base, node.start = base, node.start + shift
+            base.users += 1
+        for side in range(2 if node.children[0] else 0):
+            node.children[side].next, waiting = waiting, node.children[side]
+
+
+cdef void graft_twins(Tree* tree, Node* built) noexcept nogil:
+    """Exchange each stub in a new tree for the old subtree that it stands for."""
+    cdef Node* waiting = built
+    cdef Node* node
+    cdef Node* twin
+    cdef int side
+    waiting.next = NULL
+    while waiting:
+        node, waiting = waiting, waiting.next
+        twin = node.twin
+        if is_stub(node):
+            move_to_base(tree, twin, node.base, node.start)
+            side = node == node.parent.children[1]
+            node.parent.children[side], twin.parent.children[side] = twin, node
+            twin.parent = node.parent
+        elif twin and node.children[0]:
+            for side in range(2):
+                node.children[side].next, waiting = waiting, node.children[side]
+        node.twin = NULL
 
 
 cdef int rebuild(Tree* tree, Node* node, Scope scope) except -1 nogil:
     cdef Builder job
     cdef Node* built = build_now(&job, tree, node, scope)
-    tree.height = job.height if node == tree.root else max(tree.height, job.height)
+    cdef bint is_all_new = node == tree.root and scope != STALE_NODES
+    if scope == STALE_NODES:
+        graft_twins(tree, built)
+    tree.height = job.height if is_all_new else max(tree.height, job.height)
     replace(tree, &tree.root, node, built)
-    return 0
-
-
-cdef inline bint is_worth_checking(const Node* node) noexcept nogil:
-    return node.stale_rows <= SLIGHTLY_STALE and node.tally.rows >= WORTH_KEEPING
-
-
-cdef int retake_stale(Tree* tree) except -1 nogil:
-    cdef Builder job
-    cdef Node* waiting = tree.root
-    cdef Node* node
-    cdef Node* fresh
-    cdef int side
-    waiting.next = NULL
-    while waiting:
-        node, waiting = waiting, waiting.next
-        if not node.stale_rows:
-            continue  # nor has any update reached the nodes below it
-        if node.children[0] and is_worth_checking(node):
-            fresh = build_now(&job, tree, node, ONE_NODE)
-            if job.top_splits and memcmp(&fresh.split, &node.split, sizeof(Split)) == 0:
-                for side in range(2):
-                    fresh.children[side], node.children[side] = node.children[side], NULL
-                    fresh.children[side].parent = fresh
-                    fresh.children[side].next, waiting = waiting, fresh.children[side]
-                replace(tree, &tree.root, node, fresh)
-                continue
-            discard(tree, fresh)
-        rebuild(tree, node, SUBTREE)
     return 0
 
 
@@ -123,7 +132,7 @@ cdef void free_node(Tree* tree, Node* node) noexcept nogil:
     cdef Shadow* shadow = <Shadow*>node.shadow
     discard(tree, node.children[0])
     discard(tree, node.children[1])
-    if shadow:
+    if shadow and tree.rule.worst_case:
         if shadow.building:
             build_end(&shadow.job)
         discard(tree, shadow.root)
@@ -142,6 +151,9 @@ cdef void collect_garbage(Tree* tree, int64_t budget) noexcept nogil:
         if node.log.first:
             log_drop_page(&node.log, tree.pool)
             spent += FREE_WORK // 2
+        elif node.split.subset:
+            shrink_subset(tree, &node.split)
+            spent += 1
         else:
             tree.garbage = node.next
             spent += FREE_WORK + node.tally.used

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+_MOST_ORDERINGS = 64
 
 
 def _running(terms: Floats, groups: NDArray[Any]) -> Floats:
@@ -83,6 +84,22 @@ class Sample:
             ),
             default=0.0,
         )
+
+    def best_set_gain(self, column: Floats) -> float:
+        """Of the sets of categories that come first by their mean, or by a class's share."""
+        groups = np.unique(column, return_inverse=True)[1]  # the missing values are one of them
+        measures: list[NDArray[Any]]
+        if self.criterion == "squared_error":
+            measures = [self.centred]
+        else:
+            shares = np.bincount(self.targets, self.shares)
+            least = 1 / _MOST_ORDERINGS if len(shares) > _MOST_ORDERINGS else 0
+            measures = [self.targets == label for label in np.flatnonzero(shares >= least)]
+        weights, best = np.bincount(groups, self.weights), 0.0
+        for measure in measures:
+            means = np.bincount(groups, self.weights * measure) / weights
+            best = max(best, self.best_gain(means[groups], categorical=False))
+        return best
 
     def _merits(self, order: NDArray[np.intp], groups: NDArray[Any] | None, start: Mask) -> Floats:
         """Gain plus a constant, with `start` and each prefix (within a group) on the left."""

@@ -1,7 +1,7 @@
 """An estimator's parameters, checked and in the form that the tree learner takes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,12 +20,32 @@ class Settings(StoreSettings):
     min_gain: float = 0.0
     max_error: float = 0.0  # above 0, the boosting rule
     max_features: int | float | str = 1.0  # a count, a share, "sqrt" or "log2"
+    categorical_splits: str = "one"
+    shrinkage: float = 0.0
     tree_count: int = 1
     trees_per_row: int = 1
     seed: int = 0
 
 
-def upkeep_settings(model: Any) -> dict[str, Any]:
+class HasUpkeep(Protocol):
+    """An estimator with these parameters, which are not checked yet."""
+
+    schedule: Any
+    max_depth: Any
+    window: Any
+
+
+class HasGreedyRule(HasUpkeep, Protocol):
+    criterion: Any
+    epsilon: Any
+    min_samples_split: Any
+    min_samples_leaf: Any
+    min_gain: Any
+    categorical_splits: Any
+    shrinkage: Any
+
+
+def upkeep_settings(model: HasUpkeep) -> dict[str, Any]:
     """What every dynamic model has, apart from its rule and `epsilon`."""
     depth = model.max_depth
     rows, micros = read_window(model.window)
@@ -38,7 +58,7 @@ def upkeep_settings(model: Any) -> dict[str, Any]:
     }
 
 
-def greedy_settings(model: Any, classifies: bool) -> dict[str, Any]:
+def greedy_settings(model: HasGreedyRule, classifies: bool) -> dict[str, Any]:
     """The max-gain rule, and how closely to follow it."""
     criteria = ("gini", "entropy") if classifies else ("squared_error",)
     return {
@@ -48,6 +68,10 @@ def greedy_settings(model: Any, classifies: bool) -> dict[str, Any]:
         "min_samples_split": parameters.whole("min_samples_split", model.min_samples_split, 2),
         "min_samples_leaf": parameters.whole("min_samples_leaf", model.min_samples_leaf, 1),
         "min_gain": parameters.number("min_gain", model.min_gain, "[0, inf)"),
+        "categorical_splits": parameters.choice(
+            "categorical_splits", model.categorical_splits, ("one", "subset")
+        ),
+        "shrinkage": parameters.number("shrinkage", model.shrinkage, "[0, inf)"),
     }
 
 

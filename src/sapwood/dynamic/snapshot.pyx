@@ -1,5 +1,6 @@
 """The trees' nodes as arrays, and back. `state.py` checks whatever comes in."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from sapwood.dynamic.fudy_wc cimport resume_shadows
@@ -8,16 +9,26 @@ from sapwood.dynamic.tree_set cimport TreeSet, tidy, total_work
 from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport pool_take
-from sapwood.splitting.node cimport SQUARED_ERROR, Base, Node, Tree, count_split, decides, new_node
+from sapwood.splitting.node cimport (
+    SQUARED_ERROR,
+    Base,
+    Node,
+    Tree,
+    add_to_subset,
+    count_split,
+    decides,
+    new_node,
+    open_subset,
+)
 from sapwood.splitting.tally cimport tally_add
 from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
 from sapwood.store.update_log cimport DELETION, Cursor, log_read
-from sapwood.tree.split cimport Split, branch
+from sapwood.tree.split cimport Split, branch, set_codes
 
 import numpy as np
 
 
-# A node as it is saved. A leaf has the column -1.
+# A node as it is saved. A leaf has the column -1, and a test of a set has `high` = -inf.
 cdef packed struct Saved:
     double low
     double high
@@ -83,6 +94,18 @@ def read_nodes(VotingTrees learner not None, int32_t index):
     return nodes.base
 
 
+def read_subsets(VotingTrees learner not None, int32_t index):
+    """The codes in each of a tree's sets of categories, in preorder."""
+    cdef Node* node = tree_at(learner, index).root
+    subsets = []
+    while node:
+        if node.split.subset:
+            count = node.split.subset.count
+            subsets.append(np.array(<int32_t[:count]>set_codes(node.split.subset)))
+        node = next_in_preorder(node)
+    return subsets
+
+
 def read_shadows(VotingTrees learner not None, int32_t index):
     """For tests: the depth and the round of each shadow under way."""
     cdef Node* node = tree_at(learner, index).root
@@ -103,7 +126,10 @@ def read_members(VotingTrees learner not None, int32_t index):
     cdef Py_ssize_t at, found = 0
     cdef uint32_t update
     for at in range(root.built_rows + root.log.count):
-        update = root.base.slots[at] if at < root.built_rows else log_read(&root.log, &cursor)
+        if at < root.built_rows:
+            update = root.base.slots[root.start + at]
+        else:
+            update = log_read(&root.log, &cursor)
         if not update & DELETION and row_at(tree.store, update).died == ALIVE:
             slots[found] = update
             found += 1
@@ -152,8 +178,20 @@ cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
     return 0
 
 
-def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes not None):
-    """Give a tree that has applied nothing these checked nodes, and count its rows into them."""
+cdef int plant_subset(Tree* tree, Split* split, const int32_t[::1] codes) except -1:
+    cdef Py_ssize_t at
+    if open_subset(tree, split, codes.shape[0]) < 0:
+        raise MemoryError
+    for at in range(codes.shape[0]):
+        add_to_subset(tree, split, codes[at])
+    return 0
+
+
+def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes not None, subsets):
+    """Give a tree that has applied nothing these checked nodes, and count its rows into them.
+
+    The iterator `subsets` has the codes for each node that tests a set.
+    """
     cdef Tree* tree = tree_at(learner, index)
     cdef Node* node = tree.root
     cdef const Saved* saved
@@ -168,6 +206,8 @@ def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes no
                 raise MemoryError
             node.split = Split(saved.low, saved.high, saved.column, saved.missing, NULL)
             count_split(tree, &node.split, 1)
+            if saved.high == -INFINITY:
+                plant_subset(tree, &node.split, next(subsets))
         tree.height = max(tree.height, node.depth)
         node = next_in_preorder(node)
     if node:

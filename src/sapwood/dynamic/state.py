@@ -16,10 +16,13 @@ from sapwood.table.cells import Kind
 from sapwood.table.schema import Schema
 
 _FIELDS: tuple[str, ...] = snapshot.NODE_FIELDS.names or ()
+_NO_CODES = np.empty(0, dtype=np.int32)
 
 
 def save_state(learner: VotingTrees) -> dict[str, Any]:
-    trees = [snapshot.read_nodes(learner, index) for index in range(learner.settings.tree_count)]
+    indexes = range(learner.settings.tree_count)
+    trees = [snapshot.read_nodes(learner, index) for index in indexes]
+    subsets = [codes for index in indexes for codes in snapshot.read_subsets(learner, index)]
     nodes = np.concatenate(trees)
     _blur_witnesses(nodes, learner.schema.labels is None)
     return {
@@ -27,6 +30,10 @@ def save_state(learner: VotingTrees) -> dict[str, Any]:
         "work": learner.work,
         "tree_sizes": [len(tree) for tree in trees],
         "nodes": {name: np.ascontiguousarray(nodes[name]) for name in _FIELDS},
+        "subsets": {
+            "sizes": np.array([len(codes) for codes in subsets], dtype=np.int32),
+            "codes": np.concatenate([_NO_CODES, *subsets]),
+        },
     }
 
 
@@ -54,10 +61,12 @@ def restore_state(learner: VotingTrees, saved: dict[str, Any]) -> None:
     for name, field in fields.items():
         nodes[name] = field
     _check_nodes(schema, nodes)
+    # Files of version 1 have no sets.
+    subsets = iter(_read_subsets(schema, nodes, **saved.get("subsets", {})))
     require(0 <= saved["work"] < 2**62, "the count of work is out of range")
     restore_rows(learner, saved)
     for index, tree in enumerate(np.split(nodes, np.cumsum(sizes)[:-1])):
-        snapshot.plant(learner, index, tree)
+        snapshot.plant(learner, index, tree, subsets)
     snapshot.finish_loading(learner, saved["work"])
 
 
@@ -74,8 +83,23 @@ def _check_nodes(schema: Schema, nodes: NDArray[np.void]) -> None:
         tests = inner[inner["column"] == column]
         if schema.kind(column) == Kind.CATEGORY:
             require((tests["low"] == tests["high"]).all(), "a test does not suit its column")
-            check_codes(tests["low"], schema.vocabularies[column])
+            check_codes(tests["low"][tests["low"] != -np.inf], schema.vocabularies[column])
         else:
             is_threshold = (tests["low"] == -np.inf) & np.isfinite(tests["high"])
             require(is_threshold.all(), "a test does not suit its column")
             require(schema.kind(column) == Kind.NUMBER, "a test does not suit its column")
+
+
+def _read_subsets(
+    schema: Schema, nodes: NDArray[np.void], sizes: Any = _NO_CODES, codes: Any = _NO_CODES
+) -> list[NDArray[np.int32]]:
+    """The checked codes of each node that tests a set of categories."""
+    columns = nodes["column"][(nodes["column"] >= 0) & (nodes["high"] == -np.inf)]
+    sizes = saved_array(sizes, np.int32, len(columns))
+    require((sizes > 1).all(), "a set has too few categories")
+    codes = saved_array(codes, np.int32, int(sizes.sum(dtype=np.int64)))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    require(((codes[1:] > codes[:-1]) | (np.diff(owners) > 0)).all(), "a set is out of order")
+    for column in np.unique(columns):
+        check_codes(codes[columns[owners] == column], schema.vocabularies[column])
+    return np.split(codes, np.cumsum(sizes[:-1], dtype=np.int64))

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from sapwood.dynamic.tree_set cimport (
     TreeSet,
-    catch_up,
+    catch_up_tree,
     refresh_tree,
     share_pools,
     tidy,
@@ -35,7 +35,7 @@ cdef class TreeLearner(VotingTrees):
     cdef int catch_up(self) except -1 nogil:
         cdef int32_t index
         for index in range(self.forest.count):
-            catch_up(&self.forest.trees[index])
+            catch_up_tree(&self.forest.trees[index])
         tidy(self.forest, False)
         return 0
 
@@ -62,7 +62,7 @@ cdef class TreeLearner(VotingTrees):
     def _tend_tree(self, int chore, int32_t index):
         with nogil:
             if chore == CATCH_UP:
-                catch_up(&self.forest.trees[index])
+                catch_up_tree(&self.forest.trees[index])
             else:
                 refresh_tree(&self.forest.trees[index], chore == REBUILD)
 
@@ -76,7 +76,7 @@ cdef class TreeLearner(VotingTrees):
 
     cdef int compact(self) except -1:
         """Grow new trees on a new store. They replace the old ones only when they are whole."""
-        cdef TreeLearner other = TreeLearner(self.schema, self.settings)
+        cdef TreeLearner other = type(self)(self.schema, self.settings)
         try:
             other.threads = self.threads
             self.rows.copy_to(other.rows)
@@ -100,6 +100,10 @@ cdef class TreeLearner(VotingTrees):
 
     def flatten(self, along=None):
         return freezing.flatten(self, along)
+
+    def members(self, index):
+        """The slots of the rows that a tree holds."""
+        return snapshot.read_members(self, index)
 
     def count_nodes(self):
         return sum([snapshot.count_nodes(self, index) for index in range(self.forest.count)])

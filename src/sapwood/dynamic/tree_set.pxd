@@ -1,13 +1,15 @@
 """The trees grown on one store of rows: a single tree, or a forest.
 
-Each tree is a reader of the store. `catch_up` brings it level with its history, update by update
-or, if that is long, by one rebuild. Trees may catch up in parallel; all else is for one thread.
+Each tree is a reader of the store. `catch_up_tree` brings it level with its history, update by
+update or, if that is long, by one rebuild. Trees may catch up in parallel; all else is for one
+thread.
 """
 
 from libc.stdint cimport int32_t, int64_t
 
 from sapwood.kernels.memory cimport Pool
 from sapwood.splitting.node cimport Rule, Tree
+from sapwood.splitting.workspace cimport Shelf
 from sapwood.store.rows cimport Store
 
 
@@ -20,6 +22,7 @@ cdef struct TreeSet:
     Rule rule
     Store* store
     Pool pools[POOLS]
+    Shelf shelf
     Tree* trees
     int32_t count
     int64_t tidied_work  # the trees' work when memory was last given back
@@ -30,7 +33,7 @@ cdef void tree_set_free(TreeSet* forest) noexcept nogil
 cdef void tree_set_disown(TreeSet* forest) noexcept nogil
 
 cdef void share_pools(TreeSet* forest, bint among_threads) noexcept nogil
-cdef int catch_up(Tree* tree) except -1 nogil
+cdef int catch_up_tree(Tree* tree) except -1 nogil
 cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil
 # Give back memory in proportion to the work since the last call, or all that can be.
 cdef void tidy(TreeSet* forest, bint wholly) noexcept nogil

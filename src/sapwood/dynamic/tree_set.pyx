@@ -4,17 +4,12 @@ from libc.string cimport memset
 
 from sapwood.dynamic.fudy_adt cimport fudy_adt
 from sapwood.dynamic.fudy_wc cimport fudy_wc
-from sapwood.dynamic.rebuilding cimport (
-    UNLIMITED,
-    collect_garbage,
-    count_path,
-    rebuild,
-    retake_stale,
-)
+from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage, count_path, rebuild
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
-from sapwood.splitting.builder cimport WHOLE_TREE
+from sapwood.splitting.builder cimport STALE_NODES, WHOLE_TREE
 from sapwood.splitting.node cimport discard, new_node
+from sapwood.splitting.workspace cimport empty_shelf
 from sapwood.store.changes cimport release_rows
 from sapwood.store.rows cimport store_disown
 from sapwood.store.update_log cimport DELETION, log_end, log_peek, log_step
@@ -37,11 +32,12 @@ cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
         raise MemoryError
     memset(forest, 0, size)
     forest.rule, forest.store, forest.count = rule[0], store, store.readers
-    forest.trees = <Tree*>(forest + 1)
+    forest.trees, forest.shelf.pool = <Tree*>(forest + 1), &store.pool
     for index in range(forest.count):
         tree = &forest.trees[index]
         tree.rule, tree.store, tree.scratch = &forest.rule, store, &store.pool
         tree.pool = &forest.pools[index % POOLS] if forest.count > 1 else &store.pool
+        tree.shelf = &forest.shelf
         tree.history = &store.histories[index]
         tree.history.pool = tree.pool
         tree.phase = <double>index / forest.count
@@ -79,19 +75,27 @@ cdef void share_pools(TreeSet* forest, bint among_threads) noexcept nogil:
 cdef int rebuild_whole(Tree* tree) except -1 nogil:
     tree.overdue = True
     rebuild(tree, tree.root, WHOLE_TREE)
-    tree.history.applied, tree.tick, tree.overdue = log_end(&tree.history.log), tree.store.tick, False
+    tree.history.applied, tree.tick = log_end(&tree.history.log), tree.store.tick
+    tree.overdue = False
     tree.owed, tree.early = UNLIMITED, tree.phase
     collect_garbage(tree, UNLIMITED)
     return 0
 
 
-cdef int catch_up(Tree* tree) except -1 nogil:
-    cdef int64_t before, waiting = tree.history.log.count - tree.history.applied.count
+cdef inline bint is_cheaper_to_rebuild(const Tree* tree) noexcept nogil:
+    """Whether so many updates wait that one rebuild costs less than applying each of them."""
+    cdef int64_t waiting = tree.history.log.count - tree.history.applied.count
+    # Half of epsilon would soon rebuild the root anyway. The rows that one late row expires come
+    # from one stretch of time, and so tend to crowd a few nodes, which are rebuilt over and over.
+    cdef double share = tree.rule.epsilon / (8 if tree.store.window_micros else 2)
+    # An upsert is two updates. Alone it calls for a rebuild only when epsilon is 0.
+    return waiting > share * tree.history.rows and (waiting > 2 or not tree.rule.epsilon)
+
+
+cdef int catch_up_tree(Tree* tree) except -1 nogil:
+    cdef int64_t before
     cdef uint32_t update
-    # So many updates would rebuild the root anyway. An upsert alone counts only when epsilon is 0.
-    if tree.overdue or (
-        waiting > tree.rule.epsilon * tree.history.rows / 2 and (waiting > 2 or not tree.rule.epsilon)
-    ):
+    if tree.overdue or is_cheaper_to_rebuild(tree):
         return rebuild_whole(tree)
     while tree.history.applied.count < tree.history.log.count:
         before, update = tree.work, log_peek(&tree.history.log, &tree.history.applied)
@@ -113,7 +117,7 @@ cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil:
         return rebuild_whole(tree)
     if tree.root.stale_rows:
         tree.overdue = True
-        retake_stale(tree)
+        rebuild(tree, tree.root, STALE_NODES)
         tree.overdue, tree.early = False, tree.phase
     collect_garbage(tree, UNLIMITED)
     return 0
@@ -134,6 +138,8 @@ cdef void tidy(TreeSet* forest, bint wholly) noexcept nogil:
     cdef Tree* tree
     for index in range(forest.count):
         tree = &forest.trees[index]
+        if wholly or tree.owed >= UNLIMITED:  # after a fit, say, no build may follow for long
+            empty_shelf(&forest.shelf)
         if wholly or tree.owed:
             # No node's witness is older than the root's, so none reads a row deleted before that.
             tree.work += release_rows(

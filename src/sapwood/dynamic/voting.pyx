@@ -4,7 +4,15 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from sapwood.dynamic.descent cimport ABREAST, TREES_ABREAST, add_shares, walk, walk_abreast, walk_trees
+from sapwood.dynamic.descent cimport (
+    ABREAST,
+    TREES_ABREAST,
+    add_shares,
+    walk,
+    walk_abreast,
+    walk_trees,
+)
+from sapwood.dynamic.shrinkage cimport add_shrunk_shares, shrunk_mean
 from sapwood.dynamic.tree_set cimport tree_set_free, tree_set_new
 from sapwood.splitting.node cimport (
     COUNT,
@@ -37,6 +45,10 @@ cdef inline void add_answer(const Node* node, const Lexicon* labels, double* out
         add_shares(node, out)
     else:
         out[0] += tally_mean(&node.tally)
+
+
+cdef inline bint answers_from_one_leaf(const TreeSet* forest) noexcept nogil:
+    return forest.count == 1 and not forest.rule.shrinkage
 
 
 cdef void poll(
@@ -77,6 +89,7 @@ cdef class VotingTrees(KeyedLearner):
         rule.max_depth = 2**31 - 1 if s.max_depth is None else s.max_depth
         rule.min_samples_split = s.min_samples_split
         rule.min_samples_leaf = s.min_samples_leaf
+        rule.tries_subsets, rule.shrinkage = s.categorical_splits == "subset", s.shrinkage
         rule.min_gain, rule.max_error = s.min_gain, s.max_error
         rule.epsilon, rule.worst_case = s.epsilon, s.schedule == "worst-case"
         # A forest has many shadows at once, and short ones take less memory.
@@ -101,7 +114,8 @@ cdef class VotingTrees(KeyedLearner):
         cdef const Node* root
         cdef const Node* ends[ABREAST]
         cdef int32_t index, voters = 0
-        if rows == 1 and width and self.forest.count > 1:
+        cdef double shrinkage = self.forest.rule.shrinkage
+        if rows == 1 and width and self.forest.count > 1 and not shrinkage:
             poll(self.forest, x, labels, out, stride)
             return
         for index in range(self.forest.count):
@@ -109,6 +123,13 @@ cdef class VotingTrees(KeyedLearner):
             if not root.tally.rows:
                 continue
             voters += 1
+            if shrinkage:
+                for row in range(rows):
+                    if labels:
+                        add_shrunk_shares(root, x + row * width, shrinkage, out + row * stride)
+                    else:
+                        out[row] += shrunk_mean(root, x + row * width, shrinkage)
+                continue
             for group in range(rows // ABREAST):
                 walk_abreast(&self.forest.trees[index], x + group * ABREAST * width, width, ends)
                 for lane in range(ABREAST):
@@ -129,7 +150,7 @@ cdef class VotingTrees(KeyedLearner):
 
     cdef double predict_row(self, const double* x) noexcept nogil:
         cdef double answer
-        if self.forest.count == 1:
+        if answers_from_one_leaf(self.forest):
             return answer_of(walk(self.forest.trees.root, x), self.schema.layout.labels)
         self.predict_rows(x, 1, &answer)
         return answer
@@ -138,7 +159,7 @@ cdef class VotingTrees(KeyedLearner):
         cdef const Lexicon* labels = self.schema.layout.labels
         cdef Py_ssize_t row = 0, lane, width = self.schema.layout.width
         cdef const Node* ends[ABREAST]
-        if self.forest.count == 1:
+        if answers_from_one_leaf(self.forest):
             while row + ABREAST <= rows:
                 walk_abreast(self.forest.trees, x + row * width, width, ends)
                 for lane in range(ABREAST):

@@ -10,12 +10,16 @@ from sapwood.splitting.node cimport Node, Tree
 from sapwood.splitting.scan cimport Scan
 
 
+cdef enum:
+    FEW_LABELS = 64  # up to here, classes are kept in arrays by label
+
 cdef struct Weigher:
     # The build's rows, by id
     double* weights
     double* targets
     uint32_t* labels
     bint all_unit       # every weight is 1
+    int32_t few_labels  # how many labels there are; 0 if they are more than FEW_LABELS
     # Filled in for the scan, by id
     int64_t* int_weights
     int64_t* sizes
@@ -34,8 +38,8 @@ cdef struct Weigher:
     double stretch      # and targets, where weights are 1, by this
     double size_unit
     int32_t present     # classes
-    uint32_t flagged    # the label that `flags` stand for
-    bint flags_hold     # for the whole build, which has only two classes
+    uint32_t class_count  # places in `Totals.by_class`
+    bint flags_hold     # whether `flags` serve the whole build, which has only two classes
     int64_t squares
 
 # In this order. The `_rows` steps take the node's ids in as many pieces as the budget needs.

@@ -1,9 +1,9 @@
 from libc.math cimport INFINITY, frexp, ldexp, llrint, log2
 from libc.string cimport memset
 
-from sapwood.kernels.exact cimport exact_value
-from sapwood.kernels.intrinsics cimport bit_length, int128
-from sapwood.kernels.memory cimport pool_give, pool_take
+from sapwood.kernels.exact cimport ExactSum, exact_add, exact_value, lost
+from sapwood.kernels.intrinsics cimport bit_length, int128, rarely
+from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 from sapwood.splitting.gains cimport (
     INFORMATION,
     LOG_TABLE,
@@ -12,8 +12,10 @@ from sapwood.splitting.gains cimport (
     VARIANCE,
     WEIGHTED_GINI,
     ClassSums,
+    Items,
     Sides,
     Totals,
+    class_index,
     entropy_loss,
     entropy_term,
     narrow,
@@ -30,9 +32,6 @@ from sapwood.splitting.tally cimport (
     tally_share,
 )
 
-
-cdef enum:
-    FEW_LABELS = 16
 
 cdef double[LOG_TABLE] X_LOG_X
 cdef int x
@@ -56,21 +55,41 @@ cdef inline int count_few_labels(
     cdef int32_t[FEW_LABELS] counts
     cdef Share* share
     cdef int32_t i, ones = 0
-    memset(counts, 0, sizeof(counts))
-    if tree.store.layout.labels.size == 2:  # a sum need not wait for the count before it
+    if w.few_labels == 2:  # a sum need not wait for the count before it
         for i in range(count):
             ones += w.labels[ids[i]]
         counts[0], counts[1] = count - ones, ones
     else:
+        memset(counts, 0, sizeof(counts))
         for i in range(count):
             counts[w.labels[ids[i]]] += 1
-    for i in range(tree.store.layout.labels.size):
+    for i in range(w.few_labels):
         if counts[i]:
             share = tally_share(&node.tally, i, tree.pool)
             if not share:
                 return -1
             share.rows += counts[i]
     return 0
+
+
+cdef inline int add_unit_targets(
+    Weigher* w, Tally* tally, Pool* pool, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    """What `tally_add` does row by row, with the exact sum's two doubles kept in registers."""
+    cdef double target, error, high = 0, low = 0, lowest = w.lowest, highest = w.highest
+    cdef ExactSum* total = &tally.total
+    cdef int32_t i
+    for i in range(count):
+        target = w.targets[ids[i]]
+        lowest, highest = min(lowest, target), max(highest, target)
+        error, high = lost(high, target, high + target), high + target
+        error, low = lost(low, error, low + error), low + error
+        if rarely(error != 0) and exact_add(total, error, pool) < 0:
+            return -1
+    w.lowest, w.highest = lowest, highest
+    tally.rows += count
+    tally.weight.high = tally.rows
+    return -1 if exact_add(total, high, pool) < 0 else exact_add(total, low, pool)
 
 
 cdef int tally_rows(
@@ -80,7 +99,7 @@ cdef int tally_rows(
     cdef double weight, target
     cdef Share* share
     cdef int32_t i
-    if only_counts(w, tree) and tree.store.layout.labels.size <= FEW_LABELS:
+    if only_counts(w, tree) and w.few_labels:
         return count_few_labels(w, tree, node, ids, count)
     if only_counts(w, tree):
         for i in range(count):
@@ -89,6 +108,8 @@ cdef int tally_rows(
                 return -1
             share.rows += 1
         return 0
+    if w.all_unit:
+        return add_unit_targets(w, &node.tally, tree.pool, ids, count)
     for i in range(count):
         weight = w.weights[ids[i]]
         target = w.labels[ids[i]] if classifies else w.targets[ids[i]]
@@ -149,9 +170,12 @@ cdef int weigh_begin(
     cdef int exponent, row_bits = bit_length(node.tally.rows)
     cdef uint32_t i = 0
     w.unit &= rule.max_error == 0
-    t.weights = NULL if w.unit else w.int_weights
-    t.sizes, t.targets, t.classes, t.flags = w.sizes, w.int_targets, w.classes, w.flags
-    t.x_log_x = X_LOG_X
+    t.by_label, t.flags, t.x_log_x = w.few_labels > 0, w.flags, X_LOG_X
+    scan.grouper.rows = Items(w.int_weights, w.sizes, w.int_targets, w.labels)
+    if w.unit:
+        scan.grouper.rows.weights = NULL
+    if not t.by_label:
+        scan.grouper.rows.classes = w.classes
     t.weight = t.size = node.tally.rows if w.unit else 0
     t.sum = w.squares = 0
     w.size_unit = 1
@@ -171,14 +195,22 @@ cdef int weigh_begin(
         if not w.flags_hold:
             while not node.tally.shares[i].tag:
                 i += 1
-            w.flagged = node.tally.shares[i].tag - 1
-        t.sum = probe(node.tally.shares, node.tally.room, w.flagged + 1).rows
+            t.flagged = node.tally.shares[i].tag - 1
+        t.sum = probe(node.tally.shares, node.tally.room, t.flagged + 1).rows
         if w.flags_hold:
             return 0
         w.flags_hold = is_top
         return 1
     scan.kind = INFORMATION if rule.criterion == ENTROPY else UNIT_GINI if w.unit else WEIGHTED_GINI
-    return -1 if make_class_room(w, tree, t, node.tally.room) < 0 else 1
+    w.class_count = w.few_labels if t.by_label else node.tally.room
+    if make_class_room(w, tree, t, w.class_count) < 0:
+        return -1
+    if not (w.unit and t.by_label):
+        return 1
+    for i in range(node.tally.room):
+        if node.tally.shares[i].tag:
+            t.by_class[node.tally.shares[i].tag - 1].total = node.tally.shares[i].rows
+    return 0
 
 
 cdef inline int64_t weigh_row(
@@ -203,11 +235,11 @@ cdef void weigh_rows(
     cdef Totals* t = &scan.totals
     cdef const Share* share
     cdef double offset, pull
-    cdef uint32_t row
+    cdef uint32_t row, index
     cdef int32_t i
     if scan.kind == TWO_CLASS_GINI:
         for i in range(count):
-            w.flags[ids[i]] = w.labels[ids[i]] == w.flagged
+            w.flags[ids[i]] = w.labels[ids[i]] == t.flagged
     elif scan.kind == VARIANCE:
         for i in range(count):
             row = ids[i]
@@ -220,15 +252,16 @@ cdef void weigh_rows(
         for i in range(count):
             row = ids[i]
             share = probe(node.tally.shares, node.tally.room, w.labels[row] + 1)
-            w.classes[row] = share - node.tally.shares
-            t.by_class[w.classes[row]].total += (
-                1 if w.unit else weigh_row(w, tree.rule, t, row, share)
-            )
+            index = class_index(t, w.labels[row], share - node.tally.shares)
+            if not t.by_label:
+                w.classes[row] = index
+            t.by_class[index].total += 1 if w.unit else weigh_row(w, tree.rule, t, row, share)
 
 
 cdef bint weigh_end(Weigher* w, const Tree* tree, const Node* node, Scan* scan) noexcept nogil:
     cdef Totals* t = &scan.totals
     cdef Sides* start = &scan.start
+    cdef const Share* majority
     cdef int128 pairs = 0
     cdef uint32_t i
     memset(start, 0, sizeof(Sides))
@@ -238,15 +271,16 @@ cdef bint weigh_end(Weigher* w, const Tree* tree, const Node* node, Scan* scan) 
     elif scan.kind == VARIANCE:
         t.loss = max(w.squares, 1) * w.stretch
     elif scan.kind == INFORMATION:
-        t.majority = tally_majority(&node.tally, tree.store.layout.labels) - node.tally.shares
+        majority = tally_majority(&node.tally, tree.store.layout.labels)
+        t.majority = class_index(t, majority.tag - 1, majority - node.tally.shares)
         t.sum = t.by_class[t.majority].total
         t.term_scale = 2.0 ** 55 / (t.weight - t.sum)
-        for i in range(node.tally.room):
+        for i in range(w.class_count):
             if i != t.majority:
                 start.right += entropy_term(t, t.by_class[i].total)
         t.loss = entropy_loss(t, t.weight, t.sum, start.right)
     else:
-        for i in range(node.tally.room):
+        for i in range(w.class_count):
             pairs += <int128>t.by_class[i].total * (t.weight - t.by_class[i].total)
         start.wide_right = pairs >> 1
         start.right = <int64_t>start.wide_right

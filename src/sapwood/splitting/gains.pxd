@@ -40,7 +40,8 @@ ctypedef fused Gain:
     Information
     Variance
 
-# One class. `left` counts only if `stamp` is the current one, so all classes reset in one step.
+# One class's weight in the node, and on the left side. `left` is valid only while `stamp` equals
+# that of the `Sides`, so a new stamp there resets every class in one step.
 cdef struct ClassSums:
     int64_t total
     int64_t left
@@ -48,19 +49,25 @@ cdef struct ClassSums:
     int64_t missing  # what `left` resets to, under `missing_stamp`
     int64_t missing_stamp
 
-# The node, and its rows by id.
+# What a scan moves, by id: the node's rows, or groups of them.
+cdef struct Items:
+    const int64_t* weights   # NULL where all are 1
+    const int64_t* sizes
+    const int64_t* targets
+    const uint32_t* classes  # places in `Totals.by_class`
+
+# The node.
 cdef struct Totals:
     int64_t weight
     int64_t size        # rows, as `min_samples_leaf` counts them
     int64_t least_size  # of a side
-    int64_t sum         # of the centred targets, or of the flags
+    int64_t sum         # of the centred targets, or the weight of the flagged class
     double loss         # weight times impurity
-    const int64_t* weights  # NULL where all are 1
-    const int64_t* sizes
-    const int64_t* targets
-    const uint8_t* flags    # of two classes, whether the row is in the first
-    const uint32_t* classes
+    Items items
+    uint32_t flagged        # of two classes, the label of one
+    const uint8_t* flags    # by a row's id, whether it has that label
     ClassSums* by_class
+    bint by_label           # whether a class's place is its label, or else that in the node's tally
     uint32_t majority       # entropy keeps this class apart, or its terms would drown the others
     double term_scale
     const double* x_log_x
@@ -100,31 +107,46 @@ cdef inline double narrow(int128 wide) noexcept nogil:
     return <double><int64_t>(wide >> 62) * unit + <double>(<int64_t>wide & (unit - 1))
 
 
-cdef inline void move(Gain* gain, const Totals* t, Sides* s, uint32_t row) noexcept nogil:
+cdef inline uint32_t class_index(const Totals* t, uint32_t label, uint32_t place) noexcept nogil:
+    """A class's place in `by_class`, given also its place in the node's tally."""
+    return label if t.by_label else place
+
+
+cdef inline int64_t flagged_weight(const Totals* t, uint32_t item) noexcept nogil:
+    """Of two classes. Their rows weigh 1, so items that have weights are groups."""
+    if t.items.weights:
+        return t.items.weights[item] & -<int64_t>(t.items.classes[item] == t.flagged)
+    return t.flags[item]
+
+
+cdef inline void move(
+    Gain* gain, const Totals* t, Sides* s, uint32_t item, bint weighted
+) noexcept nogil:
+    """`weighted` says whether the items have weights. As a constant it saves a test in a loop."""
     cdef int64_t weight = 1, left, right
     cdef ClassSums* sums
-    if Gain is not TwoClassGini and Gain is not UnitGini:
-        if t.weights:
-            weight = t.weights[row]
-            s.size += t.sizes[row]
+    if weighted:
+        weight = t.items.weights[item]
+        if Gain is not TwoClassGini and Gain is not UnitGini:
+            s.size += t.items.sizes[item]
     if Gain is TwoClassGini:
-        s.sum += t.flags[row]
+        s.sum += flagged_weight(t, item) if weighted else t.flags[item]
     elif Gain is Variance:
-        s.sum += t.targets[row]
+        s.sum += t.items.targets[item]
     else:
-        sums = &t.by_class[t.classes[row]]
+        sums = &t.by_class[t.items.classes[item]]
         if rarely(sums.stamp != s.stamp):
             sums.stamp = s.stamp
             sums.left = sums.missing if sums.missing_stamp == s.missing_stamp else 0
         left, right = sums.left, sums.total - sums.left
         sums.left = left + weight
         if Gain is UnitGini:
-            s.left += s.weight - left
-            s.right -= t.weight - s.weight - right
+            s.left += weight * (s.weight - left)
+            s.right -= weight * (t.weight - s.weight - right)
         elif Gain is WeightedGini:
             s.wide_left += <int128>weight * (s.weight - left)
             s.wide_right -= <int128>weight * (t.weight - s.weight - right)
-        elif t.classes[row] == t.majority:
+        elif t.items.classes[item] == t.majority:
             s.sum += weight
         else:
             s.left += entropy_term(t, left + weight) - entropy_term(t, left)
@@ -186,6 +208,8 @@ cdef inline bint may_reach(
         return score(gain, t, s) >= hurdle
 
 
-cdef inline bint sides_are_large_enough(const Totals* t, const Sides* s) noexcept nogil:
-    cdef int64_t size = s.size if t.weights else s.weight
+cdef inline bint sides_are_large_enough(Gain* gain, const Totals* t, const Sides* s) noexcept nogil:
+    cdef int64_t size = s.weight
+    if Gain is not TwoClassGini and Gain is not UnitGini and t.items.weights:
+        size = s.size
     return min(size, t.size - size) >= t.least_size

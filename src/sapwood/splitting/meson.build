@@ -1,6 +1,11 @@
 extensions = [
   'builder',
+  'cuts',
+  'features',
   'fixed_point',
+  'grouping',
   'scan',
   'sorting',
+  'subsets',
+  'workspace',
 ]

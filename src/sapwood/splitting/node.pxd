@@ -5,12 +5,13 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.memory cimport Pool, pool_take
+from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 from sapwood.splitting.tally cimport Tally, tally_add, tally_reserve
+from sapwood.splitting.workspace cimport Shelf
 from sapwood.store.rows cimport History, Row, Store, row_at, value_at
 from sapwood.store.update_log cimport DELETION, Log, log_append, log_reserve
 from sapwood.table.vocabulary cimport count_use
-from sapwood.tree.split cimport Split, branch, tests_category
+from sapwood.tree.split cimport CategorySet, Split, branch, set_codes, set_size
 
 
 cdef enum Criterion:
@@ -39,6 +40,8 @@ cdef struct Rule:
     double max_error       # above 0, the boosting rule: balance the classes, stop at half of this
     double max_features    # the columns tried at a node, as a SHARE or a COUNT
     FeatureMode feature_mode
+    bint tries_subsets     # whether a split may test a set of categories
+    double shrinkage       # it changes the answers, and no decision
     double epsilon
     bint worst_case
     double shadow_span     # the share of epsilon in which a shadow must finish
@@ -56,20 +59,21 @@ cdef struct Node:
     Node* parent
     Tally tally
     int32_t depth
-    bint marked
-    int32_t start
+    bint marked            # in a shadow, whether it is to be rebuilt
+    int32_t start          # where its range of `base` begins
     int32_t built_rows     # how many slots its range of `base` has
-    int64_t witness_rows   # how many rows it had when it was decided: the paper's n0
-    int64_t stale_rows     # how many rows have come or gone since: the paper's k
+    int32_t witness_rows   # how many rows it had when it was decided: the paper's n0
+    int32_t stale_rows     # how many rows have come or gone since: the paper's k
     double witness_weight  # the same two clocks, counted in weight
     double stale_weight
     double witness_low     # the range of its targets, or in a classifier of its weights
     double witness_high
-    int64_t tick           # the witness's moment
+    int64_t tick           # the store's count of deletions when it was decided
     uint64_t path          # a hash of the tree's seed and the way here
     Base* base
     Log log
     void* shadow
+    Node* twin             # during a refresh, the old node that has the same rows
     Node* next             # in whichever work list holds it
 
 cdef struct Tree:
@@ -78,11 +82,12 @@ cdef struct Tree:
     Store* store
     Pool* pool
     Pool* scratch     # for builders' workspaces, which all trees take in turn
+    Shelf* shelf      # the large ones among them that are kept for the next build
     uint64_t seed
     History* history  # the store's record of the updates meant for this tree
     int64_t owed      # how many of those updates the next tidying may release
     int64_t tick      # of the last deletion applied
-    int32_t height    # at least its real height
+    int32_t height    # an upper bound on the depth of its leaves
     bint overdue      # a rebuild failed or was interrupted; the next call rebuilds the root
     Node* garbage     # dead subtrees, freed a little at a time
     int64_t work
@@ -98,9 +103,44 @@ cdef inline Node* child_for(const Tree* tree, const Node* node, uint32_t slot) n
 
 
 cdef inline void count_split(const Tree* tree, const Split* split, int change) noexcept nogil:
-    """A split keeps its category's code from being given to another value."""
-    if tests_category(split):
+    """A test of one category keeps its code from being given to another value."""
+    if split.low != -INFINITY:
         count_use(tree.store.layout.columns[split.column].categories, <int32_t>split.low, change)
+
+
+# A set of categories keeps their codes likewise. It may be long, so it is filled and emptied a code
+# at a time. The number that it has room for is kept just before it.
+
+cdef inline int open_subset(const Tree* tree, Split* split, int32_t room) noexcept nogil:
+    """Give the split an empty set. Gives -1 if memory ran out."""
+    cdef int32_t* block = <int32_t*>pool_take(tree.pool, sizeof(int32_t) + set_size(room))
+    if not block:
+        return -1
+    block[0], block[1] = room, 0
+    split.low, split.high, split.subset = -INFINITY, -INFINITY, <CategorySet*>(block + 1)
+    return 0
+
+
+cdef inline void add_to_subset(const Tree* tree, Split* split, int32_t code) noexcept nogil:
+    """Codes must come in ascending order."""
+    cdef CategorySet* subset = <CategorySet*>split.subset
+    set_codes(subset)[subset.count] = code
+    subset.count += 1
+    count_use(tree.store.layout.columns[split.column].categories, code, 1)
+
+
+cdef inline void shrink_subset(const Tree* tree, Split* split) noexcept nogil:
+    """Take one code out of a dead node's set, or free the set once it is empty."""
+    cdef CategorySet* subset = <CategorySet*>split.subset
+    cdef int32_t* block = <int32_t*>subset - 1
+    if subset.count:
+        subset.count -= 1
+        count_use(
+            tree.store.layout.columns[split.column].categories, set_codes(subset)[subset.count], -1
+        )
+    else:
+        pool_give(tree.pool, block, sizeof(int32_t) + set_size(block[0]))
+        split.subset = NULL
 
 
 cdef inline Node* new_node(const Tree* tree, Node* parent, int side) noexcept nogil:

@@ -1,26 +1,33 @@
-"""The search for a node's best split, over sorted columns. It can pause anywhere.
+"""The search for a node's best split. It can pause anywhere.
+
+A column is swept as a list of *items* in the order of their values: the node's rows in a sorted
+column, or its groups of rows in a coded one.
 
 Among splits within `TOLERANCE` times the node's impurity of the best, the first of these wins: the
-lowest column; the lowest threshold or category, with "is missing" last; missing values on the
-right. A first pass finds the best score, and where a tie is possible a second pass over one column
-finds that split.
+lowest column; the lowest threshold or category, with "is missing" after them and sets of categories
+last; missing values on the right. A first pass finds the best score, and where a tie is possible a
+second pass over one column finds that split.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from sapwood.splitting.features cimport Features, value_of
 from sapwood.splitting.gains cimport GainKind, Sides, Totals
-from sapwood.store.rows cimport Store
+from sapwood.splitting.grouping cimport Grouper, Groups
+from sapwood.splitting.subsets cimport Ordering
+from sapwood.table.vocabulary cimport Lexicon
 
 
 cdef extern from *:
     const double TOLERANCE "1e-10"
 
-# A place in one sorted column, from which the builder makes a Split.
+# A place among one column's items, from which the builder makes a Split.
 cdef struct Cut:
     int32_t choice     # an index into `Scan.chosen`; -1 for no split
-    int32_t last       # the last entry on the left; for "is missing", the first missing one
+    int32_t last       # the last item on the left; for "is missing", the first missing one
     bint is_missing
     bint missing_left
+    bint is_ordered    # `last` is a place in `Scan.ordering`, and not among the items
     int64_t weight     # on the left
 
 cdef struct Scan:
@@ -28,25 +35,31 @@ cdef struct Scan:
     GainKind kind
     Totals totals
     Sides start               # every row on the right
-    uint64_t** columns        # sorted entries
-    int32_t first             # the node's range of them
-    int32_t rows
+    Features* features
+    Grouper grouper           # which also names the node and its rows
+    bint tries_subsets
     const int32_t* chosen     # the columns to try, ascending
     int32_t chosen_count
     double* records           # room for the best score up to each of them
-    const Store* store
-    const uint32_t* slots     # by id
     # Found
     Cut cut
     double best
+    # The column at hand. When the search is over, it is that of the cut
+    int32_t choice
+    int32_t column
+    const Lexicon* categories  # NULL in a column of numbers
+    const uint64_t* entries   # its items
+    int32_t count
+    int32_t present           # items with a value
+    int32_t last_run          # where its highest value, or its missing ones, begin
     # On the way
+    Groups groups[2]          # those of the best column so far, and of the column at hand
+    Groups* filling
+    Ordering ordering
     double bar                # the score that a split must beat, or in the second pass reach
     double runner_up          # the best score before the last improvement
     bint searching            # whether this is the second pass
     int stage
-    int32_t choice
-    int32_t present           # rows with a value in this column
-    int32_t last_run          # where its highest value, or its missing ones, begin
     int32_t at
     Sides sides
     Sides missing             # only the missing rows on the left
@@ -55,3 +68,7 @@ cdef struct Scan:
 cdef void scan_begin(Scan* scan) noexcept nogil
 # Spends from `budget`; gives whether the search is over.
 cdef bint scan_run(Scan* scan, int64_t* budget) noexcept nogil
+
+
+cdef inline double item_value(const Scan* scan, int32_t place) noexcept nogil:
+    return value_of(scan.features, scan.column, scan.entries[place])

@@ -1,4 +1,5 @@
 from sapwood.kernels.intrinsics cimport rarely
+from sapwood.splitting.features cimport SORTED, note_constant
 from sapwood.splitting.gains cimport (
     INFORMATION,
     TWO_CLASS_GINI,
@@ -7,6 +8,7 @@ from sapwood.splitting.gains cimport (
     ClassSums,
     Gain,
     Information,
+    Items,
     TwoClassGini,
     UnitGini,
     Variance,
@@ -17,17 +19,20 @@ from sapwood.splitting.gains cimport (
     score,
     sides_are_large_enough,
 )
-from sapwood.splitting.sorting cimport MISSING_RANK, id_of, pause_at, rank_of
-from sapwood.store.rows cimport value_at
-from sapwood.table.vocabulary cimport Lexicon, precedes
+from sapwood.splitting.grouping cimport group_begin, group_run
+from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, pause_at, rank_of
+from sapwood.splitting.subsets cimport next_ordering, order_items
+from sapwood.table.vocabulary cimport precedes
 
 
 cdef enum:
     OPEN           # the next column
+    GROUP          # its rows, if it is coded
     MISSING_RIGHT  # sweep it with the missing rows on the right
     LOAD_MISSING   # move them
     MISSING_LEFT   # and sweep again
-    UPPER          # move only the rows with the rarer, higher of two values
+    ORDER          # its categories by their means
+    PREFIXES       # and sweep them in that order
     OVER
 
 cdef enum:
@@ -35,46 +40,43 @@ cdef enum:
     LEAP = 8
 
 
-cdef inline const uint64_t* entries_of(const Scan* scan) noexcept nogil:
-    return scan.columns[scan.chosen[scan.choice]] + scan.first
-
-
-cdef inline const Lexicon* categories_of(const Scan* scan) noexcept nogil:
-    return scan.store.layout.columns[scan.chosen[scan.choice]].categories
-
-
-cdef inline int32_t code_at(const Scan* scan, int32_t position) noexcept nogil:
-    cdef uint32_t slot = scan.slots[id_of(entries_of(scan)[position])]
-    return <int32_t>value_at(scan.store, slot, scan.chosen[scan.choice])
-
+# Candidates
 
 cdef bint wins_tie(const Scan* scan, int32_t last, bint is_missing) noexcept nogil:
     if scan.cut.choice < 0 or scan.cut.is_missing:
         return True
-    if is_missing:
+    if is_missing or scan.stage == PREFIXES:
         return False
-    if categories_of(scan):
-        return precedes(categories_of(scan), code_at(scan, last), code_at(scan, scan.cut.last))
+    if scan.categories:
+        return precedes(
+            scan.categories,
+            <int32_t>item_value(scan, last),
+            <int32_t>item_value(scan, scan.cut.last),
+        )
     return last < scan.cut.last
 
 
 cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last) noexcept nogil:
-    cdef int64_t left = scan.totals.weight - sides.weight if scan.stage == UPPER else sides.weight
+    cdef bint is_missing, is_ordered
     cdef double value
-    cdef bint is_missing
-    if not sides_are_large_enough(&scan.totals, sides):
+    if not sides_are_large_enough(gain, &scan.totals, sides):
         return
     value = score(gain, &scan.totals, sides)
     if not scan.searching:
         if value > scan.bar:
             scan.runner_up, scan.bar = scan.bar, value
             scan.cut.choice, scan.cut.last = scan.choice, last
-            scan.cut.weight = left
+            scan.cut.weight = sides.weight
         return
-    is_missing = last == scan.present or (last == scan.present - 1 and not categories_of(scan))
+    is_ordered = scan.stage == PREFIXES
+    is_missing = not is_ordered and last == scan.present - (not scan.categories)
     if value >= scan.bar and wins_tie(scan, last, is_missing):
-        scan.cut = Cut(scan.choice, last, is_missing, scan.stage == MISSING_LEFT, left)
+        scan.cut = Cut(
+            scan.choice, last, is_missing, scan.stage == MISSING_LEFT, is_ordered, sides.weight
+        )
 
+
+# Sweeps
 
 cdef inline bint leap(
     const Totals* t, Sides* s, const uint64_t* entries, double hurdle
@@ -94,26 +96,26 @@ cdef inline bint leap(
     return True
 
 
-cdef inline void sweep_numbers(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
-    """Try a threshold after each entry up to `stop`, which is before the last."""
-    cdef const uint64_t* entries = entries_of(scan)
+cdef inline void sweep_items(
+    Gain* gain, Scan* scan, const uint64_t* entries, int32_t stop, bint weighted
+) noexcept nogil:
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
     cdef bint promising
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
-        if Gain is TwoClassGini:
+        if Gain is TwoClassGini and not weighted:
             while at + LEAP <= stop and leap(&totals, &sides, entries + at, hurdle):
                 at += LEAP
             end = min(at + LEAP, stop)
         for i in range(at, end):
-            move(gain, &totals, &sides, id_of(entries[i]))
-            # The cheaper test goes first.
-            if Gain is TwoClassGini or Gain is Variance:
-                promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
-            else:
+            move(gain, &totals, &sides, id_of(entries[i]), weighted)
+            # Only a logarithm costs more than a mispredicted end of a run.
+            if Gain is Information or Gain is WeightedGini:
                 promising = ends_run(entries, i) and may_reach(gain, &totals, &sides, hurdle)
+            else:
+                promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
             if rarely(promising):
                 offer(gain, scan, &sides, i)
                 hurdle = hurdle_for(gain, &totals, scan.bar)
@@ -121,33 +123,29 @@ cdef inline void sweep_numbers(Gain* gain, Scan* scan, int32_t stop) noexcept no
     scan.sides = sides
 
 
-cdef inline void sweep_upper(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
-    """A column with two values has one threshold, and every gain is symmetric in its sides."""
-    cdef const uint64_t* entries = entries_of(scan)
-    cdef Totals totals = scan.totals
-    cdef Sides sides = scan.sides
-    cdef int32_t i
-    for i in range(scan.at, stop):
-        move(gain, &totals, &sides, id_of(entries[i]))
-    scan.sides = sides
-    if stop == scan.rows:
-        offer(gain, scan, &scan.sides, scan.last_run - 1)
-
-
-cdef inline bint ends_run(const uint64_t* entries, int32_t i) noexcept nogil:
-    return rank_of(entries[i]) != rank_of(entries[i + 1])
+cdef inline void sweep_numbers(
+    Gain* gain, Scan* scan, const uint64_t* entries, int32_t stop
+) noexcept nogil:
+    """Try a threshold after each item up to `stop`, which is before the last."""
+    if scan.totals.items.weights:
+        sweep_items(gain, scan, entries, stop, True)
+    else:
+        sweep_items(gain, scan, entries, stop, False)
 
 
 cdef inline void sweep_categories(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
-    """Try each category, a run of entries, against the rest."""
-    cdef const uint64_t* entries = entries_of(scan)
+    """Try each category, a run of items, against the rest."""
+    cdef const uint64_t* entries = scan.entries
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
-    cdef int32_t i, rows = scan.rows
+    cdef int32_t i, count = scan.count
+    cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
     for i in range(scan.at, stop):
-        move(gain, &totals, &sides, id_of(entries[i]))
-        if i + 1 == rows or ends_run(entries, i):
-            offer(gain, scan, &sides, i)
+        move(gain, &totals, &sides, id_of(entries[i]), totals.items.weights != NULL)
+        if i + 1 == count or ends_run(entries, i):
+            if rarely(may_reach(gain, &totals, &sides, hurdle)):
+                offer(gain, scan, &sides, i)
+                hurdle = hurdle_for(gain, &totals, scan.bar)
             scan.stamps += 1
             sides = scan.missing
             sides.stamp = scan.stamps
@@ -155,13 +153,13 @@ cdef inline void sweep_categories(Gain* gain, Scan* scan, int32_t stop) noexcept
 
 
 cdef inline void load_missing(Gain* gain, Scan* scan, int32_t stop) noexcept nogil:
-    cdef const uint64_t* entries = entries_of(scan)
+    cdef const Totals* t = &scan.totals
     cdef ClassSums* sums
     cdef int32_t i
     for i in range(scan.at, stop):
-        move(gain, &scan.totals, &scan.sides, id_of(entries[i]))
+        move(gain, t, &scan.sides, id_of(scan.entries[i]), t.items.weights != NULL)
         if Gain is not TwoClassGini and Gain is not Variance:
-            sums = &scan.totals.by_class[scan.totals.classes[id_of(entries[i])]]
+            sums = &t.by_class[t.items.classes[id_of(scan.entries[i])]]
             sums.missing, sums.missing_stamp = sums.left, scan.sides.missing_stamp
 
 
@@ -173,31 +171,81 @@ cdef inline void restart(Scan* scan, int stage, int32_t at) noexcept nogil:
     scan.stage, scan.at = stage, at
 
 
-cdef inline int32_t start_of_last_run(const uint64_t* entries, int32_t rows) noexcept nogil:
-    cdef uint32_t rank = rank_of(entries[rows - 1])
-    cdef int32_t middle, low = 0, high = rows - 1
-    if rank_of(entries[rows - 2]) != rank:
-        return high
-    while low < high:
-        middle = low + (high - low) // 2
-        if rank_of(entries[middle]) == rank:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+# Columns
+
+cdef inline bint take_items(Scan* scan) noexcept nogil:
+    """Turn to the column `choice`. Gives False if its rows must be grouped first."""
+    cdef const Groups* groups
+    scan.column = scan.chosen[scan.choice]
+    scan.categories = scan.features.store.layout.columns[scan.column].categories
+    if scan.features.each[scan.column].form == SORTED:
+        scan.entries = scan.features.each[scan.column].entries + scan.grouper.node.start
+        scan.count, scan.totals.items = scan.grouper.node.built_rows, scan.grouper.rows
+        return True
+    groups = &scan.groups[scan.groups[1].column == scan.column]
+    scan.entries, scan.count = groups.entries, groups.count
+    scan.totals.items = Items(groups.weights, groups.sizes, groups.targets, groups.classes)
+    if not scan.grouper.rows.weights:
+        scan.totals.items.sizes = groups.weights
+    return groups.column == scan.column
+
+
+cdef inline int32_t start_of_last_run(const uint64_t* entries, int32_t count) noexcept nogil:
+    cdef uint64_t first_of_rank = entries[count - 1] >> 32 << 32
+    cdef int32_t half, before = 0, span = count - 1  # the item at `before` has a lower rank
+    if entries[count - 2] < first_of_rank:
+        return count - 1
+    while span > 1:
+        half = span >> 1
+        before += half * (entries[before + half] < first_of_rank)
+        span -= half
+    return before + 1
 
 
 cdef inline void open_column(Scan* scan) noexcept nogil:
-    cdef const uint64_t* entries = entries_of(scan)
-    cdef bint complete = rank_of(entries[scan.rows - 1]) != MISSING_RANK
-    scan.last_run = start_of_last_run(entries, scan.rows)
-    scan.present = scan.rows if complete else scan.last_run
-    restart(scan, MISSING_RIGHT, 0)
-    if categories_of(scan):
-        scan.missing = scan.sides
-    elif complete and scan.last_run > scan.rows // 2:
-        if rank_of(entries[0]) == rank_of(entries[scan.last_run - 1]):
-            scan.stage, scan.at = UPPER, scan.last_run
+    cdef int32_t best_column
+    if not take_items(scan):
+        best_column = scan.chosen[scan.cut.choice] if scan.cut.choice >= 0 else -1
+        scan.filling = &scan.groups[scan.groups[0].column == best_column]
+        group_begin(&scan.grouper, scan.features, scan.column)
+        scan.stage = GROUP
+    elif rank_of(scan.entries[0]) == rank_of(scan.entries[scan.count - 1]):
+        note_constant(&scan.features.each[scan.column], scan.grouper.node)
+        close_column(scan)
+    else:
+        scan.last_run = start_of_last_run(scan.entries, scan.count)
+        scan.present = scan.count if is_complete(scan) else scan.last_run
+        restart(scan, MISSING_RIGHT, 0)
+        if scan.categories:
+            scan.missing, scan.ordering.label = scan.sides, -1
+
+
+cdef inline bint is_complete(const Scan* scan) noexcept nogil:
+    return rank_of(scan.entries[scan.count - 1]) != MISSING_RANK
+
+
+cdef inline void end_sweep(Scan* scan, int64_t* budget) noexcept nogil:
+    if scan.stage == MISSING_RIGHT and scan.present < scan.count:
+        restart(scan, LOAD_MISSING, scan.present)
+    elif (
+        scan.tries_subsets
+        and scan.categories
+        and scan.count > 3  # of three categories, every set is one of them or the other two
+        and not (scan.searching and scan.cut.choice >= 0)
+        and next_ordering(&scan.ordering, &scan.grouper.node.tally, &scan.totals, budget)
+    ):
+        scan.stage = ORDER
+    else:
+        close_column(scan)
+
+
+cdef void close_column(Scan* scan) noexcept nogil:
+    scan.records[scan.choice] = scan.bar
+    scan.stage = OVER if scan.searching else OPEN
+    if not scan.searching:
+        scan.choice += 1
+        if scan.choice == scan.chosen_count:
+            conclude(scan)
 
 
 cdef void conclude(Scan* scan) noexcept nogil:
@@ -208,22 +256,14 @@ cdef void conclude(Scan* scan) noexcept nogil:
         return
     scan.bar = scan.best - tolerance
     scan.choice = scan.cut.choice
+    take_items(scan)
     # A complete numeric column is swept in the order of ties, so a clear record is the winner.
-    if scan.runner_up < scan.bar and not categories_of(scan):
-        if rank_of(entries_of(scan)[scan.rows - 1]) != MISSING_RANK:
-            return
+    if scan.runner_up < scan.bar and not scan.categories and is_complete(scan):
+        return
     scan.choice = 0
     while scan.records[scan.choice] < scan.bar or scan.records[scan.choice] <= tolerance:
         scan.choice += 1
     scan.searching, scan.stage, scan.cut.choice = True, OPEN, -1
-
-
-cdef inline void close_column(Scan* scan) noexcept nogil:
-    scan.records[scan.choice] = scan.bar
-    scan.choice += 1
-    scan.stage = OVER if scan.searching else OPEN
-    if not scan.searching and scan.choice == scan.chosen_count:
-        conclude(scan)
 
 
 cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
@@ -232,41 +272,48 @@ cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
         if scan.stage == OPEN:
             open_column(scan)
             budget[0] -= COLUMN_WORK
-        if scan.stage == LOAD_MISSING:
-            stop = pause_at(scan.at, scan.rows, budget)
+        elif scan.stage == GROUP:
+            if group_run(&scan.grouper, scan.features, scan.filling, budget):
+                scan.filling.column = scan.column
+                open_column(scan)
+        elif scan.stage == ORDER:
+            if order_items(
+                &scan.ordering, scan.kind, &scan.totals, scan.entries, scan.count, budget
+            ):
+                restart(scan, PREFIXES, 0)
+        elif scan.stage == LOAD_MISSING:
+            stop = pause_at(scan.at, scan.count, budget)
             load_missing(gain, scan, stop)
             scan.at = stop
-            if stop == scan.rows:
+            if stop == scan.count:
                 scan.missing, scan.stage, scan.at = scan.sides, MISSING_LEFT, 0
-                if categories_of(scan):
+                if scan.categories:
                     offer(gain, scan, &scan.missing, scan.present)
-            continue
-        if scan.stage == UPPER:
-            end = scan.rows
-            stop = pause_at(scan.at, end, budget)
-            sweep_upper(gain, scan, stop)
-        elif categories_of(scan):
-            end = scan.present
-            stop = pause_at(scan.at, end, budget)
-            sweep_categories(gain, scan, stop)
         else:
-            # The threshold before the last run may be "is missing", if the missing rows are there.
-            end = scan.last_run - (scan.stage == MISSING_LEFT)
+            if scan.stage == PREFIXES:
+                end = scan.count - 1
+            elif scan.categories:
+                end = scan.present
+            else:  # with the missing rows on the right, the last threshold is "is missing"
+                end = scan.last_run - (scan.stage == MISSING_LEFT)
             stop = pause_at(scan.at, end, budget)
-            sweep_numbers(gain, scan, stop)
-        scan.at = stop
-        if stop == end:
-            if scan.stage == MISSING_RIGHT and scan.present < scan.rows:
-                restart(scan, LOAD_MISSING, scan.present)
+            if scan.categories and scan.stage != PREFIXES:
+                sweep_categories(gain, scan, stop)
             else:
-                close_column(scan)
+                sweep_numbers(
+                    gain, scan, scan.ordering.entries if scan.categories else scan.entries, stop
+                )
+            scan.at = stop
+            if stop == end:
+                end_sweep(scan, budget)
     return scan.stage == OVER
 
 
 cdef void scan_begin(Scan* scan) noexcept nogil:
-    scan.cut = Cut(-1, 0, False, False, 0)
+    scan.cut = Cut(-1, 0, False, False, False, 0)
     scan.bar, scan.best = TOLERANCE * scan.totals.loss, 0  # a split needs a positive gain
     scan.searching, scan.choice = False, 0
+    scan.groups[0].column = scan.groups[1].column = -1
     scan.stage = OPEN if scan.chosen_count else OVER
 
 

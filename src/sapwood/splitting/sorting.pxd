@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.splitting.workspace cimport Workspace, carve
 
 
 cdef extern from "<stdint.h>":
@@ -30,6 +31,7 @@ cdef struct Sorter:
     uint32_t* counts      # MOST_PASSES << widest_digit(rows)
     Span* waiting         # rows / FEW + 1 spans that are still tied
     int32_t waiting_count
+    int32_t touched       # how much of `spare` has its pages
     int32_t rows
     int stage
     Span span             # being sorted
@@ -53,12 +55,20 @@ cdef inline uint64_t order_key(double value) noexcept nogil:
     return (top + (((bits & ~top) ^ negative) - negative)) | -<uint64_t>(value != value)
 
 
+cdef inline uint64_t entry(uint64_t rank, uint64_t row) noexcept nogil:
+    return rank << 32 | row
+
+
 cdef inline uint32_t rank_of(uint64_t entry) noexcept nogil:
     return entry >> 32
 
 
 cdef inline uint32_t id_of(uint64_t entry) noexcept nogil:
     return <uint32_t>entry
+
+
+cdef inline bint ends_run(const uint64_t* entries, int64_t place) noexcept nogil:
+    return rank_of(entries[place]) != rank_of(entries[place + 1])
 
 
 cdef inline int widest_digit(int32_t rows) noexcept nogil:
@@ -73,6 +83,14 @@ cdef inline int32_t pause_at(int32_t at, int32_t stop, int64_t* budget) noexcept
     return stop
 
 
-cdef void sort_begin(Sorter* sorter, const uint64_t* keys, uint64_t* entries) noexcept nogil
+cdef inline void sorter_lay_out(Sorter* sorter, Workspace* space, size_t rows) noexcept nogil:
+    sorter.counts = <uint32_t*>carve(space, 4 * MOST_PASSES << widest_digit(rows))
+    sorter.waiting = <Span*>carve(space, (rows // FEW + 1) * sizeof(Span))
+    sorter.spare = <uint64_t*>carve(space, 8 * rows)
+
+
+cdef void sort_begin(
+    Sorter* sorter, const uint64_t* keys, uint64_t* entries, int32_t rows
+) noexcept nogil
 # Spends from `budget`; gives whether the column is sorted.
 cdef bint sort_run(Sorter* sorter, int64_t* budget) noexcept nogil

@@ -15,10 +15,6 @@ cdef enum:
     GROUP = 4  # rows read before any is written, so that no load waits to learn where a store goes
 
 
-cdef inline uint64_t entry(uint64_t rank, uint64_t row) noexcept nogil:
-    return rank << 32 | row
-
-
 cdef inline void rank_few(
     const uint64_t* keys, const uint32_t* ids, int count, uint64_t* entries, int32_t start
 ) noexcept nogil:
@@ -90,6 +86,10 @@ cdef void separate(Sorter* s, int64_t* budget) noexcept nogil:
     cdef uint64_t key, lowest = s.lowest, highest = s.highest, varying = s.varying
     cdef const uint64_t* keys = s.keys
     cdef uint64_t* entries = s.entries
+    # A scatter writes all over `spare`. Its pages must arrive one by one, not in one update.
+    if stop > s.touched:
+        memset(s.spare + s.touched, 0, 8 * <size_t>(stop - s.touched))
+        s.touched = stop
     for i in range(s.at, stop):
         key = keys[i]
         if rarely(key == MISSING_KEY):
@@ -202,8 +202,10 @@ cdef void rank(Sorter* s, int64_t* budget) noexcept nogil:
 cdef uint32_t[FEW] FIRST_IDS = list(range(FEW))
 
 
-cdef void sort_begin(Sorter* s, const uint64_t* keys, uint64_t* entries) noexcept nogil:
-    s.keys, s.entries, s.waiting_count = keys, entries, 0
+cdef void sort_begin(
+    Sorter* s, const uint64_t* keys, uint64_t* entries, int32_t rows
+) noexcept nogil:
+    s.keys, s.entries, s.rows, s.waiting_count = keys, entries, rows, 0
     begin_span(s, SEPARATE, Span(0, 0))
 
 

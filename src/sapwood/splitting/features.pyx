@@ -1,0 +1,292 @@
+from libc.string cimport memcpy, memset
+
+from sapwood.kernels.hashing cimport bits_of
+from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
+from sapwood.splitting.sorting cimport (
+    order_key,
+    pause_at,
+    sort_begin,
+    sort_run,
+    sorter_lay_out,
+)
+from sapwood.splitting.workspace cimport carve
+from sapwood.store.rows cimport row_at, values_of, width_of
+from sapwood.tree.split cimport tests_category
+
+
+cdef enum:
+    BLOCK = 32        # rows that are gathered together, a column at a time
+    LINE_VALUES = 8   # in a cache line
+    SPREAD = 4        # a hash table has at least this many places for each value
+    MOST_PROBES = 12  # a column whose values collide more often than this is sorted instead
+
+cdef enum:  # the steps of `prepare`
+    BEGIN
+    SORT
+    RECODE
+
+
+cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
+    cdef size_t column, rows = f.rows, width = f.width, values = f.most_values + 1
+    cdef size_t coded_rows = rows if f.most_values else 0
+    cdef size_t cell_count = f.most_values << f.label_bits
+    cdef int hash_bits = bit_length(SPREAD * max(f.most_values, 1) - 1)
+    f.each = <Feature*>carve(space, width * sizeof(Feature))
+    f.sorted = <int32_t*>carve(space, 4 * width)
+    cdef uint16_t* cells = <uint16_t*>carve(space, 2 * coded_rows * width)
+    cdef double* by_number = <double*>carve(space, 8 * values * width)
+    cdef uint16_t* numbers = <uint16_t*>carve(space, 2 * width << hash_bits)
+    cdef int32_t* counts = <int32_t*>carve(space, 4 * cell_count * width)
+    sorter_lay_out(&f.sorter, space, rows)
+    f.free_entries = <uint64_t*>carve(space, 8 * rows)
+    f.untaken = <uint64_t*>carve(space, 8 * rows * width)
+    for column in range(width if space.block else 0):
+        f.each[column] = Feature(
+            NUMBERED, NULL, cells + column * coded_rows, by_number + column * values,
+            numbers + (column << hash_bits), 0, 0, 0, counts + column * cell_count, NULL, 0, 0,
+        )
+
+
+# Gathering
+
+cdef inline size_t hash_place(double value, int hash_bits) noexcept nogil:
+    cdef uint64_t bits = bits_of(value)
+    return (bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - hash_bits)
+
+
+cdef inline uint16_t* find_place(const Feature* feature, double value) noexcept nogil:
+    """Where the value's number is, or belongs. NULL if too many other values are in the way."""
+    cdef size_t probe, place = hash_place(value, feature.hash_bits)
+    cdef uint16_t* number
+    for probe in range(MOST_PROBES):
+        number = &feature.numbers[(place + probe) & ((<size_t>1 << feature.hash_bits) - 1)]
+        if not number[0] or bits_of(feature.values[number[0]]) == bits_of(value):
+            return number
+    return NULL
+
+
+cdef inline void size_table(const Features* f, Feature* feature) noexcept nogil:
+    """Make room for a block of new values. Most columns never need more than the first table."""
+    cdef int32_t number, places = SPREAD * min(feature.distinct + BLOCK, f.most_values)
+    cdef uint16_t* place
+    if places <= 1 << feature.hash_bits:
+        return
+    feature.hash_bits = bit_length(min(2 * places, SPREAD * f.most_values) - 1)
+    memset(feature.numbers, 0, 2 << feature.hash_bits)
+    feature.values[0] = -0.0  # what an empty place leads to; the store holds no such value
+    for number in range(1, feature.distinct + 1):
+        place = find_place(feature, feature.values[number])
+        if place:  # else the value gets a second number, and both get the same rank
+            place[0] = number
+
+
+cdef inline bint number_block(
+    const Features* f, Feature* feature, const double** rows, size_t column, int count
+) noexcept nogil:
+    """Number each value, from 1. Gives whether the column still has few of them."""
+    size_table(f, feature)
+    cdef uint16_t* cells = feature.cells + f.row
+    cdef const uint16_t* numbers = feature.numbers
+    cdef const double* values = feature.values
+    cdef int i, hash_bits = feature.hash_bits
+    cdef int64_t seen = f.row + count
+    cdef uint16_t* place
+    cdef uint16_t number
+    cdef double value
+    for i in range(count):
+        value = rows[i][column]
+        number = numbers[hash_place(value, hash_bits)]
+        if rarely(bits_of(values[number]) != bits_of(value)):
+            place = find_place(feature, value)
+            if not place or (not place[0] and feature.distinct == f.most_values):
+                return False
+            if not place[0]:
+                feature.distinct += 1
+                place[0], feature.values[feature.distinct] = feature.distinct, value
+            number = place[0]
+        cells[i] = number
+    # With few values, some of so many rows would be equal: the birthday paradox.
+    return feature.distinct < seen or seen * seen < 8 * f.most_values or f.rows <= f.most_values
+
+
+cdef inline void gather_block(
+    Features* f, const double** rows, size_t column, int count
+) noexcept nogil:
+    cdef Feature* feature = &f.each[f.column]
+    cdef uint64_t* keys
+    cdef int i
+    if feature.form == NUMBERED:
+        if f.most_values and number_block(f, feature, rows, column, count):
+            return
+        feature.form, feature.numbered, feature.entries = KEYED, f.row, f.untaken
+        f.untaken += f.rows
+        f.sorted[f.sorted_count] = f.column
+        f.sorted_count += 1
+    keys = feature.entries + f.row
+    for i in range(count):
+        keys[i] = order_key(rows[i][column])
+
+
+cdef bint gather(Features* f, int64_t* budget) noexcept nogil:
+    cdef const double* rows[2 * BLOCK]  # the block's, and then those of the next block
+    cdef const double* copies[BLOCK]
+    cdef double[BLOCK] copied
+    cdef int32_t i, column, count, ahead, narrowest
+    while f.row < f.rows:
+        count, ahead = min(f.rows - f.row, <int>BLOCK), min(f.rows - f.row, 2 * <int>BLOCK)
+        narrowest = f.width  # rows that came before a column did have no place for it
+        for i in range(ahead):
+            rows[i] = values_of(row_at(f.store, f.slots[f.row + i]))
+            narrowest = min(narrowest, width_of(f.store, f.slots[f.row + i]))
+        while f.column < f.width:
+            if budget[0] <= 0:
+                return False
+            column = f.column
+            if column < narrowest:
+                if column % LINE_VALUES == 0 or column == f.width - 1:
+                    for i in range(count, ahead):
+                        prefetch(rows[i] + column)
+                gather_block(f, rows, column, count)
+            else:
+                for i in range(count):
+                    copied[i], copies[i] = value_at(f.store, f.slots[f.row + i], column), &copied[i]
+                gather_block(f, copies, 0, count)
+            budget[0] -= GATHER_WORK * count
+            f.column += 1
+        f.row, f.column = f.row + count, 0
+    f.row = 0
+    return True
+
+
+# Preparing
+
+cdef void rank_values(Features* f, Feature* feature) noexcept nogil:
+    """Put the sorted values in order, and turn the hash table into one from number to cell."""
+    cdef double* in_order = <double*>f.sorter.spare
+    cdef const uint64_t* entries = f.free_entries
+    cdef int32_t i, rank = -1
+    for i in range(feature.distinct):
+        rank += i == 0 or rank_of(entries[i]) != rank_of(entries[i - 1])  # NaNs differ in bits
+        in_order[rank] = feature.values[id_of(entries[i]) + 1]
+        feature.numbers[id_of(entries[i]) + 1] = rank << f.label_bits
+    feature.distinct = rank + 1
+    memcpy(feature.values, in_order, 8 * feature.distinct)
+
+
+cdef bint code(Features* f, Feature* feature, int64_t* budget) noexcept nogil:
+    cdef uint16_t* cells = feature.cells
+    cdef const uint16_t* by_number = feature.numbers
+    cdef const uint32_t* labels = f.labels
+    cdef int32_t i, stop
+    if f.step == BEGIN:  # a coded column has left its room for entries untaken
+        for i in range(feature.distinct):
+            f.untaken[i] = order_key(feature.values[i + 1])
+        sort_begin(&f.sorter, f.untaken, f.free_entries, feature.distinct)
+        f.step = SORT
+    if f.step == SORT:
+        if not sort_run(&f.sorter, budget):
+            return False
+        rank_values(f, feature)
+        budget[0] -= 2 * feature.distinct
+        f.step = RECODE
+    stop = pause_at(f.row, f.rows, budget)
+    if f.label_bits:
+        for i in range(f.row, stop):
+            cells[i] = by_number[cells[i]] | labels[i]
+    else:
+        for i in range(f.row, stop):
+            cells[i] = by_number[cells[i]]
+    f.row = stop
+    return stop == f.rows
+
+
+cdef bint sort(Features* f, Feature* feature, int64_t* budget) noexcept nogil:
+    cdef int32_t i, stop
+    if f.step == BEGIN:
+        stop = pause_at(f.row, feature.numbered, budget)
+        for i in range(f.row, stop):
+            feature.entries[i] = order_key(feature.values[feature.cells[i]])
+        f.row = stop
+        if stop < feature.numbered:
+            return False
+        sort_begin(&f.sorter, feature.entries, f.free_entries, f.rows)
+        f.step = SORT
+    if not sort_run(&f.sorter, budget):
+        return False
+    feature.entries, f.free_entries = f.free_entries, feature.entries
+    return True
+
+
+cdef bint prepare(Features* f, int32_t column, int64_t* budget) noexcept nogil:
+    cdef Feature* feature = &f.each[column]
+    if not (code(f, feature, budget) if feature.form == NUMBERED else sort(f, feature, budget)):
+        return False
+    feature.form = CODED if feature.form == NUMBERED else SORTED
+    f.step, f.row = BEGIN, 0
+    return True
+
+
+# Partitioning
+
+cdef inline int32_t divide(
+    uint64_t* entries, size_t at, size_t stop, size_t moved, uint64_t* spare, const uint8_t* sides
+) noexcept nogil:
+    """Keep the left rows in place and set the right ones aside, in order and without a branch."""
+    cdef size_t i, right = moved
+    cdef uint64_t[4] group
+    cdef size_t[4] side
+    cdef uint64_t item
+    while at + 4 <= stop:  # reading ahead, so that no load waits to learn where a store goes
+        for i in range(4):
+            group[i] = entries[at + i]
+            side[i] = sides[id_of(group[i])]
+        for i in range(4):
+            entries[at + i - right] = spare[right] = group[i]
+            right += side[i]
+        at += 4
+    for i in range(at, stop):
+        item = entries[i]
+        entries[i - right] = spare[right] = item
+        right += sides[id_of(item)]
+    return right
+
+
+cdef inline bint needs_dividing(
+    const Features* f, int32_t column, const Node* node, const uint8_t* sides
+) noexcept nogil:
+    """A threshold's own column already has its left rows first, unless missing ones join them."""
+    cdef const Feature* feature = &f.each[column]
+    if column != node.split.column or tests_category(&node.split):
+        return sorted_varies(feature, node)
+    return not sides[id_of(feature.entries[node.start + node.built_rows - 1])]
+
+
+cdef bint partition(
+    Features* f, const Node* node, const uint8_t* sides, int64_t* budget
+) noexcept nogil:
+    cdef int32_t column, stop, rows = node.built_rows, left = node.children[0].built_rows
+    cdef uint64_t* spare = f.sorter.spare
+    cdef uint64_t* entries
+    while f.column < f.sorted_count:
+        column = f.sorted[f.column]
+        if budget[0] <= 0 or not (is_prepared(&f.each[column]) or prepare(f, column, budget)):
+            return False
+        budget[0] -= 2
+        if f.row or needs_dividing(f, column, node, sides):
+            entries = f.each[column].entries + node.start
+            stop = pause_at(f.row, rows, budget)
+            f.moved = divide(entries, f.row, stop, f.moved, spare, sides)
+            f.row = stop
+            if stop < rows:
+                return False
+            # Copying back is some eight times cheaper per row.
+            stop = f.copied + min(f.moved - f.copied, 8 * min(max(budget[0], 8), <int64_t>rows))
+            memcpy(entries + left + f.copied, spare + f.copied, 8 * <size_t>(stop - f.copied))
+            budget[0] -= (stop - f.copied) >> 3
+            f.copied = stop
+            if stop < f.moved:
+                return False
+        f.column += 1
+        f.row = f.copied = f.moved = 0
+    f.column = 0
+    return True

@@ -165,8 +165,8 @@ cdef void tidy(Booster* b, int64_t updates) noexcept nogil:
 # The next fit
 
 cdef inline bint wants_shadow(const Booster* b) noexcept nogil:
-    cdef double start = b.live.limit - SHADOW_SPAN * b.recipe.epsilon
-    return b.recipe.worst_case and staleness(b.live) > start - 1e-12 and not is_due(b.live)
+    cdef double start = b.live.limit - SHADOW_SPAN * b.recipe.epsilon - 1e-12
+    return b.recipe.worst_case and staleness(b.live) > max(start, 0.0) and not is_due(b.live)
 
 
 cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 nogil:

@@ -1,0 +1,297 @@
+"""Dynamic boosting in plain floats: no histograms, no integers, and every split tried on the rows.
+
+A row is `(x, y, weight)`, where `x` is a list of numbers, strings and None.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+BETTER = 1 + 1e-7
+
+
+def power_of_two_above(value):
+    return 2.0 ** math.frexp(value)[1]
+
+
+def weighted_quantile(values, weights, share):
+    order = np.argsort(values)
+    passed = np.cumsum(weights[order])
+    return values[order][np.argmax(passed >= share * passed[-1])]
+
+
+def bin_edges(values, most):
+    """A value that fills a bin has its own, and the others share the remaining bins evenly."""
+    counts = sorted(Counter(values).items())
+    heavy = [count * most >= len(values) for _, count in counts]
+    edges, filled = [], 0
+    light = sum(count for (_, count), full in zip(counts, heavy, strict=True) if not full)
+    for at, ((below, count), (above, _)) in enumerate(pairwise(counts)):
+        room = most - len(edges)
+        filled += 0 if heavy[at] else count
+        is_full = filled * (room - sum(heavy[at + 1 :])) * (1 + heavy[at + 1]) >= light
+        if room > 1 and (len(counts) - at <= room or heavy[at] or is_full):
+            edges.append((below + above) / 2)
+            light, filled = light - filled, 0
+    return edges
+
+
+@dataclass
+class Split:
+    column: int
+    test: object  # a threshold, a set of categories, or None for "is missing"
+    missing_left: bool = False
+
+    def goes_left(self, x):
+        value = x[self.column]
+        if value is None:
+            return self.missing_left
+        if isinstance(self.test, set):
+            return value in self.test
+        return self.test is None or value <= self.test
+
+
+@dataclass
+class Node:
+    rows: np.ndarray
+    depth: int = 0
+    low: float = -math.inf
+    high: float = math.inf
+    split: Split = None
+    children: list = field(default_factory=list)
+
+    def leaf(self, x):
+        return self.children[not self.split.goes_left(x)].leaf(x) if self.children else self
+
+
+class Ensemble:
+    """A fresh fit on `rows`, a dict by key, which `insert` and `delete` then keep current."""
+
+    def __init__(self, rows, parameters):
+        self.p = p = parameters
+        self.loss = "quantile" if p["loss"] == "absolute_error" else p["loss"]
+        self.quantile = p["quantile"] if p["loss"] == "quantile" else 0.5
+        self.responsiveness = p["responsiveness"]
+        self.directions = p["monotonic_cst"] or {}
+        self.rows, self.noted, self.late, self.trees, self.base = dict(rows), {}, Counter(), [], []
+        self.X = [x for x, _, _ in rows.values()]
+        y = [y for _, y, _ in rows.values()]
+        self.w = np.array([w for _, _, w in rows.values()], dtype=float)
+        self.classes = sorted(set(y)) if self.loss == "log_loss" else None
+        if rows:
+            self.find_base(np.array(y))
+        if self.base:
+            self.fit(y)
+
+    def find_base(self, y):
+        w, self.radius, self.row_h = self.w, 1, self.w.mean()
+        if self.classes:
+            logs = [math.log(w[y == label].sum() / w.sum()) for label in self.classes]
+            self.base = logs if len(logs) > 2 else [logs[1] - logs[0]] if len(logs) == 2 else []
+        elif self.loss == "poisson":
+            self.radius = power_of_two_above(2 * y.max())
+            self.base = [math.log(max(np.average(y, weights=w), self.radius * 1e-15))]
+            self.row_h *= math.exp(self.base[0])
+        else:
+            self.radius = power_of_two_above(np.ptp(y))
+            quantile = weighted_quantile(y, w, self.quantile)
+            self.base = [quantile if self.loss == "quantile" else np.average(y, weights=w)]
+
+    def slopes(self, scores, y):
+        """One row's gradient and hessian for each output."""
+        s = np.asarray(scores, dtype=float)
+        if self.loss == "squared_error":
+            return np.clip(s - y, -self.radius, self.radius), np.ones(1)
+        if self.loss == "quantile":
+            return (s > y) * (1 - self.quantile) - (s < y) * self.quantile, np.ones(1)
+        if self.loss == "poisson":
+            mean = np.minimum(np.exp(s), self.radius)
+            return np.clip(mean - y, -self.radius, self.radius), mean
+        if len(s) == 1:
+            p, counts = 1 / (1 + np.exp(-s)), y in self.classes
+            return (p - (y == self.classes[1])) * counts, p * (1 - p) * counts
+        p = np.exp(s - s.max()) / np.exp(s - s.max()).sum()
+        return p - [y == label for label in self.classes], p * (1 - p) * len(s) / (len(s) - 1)
+
+    def curvature(self, h):
+        least = self.row_h / 1000 if self.loss in ("log_loss", "poisson") else 1e-12
+        return max(h + self.p["l2_regularization"], least)
+
+    def newton(self, g, h):
+        most = {"log_loss": 10, "poisson": 5, "quantile": 1}.get(self.loss, self.radius)
+        return min(max(-g / self.curvature(h), -most), most)
+
+    # The fit
+
+    def fit(self, y):
+        self.columns = [list(column) for column in zip(*self.X, strict=True)]
+        scores = np.tile(np.array(self.base, dtype=float), (len(y), 1))
+        for _ in range(self.p["n_estimators"]):
+            slopes = np.array([self.slopes(*pair) for pair in zip(scores, y, strict=True)])
+            for output in range(len(self.base)):
+                self.g, self.h = slopes[:, 0, output] * self.w, slopes[:, 1, output] * self.w
+                self.noise = (self.g**2 / self.w).sum() * self.w.mean() / self.h.sum()
+                nodes = self.grow()
+                residuals = None if self.classes else np.array(y) - scores[:, 0]
+                for node in reversed(nodes):
+                    self.give_value(node, residuals)
+                self.confine(nodes[0], -math.inf, math.inf)
+                for leaf in (node for node in nodes if not node.children):
+                    scores[leaf.rows, output] += leaf.value
+                self.trees.append(nodes)
+
+    def step(self, node, rows):
+        step = -self.g[rows].sum() / self.curvature(self.h[rows].sum())
+        return min(max(step, node.low), node.high)
+
+    def merit(self, node, rows):
+        step = self.step(node, rows)
+        return -step * (2 * self.g[rows].sum() + step * self.curvature(self.h[rows].sum()))
+
+    def grow(self):
+        """The nodes, in order of growth."""
+        nodes = [Node(np.arange(len(self.X)))]
+        found = {0: self.best_split(nodes[0])}
+        units = {"squared_error": self.radius**2, "poisson": self.radius}.get(self.loss, 1)
+        units *= power_of_two_above(self.w.sum())
+        while len(nodes) < 2 * (self.p["max_leaf_nodes"] or math.inf) - 1:
+            at = max(found, key=lambda at: (np.float32(found[at][0] / units), -at))
+            gain, split = found.pop(at)
+            if gain / units <= 1e-18:
+                break
+            node = nodes[at]
+            sides, node.split = self.sides(node, split), split
+            middle = (self.step(node, sides[0]) + self.step(node, sides[1])) / 2
+            for rows, bounds in zip(sides, self.part(node, middle), strict=True):
+                node.children.append(Node(rows, node.depth + 1, *bounds))
+                found[len(nodes)] = self.best_split(node.children[-1])
+                nodes.append(node.children[-1])
+        return nodes
+
+    def direction(self, split):
+        return self.directions.get(split.column, 0) if isinstance(split.test, float) else 0
+
+    def part(self, node, middle):
+        halves = [(node.low, middle), (middle, node.high)]
+        direction = self.direction(node.split)
+        return halves[::direction] if direction else [(node.low, node.high)] * 2
+
+    def sides(self, node, split):
+        left = np.array([split.goes_left(self.X[row]) for row in node.rows])
+        return node.rows[left], node.rows[~left]
+
+    def best_split(self, node):
+        best, parent = (0, None), self.merit(node, node.rows)
+        for column, values in enumerate(self.columns if node.depth != self.p["max_depth"] else []):
+            is_text = any(isinstance(value, str) for value in values)
+            splits, trust = (self.subsets if is_text else self.thresholds)(node, column)
+            merit, split = self.first_best(node, splits, parent, None)
+            merit = parent + (merit - parent) * trust
+            merit, split = self.first_best(node, [Split(column, None)], merit, split)
+            if merit - parent > best[0] * BETTER:
+                best = merit - parent, split
+        return best
+
+    def first_best(self, node, splits, merit, best):
+        for split in splits:
+            left, right = self.sides(node, split)
+            if min(len(left), len(right)) < self.p["min_samples_leaf"]:
+                continue
+            if self.direction(split) * (self.step(node, right) - self.step(node, left)) < 0:
+                continue
+            own = self.merit(node, left) + self.merit(node, right)
+            if own > max(merit * BETTER, merit / BETTER):
+                merit, best = own, split
+        return merit, best
+
+    def thresholds(self, node, column):
+        edges = bin_edges([v for v in self.columns[column] if v is not None], self.p["max_bins"])
+        values = [self.X[row][column] for row in node.rows]
+        present = [value for value in values if value is not None]
+        bins = sorted(set(np.searchsorted(edges, present).tolist()))
+        cuts = [edges[(below + above - 1) // 2] for below, above in pairwise(bins)]
+        if None in values:
+            return [Split(column, cut, side) for side in (False, True) for cut in cuts], 1
+        return [Split(column, c, 2 * sum(v <= c for v in values) > len(values)) for c in cuts], 1
+
+    def subsets(self, node, column):
+        sums = {}
+        for value in {self.X[row][column] for row in node.rows} - {None}:
+            rows = [row for row in node.rows if self.X[row][column] == value]
+            if len(rows) >= min(self.p["min_samples_leaf"], 4):
+                sums[value] = self.g[rows].sum(), self.h[rows].sum()
+        ranked = sorted(
+            sums, key=lambda v: (round(sums[v][0] / (sums[v][1] + 10 * self.row_h), 11), v)
+        )
+        sizes = range(1, min(len(ranked), max(32, len(ranked) // 4)) + 1)
+        sets = [[v] for v in ranked] + [ranked[:n] for n in sizes] + [ranked[-n:] for n in sizes]
+        mean = self.g[node.rows].sum() / self.h[node.rows].sum()
+        differences = sum((g - mean * h) ** 2 / self.curvature(h) for g, h in sums.values())
+        noise = max(sum(h / self.curvature(h) for _, h in sums.values()) - 4, 0) * self.noise
+        trust = max(1 - noise / max(differences, 1e-300), 0) if noise else 1
+        return [Split(column, set(chosen)) for chosen in sets], trust
+
+    def give_value(self, node, residuals):
+        if node.children:
+            node.fitted = sum(c.fitted * len(c.rows) for c in node.children) / len(node.rows)
+            return
+        node.g, node.h = self.g[node.rows].sum(), self.h[node.rows].sum()
+        node.newton, node.reach = self.newton(node.g, node.h), self.p["learning_rate"]
+        node.fitted = node.reach * node.newton
+        if self.loss == "quantile":
+            margin = min(self.quantile, 1 - self.quantile) / 2
+            below, own, above = (
+                weighted_quantile(residuals[node.rows], self.w[node.rows], self.quantile + shift)
+                for shift in (-margin, 0, margin)
+            )
+            node.fitted, node.reach = node.reach * own, node.reach * (above - below) / (2 * margin)
+
+    def confine(self, node, low, high):
+        node.low, node.high = low, high
+        node.fitted = node.value = min(max(node.fitted, low), high)
+        if node.children:
+            middle = sum(min(max(child.fitted, low), high) for child in node.children) / 2
+            for child, bounds in zip(node.children, self.part(node, middle), strict=True):
+                self.confine(child, *bounds)
+
+    # Updates
+
+    def insert(self, key, row):
+        self.rows[key], self.noted[key] = row, []
+        self.count(row, 1, self.noted[key])
+
+    def delete(self, key):
+        self.count(self.rows.pop(key), -1, self.noted.pop(key, None))
+
+    def count(self, row, sign, noted):
+        (x, y, w), outputs = row, len(self.base)
+        if self.classes and y not in self.classes:
+            self.late[y] += sign * w
+        damping = self.responsiveness / max(1, self.p["n_estimators"] * self.p["learning_rate"])
+        scores = list(self.base)
+        for turn in range(self.p["n_estimators"] if outputs else 0):
+            if sign > 0:
+                noted.append(list(scores))
+            g, h = self.slopes(noted[turn] if noted else scores, y)
+            for output in range(outputs):
+                leaf = self.trees[turn * outputs + output][0].leaf(x)
+                leaf.g, leaf.h = leaf.g + sign * w * g[output], leaf.h + sign * w * h[output]
+                change = (self.newton(leaf.g, leaf.h) - leaf.newton) * damping * leaf.reach
+                leaf.value = min(max(leaf.fitted + change, leaf.low), leaf.high)
+                scores[output] += leaf.value if sign > 0 else leaf.fitted
+
+    def predict(self, x):
+        """A number, or `{label: probability}` for the classes that have any."""
+        scores = list(self.base)
+        for at, tree in enumerate(self.trees):
+            scores[at % len(scores)] += tree[0].leaf(x).value
+        if not self.classes:
+            return math.exp(scores[0]) if self.loss == "poisson" else scores[0]
+        first = [0] * (len(self.classes) - len(scores))
+        odds = dict(zip(self.classes, np.exp(first + scores), strict=True))
+        prior = np.exp(first + self.base).sum() * self.responsiveness / self.w.sum()
+        odds.update({label: weight * prior for label, weight in self.late.items()})
+        return {label: value / sum(odds.values()) for label, value in odds.items()}

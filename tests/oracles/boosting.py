@@ -116,13 +116,13 @@ class Ensemble:
         p = np.exp(s - s.max()) / np.exp(s - s.max()).sum()
         return p - [y == label for label in self.classes], p * (1 - p) * len(s) / (len(s) - 1)
 
-    def curvature(self, h):
-        least = self.row_h / 1000 if self.loss in ("log_loss", "poisson") else 1e-12
+    def curvature(self, h, floor=0.001):
+        least = self.row_h * floor if self.loss in ("log_loss", "poisson") else 1e-12
         return max(h + self.p["l2_regularization"], least)
 
-    def newton(self, g, h):
+    def newton(self, g, h, floor=1):
         most = {"log_loss": 10, "poisson": 5, "quantile": 1}.get(self.loss, self.radius)
-        return min(max(-g / self.curvature(h), -most), most)
+        return min(max(-g / self.curvature(h, floor), -most), most)
 
     # The fit
 
@@ -240,7 +240,7 @@ class Ensemble:
             return
         node.g, node.h = self.g[node.rows].sum(), self.h[node.rows].sum()
         node.newton, node.reach = self.newton(node.g, node.h), self.p["learning_rate"]
-        node.fitted = node.reach * node.newton
+        node.fitted = node.reach * self.newton(node.g, node.h, 0.001)
         if self.loss == "quantile":
             margin = min(self.quantile, 1 - self.quantile) / 2
             below, own, above = (

@@ -154,7 +154,7 @@ class _LeafAudit:
     def _values(self) -> Floats:
         """What each leaf should add, given its sums."""
         scale, nodes, settings = self.scale, self.nodes, self.settings
-        curvature = np.maximum(self.sums[:, 1] + scale["ridge"], scale["least"])
+        curvature = np.maximum(self.sums[:, 1] + scale["ridge"], scale["least_live"])
         damping = settings.responsiveness / max(1, settings.rounds * settings.learning_rate)
         with np.errstate(over="ignore"):
             step = -self.sums[:, 0] / curvature * scale["to_step"]

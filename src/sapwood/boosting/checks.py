@@ -56,7 +56,10 @@ def check_row_types(settings: BoostingSettings, schema: Schema, x: Any) -> bool:
     labelled = names_in_row(x) if schema.named else None
     cells = x if isinstance(x, Mapping) else dict(zip(labelled or schema.names, x, strict=True))
     names = [*schema.names, *(name for name in cells if name not in schema.positions)]
-    kinds = [schema.kind(at) or kind_of(cells.get(name)) for at, name in enumerate(names)]
+    kinds = [
+        kind_of(cells.get(name)) if schema.kind(at) == Kind.UNTYPED else schema.kind(at)
+        for at, name in enumerate(names)
+    ]
     _check_constraints(settings, schema, names, kinds)
     columns = [_column(settings, name, schema.names) for name in settings.monotonic]
     return any(at is None or schema.kind(at) == Kind.UNTYPED for at in columns)

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
 
-from sapwood.boosting.losses cimport Loss, Scale, clamp, newton_step
+from sapwood.boosting.losses cimport Loss, Scale, clamp, live_step
 from sapwood.kernels.memory cimport Pool
 from sapwood.store.update_log cimport Cursor
 from sapwood.table.vocabulary cimport Lexicon
@@ -46,7 +46,7 @@ cdef struct Node:
     int64_t h
     int64_t weight  # as a share of `Scale.weight_unit`, times G_SCALE
     double fitted
-    double step     # its Newton step at the fit
+    double step     # its `live_step` at the fit
     double reach    # what a step is multiplied by: the learning rate, and a quantile's spread
     double low      # the interval that monotone constraints allow
     double high
@@ -143,7 +143,7 @@ cdef inline int32_t count_outputs(const Ensemble* ensemble, bint classifies) noe
 
 
 cdef inline double current_value(const Ensemble* ensemble, const Node* leaf) noexcept nogil:
-    cdef double change = newton_step(&ensemble.scale, leaf.g, leaf.h) - leaf.step
+    cdef double change = live_step(&ensemble.scale, leaf.g, leaf.h) - leaf.step
     return clamp(leaf.fitted + change * ensemble.damping * leaf.reach, leaf.low, leaf.high)
 
 

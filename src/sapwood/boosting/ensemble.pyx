@@ -96,7 +96,8 @@ cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
         row_h *= min(exp(e.base[0]) / radius, 1.0)
     scale.row_h = row_h
     # Where a model is sure of itself its hessians vanish, and a plain Newton step has no bound.
-    scale.least = max(1.0, row_h / 1000 if loss == LOG_LOSS or loss == POISSON else 0)
+    scale.least_live = max(1.0, row_h if loss == LOG_LOSS or loss == POISSON else 0)
+    scale.least = max(1.0, scale.least_live / 1000)
     scale.max_step = 10 if loss == LOG_LOSS else 5 if loss == POISSON else radius
     if loss == QUANTILE:
         scale.max_step = 1  # a share of the weight, which the leaf's reach turns into a distance

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from sapwood.boosting.audit import BoostingAudit, audit
 from sapwood.boosting.boosting_learner import BoostingLearner
 from sapwood.boosting.settings import read_settings
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
+from sapwood.model.frozen import FrozenLearner
 from sapwood.store.base import KeyedModel
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
+from sapwood.tree.lightgbm_export import to_lightgbm
 
 _PARAMETERS = """
     Parameters
@@ -89,8 +93,18 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
         BoostingAudit
             `ok`, `exact`, `max_staleness`, `training_error`, and a table of the leaves in `nodes`.
         """
-        with self._locked() as core:
+        with self._inspecting() as core:
             return audit(core)
+
+    def to_lightgbm(self) -> str:
+        """The trees as they are now, for `lightgbm.Booster(model_str=...)`.
+
+        Returns
+        -------
+        str
+            LightGBM's model text. That model takes `encode(X)`, and predicts as this one does.
+        """
+        return to_lightgbm(self._trees())
 
 
 class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
@@ -149,9 +163,13 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
             For two classes, each row's log-odds of the second. Otherwise a row of scores in the
             order of `classes_`, whose softmax is `predict_proba`. A class without rows has -1e6.
         """
-        with self._locked() as core:
-            scores = core.class_scores(read_rows(core.schema, X, type(self).__name__))
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        with self._reading() as core:
+            values = read_rows(core.schema, X, type(self).__name__)
+            scores = FrozenLearner(core.schema, core.flatten()).raw_scores(values)
+            classes = len(core.schema.labels or ())
+        if not scores.shape[1]:  # without rows, every class is as likely as any other
+            scores = np.zeros((len(values), classes))
+        return scores[:, 0] if classes == 2 else scores
 
 
 class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):

@@ -35,6 +35,7 @@ cdef struct Scale:
     double row_h        # what a typical row adds to that sum, at most
     double ridge        # the L2 term, on the scale of h
     double least        # no step is divided by less than this
+    double least_live   # nor, between fits, by less than this
     double to_step      # turns a ratio of integer sums into a change of the score
     double max_step
 
@@ -100,5 +101,10 @@ cdef inline double curvature(const Scale* scale, int64_t h) noexcept nogil:
     return max(h + scale.ridge, scale.least)
 
 
-cdef inline double newton_step(const Scale* scale, int64_t g, int64_t h) noexcept nogil:
-    return clamp(-g / curvature(scale, h) * scale.to_step, -scale.max_step, scale.max_step)
+cdef inline double newton_step(const Scale* scale, int64_t g, double divisor) noexcept nogil:
+    return clamp(-g / divisor * scale.to_step, -scale.max_step, scale.max_step)
+
+
+cdef inline double live_step(const Scale* scale, int64_t g, int64_t h) noexcept nogil:
+    """Between fits no other row can answer a wild step, so the divisor has a higher floor."""
+    return newton_step(scale, g, max(h + scale.ridge, scale.least_live))

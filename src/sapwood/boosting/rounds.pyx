@@ -22,6 +22,8 @@ from sapwood.boosting.losses cimport (
     Scale,
     Slope,
     clamp,
+    curvature,
+    live_step,
     logistic_slope,
     newton_step,
     poisson_slope,
@@ -178,15 +180,16 @@ cdef int start_values(Fit* fit) noexcept nogil:
 
 
 cdef int value_next_leaf(Fit* fit) noexcept nogil:
+    cdef const Scale* scale = &fit.result.scale
     cdef Node* leaf = next_leaf(fit)
     if not leaf:
         if fit.constrained:
             return in_order(fit, average_upwards, count_nodes(fit), 10, start_confining)
         return start_scoring(fit)
     leaf.g, leaf.h = fit.buds[fit.at].total.g, fit.buds[fit.at].total.h >> fit.count_bits
-    leaf.step = newton_step(&fit.result.scale, leaf.g, leaf.h)
+    leaf.step = live_step(scale, leaf.g, leaf.h)
     leaf.reach = fit.recipe.learning_rate
-    leaf.fitted = leaf.reach * leaf.step
+    leaf.fitted = leaf.reach * newton_step(scale, leaf.g, curvature(scale, leaf.h))
     if fit.recipe.loss == QUANTILE:
         return find_quantiles(fit, 3, take_quantiles)
     return in_order(fit, NULL, 0, 1, value_next_leaf)

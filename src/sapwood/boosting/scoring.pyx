@@ -5,7 +5,6 @@ from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, Node, Reci
 from sapwood.boosting.losses cimport G_SCALE, POISSON
 from sapwood.boosting.row_path cimport constant_score, output_of, score_row
 from sapwood.boosting.schedule cimport booster_free, booster_new
-from sapwood.model.learner cimport row_in
 from sapwood.store.contents cimport RowStore
 from sapwood.tree.flattening cimport Flattener
 from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC, SOFTMAX, apply_link
@@ -78,23 +77,6 @@ cdef class ScoringTrees(KeyedLearner):
             score_row(e, x, &score)
             apply_link(EXP if e.recipe.loss == POISSON else IDENTITY, &score, 1, NULL, &answer)
         return answer
-
-    def class_scores(self, const double[:, ::1] values):
-        """Each row's raw scores, in the order of the sorted labels."""
-        cdef const Ensemble* e = self.booster.live
-        cdef double[:, ::1] by_code = np.full(
-            (values.shape[0], self.schema.labels.lexicon.size), ABSENT if e.class_count else 0.0
-        )
-        cdef double[MAX_CLASSES] scores
-        cdef int32_t[MAX_CLASSES] codes
-        cdef Py_ssize_t row, at
-        self.check_width(values)
-        with nogil:
-            for row in range(values.shape[0]):
-                score_classes(e, row_in(values, row), scores, codes)
-                for at in range(e.class_count):
-                    by_code[row, codes[at]] = scores[at]
-        return by_code.base.take(self.schema.labels.codes(), axis=1)
 
     def flatten(self, along=None):
         cdef const Ensemble* e = self.booster.live

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sapwood.boosting import arrays
 from sapwood.boosting.scoring import ScoringTrees
-from sapwood.dynamic.audit import _training_error as training_error
+from sapwood.dynamic.audit import training_error
 from sapwood.table.batch import Floats
 
 _G_SCALE = 2.0**49

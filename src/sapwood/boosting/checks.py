@@ -25,7 +25,9 @@ def check_batch(settings: BoostingSettings, batch: Batch) -> None:
         check_class_room(settings, schema, len(new))
     if settings.monotonic:
         names = [*schema.names, *batch.new_names]
-        kinds = [batch.new_kinds.get(at, schema.kind(at)) for at in range(len(names))]
+        kinds = [schema.kind(at) for at in range(len(names))]
+        for at, (kind, _) in batch.new_kinds.items():
+            kinds[at] = kind
         _check_constraints(settings, schema, names, kinds)
 
 

@@ -104,7 +104,8 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
         str
             LightGBM's model text. That model takes `encode(X)`, and predicts as this one does.
         """
-        return to_lightgbm(self._trees())
+        with self._inspecting() as core:
+            return to_lightgbm(core.trees())
 
 
 class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):

@@ -47,7 +47,7 @@ def least_seconds(calls, repeats, clock=time.process_time):
 
 
 def report(what, figure, target=""):
-    print(f"{what:<58}{figure:<36}{target and 'target: ' + target}", flush=True)
+    print(f"| {what} | {figure} | {target} |", flush=True)
 
 
 def replace_rows(model, rows, y, count):
@@ -70,8 +70,8 @@ def speed():
     fit, unit = least_seconds(
         [lambda: model.fit(train, labels), lambda: peer().fit(train, labels)], 7
     )
-    report("L", f"{unit * 1e3:.0f} ms")
-    report("fit", f"{fit * 1e3:.0f} ms, L/{unit / fit:.2f}", "L/2")
+    report("L, one LightGBM fit on Adult", f"{unit * 1e3:.0f} ms")
+    report("`fit`", f"{fit * 1e3:.0f} ms, L/{unit / fit:.2f}", "L/2")
     count = int(0.3 * TRAINING_ROWS)
     rows = X[TRAINING_ROWS:][:count].to_dict("records")
     # The rows that come in are the first of Adult's test rows, so the others are scored.
@@ -82,22 +82,29 @@ def speed():
 
     whole = X[TRAINING_ROWS:], y[TRAINING_ROWS:]
     theirs = peer().fit(train, labels)
-    report("AUC, fresh", f"{auc(model, *whole)} (LightGBM {auc(theirs, *whole)})", "0.926")
+    report("test AUC, fresh", f"{auc(model, *whole)} (LightGBM {auc(theirs, *whole)})", "0.926")
     for schedule in ("worst-case", "amortized"):
         model.set_params(schedule=schedule)
         runs = [
             replace_rows(model.fit(train, labels), rows, y[TRAINING_ROWS:], count) for _ in range(3)
         ]
         mean, slowest = np.mean(runs, axis=1).min(), np.min(runs, axis=0).max()
-        report(f"update, {schedule}, mean", f"{mean * 1e6:.1f} µs, L/{unit / mean:,.0f}", "L/6,000")
+        report(
+            f"insert or delete, {schedule}, mean",
+            f"{mean * 1e6:.1f} µs, L/{unit / mean:,.0f}",
+            "L/6,000",
+        )
         target = "L/500" if schedule == "worst-case" else ""
         figure = f"{slowest * 1e6:,.0f} µs, L/{unit / slowest:,.0f}"
-        report(f"update, {schedule}, slowest", figure, target)
+        report(f"insert or delete, {schedule}, slowest", figure, target)
     held = slice(count, TRAINING_ROWS + count)
     model.set_params(schedule="worst-case").fit(train, labels)
     replace_rows(model, rows, y[TRAINING_ROWS:], count)
     refitted = auc(peer().fit(X[held], y[held]))
-    report("AUC on the other test rows, 30% replaced", f"{auc(model)} (LightGBM {refitted})")
+    report(
+        "AUC after replacing 30% by test rows, on the other test rows",
+        f"{auc(model)} (LightGBM {refitted})",
+    )
 
     # The same on all the test rows: fit on 70% of the training rows, and bring in the rest.
     first = int(TRAINING_ROWS / 1.3)
@@ -105,7 +112,7 @@ def speed():
     replace_rows(model.fit(X[:first], y[:first]), rows, y[first:], len(rows))
     refitted = auc(peer().fit(train[len(rows) :], labels[len(rows) :]), *whole)
     figure = f"{auc(model, *whole)} (LightGBM {refitted})"
-    report(f"AUC on all test rows, 30% of {first:,} replaced", figure, "0.926")
+    report(f"test AUC after replacing 30% of {first:,} training rows", figure, "0.926")
 
 
 def predicting():
@@ -119,7 +126,7 @@ def predicting():
         [lambda: model.predict_proba(test), lambda: theirs.predict_proba(test)], 9
     )
     figure = f"{len(test) / ours:,.0f} rows/s, {lights / ours:.1f} times"
-    report("batch predict_proba, beside LightGBM", figure, "6 times")
+    report("batch `predict_proba`, beside LightGBM", figure, "6 times")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString(), options)
@@ -133,7 +140,7 @@ def predicting():
         9,
     )
     figure = f"{ours / len(rows) * 1e6:.2f} µs, {onnx / ours:.1f} times"
-    report("predict_proba_one on a dict, beside ONNX Runtime", figure, "3 times")
+    report("`predict_proba_one` on a dict, beside ONNX Runtime", figure, "3 times")
 
 
 def accuracy():
@@ -151,8 +158,11 @@ def accuracy():
                 losses.append(log_loss(y[cut:], model.predict_proba(X[cut:])))
             else:
                 losses.append(mean_squared_error(y[cut:], model.predict(X[cut:])))
+        speedup = seconds[1] / seconds[0]
         figure = f"{losses[0]:.6g}, {losses[0] / losses[1]:.3f} of LightGBM's"
-        report(f"{name}, loss (fit {seconds[1] / seconds[0]:.1f} times as fast)", figure, "1.02")
+        report(
+            f"test loss on shuffled {name}", f"{figure}; fit {speedup:.1f} times as fast", "1.02"
+        )
 
 
 def streams():
@@ -172,7 +182,7 @@ def streams():
         result = sapwood.evaluate(model, X, y)
         score = f"{result.scores['accuracy']:.2%}" if classifies else f"{result.scores['mae']:.2f}"
         figure = f"{score}, {result.seconds / len(y) * 1e6:.0f} µs a row"
-        report(f"{name}, window {window:,}", figure, target)
+        report(f"{name}, test-then-train, window {window:,}", figure, target)
 
 
 def threads():
@@ -184,7 +194,9 @@ def threads():
         ("predict_proba", [lambda model=model: model.predict_proba(X) for model in models]),
     ]:
         one, two = least_seconds(calls, 5, time.perf_counter)
-        report(f"two threads, {what} on 200,000 rows of airlines", f"{one / two:.2f} times", "1.6")
+        report(
+            f"two threads, `{what}` on 200,000 rows of airlines", f"{one / two:.2f} times", "1.6"
+        )
 
 
 def resident(field):
@@ -221,5 +233,6 @@ def memory():
 
 if __name__ == "__main__":
     parts = {f.__name__: f for f in (speed, predicting, accuracy, streams, threads, memory)}
+    print("| | Measured | Target |\n|---|---|---|")
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -34,17 +34,23 @@ os.chdir(folder)
 write_files()
 
 print("# 569 real biopsies: predict each one, then learn it.")
-sapwood("evaluate biopsies.csv --key id --model fudy-wc,fudyadt,refit,no-change")
+sapwood("evaluate biopsies.csv --key id --model boosting,refit-boosting,fudy-wc,no-change")
 
-print("\n# Keep a saved model current: add rows, erase three, and check its guarantee.")
-sapwood("fit first.csv --key id --set max_depth=3 -o biopsies.sapwood")
+print("\n# Keep a saved model current: add rows, erase three, and check its promises.")
+sapwood("fit first.csv --key id --model boosting -o biopsies.sapwood")
 sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15")
 sapwood("audit biopsies.sapwood")
-sapwood("show biopsies.sapwood")
+
+print("\n# What you deploy is a predictor, which holds no rows.")
+sapwood("export biopsies.sapwood -o predictor.sapwood")
+
+print("\n# A single tree gives rules that you can read.")
+sapwood("fit biopsies.csv --key id --set max_depth=2 -o rules.sapwood")
+sapwood("show rules.sapwood")
 
 print("\n# A generated stream whose rule changes every 12,500 rows.")
 sapwood(
-    "evaluate agrawal-drift --limit 50000 --window 2000 --model fudy-wc,fudyadt,plastic-a "
+    "evaluate agrawal-drift --limit 50000 --window 2000 --model boosting,fudy-wc,plastic-a "
     "--report report.html"
 )
 print(f"\nOpen {(folder / 'report.html').as_uri()}")

@@ -12,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 import sapwood
 from sapwood import (
+    DynamicBoostingClassifier,
+    DynamicBoostingRegressor,
     DynamicForestClassifier,
     DynamicForestRegressor,
     DynamicTreeClassifier,
@@ -27,6 +29,7 @@ from sapwood.sharded.rows import shard_of  # noqa: E402
 
 FEATURES = ["size", "age", "plan"]
 FOREST = DynamicForestClassifier(5, max_depth=5, random_state=11)
+NEWER_PARAMETERS = {"class_weight": {"high": 3}, "shrinkage": 10, "categorical_splits": "subset"}
 
 # Run first in every process of the cluster. It notes and stops any socket that leaves loopback.
 GUARD = """
@@ -138,6 +141,48 @@ def test_it_predicts_as_the_same_shards_in_one_process(client):
         assert model.predict(X).tolist() == model.classes_[expected.argmax(axis=1)].tolist()
         assert model.n_rows_ == 1180
     assert not any(held_by_workers(client).values())
+
+
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [
+        (DynamicBoostingClassifier(5, class_weight="balanced", random_state=0), "label"),
+        (DynamicBoostingRegressor(5, loss="poisson", random_state=0), "value"),
+        (clone(FOREST).set_params(**NEWER_PARAMETERS), "label"),
+    ],
+)
+def test_other_estimators_are_sharded_reopened_and_frozen(client, tmp_path, estimator, target):
+    rows, local = customers(600), InOneProcess(estimator, 2)
+    local.upsert(**arguments(rows, target))
+    local.delete(range(40))
+    for each in local.shards:
+        each.refresh()
+    X = rows[FEATURES]
+    with ShardedForest(estimator, n_shards=2, client=client, directory=tmp_path / "m") as model:
+        model.fit(**arguments(rows, target)).delete(range(40))
+    with ShardedForest.open(tmp_path / "m", client=client) as model:
+        model.refresh().freeze().save(tmp_path / "frozen")
+        ask = "predict_proba" if target == "label" else "predict"
+        answers = getattr(model, ask)(X)
+        if target == "label":
+            assert np.exp(model.predict_log_proba(X)) == pytest.approx(answers)
+    assert answers == pytest.approx(local.answers(X), abs=1e-12)
+    assert np.array_equal(getattr(sapwood.load(tmp_path / "frozen"), ask)(X), answers)
+
+
+def test_what_only_boosting_refuses_is_never_committed(client):
+    rows = customers(100)
+    with ShardedForest(DynamicBoostingRegressor(2, loss="poisson"), client=client) as model:
+        model.fit(**arguments(rows, "value"))
+        with pytest.raises(ValueError, match="y, row 1: the Poisson loss"):
+            model.insert(rows[FEATURES][:2], [1, -1])
+        assert model.n_rows_ == 100
+    rising = DynamicBoostingClassifier(2, monotonic_cst={"age": 1})
+    with ShardedForest(rising, client=client) as model:
+        model.fit(**arguments(rows))
+        with pytest.raises(ValueError, match="two classes"):
+            model.insert(rows[FEATURES][:1], ["a third"])
+        assert model.n_rows_ == 100
 
 
 def test_a_dask_frame_is_read_only_on_the_workers(client):

@@ -8,9 +8,11 @@ import sapwood
 from sapwood.cli.audit import audit
 from sapwood.cli.console import without_passwords
 from sapwood.cli.evaluate import evaluate
+from sapwood.cli.export import export
 from sapwood.cli.fit import fit
 from sapwood.cli.follow import follow
 from sapwood.cli.predict import predict
+from sapwood.cli.serve import serve
 from sapwood.cli.show import show
 from sapwood.cli.update import update
 
@@ -22,6 +24,8 @@ COMMANDS: list[Callable[..., None]] = [
     show,
     audit,
     follow,
+    export,
+    serve,
 ]
 
 

@@ -8,6 +8,7 @@ from sapwood.cli.files import check_output, writing
 
 if TYPE_CHECKING:
     from sapwood.model.base import Model
+    from sapwood.model.predictor import Predictor
 
 _PICTURES = ("svg", "png", "pdf")
 _LISTED = 8
@@ -32,6 +33,10 @@ def show(
         if ending not in _PICTURES:
             raise ValueError(f"--plot: the name {plot} must end in .svg, .png or .pdf")
     model = sapwood.load(model_file)
+    if isinstance(model, sapwood.Predictor):
+        if plot is not None:
+            raise ValueError(f"{model_file} is a predictor; --plot needs the model's file")
+        return print_facts(_predictor_facts(model))
     if not model.__sklearn_is_fitted__():
         raise ValueError(f"{model_file} has not learned any rows yet")
     if plot is not None:  # before the rules, whose reader may stop early
@@ -52,16 +57,34 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + more
 
 
-def _facts(model: "Model[Any]") -> dict[str, str]:
-    from sapwood.model.interface import Handle
+def _column_facts(model: "Model[Any] | Predictor") -> dict[str, str]:
     from sapwood.table.roles import Roles
 
-    handle, columns = Handle(model), Roles.saved(model.metadata_)
-    facts = {"model": " ".join(repr(model).split()), **columns.parts()}
-    if columns.drop:
-        facts["dropped"] = _listed(list(columns.drop))
-    if handle.classifies:
+    roles = Roles.saved(model.metadata_)
+    facts = roles.parts()
+    if roles.drop:
+        facts["dropped"] = _listed(list(roles.drop))
+    if hasattr(model, "classes_"):
         facts["classes"] = _listed([repr(label) for label in model.classes_.tolist()])
+    return facts
+
+
+def _predictor_facts(predictor: "Predictor") -> dict[str, str]:
+    from sapwood.model.predictor import PredictorHandle
+
+    kind = f"a predictor of a {PredictorHandle(predictor).origin}, without rows"
+    size = counted(predictor.n_features_in_, "column")
+    return {"model": kind, **_column_facts(predictor), "size": size}
+
+
+def _facts(model: "Model[Any]") -> dict[str, str]:
+    from sapwood.model.interface import Handle
+
+    handle = Handle(model)
+    in_force, given = handle.parameters, model.get_params(deep=False)
+    if waiting := [name for name in in_force if repr(in_force[name]) != repr(given[name])]:
+        say(f"note: a later change to {', '.join(waiting)} takes effect only at the next fit")
+    facts = {"model": " ".join(repr(type(model)(**in_force)).split()), **_column_facts(model)}
     size = [counted(model.n_features_in_, "column"), counted(handle.count_nodes(), "node")]
     if hasattr(model, "n_rows_"):
         size.insert(0, counted(model.n_rows_, "row"))
@@ -70,4 +93,5 @@ def _facts(model: "Model[Any]") -> dict[str, str]:
     shares = sorted(zip(model.feature_importances_, names, strict=True), key=lambda s: -s[0])
     if used := [f"{name} {share:.1%}" for share, name in shares if share > 0]:
         facts["importance"] = _listed(used)
+    facts["parameters"] = ", ".join(f"{name}={value!r}" for name, value in in_force.items())
     return facts

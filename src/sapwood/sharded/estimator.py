@@ -16,16 +16,18 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
+from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
 from sapwood.model.base import accuracy
 from sapwood.model.interface import Handle
+from sapwood.model.predictor import Predictor, average_predictors
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Manifest
 from sapwood.store.inputs import read_keys
 from sapwood.store.keys import Keys
-from sapwood.table.batch import Floats, read_examples, read_rows, sorted_labels
+from sapwood.table.batch import Floats, read_rows, sorted_labels
 from sapwood.table.cells import plain
 from sapwood.table.columns import as_frame
 from sapwood.table.slicing import cut_frame
@@ -35,15 +37,16 @@ CELLS_PER_TASK = 500_000  # of the rows to predict, which pass through the sched
 
 
 class ShardedForest:
-    """A dynamic forest for tables that outgrow one machine, as one forest per shard on Dask.
+    """For tables that outgrow one machine: one dynamic forest or boosted model per shard, on Dask.
 
     A hash of its key gives each row its shard. A prediction is the mean of the shards' answers,
     weighted by their rows. An update that has returned is on disk, and survives any worker.
 
     Parameters
     ----------
-    estimator : DynamicForestClassifier or DynamicForestRegressor
-        The parameters of each shard's forest. It must have no `window`.
+    estimator : dynamic forest or boosting estimator
+        The kind and the parameters of each shard's model. It must have no `window`. With
+        `class_weight="balanced"`, each shard balances its own rows.
     n_shards : int or None
         By default, one for each worker.
     client : distributed.Client or None
@@ -51,11 +54,21 @@ class ShardedForest:
     directory : path or None
         For checkpoints and updates; the client and all workers must see it under this path. By
         default it is temporary, which suits a cluster on one machine, and `close` removes it.
+
+    Examples
+    --------
+    >>> from sapwood import DynamicForestClassifier
+    >>> forest = DynamicForestClassifier(random_state=0)
+    >>> with ShardedForest(forest, n_shards=1) as model:
+    ...     model.fit([[1], [2], [8], [9]], ["low", "low", "high", "high"]).delete([0])
+    ...     model.predict([[9]]).tolist()
+    1
+    ['high']
     """
 
     def __init__(
         self,
-        estimator: DynamicForest,
+        estimator: DynamicForest | DynamicBoosting,
         *,
         n_shards: int | None = None,
         client: Any = None,
@@ -63,10 +76,10 @@ class ShardedForest:
     ) -> None:
         from sapwood.sharded import cluster  # Dask is optional
 
-        if not isinstance(estimator, DynamicForest):
+        if not isinstance(estimator, DynamicForest | DynamicBoosting):
             raise TypeError(
-                "estimator must be a DynamicForestClassifier or a DynamicForestRegressor, "
-                f"not {estimator!r:.60}"
+                "estimator must be a DynamicForestClassifier, a DynamicForestRegressor, a "
+                f"DynamicBoostingClassifier or a DynamicBoostingRegressor, not {estimator!r:.60}"
             )
         if estimator.get_params()["window"] is not None:
             raise ValueError("shards cannot share a window; delete old rows by key instead")
@@ -74,7 +87,8 @@ class ShardedForest:
             n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
         self._classifies = Handle(estimator).classifies
         seeded = storable_parameters(Handle(estimator).new_learner().parameters)  # drawn here, once
-        self._forest = shard.forest_class(self._classifies)(**seeded)
+        self._boosted = isinstance(estimator, DynamicBoosting)
+        self._forest = shard.KINDS[self._boosted, self._classifies](**seeded)
         self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
         self._lock, self._closed = threading.RLock(), False
         self._crew: cluster.Crew | None = None
@@ -87,9 +101,22 @@ class ShardedForest:
 
     @classmethod
     def open(cls, directory: str | os.PathLike[str], *, client: Any = None) -> Self:
-        """Go on with the forest in this directory, on any number of workers."""
+        """Go on with the forest in this directory, on any number of workers.
+
+        Parameters
+        ----------
+        directory : path
+            The directory that an earlier ShardedForest used.
+        client : distributed.Client or None
+            By default, a local cluster is started on first use.
+
+        Returns
+        -------
+        ShardedForest
+            The forest as of its last committed update.
+        """
         manifest = ledger.read_manifest(Path(directory))
-        forest = shard.forest_class(manifest.classifies)(**manifest.parameters)
+        forest = shard.KINDS[manifest.boosted, manifest.classifies](**manifest.parameters)
         model = cls(forest, n_shards=len(manifest.sequences), client=client, directory=directory)
         model._ledger.load()
         return model
@@ -177,6 +204,22 @@ class ShardedForest:
 
         With a Dask DataFrame or array, the other arguments are Dask collections with the same
         partitions, and no row passes through the client.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows.
+        y : array
+            Their labels or values.
+        sample_weight : array, optional
+            Their weights; by default, 1.
+        keys : array, optional
+            A distinct integer or string for each row; by default 0, 1, 2, ...
+
+        Returns
+        -------
+        ShardedForest
+            This object.
         """
         self._start(lambda manifest: self._build(manifest, X, y, sample_weight, keys))
         return self
@@ -189,7 +232,7 @@ class ShardedForest:
             forest, new = self._forest, self._ledger.new_generation(count)
             try:
                 manifest = Manifest(self._classifies, forest.get_params(), new, [0] * count)
-                self._ledger.commit(build(manifest))
+                self._ledger.commit(build(replace(manifest, boosted=self._boosted)))
             finally:
                 self._forget(self._ledger.sweep())
 
@@ -211,18 +254,52 @@ class ShardedForest:
         for index in range(len(manifest.sequences)):
             own = {**manifest.parameters, "random_state": (seed + index) % 2**64}
             folder = self._ledger.folder(manifest, index)
-            tasks[index] = partial(shard.build, folder, manifest.classifies, own)
+            tasks[index] = partial(shard.build, folder, type(self._forest), own)
         self._workers().run(tasks)
         return manifest
 
     def insert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None
     ) -> NDArray[Any]:
-        """Add rows and return their keys. A key that is already held is a ValueError."""
+        """Add rows, on all their shards or on none.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in memory.
+        y : array
+            Their labels or values.
+        sample_weight : array, optional
+            Their weights; by default, 1.
+        keys : array, optional
+            By default, integers above all used so far. One that is already held is a ValueError.
+
+        Returns
+        -------
+        ndarray
+            The rows' keys.
+        """
         return self._put(X, y, sample_weight, keys, replaces=False)
 
     def upsert(self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any) -> NDArray[Any]:
-        """Add or replace rows, in order, and return their keys."""
+        """Add or replace rows, in order.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in memory.
+        y : array
+            Their labels or values.
+        sample_weight : array, optional
+            Their weights; by default, 1.
+        keys : array
+            An integer or a string for each row.
+
+        Returns
+        -------
+        ndarray
+            The rows' keys.
+        """
         return self._put(X, y, sample_weight, read_keys(keys).source, replaces=True)
 
     def _put(self, X: Any, y: Any, weights: Any, keys: Any, replaces: bool) -> NDArray[Any]:
@@ -230,8 +307,7 @@ class ShardedForest:
             if self._ledger.manifest is None and self._ledger.stored_generation() is None:
                 self._start(self._plant)
         with self._using() as manifest:
-            schema = rows.new_schema(self._forest, manifest.outline)
-            batch = read_examples(schema, X, y, weights, "ShardedForest")
+            batch = rows.read_checked(self._forest, manifest.outline, X, y, weights)
             if keys is not None:
                 checked = read_keys(keys, len(batch))
             elif manifest.next_key + len(batch) < 2**63:
@@ -249,12 +325,25 @@ class ShardedForest:
             parts = rows.divide_batch(batch, checked, len(manifest.sequences))
             updates = {index: {"call": "upsert", "rows": vars(part)} for index, part in parts}
             next_key = max(manifest.next_key, rows.key_after(given))
-            outline = rows.outline_of(schema) if schema.defined else {}
+            outline = rows.outline_of(batch.schema) if batch.schema.defined else {}
             self._commit(replace(manifest, outline=outline, next_key=next_key), updates)
             return given
 
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
-        """Delete rows by key and return how many. An unknown key is a KeyError, by default."""
+        """Delete rows by key. They stay in the directory's files until `refresh`.
+
+        Parameters
+        ----------
+        keys : array
+            The rows' keys.
+        missing_ok : bool
+            Whether to pass over a key that is not held, instead of raising KeyError.
+
+        Returns
+        -------
+        int
+            How many rows were deleted.
+        """
         checked = read_keys(keys)
         if not missing_ok:
             checked.check_distinct(KeyError)
@@ -272,7 +361,13 @@ class ShardedForest:
         return len(given)
 
     def refresh(self) -> Self:
-        """Refresh every shard and checkpoint it, so that no file holds a deleted row any more."""
+        """Refresh every shard and checkpoint it, so that no file holds a deleted row any more.
+
+        Returns
+        -------
+        ShardedForest
+            This object.
+        """
         with self._using() as manifest:
             every = range(len(manifest.sequences))
             self._commit(manifest, {index: {"call": "refresh"} for index in every})
@@ -297,6 +392,7 @@ class ShardedForest:
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """A classifier's labels on all shards, in order."""
         with self._using() as manifest:
             if not manifest.classifies:
                 raise AttributeError("a regressor has no classes")
@@ -329,13 +425,51 @@ class ShardedForest:
         return mean if None in places else mean + 1 / max(len(places), 1)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probabilities, in the order of `classes_`."""
+        """Give each row's probabilities. A regressor raises TypeError.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows. A Dask collection passes through the client, a partition at a time.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, in the order of `classes_`.
+        """
         if not self._classifies:
             raise TypeError("a regressor has no probabilities")
         return self._answers(X)
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Give the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows. A Dask collection passes through the client, a partition at a time.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The logarithms, which are -inf where a probability is 0.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest label, or the predicted value, of each row."""
+        """Predict each row.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows. A Dask collection passes through the client, a partition at a time.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The likeliest label, or the predicted value, of each row.
+        """
         with self._lock:
             answers = self._answers(X)
             if not self._classifies:
@@ -344,7 +478,37 @@ class ShardedForest:
                 return np.full(len(answers), None)
             return np.asarray(self.classes_[answers.argmax(axis=1)])
 
+    def freeze(self) -> Predictor:
+        """Bring all the shards' trees to this process, without their rows.
+
+        Returns
+        -------
+        Predictor
+            It answers as this forest does now, needs no cluster, and can be saved and served.
+        """
+        with self._using() as manifest:
+            members = [member for member in self._ask_all("freeze") if member]
+            schema = rows.new_schema(self._forest, manifest.outline)
+            if not schema.defined:
+                raise NotFittedError("This ShardedForest has not learned any rows yet")
+            return average_predictors(schema, members, "ShardedForest", {})
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, or R², on these rows."""
+        """Score the predictions for these rows.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows. A Dask collection passes through the client, a partition at a time.
+        y : array
+            Their labels or values.
+        sample_weight : array, optional
+            Their weights; by default, 1.
+
+        Returns
+        -------
+        float
+            The accuracy, or for a regressor R².
+        """
         metric = accuracy if self._classifies else r2_score
         return float(metric(np.asarray(y), self.predict(X), sample_weight=sample_weight))

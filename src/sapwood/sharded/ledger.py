@@ -33,6 +33,7 @@ class Manifest:
     sequences: list[int]
     outline: dict[str, Any] = field(default_factory=dict)
     next_key: int = 0
+    boosted: bool = False  # whether the shards are boosted models, and not forests
 
 
 def read(path: Path) -> Any:

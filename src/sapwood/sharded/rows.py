@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
-from sapwood.model.interface import Handle
 from sapwood.persistence.values import storable_categories
+from sapwood.store.class_weights import effective_weights
+from sapwood.store.interface import KeyedHandle
 from sapwood.store.keys import Keys
-from sapwood.table.batch import Batch, Floats
+from sapwood.table.batch import Batch, Floats, read_examples
 from sapwood.table.cells import Kind
 from sapwood.table.columns import Coded, Column, Frame
 from sapwood.table.schema import Schema
 from sapwood.table.slicing import join_columns
 
+Ensemble = DynamicForest | DynamicBoosting  # what a shard can be
 Outline = dict[str, Any]  # a schema's state without its categories: what all shards agree on
 
 
@@ -52,11 +55,20 @@ def key_after(keys: NDArray[Any]) -> int:
     return int(keys.max(initial=-1)) + 1
 
 
-def new_schema(forest: DynamicForest, outline: Outline | None = None) -> Schema:
-    schema = Handle(forest).new_learner().schema
+def new_schema(forest: Ensemble, outline: Outline | None = None) -> Schema:
+    schema = KeyedHandle(forest).new_learner().schema
     if outline:
         schema.restore(outline)
     return schema
+
+
+def read_checked(forest: Ensemble, outline: Outline | None, X: Any, y: Any, weights: Any) -> Batch:
+    """Refuse all that a shard would. It could never get past a committed update that it refuses."""
+    batch = read_examples(new_schema(forest, outline), X, y, weights, "ShardedForest")
+    learner = KeyedHandle(forest).new_learner()
+    learner.check_batch(batch)
+    effective_weights(learner.rows, batch)
+    return batch
 
 
 def outline_of(schema: Schema) -> Outline:
@@ -64,8 +76,8 @@ def outline_of(schema: Schema) -> Outline:
     return {**state, "categories": [None if each is None else [] for each in state["categories"]]}
 
 
-def merge_outlines(forest: DynamicForest, outlines: Sequence[Outline]) -> Outline:
-    schema = new_schema(forest, outlines[0])
+def merge_outlines(forest: Ensemble, outlines: Sequence[Outline]) -> Outline:
+    schema, learner = new_schema(forest, outlines[0]), KeyedHandle(forest).new_learner()
     for outline in outlines[1:]:
         if outline["names"] != schema.names:
             raise ValueError("the partitions of X have different columns")
@@ -74,7 +86,9 @@ def merge_outlines(forest: DynamicForest, outlines: Sequence[Outline]) -> Outlin
             if kind not in (Kind.UNTYPED, schema.kind(column)):
                 name = schema.names[column]
                 raise ValueError(f"column {name!r} has numbers in one partition, text in another")
-        for label in outline["labels"] or ():
+        if labels := outline["labels"]:
+            learner.check_batch(Batch(schema, announced=Coded(np.arange(len(labels)), labels)))
+        for label in labels or ():
             assert schema.labels is not None
             if schema.labels.find(label, schema.call) < 0:
                 schema.check_label(label)

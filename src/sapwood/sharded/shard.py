@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.forest.dynamic import DynamicForest, DynamicForestClassifier, DynamicForestRegressor
+from sapwood.boosting.estimators import DynamicBoostingClassifier, DynamicBoostingRegressor
+from sapwood.forest.dynamic import DynamicForestClassifier, DynamicForestRegressor
 from sapwood.model.base import restore_model
 from sapwood.model.interface import Handle
+from sapwood.model.predictor import Predictor
 from sapwood.persistence.format import loading
 from sapwood.sharded import ledger, rows
+from sapwood.sharded.rows import Ensemble
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.columns import Frame
@@ -23,15 +26,19 @@ MOST_UPDATES = 1000
 SHARE_OF_ROWS = 0.1
 FEWEST_ROWS = 10_000
 
-
-def forest_class(classifies: bool) -> type[DynamicForest]:
-    return DynamicForestClassifier if classifies else DynamicForestRegressor
+# By whether they are boosted, and whether they classify.
+KINDS: dict[tuple[bool, bool], type[Ensemble]] = {
+    (False, True): DynamicForestClassifier,
+    (False, False): DynamicForestRegressor,
+    (True, True): DynamicBoostingClassifier,
+    (True, False): DynamicBoostingRegressor,
+}
 
 
 class Shard:
     """One shard's forest in memory, as of one of its updates."""
 
-    model: DynamicForest
+    model: Ensemble
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.Lock()
@@ -58,15 +65,14 @@ class Shard:
             raise FileNotFoundError(f"{self.folder} has no checkpoint")
         self.sequence = self.saved = max(checkpoints)
         self.unsaved_rows = 0
-        classes = {kind.__name__: kind for kind in map(forest_class, (True, False))}
+        classes = {kind.__name__: kind for kind in KINDS.values()}
         with loading(checkpoints[self.saved]) as contents:
             self.model = restore_model(classes[contents["class"]], contents)
 
     def _apply(self, update: dict[str, Any]) -> None:
         if update["call"] == "upsert":
-            self.unsaved_rows += len(
-                self.model.upsert(**rows.joined([rows.Rows(**update["rows"])]))
-            )
+            arguments = rows.joined([rows.Rows(**update["rows"])])
+            self.unsaved_rows += len(self.model.upsert(**arguments))
         elif update["call"] == "delete":
             self.unsaved_rows += self.model.delete(update["keys"])
         else:
@@ -81,7 +87,7 @@ class Shard:
                 if last is None or number <= last:
                     path.unlink(missing_ok=True)
 
-    def build(self, forest: DynamicForest) -> None:
+    def build(self, forest: Ensemble) -> None:
         """Fit the parts that `spread` left, unless an earlier try got as far as the checkpoint."""
         if ledger.numbered(_seen(self.folder), "checkpoint"):
             return
@@ -102,6 +108,9 @@ class Shard:
     def holds(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
         checked = read_keys(keys)
         return KeyedHandle(self.model).update(lambda learner: learner.find(checked) != 0)
+
+    def freeze(self) -> tuple[int, Predictor] | None:
+        return (self.count(), self.model.freeze()) if self.count() else None
 
     def answer(self, frame: Frame) -> tuple[int, list[Any], Any]:
         """The shard's rows, its classes, and its probabilities or means."""
@@ -130,10 +139,10 @@ def ask(folder: Path, sequence: int, question: Callable[[Shard], Any]) -> Any:
         return question(shard)
 
 
-def build(folder: Path, classifies: bool, parameters: dict[str, Any]) -> None:
+def build(folder: Path, kind: type[Ensemble], parameters: dict[str, Any]) -> None:
     shard = _held.setdefault(folder, Shard(folder))
     with shard.lock:
-        shard.build(forest_class(classifies)(**parameters))
+        shard.build(kind(**parameters))
 
 
 def forget(generations: list[Path]) -> None:
@@ -143,7 +152,7 @@ def forget(generations: list[Path]) -> None:
 
 
 def spread(
-    forest: DynamicForest,
+    forest: Ensemble,
     folders: list[Path],
     number: int,
     first_key: int,
@@ -153,8 +162,7 @@ def spread(
     keys: Any,
 ) -> tuple[rows.Outline, int] | None:
     """Leave a partition's rows in their shards' folders. Gives its outline and the next key."""
-    handle = Handle(forest)
-    batch = handle.read(handle.new_learner(), X, y, weights)
+    batch = rows.read_checked(forest, None, X, y, weights)
     if not len(batch):
         return None
     checked = read_keys(first_key + np.arange(len(batch)) if keys is None else keys, len(batch))

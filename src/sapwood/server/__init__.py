@@ -1,0 +1,1 @@
+"""`sapwood serve`: predictions over HTTP, from a file that another process keeps current."""

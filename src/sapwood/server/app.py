@@ -1,0 +1,133 @@
+"""The routes, as an ASGI application."""
+
+import hmac
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
+
+from sapwood.server import openapi
+from sapwood.server.metrics import Metrics
+from sapwood.server.requests import MAX_BYTES, Refusal
+from sapwood.server.served import Answer, to_json
+from sapwood.server.watcher import Watcher
+
+# A body this small is answered at once, since handing it to a thread would take longer.
+_QUICK_BYTES = 4096
+_JSON = "application/json"
+
+
+def _json(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(to_json(content), status, headers, _JSON)
+
+
+def _header(scope: Scope, name: bytes) -> bytes:
+    for key, value in scope["headers"]:
+        if key == name:
+            return bytes(value)
+    return b""
+
+
+async def _body(request: Request) -> bytes:
+    """The declared length is checked before any of the body is read, and the true one during."""
+    declared = int(_header(request.scope, b"content-length") or 0)
+    parts, received = [], 0
+    while max(declared, received) <= MAX_BYTES:
+        message = await request.receive()
+        if message["type"] != "http.request":
+            raise Refusal(400, "the connection was closed before the body ended")
+        parts.append(message.get("body", b""))
+        received += len(parts[-1])
+        if received <= MAX_BYTES and not message.get("more_body"):
+            return b"".join(parts)
+    raise Refusal(413, f"the body is larger than the limit of {MAX_BYTES:,} bytes")
+
+
+async def _refused(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return _json({"error": str(error), **error.details}, error.status)
+    if isinstance(error, HTTPException):
+        return _json({"error": error.detail}, error.status_code, error.headers)
+    return _json({"error": "the server failed; its log has the cause"}, 500)
+
+
+class App:
+    """Checks the token of every request and counts it, around Starlette's routing."""
+
+    def __init__(self, watcher: Watcher, token: bytes | None, shared_folder: str | None) -> None:
+        self.watcher, self.token = watcher, token
+        self.metrics = Metrics(watcher, shared_folder)
+        routes = [
+            Route("/predict", self.predict, methods=["POST"]),
+            Route("/explain", self.explain, methods=["POST"]),
+            Route("/model", self.model),
+            Route("/healthz", self.healthz),
+            Route("/metrics", self.report),
+            Route("/openapi.json", self.schema),
+        ]
+        self.paths = {route.path for route in routes}
+        handlers = dict.fromkeys([Refusal, HTTPException, Exception], _refused)
+        self.routing = Starlette(routes=routes, exception_handlers=handlers, lifespan=self.running)
+
+    @asynccontextmanager
+    async def running(self, app: Starlette) -> AsyncIterator[None]:
+        with self.watcher.watching(self.metrics.count_reload):
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.routing(scope, receive, send)
+        began, path = time.perf_counter(), scope["path"]
+
+        def counting(message: Message) -> Any:
+            # Counted before it is sent, so that a client that has its answer finds it counted.
+            if message["type"] == "http.response.start":
+                route = path if path in self.paths else "other"
+                self.metrics.count_request(route, message["status"], time.perf_counter() - began)
+            return send(message)
+
+        if self.token is None or path == "/healthz" or self._has_token(scope, self.token):
+            return await self.routing(scope, receive, counting)
+        refusal = {"error": "this needs the header Authorization: Bearer, with the server's token"}
+        await _json(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, counting)
+
+    @staticmethod
+    def _has_token(scope: Scope, token: bytes) -> bool:
+        scheme, _, given = _header(scope, b"authorization").partition(b" ")
+        return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token)
+
+    def _send(self, answer: Answer) -> Response:
+        self.metrics.count_rows(answer)
+        return Response(answer.body, media_type=_JSON)
+
+    async def predict(self, request: Request) -> Response:
+        body = await _body(request)
+        served = self.watcher.served
+        if len(body) <= _QUICK_BYTES:
+            return self._send(served.predict(body))
+        return self._send(await run_in_threadpool(served.predict, body))
+
+    async def explain(self, request: Request) -> Response:
+        body = await _body(request)
+        return self._send(await run_in_threadpool(self.watcher.served.explain, body))
+
+    async def model(self, request: Request) -> Response:
+        return _json(self.watcher.served.describe())
+
+    async def healthz(self, request: Request) -> Response:
+        return _json({"status": "ok"})
+
+    async def report(self, request: Request) -> Response:
+        return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
+
+    async def schema(self, request: Request) -> Response:
+        return _json(openapi.document(self.watcher.served, self.token is not None))

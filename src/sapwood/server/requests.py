@@ -1,0 +1,133 @@
+"""From a request's body to rows that a predictor takes, and the limits on that body."""
+
+import datetime as dt
+import json
+from typing import Any, NamedTuple
+
+from sapwood.table.cells import Kind
+from sapwood.table.errors import InColumn, RowValueError, located
+from sapwood.table.types import Expected, ValueType
+from sapwood.table.wording import quote, suggest
+
+MAX_BYTES = 8 * 2**20
+MAX_ROWS = 10_000
+MAX_EXPLAINED = 1_000
+MAX_CELLS = 2_000_000  # rows times the model's columns and classes, which bounds work and answer
+MAX_NESTING = 3  # the body, its list of rows, and a row
+
+Row = dict[str | int, Any]
+
+_BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
+
+
+class Refusal(Exception):
+    """A request that gets an error status. `details` go into the answer beside the message."""
+
+    def __init__(self, status: int, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.status, self.details = status, details
+
+
+def rows_in(body: bytes, most: int) -> list[Any]:
+    try:
+        request = json.loads(body)
+    except RecursionError:
+        raise Refusal(400, f"the JSON is nested too deeply; the limit is {MAX_NESTING}") from None
+    except ValueError as error:
+        raise Refusal(400, f"the body is not JSON: {error}") from None
+    rows = request.get("rows") if type(request) is dict and len(request) == 1 else None
+    if type(rows) is not list:
+        raise Refusal(422, 'the body must be {"rows": [{"column": value, ...}, ...]} and no more')
+    if len(rows) > most:
+        raise Refusal(413, f"the request has {len(rows):,} rows; the limit is {most:,}")
+    return rows
+
+
+class Feature(NamedTuple):
+    heading: str  # its name in JSON
+    name: str | int  # its name in the schema
+    kind: Kind
+    type: ValueType | None
+    plain: tuple[Any, ...]  # the Python types that need no closer look
+
+    def describe(self) -> dict[str, str]:
+        if self.kind == Kind.NUMBER:
+            return {"name": self.heading, "type": (self.type and self.type.form) or "number"}
+        return {"name": self.heading, "type": "category" if self.kind else "unknown"}
+
+
+class RowReader:
+    """Reads JSON rows as a model expects them. JSON has no dates, and only text as a name."""
+
+    def __init__(self, expected: Expected) -> None:
+        self.expected, schema = expected, expected.schema
+        self.features: dict[str, Feature] = {}
+        for column, name in enumerate(schema.names):
+            heading, kind = str(name), Kind(schema.kind(column))
+            found = expected.type(heading)
+            plain: tuple[Any, ...] = (bool, int) if kind == Kind.CATEGORY else (int, float)
+            if found is ValueType.TEXT:
+                plain = (str,)
+            self.features[heading] = Feature(heading, name, kind, found, plain)
+        # A row straight from the table also has its key, its target and so on.
+        self.ignored = {*expected.roles.needed(), *expected.roles.drop}
+
+    def read(self, given: Any) -> Row:
+        """The row without its missing values. A RowError says what is wrong with it."""
+        if type(given) is not dict:
+            given = self._by_order(given)
+        row: Row = {}
+        for heading, value in given.items():
+            feature = self.features.get(heading)
+            if feature is None:
+                self._check_ignored(heading)
+                continue
+            if type(value) not in feature.plain:
+                try:
+                    value = self._convert(feature, value)
+                except ValueError as error:
+                    raise located(error, InColumn(feature.name)) from None
+            if value is not None and value == value:
+                row[feature.name] = value
+        return row
+
+    def _by_order(self, given: Any) -> dict[str, Any]:
+        if self.expected.schema.named:
+            raise RowValueError('a row must be an object, {"column": value, ...}', None, 0)
+        if type(given) is not list or len(given) != len(self.features):
+            raise RowValueError(f"a row must be a list of {len(self.features)} values", None, 0)
+        return dict(zip(self.features, given, strict=True))
+
+    def _check_ignored(self, heading: str) -> None:
+        if not (heading in self.ignored or self.expected.schema.adds_columns):
+            cause = f"the model has no such column{suggest(heading[:100], self.features)}"
+            raise RowValueError(cause, InColumn(heading[:100]))
+
+    def _convert(self, feature: Feature, value: Any) -> Any:
+        if isinstance(value, list | dict):
+            raise ValueError("a value must be a number, text, true, false or null")
+        if isinstance(value, str):
+            return _from_text(feature, value)
+        if feature.type is ValueType.TEXT and type(value) in (int, float) and value % 1 == 0:
+            # A code such as "20" or "020", which the sender took for a number.
+            return str(int(value))
+        return value
+
+
+def _from_text(feature: Feature, text: str) -> Any:
+    if feature.type is ValueType.BOOLEAN:
+        if text.lower() not in _BOOLEANS:
+            raise ValueError(f"expected true or false, got {quote(text)}")
+        return _BOOLEANS[text.lower()]
+    if feature.type is ValueType.INTEGER and text.removeprefix("-").isdecimal():
+        return int(text)
+    if feature.type not in (ValueType.DATE, ValueType.TIME):
+        return text
+    is_date = feature.type is ValueType.DATE
+    try:
+        return dt.datetime.fromisoformat(text) if is_date else dt.time.fromisoformat(text)
+    except ValueError:
+        example = "2024-03-20 or 2024-03-20T09:30:00Z" if is_date else "09:30:00"
+        raise ValueError(
+            f"expected a {feature.type} such as {example}, got {quote(text)}"
+        ) from None

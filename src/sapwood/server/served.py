@@ -1,0 +1,106 @@
+"""One version of the model's file, ready to answer."""
+
+import datetime as dt
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sapwood.model.predictor import Predictor, PredictorHandle
+from sapwood.server import requests
+from sapwood.server.requests import Refusal, Row, RowReader
+from sapwood.table.errors import RowError
+from sapwood.table.roles import Roles
+from sapwood.table.types import Expected
+
+# A label that JSON has no type for, such as a date, is sent as text.
+to_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode
+
+
+class Answer(NamedTuple):
+    body: str
+    rows: int
+    missing: dict[str, int]  # by column, the rows that had no value
+
+
+class Served:
+    """It never changes, so a request that has it is answered by one model throughout."""
+
+    def __init__(self, predictor: Predictor, digest: str, written: float) -> None:
+        """`digest` is the file's SHA-256, and `written` its time in seconds since 1970."""
+        self.predictor, self.digest, self.written = predictor, digest, written
+        self.handle, metadata = PredictorHandle(predictor), predictor.metadata_
+        self.roles = Roles.saved(metadata)
+        self.reader = RowReader(Expected(self.handle.schema, self.roles, metadata))
+        self.headings = {each.name: heading for heading, each in self.reader.features.items()}
+        self.classes = predictor.classes_.tolist() if self.handle.classifies else None
+        cells = len(self.headings) + len(self.classes or ()) + 1
+        self.max_rows = min(requests.MAX_ROWS, requests.MAX_CELLS // cells)
+        self.max_explained = min(requests.MAX_EXPLAINED, self.max_rows)
+
+    def _each(
+        self, body: bytes, most: int, ask: Callable[[Row], Any]
+    ) -> tuple[list[Any], dict[str, int]]:
+        """What `ask` says of each row in the body, and the counts of missing values."""
+        results: list[Any] = []
+        missing: dict[str, int] = {}
+        for given in requests.rows_in(body, most):
+            try:
+                results.append(ask(row := self.reader.read(given)))
+            except RowError as error:
+                column = None if error.column is None else self._heading(error.column)
+                place = f"row {len(results)}" + ("" if column is None else f", column {column!r}")
+                message = f"{place}: {error.cause}"
+                raise Refusal(422, message, row=len(results), column=column) from None
+            if len(row) < len(self.headings):
+                for heading in map(self.headings.__getitem__, self.headings.keys() - row):
+                    missing[heading] = missing.get(heading, 0) + 1
+        return results, missing
+
+    def _heading(self, name: str | int) -> str:
+        return self.headings.get(name, str(name))
+
+    def _classify(self, row: Row) -> tuple[Any, list[float]]:
+        return self.predictor.predict_one(row), [*self.predictor.predict_proba_one(row).values()]
+
+    def predict(self, body: bytes) -> Answer:
+        if self.classes is None:
+            results, missing = self._each(body, self.max_rows, self.predictor.predict_one)
+            answer = {"predictions": results, "model": self.digest}
+        else:
+            results, missing = self._each(body, self.max_rows, self._classify)
+            answer = {
+                "predictions": [label for label, _ in results],
+                "classes": self.classes,
+                "probabilities": [probabilities for _, probabilities in results],
+                "model": self.digest,
+            }
+        return Answer(to_json(answer), len(results), missing)
+
+    def _explanation(self, row: Row) -> dict[str, Any]:
+        found = self.predictor.explain(row)
+        parts = {self._heading(name): part for name, part in found.contributions.items()}
+        label = {} if self.classes is None else {"label": found.label}
+        return {**label, "prediction": found.prediction, "base": found.base, "contributions": parts}
+
+    def explain(self, body: bytes) -> Answer:
+        results, missing = self._each(body, self.max_explained, self._explanation)
+        answer = {"explanations": results, "model": self.digest}
+        return Answer(to_json(answer), len(results), missing)
+
+    def describe(self) -> dict[str, Any]:
+        """Nothing else of `metadata_` is given out, since a user may keep anything there."""
+        return {
+            "kind": self.handle.origin,
+            "task": "regression" if self.classes is None else "classification",
+            "target": self.roles.target or None,
+            "columns": [feature.describe() for feature in self.reader.features.values()],
+            "classes": self.classes,
+            "digest": self.digest,
+            "written": dt.datetime.fromtimestamp(self.written, dt.UTC).isoformat(),
+            "limits": {
+                "bytes": requests.MAX_BYTES,
+                "rows": self.max_rows,
+                "rows_explained": self.max_explained,
+                "nesting": requests.MAX_NESTING,
+            },
+        }

@@ -1,0 +1,81 @@
+"""Keeps the served model in step with its file."""
+
+import hashlib
+import logging
+import os
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sapwood import catalog
+from sapwood.model.predictor import Predictor
+from sapwood.server.served import Served
+
+# Looking works on every file system, and through the links that deployments swap.
+LOOK_SECONDS = 0.05
+
+log = logging.getLogger("sapwood.server")
+
+
+def read_served(path: str) -> Served:
+    """A model's file is frozen, so its rows do not stay in memory."""
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for its writer
+        raise ValueError(f"{path} is not a regular file")
+    with open(path, "rb") as file:
+        written, data = os.fstat(file.fileno()).st_mtime, file.read()
+    loaded = catalog.load_bytes(path, data)
+    if not isinstance(loaded, Predictor):
+        if not loaded.__sklearn_is_fitted__():
+            raise ValueError(f"{path} has not learned any rows yet")
+        loaded = loaded.freeze()
+    return Served(loaded, hashlib.sha256(data).hexdigest(), written)
+
+
+class Watcher:
+    """`served` is always the last good version of the file."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        # Taken before the file is read, so that a change during the reading is noticed later.
+        self.version = self._version()
+        self.served = read_served(path)
+
+    def _version(self) -> tuple[int, ...] | None:
+        try:
+            found = os.stat(self.path)
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    def look(self, count: Callable[[bool], None]) -> None:
+        """Load the file if it has changed, and tell `count` whether that worked."""
+        if (version := self._version()) == self.version:
+            return
+        self.version = version
+        try:
+            self.served = read_served(self.path)
+        except Exception as error:  # whatever is wrong with the file, the old model still works
+            cause = " ".join(str(error).split()) or type(error).__name__
+            log.error("keeping the model %.12s: %s", self.served.digest, cause)
+            count(False)
+        else:
+            log.info("loaded the model %.12s", self.served.digest)
+            count(True)
+
+    @contextmanager
+    def watching(self, count: Callable[[bool], None]) -> Iterator[None]:
+        """Look from another thread until the block ends, so that no request waits for a load."""
+        stopped = threading.Event()
+
+        def watch() -> None:
+            while not stopped.wait(LOOK_SECONDS):
+                self.look(count)
+
+        thread = threading.Thread(target=watch, name="sapwood-watcher", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()

@@ -7,10 +7,10 @@ import threading
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 from sklearn.exceptions import NotFittedError
 
 import sapwood
-from sapwood.kernels.memory import fail_allocations
 from tests.store.models import assert_same, every_model, fitted_on_its_rows, make, reloaded, table
 
 

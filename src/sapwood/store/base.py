@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.model.base import Model
+from sapwood.model.stand_in import before_writing
 from sapwood.store.class_weights import balanced_weights
 from sapwood.store.inputs import read_keys, read_times
 from sapwood.store.keyed import KeyedLearner
@@ -17,6 +18,7 @@ from sapwood.store.keys import Keys
 from sapwood.store.notices import note_unused_index, warn_of_positions
 from sapwood.store.refitting import refit
 from sapwood.store.tables import describe_rows
+from sapwood.store.window import guess_expiries
 from sapwood.table.batch import Batch
 from sapwood.table.cells import plain, to_microseconds
 
@@ -118,7 +120,7 @@ class KeyedModel(Model[Keyed]):
         >>> model.set_params(max_depth=1).refit().predict_one([1])
         15.0
         """
-        with self._locked() as core:
+        with self._inspecting() as core:
             refit(core, new := self._new_core())
             core.hand_over(new)
             self._core = new
@@ -146,7 +148,7 @@ class KeyedModel(Model[Keyed]):
         def change(core: Keyed) -> NDArray[Any]:
             batch = self._read(core, X, y, sample_weight)
             checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
-            core.put(batch, checked, read_times(times, len(batch)), False)
+            _put(core, batch, checked, times, replaces=False)
             note_unused_index(core.rows, batch.index if keys is None else None, checked)
             return checked.array()
 
@@ -184,7 +186,7 @@ class KeyedModel(Model[Keyed]):
             batch = self._read(core, X, y, sample_weight)
             checked = read_keys(keys, len(batch))
             warn_of_positions(core.rows, checked.source)
-            return core.put(batch, checked, read_times(times, len(batch)), True)
+            return _put(core, batch, checked, times, replaces=True)
 
         return self._update(change)
 
@@ -243,6 +245,7 @@ class KeyedModel(Model[Keyed]):
                 if not slots.all():
                     raise _not_held(checked.source[int(slots.argmin())])
                 checked.check_distinct(KeyError)
+            before_writing(core, len(slots))
             return core.delete(slots)
 
         return self._update(change)
@@ -294,7 +297,9 @@ class KeyedModel(Model[Keyed]):
         def change(core: Keyed) -> int:
             if not core.rows.settings.window_micros:
                 raise ValueError("expire needs a window that is a duration, such as window='30d'")
-            expired = core.expire(to_microseconds(now))
+            micros = to_microseconds(now)
+            before_writing(core, guess_expiries(core.rows, micros))
+            expired = core.expire(micros)
             if not core.schema.defined:  # the model will not keep this learner
                 self._early_clock = core.rows.counters()["latest"]
             return expired
@@ -311,8 +316,13 @@ class KeyedModel(Model[Keyed]):
         self
             The model, without rows.
         """
+
+        def change(core: Keyed) -> None:
+            before_writing(core, len(core.rows))
+            core.clear()
+
         self.__dict__.pop("_early_clock", None)
-        self._update(KeyedLearner.clear)
+        self._update(change)
         return self
 
     def refresh(self) -> Self:
@@ -329,6 +339,7 @@ class KeyedModel(Model[Keyed]):
         """
 
         def change(core: Keyed) -> None:
+            before_writing(core, len(core.rows) if core.rows.changed else 0)
             if not _is_out_of_balance(core):
                 return core.refresh()
             # Every row's weight changes, so nothing that was learned can be kept.
@@ -384,7 +395,7 @@ class KeyedModel(Model[Keyed]):
         (True, False)
         """
         checked = None if keys is None else read_keys(keys)
-        with self._locked() as core:
+        with self._inspecting() as core:
             if checked is None:
                 return describe_rows(core.rows)
             slots, firsts = np.unique(core.find(checked), return_index=True)
@@ -402,6 +413,15 @@ class KeyedModel(Model[Keyed]):
         """A deterministic count of the elementary steps taken since `fit` or `refit` began."""
         with self._locked() as core:
             return core.work
+
+
+def _put(
+    learner: KeyedLearner, batch: Batch, keys: Keys, times: Any, *, replaces: bool
+) -> tuple[int, int, int]:
+    micros = read_times(times, len(batch))
+    if micros is not None and len(batch):  # a few late rows can make a long write
+        before_writing(learner, guess_expiries(learner.rows, int(micros.max())))
+    return learner.put(batch, keys, micros, replaces)
 
 
 def _is_out_of_balance(learner: KeyedLearner) -> bool:

@@ -77,6 +77,16 @@ def _day(micros: int) -> str:
     return as_text(micros / 1e6, "date").partition(" ")[0]
 
 
+def guess_expiries(store: RowStore, now: int) -> int:
+    """How many rows would leave if the window moved to `now`, were their times evenly spread."""
+    oldest_slot, latest, _ = store.read_window()
+    if not (oldest_slot and store.settings.window_micros):
+        return 0
+    oldest = store.read_age(oldest_slot)[1]
+    share = (now - store.settings.window_micros - oldest) / max(latest - oldest, 1)
+    return int(len(store) * min(max(share, 0), 1))
+
+
 def rows_kept(settings: StoreSettings, times: Times | None) -> Any:
     """An index to the rows of a fit that the window will keep."""
     if settings.window_micros and times is not None and len(times):

@@ -38,7 +38,7 @@ def test_fit(sh, customers):
     assert result.out == "saved m.sapwood: fudy-wc on 300 rows, 2 columns, 3 nodes\n"
     assert saved().to_dict() == in_python(customers, max_depth=1).to_dict()
     columns = {"target": "churned", "key": "id", "time": None, "drop": ["remark"]}
-    assert saved().metadata_ == {"columns": columns}
+    assert saved().metadata_ == {"columns": columns, "conventions": {}}
     assert sorted(os.listdir()) == ["customers.csv", "d.csv", "m.sapwood"]
 
 
@@ -249,7 +249,7 @@ def test_written_csv_holds_no_formula(sh):
 
 
 def test_a_failed_prediction_leaves_the_old_file(sh, fitted, monkeypatch):
-    monkeypatch.setattr("sapwood.cli.predicting._CELLS", 2)
+    monkeypatch.setattr("sapwood.cli.steps.predicting.CELLS", 2)
     sh.write("d.csv", [fitted[0], fitted[1], fitted[2] | {"months": "inf"}])
     Path("p.csv").write_text("old")
     assert "column 'months', row 3: infinity" in sh.fails("predict m.sapwood d.csv -o p.csv")

@@ -38,8 +38,8 @@ def small_blocks(monkeypatch):
     """Blocks of a few lines, set aside on disk, so that a small file takes a big one's paths."""
     from sapwood.streams.files import spool, text
 
-    whole = text.Text._read
+    whole = text.Text.chunk
     monkeypatch.setattr(
-        text.Text, "_read", lambda self, size: whole(self, min(size, 50) if self.line else 200)
+        text.Text, "chunk", lambda self, size: whole(self, min(size, 50) if self.line else 200)
     )
     monkeypatch.setattr(spool, "IN_MEMORY", 500)

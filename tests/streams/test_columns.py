@@ -82,7 +82,9 @@ def test_a_late_value_decides_the_whole_column(column, write):
     assert column(["1,250"] * 200 + ["1.250,5", "7"])[0] == 1.25
     assert column(["01/02/2024"] * 200 + ["13/02/2024"])[0] == FEBRUARY
     stream = read(write("x,y\n" + "1,2\n" * 205 + "low,3\n1,2\n"))
-    assert stream.notes == ["column 'x' is text, as row 206 has 'low'"]
+    assert stream.notes == [
+        "column 'x' is text, as row 206 has 'low'; if that means no value, list it in --missing"
+    ]
 
 
 def test_a_late_windows_byte(load):

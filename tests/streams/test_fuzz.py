@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+from contextlib import suppress
 
 import pytest
 
@@ -15,6 +17,10 @@ SEEDS = {
     "arff": ARFF.encode(),
     "svm": b"+1 1:0.5 3:-1e3 # note\n-1 qid:2 2:7\n",
     "txt": (SAVED["padded title"] + 'Total,"a\nb",1.2.2024 9:00,"(1,234)",\n').encode(),
+    "columns.json": b'{"id":{"0":1,"1":2},"size":{"0":1.5,"1":null},"a":{"0":"x","1":"y"}}',
+    "wrapped.json": b'{"n": 2, "data": [{"id": 1, "a": "xxxxxx"}, {"id": 2, "a": "yyyyyy"}]}',
+    "split.json": b'{"columns":["id","a"],"index":[0,1],"data":[[1,"xxxxxxxx"],[2,"yyyyyyyy"]]}',
+    "values.json": b'[["id","a"],[1,"xxxxxxxxxxxx"],[2,"yyyyyyyyyyyy"]]',
     "tsv": b"a\tb\tc\n1,234\t5%\t01/02/24\n-7\t$1.5\t13/02/24\n",
 }
 PIECES = [
@@ -54,3 +60,27 @@ def test_mutated_files(tmp_path, ending):
         assert message.startswith(str(path)), data
     # Refusing everything must not pass. Delimited text survives most edits, other formats few.
     assert accepted >= ROUNDS * (0.25 if ending in ("csv", "tsv", "txt") else 0.015)
+
+
+def test_every_line_is_read_refused_or_noted(tmp_path):
+    rng = random.Random(0)
+    path, read_whole = tmp_path / "data.csv", 0
+    firsts = ["#{}", "# {}", "k{}", "{}", "Total", "New York", "sum", "", "#x{}y"]
+    for _ in range(ROUNDS):
+        rows = [
+            [
+                rng.choice(firsts).format(i),
+                *rng.choices(["1", "2.5", "", "a b"], k=rng.choice([0, 1, 2, 2, 2])),
+            ]
+            for i in range(rng.randint(1, 8))
+        ]
+        path.write_text("id,a,b\n" + "".join(",".join(row) + "\n" for row in rows))
+        with suppress(ValueError):
+            stream = read(path, key="id", header=True)
+            left_out = [
+                re.match(r"left out (\d*)", note) for note in stream.notes if " empty " not in note
+            ]
+            noted = sum(int(found[1] or 1) for found in left_out if found)
+            assert stream.n_rows + noted == sum(map(any, rows)), (rows, stream.notes)
+            read_whole += 1
+    assert read_whole > 0.9 * ROUNDS

@@ -12,6 +12,7 @@ from sapwood.cli.export import export
 from sapwood.cli.fit import fit
 from sapwood.cli.follow import follow
 from sapwood.cli.predict import predict
+from sapwood.cli.score import score
 from sapwood.cli.serve import serve
 from sapwood.cli.show import show
 from sapwood.cli.update import update
@@ -21,6 +22,7 @@ COMMANDS: list[Callable[..., None]] = [
     fit,
     update,
     predict,
+    score,
     show,
     audit,
     follow,

@@ -1,28 +1,38 @@
-"""Opens a command's table, with each column in its role and of the type that the model knows."""
+"""Opens a command's table, with each column in its role and read as the model expects."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from sapwood.cli import mistakes
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
 from sapwood.streams.sources import open_stream
 from sapwood.streams.stream import IfPresent, Options, Stream
-from sapwood.table.errors import RowError
+from sapwood.table.errors import RowError, UnknownValuesWarning
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected, ValueType, type_of_arrow
-from sapwood.table.wording import listed, quote, suggest
+from sapwood.table.types import ValueType, type_of_arrow
+from sapwood.table.wording import counted, listed, quote, suggest
 
 Result = TypeVar("Result")
 
 
 def roles_of_flags(
-    target: str | None, key: str | None, time: str | None, drop: list[str] | None
+    target: str | None,
+    key: str | None,
+    time: str | None,
+    drop: list[str] | None,
+    weight: str | None = None,
 ) -> Roles:
-    roles = Roles.named(target, key, time, names_in(drop))
+    roles = Roles.named(target, key, time, names_in(drop), weight)
     flags: dict[str, str] = {}
     for part, name in [*roles.parts().items(), *(("drop", name) for name in roles.drop)]:
         if flags.setdefault(name, part) != part:
@@ -37,10 +47,17 @@ class Source:
     name: str
     stream: Stream
     roles: Roles
+    options: Options
+    skips_unlabelled: bool = False
+    skipped: NDArray[np.int64] | None = None  # the places in the file of the unlabelled rows
+    said: set[str] = field(default_factory=set)
 
     @property
     def features(self) -> list[str]:
         return self.roles.features(self.stream.schema.names)
+
+    def note(self, message: str) -> None:
+        say(f"note: {self.name}: {message}")
 
     def require(self, part: str, name: str) -> None:
         names = self.stream.schema.names
@@ -61,7 +78,31 @@ class Source:
                 f"has only {listed(self.stream.schema.names)}; "
                 "if the columns were not told apart, give --separator"
             )
-        return source
+        if (expected := self.options.expected) is None:
+            for message in mistakes.ids(source.stream, source.features, bool(source.roles.key)):
+                self.note(message)
+        elif source.roles.target in (expected.features or ()) and not expected.schema.adds_columns:
+            raise ValueError(
+                f"{quote(source.roles.target)} is one of the model's features; "
+                "name the column to predict with --target"
+            )
+        else:
+            for message in mistakes.new_classes(source.stream, source.roles.target, expected):
+                self.note(message)
+        return source._without_unlabelled() if self.skips_unlabelled else source
+
+    def _without_unlabelled(self) -> "Source":
+        whole, target = self.stream, self.roles.target
+        skipped = np.flatnonzero(np.concatenate([[], *map(_is_missing, self.targets())]))
+        if not len(skipped):
+            return self
+        self.note(f"skipped {counted(len(skipped), 'row')} with no value for {quote(target)}")
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return (batch.filter(~_is_missing(batch[target])) for batch in whole)
+
+        stream = Stream(whole.schema, whole.n_rows - len(skipped), batches)
+        return replace(self, stream=stream, skipped=skipped)
 
     def unknown_to(self, expected: Expected) -> list[str]:
         """The features that the model cannot take. One of its own that is absent is an error."""
@@ -77,11 +118,14 @@ class Source:
         y, keys, times = (rows.column(name) if name else None for name in names)
         return rows.select(self.features), y, keys, times
 
-    def metadata(self) -> dict[str, Any]:
-        """What a new model remembers: the roles, and which of those columns held dates."""
-        fields = map(self.stream.schema.field, self.roles.needed())
-        dates = [field.name for field in fields if type_of_arrow(field.type).form]
-        return self.roles.metadata() | ({"date_columns": dates} if dates else {})
+    def weights(self, rows: pa.RecordBatch | pa.Table) -> Any:
+        return None if self.roles.weight is None else rows.column(self.roles.weight)
+
+    def date_columns(self) -> list[str]:
+        """Those of the columns with a role that hold dates or times."""
+        schema = self.stream.schema
+        named = [name for name in self.roles.needed() if name in schema.names]
+        return [name for name in named if type_of_arrow(schema.field(name).type).form]
 
     def targets(self) -> Iterator[pa.Array]:
         return (batch.column(self.roles.target) for batch in self.stream)
@@ -104,16 +148,39 @@ class Source:
     def located(self, offset: int = 0) -> Iterator[None]:
         """Put a model's complaint in the table's terms: its name, its columns, rows from 1."""
         try:
-            yield
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                warnings.simplefilter("ignore", UnknownValuesWarning)  # `mistakes` has said it
+                yield
         except (TypeError, ValueError) as error:
-            message = str(error)
-            if isinstance(error, RowError) and error.row is not None:
-                roles = self.roles
-                names = {"y": roles.target, "keys": roles.key_column, "times": roles.time}
-                name = names.get(str(error.place), error.column)
-                place = "" if name is None else f"column {listed([name])}, "
-                message = f"{place}row {error.row + offset + 1:,}: {error.cause}"
+            in_a_row = isinstance(error, RowError) and error.row is not None
+            message = self._describe(error, offset) if in_a_row else error
             raise ValueError(f"{self.name}: {message}") from None
+        for warning in caught:
+            # Batches repeat a warning with other counts and dates.
+            if (gist := re.sub(r"[\d,]+( rows? w\w+)?", "", str(warning.message))) not in self.said:
+                self.said.add(gist)
+                say(f"warning: {self.name}: {warning.message}")
+
+    def _describe(self, error: Any, offset: int) -> str:
+        roles, row = self.roles, error.row + offset
+        if self.skipped is not None:
+            kept_before = self.skipped - np.arange(len(self.skipped))
+            row += int(np.searchsorted(kept_before, row, "right"))
+        names = {"y": roles.target, "keys": roles.key_column, "times": roles.time}
+        name = (names | dict.fromkeys(["weight", "sample_weight"], roles.weight)).get(error.place)
+        name = error.column if name is None else name
+        place = "" if name is None else f"column {listed([name])}, "
+        advice = ""
+        if error.place == "y" and " is missing" in error.cause:
+            advice = "; --skip-unlabelled leaves out such rows"
+        elif error.place == "times" and error.cause.endswith("with expire"):
+            advice = " (update --expire TIME)"
+        return f"{place}row {row + 1:,}: {error.cause}{advice}"
+
+
+def _is_missing(values: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
 
 
 def open_source(
@@ -123,44 +190,45 @@ def open_source(
     expected: Expected | None = None,
     key_type: type | None = None,
     ignore: Iterable[str] = (),
+    **known: Any,
 ) -> Source:
     """Open a table. For a saved model, each column is read as the type that the model expects.
 
     Without that, a short file whose codes happen to be all digits would be read as numbers.
+    `known` has more fields of `Options`.
     """
     roles = flags if expected is None else expected.roles
     types = {} if expected is None else expected.types()
-    if roles.time is not None:
-        types.setdefault(roles.time, ValueType.REAL)
-    asked = {option: names_in(reading.get(option)) for option in ("text", "numbers")}
-    if roles.key_column and key_type is not None:  # 7 and "7" are different keys
+    types = dict.fromkeys(filter(None, [roles.time, roles.weight]), ValueType.REAL) | types
+    if roles.key_column and key_type is not None:
         types[roles.key_column] = ValueType.INTEGER if key_type is int else ValueType.TEXT
-        asked = {o: [n for n in names if n != roles.key_column] for o, names in asked.items()}
     unwanted = [*roles.drop, *ignore, *(() if roles.key_column else roles.key)]
     drop = frozenset(name if name in flags.drop else IfPresent(name) for name in unwanted)
-    reading = {**reading, **asked}
-    options = Options(**reading, key=roles.key_column, drop=drop, types=types)
+    known |= reading | {
+        name: names_in(reading.get(name)) for name in ("text", "numbers", "missing")
+    }
+    skips = known.pop("skip_unlabelled", False)
+    options = Options(
+        **known,
+        key=roles.key_column,
+        drop=drop,
+        target=roles.target,
+        types=types,
+        expected=expected,
+    )
 
-    source = Source("standard input" if data == "-" else data, open_stream(data, options), roles)
+    name = "standard input" if data == "-" else data
+    source = Source(name, open_stream(data, options), roles, options, skips)
     for note in source.stream.notes:
-        say(f"note: {source.name}: {note}")
-    for option, names in asked.items():
-        for name in names:
-            if name not in drop:
-                source.require(f"--{option}", name)
-    for name in source.stream.schema.names:
-        if (known := options.types.get(name)) and known.form:
-            _check_dates(source, name)
-    return source
-
-
-def _check_dates(source: Source, name: str) -> None:
-    """A spreadsheet's day numbers would pass for seconds in January 1970."""
-    if not type_of_arrow(source.stream.schema.field(name).type).form and any(
-        batch.column(name).null_count < len(batch) for batch in source.stream
-    ):
-        raise ValueError(
-            f"{source.name}: the model knows column {quote(name)} as dates or times, but here it "
-            "has numbers; save them as dates, or if they are seconds since 1970, list the column "
-            "in --numbers"
-        )
+        source.note(note)
+    for flag, columns in [("--text", options.text), ("--numbers", options.numbers)]:
+        for column in columns:
+            if column not in drop:
+                source.require(flag, column)
+    if expected is None:
+        return source
+    with source.located():
+        stream, notes = mistakes.as_expected(source.stream, options, expected)
+    for note in notes:
+        source.note(note)
+    return replace(source, stream=stream)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from sapwood.table.wording import counted as counted
+
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that data cannot steer the terminal."""
@@ -22,10 +24,6 @@ def without_passwords(text: str) -> str:
 def say(message: str) -> None:
     with suppress(OSError):  # a note that cannot be shown must not fail the command
         print(printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def print_facts(facts: dict[str, str]) -> None:

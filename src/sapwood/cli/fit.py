@@ -1,21 +1,29 @@
 from typing import Annotated
 
+from typer import Context
+
 from sapwood.cli import options
-from sapwood.cli.console import counted, printable
+from sapwood.cli.console import counted, printable, say
 from sapwood.cli.files import check_output, locked, save_model
 
 
 @options.reads_files
 def fit(
+    context: Context,
     data: options.Data,
     output: Annotated[str, options.flag("--output", "MODEL", "The file to save to.", "-o")],
     target: options.Target = None,
     key: options.Key = None,
-    model: options.ModelName = "fudy-wc",
+    model: options.ModelName = options.DEFAULT_MODEL,
     settings: options.Settings = None,
     task: options.TaskFlag = None,
     time: options.Time = None,
     drop: options.Drop = None,
+    window: Annotated[
+        str | None,
+        options.flag("--window", "N", "The rows to keep: a number, or a time such as 30d."),
+    ] = None,
+    weight: options.Weight = None,
     *,
     reading: options.Reading,
 ) -> None:
@@ -27,20 +35,25 @@ def fit(
     \b
     Examples:
       sapwood fit customers.csv --target churned --key id -o churn.sapwood
-      sapwood fit orders.parquet --time placed --set window=30d -o orders.sapwood
+      sapwood fit customers.csv --key id --model boosting -o churn.sapwood
+      sapwood fit orders.parquet --time placed --window 30d -o orders.sapwood
     """
-    from sapwood.cli import learning, models
+    from sapwood.cli import models
     from sapwood.cli.columns import open_source, roles_of_flags
+    from sapwood.cli.steps import learning
     from sapwood.model.interface import Handle
 
     models.check_names([model])
     parameters = models.parse_settings(settings)
     check_output(output, data)
-    source = open_source(data, roles_of_flags(target, key, time, drop), reading).labelled()
+    roles = roles_of_flags(target, key, time, drop, weight)
+    categorical = parameters.get("categorical_features", ())
+    source = open_source(data, roles, reading, categorical=categorical).labelled()
     if not source.stream.n_rows:
         raise ValueError(f"{source.name} has no rows")
     classifies = models.decide_task(task, source.roles.target, source.targets(), [model])
-    made = models.make_model(model, classifies, parameters)
+    kept = None if window is None else models.parse_value(window)
+    made = models.make_model(model, classifies, parameters, kept)
     models.check_times(made, time)
     learning.fit(made, source)
     with locked(output):
@@ -51,3 +64,5 @@ def fit(
         rows = f"{made.n_rows_:,} of {rows}"
     columns, nodes = counted(len(source.features), "column"), Handle(made).count_nodes()
     print(printable(f"saved {output}: {model} on {rows}, {columns}, {counted(nodes, 'node')}"))
+    if getattr(context.get_parameter_source("model"), "name", None) == "DEFAULT":
+        say("note: this is a single tree; --model boosting is usually more accurate")

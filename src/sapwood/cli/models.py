@@ -10,10 +10,12 @@ from sapwood.cli.options import Task, names_in
 from sapwood.evaluation.baselines import BASELINES, baseline
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
+from sapwood.model.predictor import Predictor, PredictorHandle
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected, holds_classes
+from sapwood.table.types import holds_classes
 from sapwood.table.wording import quote, suggest
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
@@ -40,9 +42,21 @@ def parse_settings(flags: list[str] | None) -> dict[str, Any]:
         name = name.replace("-", "_")
         if name == "categorical_features":
             settings[name] = names_in([text.removeprefix("[").removesuffix("]")])
+        elif name in ("class_weight", "monotonic_cst") and ":" in text:
+            settings[name] = _parse_pairs(text)
         else:
             settings[name] = parse_value(text)
     return settings
+
+
+def _parse_pairs(text: str) -> dict[Any, Any]:
+    """From yes:5,no:1, or the same as a dict is written. A name in quotes is always text."""
+    pairs = {}
+    for pair in text.removeprefix("{").removesuffix("}").split(","):
+        name, _, value = (part.strip() for part in pair.rpartition(":"))
+        quoted = len(name) > 1 and name[0] == name[-1] and name[0] in "'\""
+        pairs[name[1:-1] if quoted else parse_value(name)] = parse_value(value)
+    return pairs
 
 
 def parse_value(text: str) -> Any:
@@ -66,11 +80,7 @@ def make_models(
         for name, model in models.items()
     }
     every = sorted(set().union(*known.values()))
-    for unknown in sorted(settings.keys() - every):
-        raise ValueError(
-            f"--set: there is no parameter {quote(unknown)}{suggest(unknown, every)} "
-            f"for {' or '.join(names)}; choose from {', '.join(every)}"
-        )
+    _check_parameters(settings, every, " or ".join(names))
     if window is not None:
         if "window" not in every:
             say(f"note: --window has no effect on {' or '.join(names)}")
@@ -84,27 +94,37 @@ def make_models(
     return models
 
 
-def make_model(name: str, classifies: bool, settings: dict[str, Any]) -> Model[Any]:
-    return make_models([name], classifies, settings)[name]
+def make_model(
+    name: str, classifies: bool, settings: dict[str, Any], window: Any = None
+) -> Model[Any]:
+    return make_models([name], classifies, settings, window)[name]
 
 
-def expected_by(model: Model[Any], flags: Roles) -> Expected:
-    """What a saved model expects of a file. The flags win over the roles that it remembers."""
-    handle, roles = Handle(model), flags.over(Roles.saved(model.metadata_))
-    return Expected(handle.schema or handle.new_learner().schema, roles, model.metadata_)
+def set_parameters(model: Model[Any], settings: dict[str, Any]) -> None:
+    """Give a saved model the parameters of `--set`, checked."""
+    _check_parameters(settings, sorted(model.get_params()), type(model).__name__)
+    if settings:
+        try:
+            Handle(model.set_params(**settings)).new_learner()
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"--set: {error}") from None
 
 
-def key_type(model: Model[Any]) -> type | None:
-    """int or str, if the model holds keys."""
-    if not isinstance(model, KeyedModel):
-        return None
-    handle = KeyedHandle(model)
-    if handle.n_rows and handle.key_type is None:
+def _check_parameters(settings: dict[str, Any], known: list[str], owner: str) -> None:
+    for unknown in sorted(settings.keys() - known):
         raise ValueError(
-            "the model has both integers and strings as keys, which a file cannot tell apart; "
-            "update it from Python"
+            f"--set: there is no parameter {quote(unknown)}{suggest(unknown, known)} "
+            f"for {owner}; choose from {', '.join(known)}"
         )
-    return handle.key_type
+
+
+def expected_by(model: Model[Any] | Predictor, flags: Roles) -> Expected:
+    """What a saved model expects of a file. The flags win over the roles that it remembers."""
+    if isinstance(model, Predictor):
+        schema = PredictorHandle(model).schema
+    else:
+        schema = Handle(model).schema or Handle(model).new_learner().schema
+    return Expected(schema, flags.over(Roles.saved(model.metadata_)), model.metadata_)
 
 
 def check_times(model: Model[Any], time: str | None) -> None:

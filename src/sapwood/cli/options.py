@@ -25,6 +25,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A saved model's file.")]
 
+DEFAULT_MODEL = "fudy-wc"
 ModelName = Annotated[str, Option("--model", metavar="NAME", help=f"One of {', '.join(MODELS)}.")]
 Settings = Annotated[
     list[str] | None,
@@ -39,9 +40,10 @@ Key = Annotated[str | None, flag("--key", "COL", "The column that identifies a r
 Time = Annotated[
     str | None, flag("--time", "COL", "The column of times, for a window such as 30d.")
 ]
+Weight = Annotated[str | None, flag("--weight", "COL", "The column of the rows' weights.")]
 Drop = Annotated[list[str] | None, flag("--drop", "COL,COL", "Columns to leave out. Repeatable.")]
 
-# Each is the argument of `sapwood.streams.read` that has its name.
+# Each but skip_unlabelled is the argument of `sapwood.streams.read` that has its name.
 _FILE_OPTIONS: dict[str, Any] = {
     "format": Annotated[
         str | None, flag("--format", "NAME", "csv, tsv, parquet, jsonl, arff, libsvm or xlsx.")
@@ -55,9 +57,25 @@ _FILE_OPTIONS: dict[str, Any] = {
     ],
     "sheet": Annotated[str | None, flag("--sheet", "NAME", "A worksheet, or its place from 1.")],
     "date_order": Annotated[str | None, flag("--date-order", "ORDER", "dmy, mdy or ymd.")],
-    "text": Annotated[list[str] | None, flag("--text", "COL,COL", "Columns that stay text.")],
+    "text": Annotated[
+        list[str] | None, flag("--text", "COL,COL", "Columns that stay text, as written.")
+    ],
     "numbers": Annotated[
         list[str] | None, flag("--numbers", "COL,COL", "Columns that must be numbers or dates.")
+    ],
+    "missing": Annotated[
+        list[str] | None, flag("--missing", "WORD,WORD", "More words for a missing value.")
+    ],
+    "skip_unlabelled": Annotated[
+        bool | None, Option("--skip-unlabelled", help="Leave out the rows that have no target.")
+    ],
+    "footer": Annotated[
+        bool | None,
+        Option(
+            "--footer/--no-footer",
+            help="Whether the last rows are totals or remarks.",
+            show_default=False,
+        ),
     ],
     "limit": Annotated[int | None, flag("--limit", "N", "Read only the first N rows.")],
     "seed": Annotated[int | None, flag("--seed", "N", "A generated stream's seed; by default, 0.")],

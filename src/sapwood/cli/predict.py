@@ -2,7 +2,6 @@ from typing import Annotated
 
 from typer import Option
 
-import sapwood
 from sapwood.cli import options
 from sapwood.cli.console import counted, say
 from sapwood.cli.files import check_output
@@ -34,24 +33,18 @@ def predict(
       sapwood predict churn.sapwood prospects.csv
       sapwood predict churn.sapwood prospects.xlsx --proba -o scores.parquet
     """
-    from sapwood.cli import models, predicting, writers
-    from sapwood.cli.columns import open_source, roles_of_flags
+    from sapwood.cli import writers
+    from sapwood.cli.columns import roles_of_flags
+    from sapwood.cli.steps import predicting
 
     writer = writers.for_file(output)
     if output != "-":
         check_output(output, data, model_file)
     flags = roles_of_flags(target, key, time, drop)
-    model = sapwood.load(model_file)
-    if not model.__sklearn_is_fitted__():
-        raise ValueError(f"{model_file} has not learned any rows yet")
+    model = predicting.load(model_file)
     if proba and not hasattr(model, "classes_"):
         raise ValueError("--proba needs a classifier, and this model is a regressor")
-    expected = models.expected_by(model, flags)
-    unused = [name for part, name in expected.roles.parts().items() if part != "key"]
-    source = open_source(data, flags, reading, expected, ignore=unused)
-    if key is not None:
-        source.require("--key", key)
-    features = predicting.features_for(expected, source)
+    source, features = predicting.open_for(model, data, flags, reading, labelled=False)
     writers.write(writer, output, predicting.predictions(model, source, features, proba))
     if output != "-":
         say(f"wrote {counted(source.stream.n_rows, 'prediction')} to {output}")

@@ -1,12 +1,13 @@
+import json
 import os
+from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Option
 
 import sapwood
 from sapwood.cli import options
-from sapwood.cli.console import counted, say
-from sapwood.cli.files import locked, save_model
+from sapwood.cli.files import check_output, locked, save_model, writing
 from sapwood.cli.options import flag
 
 
@@ -32,54 +33,85 @@ def update(
     key: options.Key = None,
     time: options.Time = None,
     drop: options.Drop = None,
+    weight: options.Weight = None,
+    expire: Annotated[
+        str | None, flag("--expire", "TIME", "Move a window of time on to this date, or to now.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        flag("--set", "NAME=VALUE", "Change a parameter, and fit the rows again. Repeatable."),
+    ] = None,
+    output: Annotated[
+        str | None, flag("--output", "MODEL", "Save to this file, and leave MODEL as it is.", "-o")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would happen; save nothing.")
+    ] = False,
+    receipt: Annotated[
+        str | None, flag("--receipt", "FILE", "Write evidence of the erasure, as JSON.")
+    ] = None,
     *,
     reading: options.Reading,
 ) -> None:
     """Add, replace and erase rows of a saved model.
 
-    It upserts, deletes and refreshes in that order, and saves all of it or nothing. The model
-    remembers its columns: --target, --key, --time and --drop are for one saved from Python.
+    It expires, upserts, deletes, refits and refreshes in that order, and saves all of it or
+    nothing. The model remembers its columns, and how its files are written: --target, --key,
+    --time, --weight and --drop are for one saved from Python.
 
     \b
     Examples:
       sapwood update churn.sapwood --upsert changed.csv
-      sapwood update churn.sapwood --delete erased.csv --refresh
-      sapwood update churn.sapwood --delete 1042,77
+      sapwood update churn.sapwood --delete erased.csv --refresh --receipt receipt.json
+      sapwood update churn.sapwood --delete 1042,77 --dry-run
+      sapwood update churn.sapwood --set max_depth=4 -o shallow.sapwood
     """
-    from sapwood.cli import erasing, learning
     from sapwood.cli.columns import roles_of_flags
-    from sapwood.store.base import KeyedModel
+    from sapwood.cli.models import parse_settings
+    from sapwood.cli.steps.updating import Update, sha256
+    from sapwood.model.base import Model
 
-    upsert, delete = upsert or [], delete or []
-    if not (upsert or delete or refresh):
-        raise ValueError("there is nothing to do; give --upsert, --delete or --refresh")
+    upsert, delete, saved_to = upsert or [], delete or [], model_file if output is None else output
+    if not (upsert or delete or refresh or settings or expire is not None):
+        raise ValueError(
+            "there is nothing to do; give --upsert, --delete, --refresh, --expire or --set"
+        )
     if (upsert + delete).count("-") > 1:
         raise ValueError("standard input (-) can be read only once")
-    flags = roles_of_flags(target, key, time, drop)
+    flags = roles_of_flags(target, key, time, drop, weight)
+    changes = Update(
+        upsert, delete, expire, parse_settings(settings), refresh, missing_ok, flags, reading
+    )
     os.stat(model_file)  # a mistyped folder is not a lock's error to report
-    with locked(model_file):
-        model = sapwood.load(model_file)
-        if (delete or refresh) and not isinstance(model, KeyedModel):
-            raise ValueError(
-                f"{type(model).__name__} keeps no rows, so it can only learn more with --upsert; "
-                "--delete and --refresh need a dynamic model such as fudy-wc"
-            )
-        if (upsert or delete) and model.metadata_.get("feed"):
-            say("note: the model follows a table, and will differ from it unless that changes too")
-        before = getattr(model, "n_rows_", 0)
-        counts = [learning.upsert(model, data, flags, reading) for data in upsert]
-        added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
-        erased = sum(erasing.delete(model, keys, flags, reading, missing_ok) for keys in delete)
-        if refresh:
-            model.refresh()
-        save_model(model, model_file)
+    check_output(saved_to, *upsert, *delete)
+    if receipt is not None:
+        _check_receipt(receipt, saved_to, dry_run)
+        check_output(receipt, model_file, *upsert, *delete)
 
-    parts = [f"added {added:,}", f"replaced {replaced:,}", f"erased {erased:,}"]
-    if unchanged:
-        parts.append(f"unchanged {unchanged:,}")
-    if not isinstance(model, KeyedModel):
-        return print(", ".join(parts))
-    if expired := before + added - erased - model.n_rows_:
-        parts.append(f"expired {expired:,}")
-    held = f"the model holds {counted(model.n_rows_, 'row')}"
-    print(", ".join(parts) + ("; refreshed; " if refresh else "; ") + held)
+    with ExitStack() as held:
+        if not dry_run:
+            held.enter_context(locked(saved_to))
+        before = "" if receipt is None else sha256(model_file)
+        model = sapwood.load(model_file)
+        if not isinstance(model, Model):
+            raise ValueError(
+                f"{model_file} is a predictor, which holds no rows and cannot learn; update the "
+                "model that it came from, and export that again"
+            )
+        outcome = changes.apply(model)
+        if dry_run:
+            return print(f"{outcome} (a dry run: nothing was saved)")
+        # Opened first, so that a receipt that cannot be written stops the update.
+        evidence = None if receipt is None else held.enter_context(writing(receipt))
+        save_model(model, saved_to)
+        if evidence is not None:
+            evidence.write(json.dumps(changes.receipt(model, saved_to, before), indent=2).encode())
+            evidence.write(b"\n")
+    print(outcome)
+
+
+def _check_receipt(receipt: str, saved_to: str, dry_run: bool) -> None:
+    if dry_run:
+        raise ValueError("a dry run erases nothing, so it gives no --receipt")
+    if os.path.realpath(receipt) == os.path.realpath(saved_to):
+        raise ValueError(f"{receipt} is also the model's file; write the receipt to another")

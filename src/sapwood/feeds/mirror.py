@@ -9,8 +9,9 @@ from typing import Any
 from sapwood.feeds.changes import Change, Key, Row, log
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected, ValueType
+from sapwood.table.types import ValueType
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from sapwood.table.cells import Kind
 from sapwood.table.errors import InColumn, RowValueError, located
-from sapwood.table.types import Expected, ValueType
+from sapwood.table.expected import Expected
+from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest
 
 MAX_BYTES = 8 * 2**20

@@ -9,8 +9,8 @@ from sapwood.model.predictor import Predictor, PredictorHandle
 from sapwood.server import requests
 from sapwood.server.requests import Refusal, Row, RowReader
 from sapwood.table.errors import RowError
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected
 
 # A label that JSON has no type for, such as a date, is sent as text.
 to_json = json.JSONEncoder(separators=(",", ":"), default=str, check_circular=False).encode

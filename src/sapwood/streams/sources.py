@@ -19,7 +19,7 @@ from sapwood.streams.files import libsvm
 from sapwood.streams.files.arff import read_arff
 from sapwood.streams.files.columnar import conform, read_parquet
 from sapwood.streams.files.delimited import read_delimited
-from sapwood.streams.files.jsonl import read_jsonl
+from sapwood.streams.files.jsonl import ARRAY_OF_ARRAYS, read_jsonl
 from sapwood.streams.files.text import Text, unpack
 from sapwood.streams.stream import Options, Stream
 from sapwood.streams.synthetic import generators
@@ -48,6 +48,8 @@ def read(
     numbers: Iterable[str] = (),
     limit: int | None = None,
     seed: int = 0,
+    missing: Iterable[str] = (),
+    footer: bool | None = None,
 ) -> Stream:
     """Read a table in batches, with bounded memory.
 
@@ -60,38 +62,55 @@ def read(
         A file, `"-"` for standard input, a data set's name, or a generator's name and settings,
         as in `"sea:concept=1/3,every=20000"`. A file of that name comes first.
     format : {"csv", "tsv", "parquet", "jsonl", "arff", "libsvm", "xlsx"}, optional
+        By default from the contents, and then from the name. `"jsonl"` stands for any JSON.
     separator : str, optional
         One character, `"tab"`, or `"space"` for runs of blanks.
     decimal : {".", ","}, optional
+        The decimal mark. The other one then groups digits.
     encoding : str, optional
+        Any name that Python knows. UTF-8, UTF-16 and Windows-1252 need not be named.
     header : bool, optional
         Whether the first row holds names. If not, they are `column1`, `column2` and so on.
     sheet : str or int, optional
         A worksheet's name, or its place from 1.
     date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year in dates such as 01/02/03.
     key : str, optional
         The key column. It holds integers if every key is a plain integer, and otherwise the text
         as written. A file of one column without a header is read as this column.
     drop : iterable of str
         Columns to leave out.
     text, numbers : iterable of str
-        Columns that stay text, and columns that must be numbers (or dates or times). Names that
-        the source lacks are ignored, here and in `key`.
+        Columns that stay text, where `NA` among words is a word too, and columns that must be
+        numbers (or dates or times). Names that the source lacks are ignored, here and in `key`.
     limit : int, optional
         Stop after this many rows. For a generator, its length, 200,000 by default.
     seed : int
         A generator's seed.
+    missing : iterable of str
+        More words for a missing value, in any case, such as `"unknown"` or `"-999"`.
+    footer : bool, optional
+        Whether last rows that look like totals or remarks are left out. By default they are kept
+        if they fit the table.
+
+    Returns
+    -------
+    Stream
+        The rows, their schema, and notes on what was left out or assumed.
 
     Examples
     --------
     >>> read("sea", limit=1000).read_all().column_names
     ['x1', 'x2', 'x3', 'target']
     """
-    drop, text, numbers = (
-        frozenset([names] if isinstance(names, str) else names) for names in (drop, text, numbers)
+    drop, text, numbers, missing = (
+        frozenset([names] if isinstance(names, str) else names)
+        for names in (drop, text, numbers, missing)
     )
     how = format, separator, decimal, encoding, header, sheet, date_order
-    return open_stream(source, Options(*how, key, drop, text, numbers, limit, seed))
+    return open_stream(
+        source, Options(*how, key, drop, text, numbers, limit, seed, missing, footer)
+    )
 
 
 def open_stream(source: str | os.PathLike[str], options: Options) -> Stream:
@@ -123,8 +142,8 @@ def _open(source: str | os.PathLike[str], name: str, options: Options) -> Stream
         head, file = unpack(file)
         format = options.format or _binary_format(head)
         if format not in ("parquet", "xlsx"):
-            text = Text(file, head, options.encoding)
-            format = format or _text_format(text.peek(), name)
+            text = Text(file, head, options.encoding, options.conventions.encoding)
+            format = format or _text_format(text.start, name)
             return _TEXT_READERS.get(format, read_delimited)(text, options)
         if not file.seekable():
             copy = files.enter_context(tempfile.TemporaryFile())
@@ -154,7 +173,7 @@ def _text_format(start: str, name: str) -> str:
     first = [line for line in lines if line and line[0] not in "%#"][:20] or [""]
     if re.match(r"(?i)@(relation|attribute)\s", first[0]):
         return "arff"
-    if re.match(r'\{\s*("|$)|\[\s*(\{|$)', first[0]):
+    if re.match(r'\{\s*("|$)|\[\s*(\{|$)', first[0]) or re.match(ARRAY_OF_ARRAYS, first[0]):
         return "jsonl"
     if not by_name and any(":" in line and libsvm.LINE.fullmatch(line) for line in first):
         return "libsvm"

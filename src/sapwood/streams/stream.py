@@ -3,12 +3,15 @@
 import codecs
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from sapwood.table import dates
-from sapwood.table.inference import Converter, TextColumn
+from sapwood.table.cells import Kind
+from sapwood.table.conventions import MARKS, Conventions
+from sapwood.table.expected import Expected
+from sapwood.table.inference import MISSING, Converter, Rules, without_values
 from sapwood.table.schema import MAX_COLUMNS
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest
@@ -63,15 +66,20 @@ def converted(
     batches: Iterable[pa.RecordBatch],
     n_rows: int,
     columns: Mapping[str, tuple[pa.DataType, Converter]],
+    options: "Options",
     notes: Iterable[str],
 ) -> Stream:
     """These columns of the batches, each converted to its type; missing where a batch lacks it."""
     schema = pa.schema([(name, to) for name, (to, _) in columns.items()])
 
+    def blanked(name: str, values: pa.Array) -> pa.Array:
+        words = options.missing_words
+        return without_values(values, words) if words and name != options.key else values
+
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
         arrays = [
-            converter(cells[name]) if name in cells else pa.nulls(len(batch), to)
+            blanked(name, converter(cells[name])) if name in cells else pa.nulls(len(batch), to)
             for name, (to, converter) in columns.items()
         ]
         return pa.record_batch(arrays, schema=schema)
@@ -85,7 +93,7 @@ class IfPresent(str):
 
 @dataclass
 class Options:
-    """The arguments of `read`, checked, and the types of the columns that a model knows."""
+    """The arguments of `read`, checked, and what a command knows of the table beforehand."""
 
     format: str | None = None
     separator: str | None = None
@@ -100,12 +108,23 @@ class Options:
     numbers: Collection[str] = ()
     limit: int | None = None
     seed: int = 0
-    types: Mapping[str, ValueType] = field(default_factory=dict)
+    missing: Collection[str] = ()
+    footer: bool | None = None
+
+    target: str | None = None
+    types: Mapping[str, ValueType] = field(default_factory=dict)  # `text` and `numbers` join these
+    categorical: Collection[object] = ()  # the columns that a new model declares so
+    expected: Expected | None = None
+    holds: Callable[[str], bool] = lambda key: False  # a row whose key is held is always data
+    # The reader fills these in: the decimal mark or the date order of each column that showed
+    # one, and the columns of `text` in which words such as NA were kept.
+    shown: dict[str, str] = field(default_factory=dict)
+    as_written: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for flag, value, allowed in [
             ("--format", self.format, FORMATS),
-            ("--decimal", self.decimal, (".", ",")),
+            ("--decimal", self.decimal, MARKS),
             ("--date-order", self.date_order, dates.ORDERS),
         ]:
             if value is not None and value not in allowed:
@@ -126,11 +145,54 @@ class Options:
         for both in sorted(set(self.text).intersection(self.numbers)):
             raise ValueError(f"column {quote(both)} cannot be both text and numbers")
         asked = dict.fromkeys(self.text, ValueType.TEXT)
-        self.types = {**self.types, **asked, **dict.fromkeys(self.numbers, ValueType.REAL)}
+        asked |= dict.fromkeys(self.numbers, ValueType.REAL)
+        if self.key is not None and self.key in self.types:  # 7 and "7" are different keys
+            asked.pop(self.key, None)
+        self.types = {**self.types, **asked}
+        self.conventions = Conventions() if self.expected is None else self.expected.conventions
+        self.missing_words = frozenset(
+            word.strip().lower() for word in [*self.missing, *self.conventions.missing]
+        )
 
-    def column(self, name: str) -> TextColumn:
-        wanted = self.types.get(name)
-        return TextColumn(name, wanted, name == self.key, self.decimal, self.date_order)
+    @property
+    def native_decimal(self) -> str:
+        """How to spell a format's real numbers, so that they agree with those written as text."""
+        return self.decimal or self.conventions.decimal or "."
+
+    def remembered(self, native: bool) -> Conventions:
+        """Real numbers are not in doubt, whatever the model's other files were like."""
+        if not native:
+            return self.conventions
+        orders = {name: r for name, r in self.conventions.readings.items() if r not in MARKS}
+        decimal = self.conventions.decimal if self.conventions.complete else self.native_decimal
+        return replace(self.conventions, decimal=decimal, readings=orders)
+
+    def is_exact(self, name: str) -> bool:
+        """Whether the column's numbers are categories or classes, which must not be rounded."""
+        expected = self.expected
+        return name in self.categorical or bool(expected and expected.kind(name) == Kind.CATEGORY)
+
+    def rules(self, name: str, native: bool = False) -> Rules:
+        markers = MISSING if self.expected is None else MISSING - self.expected.known_markers(name)
+        if name in self.conventions.text or (name in self.text and name == self.target):
+            markers = frozenset([""])
+        return Rules(
+            wanted=self.types.get(name),
+            is_key=name == self.key,
+            decimal="," if native and self.native_decimal == "," else self.decimal,
+            date_order=self.date_order,
+            missing=self.missing_words,
+            markers=markers,
+            as_written=name in self.text and name != self.key,
+            exact=self.is_exact(name),
+        )
+
+    def found(self) -> Conventions:
+        """How the file that was read is written: as the options say, and as its values showed."""
+        said = Conventions(
+            self.decimal, self.date_order, {}, [*self.missing], self.as_written, self.encoding
+        )
+        return said.over(Conventions.shown_by(self.shown))
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """The names that `drop` leaves, each of which must be that of one column."""

@@ -1,6 +1,5 @@
 """Tables of rows to numbers, and predicted codes back to labels."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,9 +17,15 @@ from sapwood.table.columns import (
     as_numbers,
     type_of_column,
 )
-from sapwood.table.errors import InColumn, Place, RowValueError
+from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
 from sapwood.table.forms import Form
-from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
+from sapwood.table.schema import (
+    LABEL_DTYPES,
+    MAX_MAGNITUDE,
+    Schema,
+    check_alike,
+    warn_of_other_type,
+)
 from sapwood.table.vocabulary import Vocabulary, check_category
 
 Floats = NDArray[np.float64]
@@ -125,17 +130,20 @@ def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Colum
             raise ValueError(
                 f"X has 0 feature(s) (shape=({frame.rows}, 0)) while a minimum of 1 is required."
             )
-        schema.define(frame.names or list(range(len(frame.columns))))
-    if frame.names is None or not (schema.named or frame.sparse_keys or not schema.names):
+        schema.define(frame.names or list(range(len(frame.columns))), frame.headings)
+    names = _names_by_label(frame, schema) if schema.headings else None
+    if names is None and (schema.named or frame.sparse_keys or not schema.names):
+        names = frame.names
+    if names is None:
         if len(frame.columns) != len(schema.names):
             raise ValueError(
                 f"X has {len(frame.columns)} features, but {owner} is expecting "
                 f"{len(schema.names)} features as input"
             )
         return list(frame.columns)
-    given = dict(zip(frame.names, frame.columns, strict=True))
-    if len(given) < len(frame.names):
-        twice = next(name for name in given if frame.names.count(name) > 1)
+    given = dict(zip(names, frame.columns, strict=True))
+    if len(given) < len(names):
+        twice = next(name for name in given if names.count(name) > 1)
         raise ValueError(f"there are two columns named {twice!r}")
     unknown = [name for name in given if name not in schema.positions]
     if unknown and not schema.adds_columns:
@@ -147,6 +155,24 @@ def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Colum
         schema.check_room(len(unknown))
         batch.new_names = unknown
     return [given.get(name) for name in schema.names + batch.new_names]
+
+
+def _names_by_label(frame: Frame, schema: Schema) -> list[str | int] | None:
+    """For a model that was given labels other than strings; None if the frame goes by order."""
+    labels = frame.names or frame.headings or []
+    has_names = frame.names and (schema.named or frame.sparse_keys)
+    if not (has_names or schema.matches_by_label(labels)):
+        return None
+    absent = sorted(schema.headings.keys() - map(str, labels))
+    if absent and not (frame.sparse_keys or schema.adds_columns):
+        raise ValueError(f"X lacks the column {absent[0]}; give it as missing values if unknown")
+    return schema.names_for(labels)
+
+
+def in_order(schema: Schema, frame: Frame) -> Frame:
+    """A frame that `read_rows` took, for another schema that has the names but not the labels."""
+    names = _names_by_label(frame, schema) if schema.headings else None
+    return frame if names is None else Frame(frame.rows, frame.columns, names, sparse_keys=True)
 
 
 def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> None:
@@ -191,6 +217,22 @@ def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, lear
     batch.values[:, column] = coded.spread(codes)
     if -1 in codes:
         batch.new_categories[column] = coded
+        if vocabulary:
+            quiet = learning or batch.schema.is_partial
+            _warn_of_unknown(batch.schema.names[column], vocabulary, coded, codes, quiet)
+
+
+def _warn_of_unknown(
+    name: str | int, known: Vocabulary, coded: Coded, codes: list[float], quiet: bool
+) -> None:
+    """With `quiet`, values that are all unknown are to be expected, unless for their type."""
+    unknown = [value for value, code in zip(coded.levels, codes, strict=True) if code < 0]
+    if any(warn_of_other_type(name, known, value) for value in unknown[:20]) or quiet:
+        return
+    # New values that never repeat are ids, and one alone is simply a new category.
+    if len(unknown) == len(codes) and 2 <= len(unknown) <= len(coded) / 2:
+        message = f"none of the values in column {name!r} is a category that the model knows"
+        warn(f"{message}; check their spelling and type", UnknownValuesWarning)
 
 
 def flattened(y: Any) -> Any:
@@ -203,7 +245,7 @@ def flattened(y: Any) -> Any:
         from sklearn.exceptions import DataConversionWarning  # slow to import
 
         message = "A column-vector y was passed when a 1d array was expected"
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn(message, DataConversionWarning)
         return np.asarray(y).ravel()
     return y
 

@@ -52,6 +52,7 @@ class Frame:
     names: list[str | int] | None = None
     matrix: NDArray[Any] | None = None  # the whole table, where it is one array of numbers
     sparse_keys: bool = False  # from dicts, where an absent key is a missing value
+    headings: list[str] | None = None  # a frame's labels as text, where none of them is a string
 
 
 def as_frame(X: Any) -> Frame:
@@ -79,11 +80,16 @@ def as_frame(X: Any) -> Frame:
         raise TypeError("X is a lazy frame; collect or compute it first")
     if isinstance(frame, nw.DataFrame):
         columns = [_from_series(frame.get_column(name)) for name in frame.columns]
-        named = any(isinstance(name, str) for name in frame.columns)
-        return Frame(len(frame), columns, [check_name(n) for n in frame.columns] if named else None)
+        if any(isinstance(label, str) for label in frame.columns):
+            return Frame(len(frame), columns, list(map(_name_of, frame.columns)))
+        return Frame(len(frame), columns, headings=list(map(str, frame.columns)) or None)
     if (array := _unmasked(X)).ndim == 0:
         raise ValueError(f"X must be a table or a list of rows, got {X!r:.60}")
     return _from_array(array)
+
+
+def _name_of(label: Any) -> str | int:
+    return check_name(label) if isinstance(label, str | int | np.integer) else str(label)
 
 
 def _cells(row: Any) -> Any:

@@ -1,5 +1,7 @@
 """Errors about a value that say where it is, both in their message and as data."""
 
+import inspect
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -51,6 +53,18 @@ class RowValueError(RowError, ValueError):
 
 class RowTypeError(RowError, TypeError):
     pass
+
+
+class UnknownValuesWarning(UserWarning):
+    """A column's values are new to the model in a way that suggests a mistake."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code that called sapwood."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("sapwood."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def located(error: Exception, place: Place | None, row: int | None = None) -> RowError:

@@ -6,7 +6,10 @@ Each value rules out those that it does not fit, and a column with none left is 
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 
 import pyarrow as pa
@@ -14,23 +17,26 @@ import pyarrow.compute as pc
 
 from sapwood.table import dates, numerals
 from sapwood.table.cells import Kind
-from sapwood.table.types import ValueType
+from sapwood.table.conventions import MARKS, Conventions
+from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
 )
-# These are missing among numbers and dates, and are ordinary categories among words.
+# These are missing among numbers and dates, in any case, and are ordinary categories among words.
 PLACEHOLDERS = MISSING | {
     *("-", "--", "\u2013", "\u2014", ".", "None", "none", "na", "n.a.", "N.A.", "NAN", "Null"),
     *("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"),
 }
-_MARKS = (".", ",")
 Converter = Callable[[pa.Array], pa.Array]
+_FOLDED = frozenset(map(str.lower, PLACEHOLDERS))
 _EMPTY = frozenset([""])
 _BOOLS = frozenset(["true", "false"])
 # Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling.
 _KNOWN_BOOLS = _BOOLS | {"t", "f"}
+_EXACT = pa.decimal128(38)
+_SAMPLED_CELLS, _SAMPLED_BATCHES = 200, 8
 
 
 @cache
@@ -57,9 +63,36 @@ def normalise(cells: pa.Array) -> pa.Array:
     return pa.array(map(_respell, coded.dictionary.to_pylist())).take(coded.indices)
 
 
-def _without(cells: pa.Array, words: frozenset[str]) -> pa.Array:
-    found = pc.is_in(cells, _array(words))
+def without(cells: pa.Array, words: frozenset[str], any_case: bool = False) -> pa.Array:
+    """The cells, with nulls in place of these words. For `any_case`, give them in lower case."""
+    if not words:
+        return cells
+    lower = pc.ascii_lower if all(map(str.isascii, words - _FOLDED)) else pc.utf8_lower
+    found = pc.is_in(lower(cells) if any_case else cells, _array(words))
     return pc.if_else(found, None, cells) if found.true_count else cells
+
+
+def without_values(values: pa.Array, words: frozenset[str]) -> pa.Array:
+    """A typed column, with nulls for the values that these words spell, such as -999."""
+    found = type_of_arrow(values.type)
+    if found is ValueType.BOOLEAN or values.null_count == len(values):
+        return values
+    if pa.types.is_dictionary(values.type):
+        plain = without_values(values.dictionary_decode(), words)
+        return plain.dictionary_encode().cast(values.type)
+    if found is ValueType.TEXT:
+        return without(values.cast(pa.string()), words, any_case=True).cast(values.type)
+    for word in words:
+        with suppress(pa.ArrowNotImplementedError):
+            if (value := numerals.cast_all(pa.array([word]), values.type)) is not None:
+                values = pc.if_else(pc.equal(values, value[0]), None, values)
+    return values
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell could be a number, a date, a time or a boolean."""
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
+    return numerals.is_number(cell) or cell.lower() in _BOOLS or dates.is_date(cell)
 
 
 def _any(cells: pa.Array, pattern: str) -> bool:
@@ -72,40 +105,79 @@ def whole_numbers(cells: pa.Array) -> bool:
     return numbers is not None and bool(numbers.cast(pa.string()).equals(cells))
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What the user or the model has said about a column, before any cell is read."""
+
+    wanted: ValueType | None = None  # numbers, dates and times pass for each other
+    is_key: bool = False
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: frozenset[str] = frozenset()  # the user's own words, in lower case
+    markers: frozenset[str] = MISSING  # what is missing if the column is text
+    as_written: bool = False  # whether the markers are words too, unless all else is numbers
+    exact: bool = False  # whether its numbers are categories, which must not be rounded
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What can settle a column whose own values fit several readings."""
+
+    proven: set[str] = field(default_factory=set)  # the sole readings of the file's other columns
+    remembered: Conventions = field(default_factory=Conventions)
+    usual_point: bool = True  # whether 1.234 has a decimal point, where nothing says otherwise
+
+
 class TextColumn:
-    """What the values seen so far say about one column.
+    """What the values seen so far say about one column."""
 
-    `wanted` is the type that it must have, if any; numbers, dates and times pass for each other.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        wanted: ValueType | None,
-        is_key: bool,
-        decimal: str | None,
-        order: str | None,
-    ) -> None:
-        self.name, self.is_key = name, is_key
-        self.must_be_text = wanted is ValueType.TEXT
-        self.must_be_bool = wanted is ValueType.BOOLEAN
-        self.must_be_number = wanted is not None and wanted.kind == Kind.NUMBER
+    def __init__(self, name: str, rules: Rules) -> None:
+        self.name, self.rules, self.is_key = name, rules, rules.is_key
+        self.must_be_text = rules.wanted is ValueType.TEXT
+        self.must_be_bool = rules.wanted is ValueType.BOOLEAN
+        self.must_be_number = rules.wanted is not None and rules.wanted.kind == Kind.NUMBER
         self.open = [] if self.must_be_number or self.must_be_text else ["bool"]
         if not (self.must_be_text or self.must_be_bool):
-            marks, orders = [decimal] if decimal else _MARKS, [order] if order else dates.ORDERS
+            marks = [rules.decimal] if rules.decimal else MARKS
+            orders = [rules.date_order] if rules.date_order else dates.ORDERS
             self.open = [*marks, *self.open, "time", *orders]
         self.filled = False  # it has a value that is not missing
         self.n_typed = 0  # values that are not placeholders either
-        self.fractional: set[str] = set()  # the decimal marks under which it is not integers
+        self.fractional: set[str] = set()  # the decimal marks under which it is not an int64
+        self.digits_only = rules.exact  # whether it fits `_EXACT`, if that matters
         self.unclear: str | None = None  # a value on which the open readings differ
         self.misfit: tuple[int, str] | None = None  # the row and value that made it text
+        self.sample: list[pa.Array] = []  # some values from each of the first batches
+        self.shown: str | None = None  # the reading that `settle` took, if that mattered
+        self._has_values = self._has_words = False  # known only under `as_written`
 
-    def see(self, cells: pa.Array, first_row: int) -> None:
+    @property
+    def as_written(self) -> bool:
+        """Among codes made of digits, NA is no code, even in a column that is asked for as text."""
+        return self.rules.as_written and (self._has_words or not self._has_values)
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        """Nulls for all that is missing, unless the column is text."""
+        if self.is_key:
+            return without(cells, _EMPTY)
+        return without(cells, _FOLDED | self.rules.missing, any_case=True)
+
+    def _texts(self, cells: pa.Array) -> pa.Array:
+        markers = _EMPTY if self.as_written else self.rules.markers
+        return without(without(cells, markers), self.rules.missing, any_case=True)
+
+    def see(self, cells: pa.Array, first_row: int | None) -> None:
+        if self.rules.as_written and not self._has_words:
+            distinct = pc.unique(self._values(cells).drop_null())
+            self._has_values |= len(distinct) > 0
+            self._has_words = not all(map(is_value, distinct.to_pylist()))
         if not self.filled:
-            self.filled = _without(cells, MISSING).null_count < len(cells)
+            self.filled = self._texts(cells).null_count < len(cells)
+        if self.rules.wanted is None and len(self.sample) < _SAMPLED_BATCHES:
+            self.sample.append(self._values(cells[:: len(cells) // _SAMPLED_CELLS + 1]))
         if not self.open:
             return
-        cells = _without(cells, _EMPTY if self.is_key else PLACEHOLDERS)
+        cells = self._values(cells)
         values = cells.drop_null()
         if not len(values):
             return
@@ -113,6 +185,7 @@ class TextColumn:
         self.open = self._fitting(values)
         if self.open:
             self.n_typed += len(values)
+            self.digits_only = self.digits_only and not _any(values, "[^0-9-]|.-|.{39}")
             return
         # Bisect for the value that closed the last reading, to name it.
         low, high = 0, len(cells)
@@ -126,22 +199,51 @@ class TextColumn:
             else:
                 high = middle
         self.open = []
-        self.misfit = row, value = first_row + low, cells[low].as_py()
+        self.misfit = row, value = (first_row or 0) + low, cells[low].as_py()
         if self.must_be_bool:
             raise ValueError(
                 f"the model knows column {quote(self.name)} as true or false, "
                 f"but here it has {quote(value)}"
             )
         if self.must_be_number:
+            where = "it" if first_row is None else f"row {row:,}"
+            advice = "; correct it, list it in --missing, or check --decimal and --date-order"
             raise ValueError(
                 f"column {quote(self.name)} must hold {'integers' if self.is_key else 'numbers'}, "
-                f"but row {row:,} has {quote(value)}"
-                + ("" if self.is_key else "; correct it, or check --decimal and --date-order")
+                f"but {where} has {quote(value)}{'' if self.is_key else advice}"
             )
+
+    def remark(self, remembered: Conventions) -> str | None:
+        """What the user should know of a settled column: a likely mistake, in one sentence."""
+        usual = remembered.decimal if self.shown in MARKS else remembered.date_order
+        usual = remembered.readings.get(self.name, usual)
+        flag = self.rules.decimal if self.shown in MARKS else self.rules.date_order
+        if self.shown and usual not in (None, self.shown) and not flag:
+            kind = "decimal mark" if self.shown in MARKS else "date order"
+            return (
+                f"column {quote(self.name)} has the {kind} {self.shown!r}, "
+                f"while the model's earlier files had {usual!r}"
+            )
+        if self.misfit is None or self.is_key or not (self.n_typed >= 10 or self._mostly_values()):
+            return None
+        row, value = self.misfit
+        advice = "" if is_value(value) else "; if that means no value, list it in --missing"
+        return f"column {quote(self.name)} is text, as row {row:,} has {quote(value)}{advice}"
+
+    def _mostly_values(self) -> bool:
+        """Whether numbers or dates outnumber the words, and are not codes such as 007."""
+        counts = Counter(cell for cells in self.sample for cell in cells.drop_null().to_pylist())
+        values = [cell for cell in counts if re.search("[0-9]", cell) and is_value(cell)]
+        if any(re.fullmatch("0[0-9]+", cell) for cell in values):
+            return False
+        return (
+            2 * len(values) > len(counts)
+            or 2 * sum(map(counts.__getitem__, values)) > counts.total()
+        )
 
     def _fitting(self, values: pa.Array) -> list[str]:
         """The open readings that fit all these values."""
-        marks = [mark for mark in self.open if mark in _MARKS]
+        marks = [mark for mark in self.open if mark in MARKS]
         if marks and whole_numbers(values):
             return marks
         if self.is_key:
@@ -183,45 +285,67 @@ class TextColumn:
                 self.fractional.add(mark)
         return marks
 
-    def settle(self, proven: set[str], trust_point: bool) -> tuple[pa.DataType, Converter]:
-        """The column's type and its converter. `proven` holds other columns' sole readings."""
+    def settle(self, evidence: Evidence) -> tuple[pa.DataType, Converter]:
+        """The column's type and its converter."""
         if self.is_key:
             to = pa.int64() if self.open else pa.string()
-            return to, lambda cells: _without(cells, _EMPTY).cast(to)
+            return to, lambda cells: self._values(cells).cast(to)
         if not self.n_typed and (self.must_be_number or self.must_be_bool):
             to = pa.bool_() if self.must_be_bool else pa.float64()
             return to, lambda cells: pa.nulls(len(cells), to)
         if not self.filled and not self.must_be_text:
             return pa.null(), lambda cells: pa.nulls(len(cells))
         if not self.open or not self.n_typed:
-            return pa.string(), lambda cells: _without(cells, MISSING)
-        reading = self._choose(proven, trust_point)
-        if reading in _MARKS:
-            to = pa.float64() if reading in self.fractional else pa.int64()
-            return to, lambda cells: numerals.parse(_without(cells, PLACEHOLDERS), reading, to)
+            return pa.string(), self._texts
+        reading = self._choose(evidence)
         if reading == "bool":
             return pa.bool_(), lambda cells: pc.starts_with(
-                _without(cells, PLACEHOLDERS), "t", ignore_case=True
+                self._values(cells), "t", ignore_case=True
             )
-        to = pa.time64("us") if reading == "time" else dates.TIMESTAMP
-        return to, lambda cells: dates.parse(_without(cells, PLACEHOLDERS), reading)
+        # A month's name says nothing of the order in which numbers are written.
+        decisive = (
+            not re.match(r"[0-9]+\W+[A-Za-z]{3}", self.unclear)
+            if self.unclear
+            else len(self.open) == 1
+        )
+        self.shown = reading if decisive and reading != "time" else None
+        if reading not in MARKS:
+            to = pa.time64("us") if reading == "time" else dates.TIMESTAMP
+            return to, lambda cells: dates.parse(self._values(cells), reading)
+        if reading in self.fractional and self.digits_only:
+            return _EXACT, lambda cells: self._values(cells).cast(_EXACT)
+        to = pa.float64() if reading in self.fractional else pa.int64()
+        return to, lambda cells: numerals.parse(self._values(cells), reading, to)
 
-    def _choose(self, proven: set[str], trust_point: bool) -> str:
+    def _choose(self, evidence: Evidence) -> str:
         if len(self.open) == 1 or not self.unclear:
             return self.open[0]
-        if self.open[0] in _MARKS and trust_point and "." in self.fractional:
+        remembered = evidence.remembered
+        for readings in (
+            {remembered.readings.get(self.name)},
+            evidence.proven,
+            {remembered.decimal, remembered.date_order},
+        ):
+            if len(agreed := [reading for reading in self.open if reading in readings]) == 1:
+                return agreed[0]
+        usual = evidence.usual_point and remembered.complete and "," not in evidence.proven
+        if usual and self.open[0] in MARKS and "." in self.fractional:
             return "."
-        if len(agreed := proven.intersection(self.open)) == 1:
-            return agreed.pop()
         where = f"{quote(self.unclear)} in column {quote(self.name)}"
-        if self.open[0] in _MARKS:
+        why = (
+            "" if remembered.complete else " (the model has no record of how its files are written)"
+        )
+        if self.open[0] in MARKS:
             raise ValueError(
-                f"{where} could have a decimal mark or a thousands separator; "
+                f"{where} could have a decimal mark or a thousands separator{why}; "
                 "say which mark is the decimal one with --decimal . or --decimal ,"
             )
-        if "dmy" in self.open and ("." in self.unclear[:3] or self.unclear[3:4].isalpha()):
+        dotted = "." in self.unclear[:3] and remembered.complete
+        if "dmy" in self.open and (dotted or self.unclear[3:4].isalpha()):
             return "dmy"  # as in 01.02.2024 and 01-Feb-24, which nobody writes another way
         if len(self.open) == 2 and "ymd" in self.open and "/" in self.unclear:
             return self.open[0]
         flags = " or ".join(f"--date-order {order}" for order in self.open)
-        raise ValueError(f"the date {where} can be read in several ways; settle it with {flags}")
+        raise ValueError(
+            f"the date {where} can be read in several ways{why}; settle it with {flags}"
+        )

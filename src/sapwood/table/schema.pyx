@@ -14,7 +14,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sapwood.table.errors import InColumn, located
+from sapwood.table.errors import InColumn, UnknownValuesWarning, located, warn
 from sapwood.table.forms import FORMS, form_of
 from sapwood.table.vocabulary import check_category
 
@@ -48,6 +48,8 @@ class Treatment:
         self.mask_length = len(declared) if is_mask else 0
         self.declared = [at for at, item in enumerate(declared) if item] if is_mask else declared
         self.forms = {}  # by column
+        self.headings = {}
+        self.is_partial = False
 
 
 @cython.final
@@ -76,6 +78,41 @@ cdef class Schema:
         """For each column, how its numbers are shown."""
         return [self.form(column) for column in range(self.layout.width)]
 
+    @property
+    def headings(self):
+        """For the columns whose labels were not strings: each label as text, and its column's name.
+
+        A frame with no string among its labels has its columns named 0, 1, 2 and so on.
+        """
+        return self.treatment.headings
+
+    @property
+    def is_partial(self):
+        """Whether categories that were learned are left out, as they are from a predictor."""
+        return self.treatment.is_partial
+
+    @is_partial.setter
+    def is_partial(self, bint partial):
+        self.treatment.is_partial = partial
+
+    def matches_by_label(self, labels):
+        """Whether a frame is matched by its labels, where the model's names are not strings.
+
+        The labels 0, 1, 2 that a frame gets by default say nothing, unless they were reordered.
+        """
+        given, known = list(map(str, labels)), list(self.treatment.headings)
+        if set(given) == set(known):
+            return bool(known)
+        unlabelled = list(map(str, range(len(given))))
+        return unlabelled not in (given, known) and not set(given).isdisjoint(known)
+
+    def names_for(self, labels):
+        """The names of the columns with these labels. Any other label stays as it is."""
+        found = [self.treatment.headings.get(str(label)) for label in labels]
+        if None in found and all([label in self.positions for label in labels]):
+            return list(labels)
+        return [label if name is None else name for label, name in zip(labels, found)]
+
     def form(self, column):
         return self.treatment.forms.get(column)
 
@@ -86,7 +123,7 @@ cdef class Schema:
         """Whether `categorical_features` lists this column, by name or by index."""
         return name in self.treatment.declared or column in self.treatment.declared
 
-    def define(self, list names):
+    def define(self, list names, headings=None):
         """Take the first columns. A model is not kept if its first call fails."""
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
@@ -96,6 +133,10 @@ cdef class Schema:
             raise ValueError(f"categorical_features masks {length} columns, not {len(names)}")
         for name in names:
             self.add_column(name)
+        if headings is not None:
+            if len(set(headings)) < len(headings) or set(map(type, headings)) != {str}:
+                raise ValueError("the columns' labels must differ as text")
+            self.treatment.headings = dict(zip(headings, names)) | self.treatment.headings
         for name in self.treatment.declared:
             if not (self.adds_columns or name in self.positions or name in range(len(names))):
                 raise ValueError(f"categorical_features: {self.unknown_column(name)}")
@@ -121,6 +162,8 @@ cdef class Schema:
         self.recent_keys.append(self.positions)  # a dict is never a key
         self.positions[name] = column
         self.layout.width += 1
+        if not isinstance(name, str) and name != column and str(name) not in self.positions:
+            self.treatment.headings[str(name)] = name
         if self.is_declared(name, column):
             self.set_kind(column, CATEGORY)
 
@@ -209,12 +252,14 @@ cdef class Schema:
 
     cdef int read_into(self, object x, double* row, Purpose purpose) except -1:
         if isinstance(x, dict):
+            if self.names and type(self.names[0]) is not str and self.treatment.headings:
+                x = dict(zip(self.names_for(x), x.values()))
             return self.read_dict(<dict>x, row, purpose)
         if type(x) is not list and type(x) is not tuple:
             if type(x) is not np.ndarray:
-                x = as_row(x, self.named or not self.names)
+                x = as_row(x, self)
                 if type(x) is dict:
-                    return self.read_dict(<dict>x, row, purpose)
+                    return self.read_into(x, row, purpose)
             if x.ndim != 1:
                 raise ValueError(
                     f"a row must be a dict, a sequence or a 1-D array, got shape {x.shape}; take "
@@ -266,6 +311,8 @@ cdef class Schema:
     cdef int32_t place_key(self, object key, object value, Purpose purpose) except -2:
         """The key's column, or -1 for one that is ignored or not yet added."""
         column = self.positions.get(key)
+        if column is None and self.named and not isinstance(key, (str, int)):
+            column = self.positions.get(str(key))  # as a frame's label would be named
         if column is not None:
             return column
         if not self.adds_columns:
@@ -295,7 +342,9 @@ cdef class Schema:
                     row[column] = vocabulary.add(value, self.call)
                 else:
                     row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
-                    self.novel |= row[column] < 0
+                    if row[column] < 0:
+                        self.novel = True
+                        warn_of_other_type(self.names[column], vocabulary, value)
             elif purpose == ADOPT:
                 self.set_kind(column, kind_of(value), form_of(value))
                 return self.read_cell(column, value, row, purpose)
@@ -314,6 +363,8 @@ cdef class Schema:
     # Saving
 
     def state(self):
+        # Only a frame's labels are saved, since other headings follow from the names.
+        labels = [label for label, name in self.headings.items() if self.positions[name] == name]
         return {
             "names": list(self.names),
             "kinds": [int(self.kind(column)) for column in range(self.layout.width)],
@@ -321,11 +372,11 @@ cdef class Schema:
             "categories": [None if each is None else each.values() for each in self.vocabularies],
             "labels": None if self.labels is None else self.labels.values(),
             "label_dtype": self.label_dtype,
-        }
+        } | ({"headings": labels} if labels else {})
 
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
-        self.define([check_name(name) for name in state["names"]])
+        self.define([check_name(name) for name in state["names"]], state.get("headings"))
         columns = zip(self.names, state["kinds"], state["forms"], state["categories"], strict=True)
         for column, (name, kind, form, categories) in enumerate(columns):
             if kind not in (UNTYPED, NUMBER, CATEGORY) or form not in [None] + list(FORMS):
@@ -351,6 +402,23 @@ def check_alike(label, other):
     """Text and numbers have no common order, and "1" beside 1 is nearly always a mistake."""
     if isinstance(label, str) != isinstance(other, str):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
+
+
+cpdef bint warn_of_other_type(name, Vocabulary known, value) except -1:
+    """Warn if an unknown category is known in another type, as 10 is where "10" was learned."""
+    cdef bint is_text = isinstance(value, str)
+    if is_text and known.lexicon.size and not word_at(&known.lexicon, 0).spelling.text:
+        twin = int(value) if value.isdecimal() and len(value) < 40 else None
+    elif is_text or kind_of(value) != NUMBER:
+        return False
+    else:
+        twin = str(plain(value)).removesuffix(".0")
+    if twin is None or known.find(twin) < 0:
+        return False
+    learned, given = ("numbers", "text") if is_text else ("text", "numbers")
+    message = f"column {name!r} was learned as {learned}, but is given as {given}"
+    warn(f"{message}, which will not match; convert it first", UnknownValuesWarning)
+    return True
 
 
 cdef inline bint read_plainly(Kind kind, object value, double* out) except -1:
@@ -389,13 +457,16 @@ def names_in_row(x):
     return None
 
 
-cdef object as_row(object x, bint by_name):
+cdef object as_row(object x, Schema schema):
     """Where the row or the model has no names it is taken in order, as its table would be."""
     if isinstance(x, Mapping):
         return dict(x)
     names = names_in_row(x)
     if names:
+        by_name = schema.named or not schema.names or set(names) == set(schema.headings)
         return dict(zip(names, x)) if by_name else np.fromiter(x, dtype=object)
+    if hasattr(x, "to_dict") and getattr(x, "ndim", 0) == 1 and schema.matches_by_label(x.index):
+        return dict(zip(x.index, x))
     if isinstance(x, (str, bytes, set, frozenset)) or not hasattr(x, "__len__"):
         raise TypeError(f"a row must be a dict, a sequence or a 1-D array, not {x!r:.60}")
     return np.asarray(x) if hasattr(x, "__array__") else np.array(x, dtype=object)

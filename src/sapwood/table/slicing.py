@@ -40,4 +40,4 @@ def join_frames(frames: Sequence[Frame]) -> Frame:
     parts = [(columns, np.full(X.rows, None)) for columns, X in zip(by_name, frames, strict=True)]
     joined = [join_columns([own.get(name, missing) for own, missing in parts]) for name in names]
     rows, last = sum(X.rows for X in frames), frames[-1]
-    return Frame(rows, joined, last.names and names, None, last.sparse_keys)
+    return Frame(rows, joined, last.names and names, None, last.sparse_keys, last.headings)

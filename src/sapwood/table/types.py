@@ -1,6 +1,6 @@
 """The types of values. Each source maps its own types to these, and all else follows from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, cast
 
@@ -9,9 +9,6 @@ import pyarrow.compute as pc
 
 from sapwood.table.cells import Kind, kind_of
 from sapwood.table.forms import FORMS, Form, form_of
-from sapwood.table.roles import Roles
-from sapwood.table.schema import Schema
-from sapwood.table.vocabulary import Vocabulary
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken for a quantity
 _ROWS_LOOKED_AT = 1_000_000
@@ -61,60 +58,6 @@ def type_of_arrow(arrow: pa.DataType) -> ValueType:
         pa.types.is_temporal: ValueType.DATE,
     }
     return next((found for test, found in tests.items() if test(arrow)), ValueType.TEXT)
-
-
-class Expected:
-    """What a model expects of each column of later input, whichever source that comes from.
-
-    The schema is read at each call, so the answers follow a model that is still learning.
-    """
-
-    def __init__(self, schema: Schema, roles: Roles, metadata: Mapping[str, Any]) -> None:
-        self.schema, self.roles = schema, roles
-        # A schema knows its features' forms, but not those of the target and the time.
-        self._dates = metadata.get("date_columns", ())
-
-    def kind(self, name: str) -> Kind:
-        schema, roles = self.schema, self.roles
-        if name in (roles.time, roles.weight):
-            return Kind.NUMBER
-        if name == roles.target:
-            return Kind.NUMBER if schema.labels is None else Kind.CATEGORY
-        if name in schema.positions:
-            return Kind(schema.kind(schema.positions[name]))
-        return Kind.CATEGORY if schema.is_declared(name, -1) else Kind.UNTYPED
-
-    def vocabulary(self, name: str) -> Vocabulary | None:
-        """The column's categories, or the target's classes."""
-        if name == self.roles.target:
-            return self.schema.labels
-        column = self.schema.positions.get(name)
-        return None if column is None else self.schema.vocabularies[column]
-
-    def type(self, name: str) -> ValueType | None:
-        """None for a column with no values yet, or with categories of several types.
-
-        This looks at each of the column's categories, so ask once and not for every row.
-        """
-        if self.kind(name) == Kind.NUMBER:
-            form = self.schema.form(self.schema.positions.get(name, -1))
-            return ValueType(form or ("date" if name in self._dates else "real"))
-        vocabulary = self.vocabulary(name)
-        samples = {type(v): v for v in (vocabulary.values() if vocabulary else ()) if v is not None}
-        found = set(map(type_of_value, samples.values()))
-        if found == {ValueType.INTEGER, ValueType.REAL}:
-            return ValueType.REAL
-        return found.pop() if len(found) == 1 else None
-
-    def types(self) -> dict[str, ValueType]:
-        """The type of each named column that has one."""
-        names = [name for name in self.schema.names if isinstance(name, str)] + self.roles.needed()
-        return {name: found for name in names if (found := self.type(name))}
-
-    @property
-    def features(self) -> list[Any] | None:
-        """None if the model's columns have no names, and are matched by their order."""
-        return list(self.schema.names) if self.schema.named else None
 
 
 def as_target(labels: list[Any], skips_malformed: bool) -> pa.Array:

@@ -17,10 +17,12 @@ from sapwood.kernels.hashing cimport (
     mix,
 )
 from sapwood.kernels.memory cimport chunks_destroy, chunks_reserve
-from sapwood.table.cells cimport CATEGORY, UNTYPED, kind_of, plain, to_number
+from sapwood.table.cells cimport CATEGORY, UNTYPED, is_temporal, kind_of, plain, to_number
 
 import os
 from functools import cmp_to_key
+
+cdef object FOLD = 2**62 - 57  # a prime
 
 
 cdef object spell(object value, Spelling* spelling):
@@ -32,8 +34,10 @@ cdef object spell(object value, Spelling* spelling):
             spelling[0] = Spelling(NULL, 0, to_number(value) + 0.0)
             if spelling.number != spelling.number:
                 raise ValueError("a missing value is not a category")
-            if 9e15 < fabs(spelling.number) < 1e34 and isinstance(value, int):
-                spelling.rest = value - int(spelling.number)
+            if fabs(spelling.number) > 9e15 and not is_temporal(value):
+                # What the double lost tells large ids apart. Past 1e34 it is folded to fit.
+                lost = int(value) - int(spelling.number)
+                spelling.rest = lost if abs(lost) < FOLD else lost % FOLD
             return None
         value = str(value)
     spelling.text = PyUnicode_AsUTF8AndSize(value, &length)

@@ -14,6 +14,10 @@ def listed(names: Sequence[object], most: int = 20) -> str:
     return ", ".join(shown) + (", ..." if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     by_fold = {other.casefold(): other for other in known}
     close = difflib.get_close_matches(name.casefold(), by_fold, n=1)

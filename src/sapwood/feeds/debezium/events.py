@@ -13,8 +13,9 @@ from sapwood.feeds.debezium.lines import MAX_LINE
 from sapwood.feeds.debezium.values import MARKERS, Decoder
 from sapwood.feeds.times import moment_seconds
 from sapwood.table.cells import Kind
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import Expected, ValueType
+from sapwood.table.types import ValueType
 from sapwood.table.wording import listed
 
 _PAYLOAD = re.compile(rb',\s*"payload"\s*:\s*')

@@ -151,7 +151,9 @@ def _on_line(number: int, parse: Callable[..., Parsed], *arguments: object) -> P
         raise ValueError(f"line {number:,}: {error}") from None
 
 
-def _column(attribute: _Attribute, cells: Cells, numbers: list[int]) -> pa.Array:
+def _column(attribute: _Attribute, cells: Cells, numbers: list[int], options: Options) -> pa.Array:
+    if (words := options.missing_words) and attribute.name != options.key:
+        cells = [None if cell is None or cell.lower() in words else cell for cell in cells]
     errors = (ValueError, OverflowError, re.error)  # strptime's, on a repeated field
     try:
         return attribute.convert(cells)
@@ -180,11 +182,12 @@ def read_arff(text: Text, options: Options) -> Stream:
         raise ValueError("there is no @data line, so this is not ARFF; check --format")
     names = set(options.kept([attribute.name for attribute in attributes]))
     for attribute in attributes:
-        as_text = (
-            attribute.name == options.key or options.types.get(attribute.name) is ValueType.TEXT
-        )
-        if as_text and attribute.type == pa.float64():
+        is_text = options.types.get(attribute.name) is ValueType.TEXT
+        if attribute.type == pa.float64() and (is_text or attribute.name == options.key):
             attribute.type = pa.string()  # a float would round a long key
+        elif attribute.type == pa.float64() and options.is_exact(attribute.name):
+            attribute.type = pa.string()  # or merge long ids; it is read as numbers below
+            options.types = {**options.types, attribute.name: ValueType.REAL}
     kept = [(i, attribute) for i, attribute in enumerate(attributes) if attribute.name in names]
     schema = pa.schema([(attribute.name, attribute.type) for _, attribute in kept])
     zeros = [attribute.zero for attribute in attributes]
@@ -194,6 +197,6 @@ def read_arff(text: Text, options: Options) -> Stream:
     for lines in in_lists(data, lambda: batch_rows(len(zeros))):
         numbers = [number for number, _ in lines]
         rows = [_on_line(number, _row, line, zeros) for number, line in lines]
-        arrays = [_column(a, [row[i] for row in rows], numbers) for i, a in kept]
+        arrays = [_column(a, [row[i] for row in rows], numbers, options) for i, a in kept]
         spool.add(pa.record_batch(arrays, schema=schema))
     return conform(Stream(schema, spool.n_rows, spool.__iter__), options, schema.names)

@@ -7,53 +7,58 @@ import pyarrow as pa
 
 from sapwood.streams.files.spool import Spool
 from sapwood.streams.stream import Options, Stream, converted
-from sapwood.table.inference import TextColumn, normalise
-from sapwood.table.wording import quote
+from sapwood.table.inference import Evidence, TextColumn, normalise
 
+# How likely the point in 1.234 is to be a decimal one. "usual" means unless there is a sign of
+# decimal commas. "native" means that the format has real numbers, which are spelt with points, so
+# that commas elsewhere prove nothing.
 Point = Literal["unknown", "usual", "native"]
 
 
-def typed(
-    batches: Iterable[pa.RecordBatch],
-    names: Sequence[str],
-    options: Options,
-    notes: list[str],
-    unnamed: Iterable[str],
-    point: Point,
-) -> Stream:
-    """Read batches of trimmed text cells to the end or the limit, and give the columns types.
+class Cells:
+    """Collects batches of trimmed cells, up to the limit. A batch may lack some columns."""
 
-    `names` and `notes` may grow meanwhile, and a batch may lack columns. Columns in `unnamed` are
-    left out if empty. `point` says how likely the point in 1.234 is to be a decimal one: "usual"
-    means unless another column has decimal commas, and "native" that the format has real numbers,
-    spelt with points, so that such commas prove nothing.
-    """
-    spool = Spool()
-    columns: dict[str, TextColumn] = {}
-    for batch in batches:
-        batch = batch.slice(0, options.cap(spool.n_rows + batch.num_rows) - spool.n_rows)
+    def __init__(self, options: Options, point: Point) -> None:
+        self.options, self.point = options, point
+        self.spool = Spool()
+        self.columns: dict[str, TextColumn] = {}
+
+    @property
+    def full(self) -> bool:
+        return self.spool.n_rows == self.options.limit
+
+    def column(self, name: str) -> TextColumn:
+        if name not in self.columns:
+            self.columns[name] = TextColumn(name, self.options.rules(name, self.point == "native"))
+        return self.columns[name]
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        options, done = self.options, self.spool.n_rows
+        batch = batch.slice(0, options.cap(done + batch.num_rows) - done)
         seen = {}
         for name, cells in zip(batch.schema.names, batch.columns, strict=True):
             if name not in options.drop:
-                if name not in columns:
-                    columns[name] = options.column(name)
                 seen[name] = cells if name == options.key else normalise(cells)
-                columns[name].see(seen[name], spool.n_rows + 1)
-        spool.add(pa.record_batch(seen) if seen else batch.select([]))
-        if spool.n_rows == options.limit:
-            break
+                self.column(name).see(seen[name], done + 1)
+        self.spool.add(pa.record_batch(seen) if seen else batch.select([]))
 
-    empty = {name for name in unnamed if name in columns and not columns[name].filled}
-    kept = [columns.get(n) or options.column(n) for n in options.kept(names) if n not in empty]
-    if not kept:
-        raise ValueError("there are no columns with values")
-    proven = {column.open[0] for column in kept if len(column.open) == 1}
-    trust_point = point != "unknown" and "," not in proven
-    if point == "native" and "," in proven:
-        proven.add(".")
-    settled = {column.name: column.settle(proven, trust_point) for column in kept}
-    for column in kept:
-        if column.misfit and column.n_typed >= 10 and not column.is_key:
-            row, value = column.misfit
-            notes.append(f"column {quote(column.name)} is text, as row {row:,} has {quote(value)}")
-    return converted(spool, spool.n_rows, settled, notes)
+    def stream(self, names: Sequence[str], unnamed: Iterable[str], notes: list[str]) -> Stream:
+        """The rows so far, with types. Columns in `unnamed` are left out if they are empty."""
+        options, native = self.options, self.point == "native"
+        empty = {name for name in unnamed if name in self.columns and not self.columns[name].filled}
+        kept = [self.column(name) for name in options.kept(names) if name not in empty]
+        if not kept:
+            raise ValueError("there are no columns with values")
+        proven = {column.open[0] for column in kept if len(column.open) == 1}
+        if native and "," in proven:
+            proven.add(".")
+        remembered = options.remembered(native)
+        evidence = Evidence(proven, remembered, usual_point=self.point != "unknown")
+        settled = {column.name: column.settle(evidence) for column in kept}
+        # The points of real numbers say nothing of how their owner writes numbers as text.
+        options.shown = {
+            c.name: c.shown for c in kept if c.shown and (c.shown != "." or not native)
+        }
+        options.as_written = [column.name for column in kept if column.as_written]
+        remarks = [remark for column in kept if (remark := column.remark(remembered))]
+        return converted(self.spool, self.spool.n_rows, settled, options, notes + remarks)

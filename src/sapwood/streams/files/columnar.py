@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.streams.stream import Options, Stream, batch_rows, check_width, converted
-from sapwood.table.inference import Converter
+from sapwood.table.inference import Converter, Evidence, TextColumn
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
@@ -65,7 +65,7 @@ def conform(stream: Stream, options: Options, kept: list[str] | None = None) -> 
     source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
     names = kept or options.kept(stream.schema.names)
     columns = {name: _conformed(source, name, options) for name in names}
-    return converted(source, source.n_rows, columns, stream.notes)
+    return converted(source, source.n_rows, columns, options, stream.notes)
 
 
 def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType, Converter]:
@@ -80,11 +80,12 @@ def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType
     )
     if not (is_other or (name == options.key and not pa.types.is_integer(arrow))):
         return arrow, lambda cells: cells
-    column, row = options.column(name), 1
+    column, row = TextColumn(name, options.rules(name)), 1
     for batch in source:
         column.see(_as_text(batch.column(name)), row)
         row += batch.num_rows
-    to, convert = column.settle(set(), trust_point=True)
+    to, convert = column.settle(Evidence(remembered=options.conventions))
+    options.shown |= {name: column.shown} if column.shown else {}
     return to, lambda cells: convert(_as_text(cells))
 
 

@@ -10,14 +10,17 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
+from sapwood.streams.files.grid import Block, Body
 from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.text import BLOCK, Text
-from sapwood.streams.stream import MAX_LINE, Options, Stream
+from sapwood.streams.stream import MAX_LINE, Options, Stream, check_width
 from sapwood.table import numerals
+from sapwood.table.wording import counted
 
 # Where two fit equally well the rarer wins: commas also occur in numbers and in prose.
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\0"
+_INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 
 
 def read_delimited(text: Text, options: Options) -> Stream:
@@ -31,25 +34,39 @@ def read_delimited(text: Text, options: Options) -> Stream:
     separator = separator or _sniff(text.peek(), options)
 
     # The sample is parsed once more with the rest, from the first line of data.
-    before, taken = text.line, list[str]()
-    rows = (row for row in _rows(text, separator, taken) if any(map(str.strip, row[1])))
-    if separator != _NO_SEPARATOR:  # a long preamble must not crowd out the table
-        rows = (row for row in rows if len(row[1]) > 1 or not row[1][0].startswith("# "))
-    sample = list(islice(rows, SAMPLE_ROWS))
+    before, taken, comments = text.line, list[str](), list[int]()
+    sample = list(islice(_sampled(_rows(text, separator, taken), separator, comments), SAMPLE_ROWS))
     if not sample and options.key is not None and not options.header:
         sample = [(0, [options.key])]  # an empty list of keys
     layout = Layout(sample, options)
-    first = next((line for line, _ in sample if line >= layout.first_line), None)
-    if first is not None:
+    # A header may span lines, so the data starts with the next record.
+    records = [*comments, *(line for line, _ in sample)]
+    if (
+        first := min((line for line in records if line >= layout.first_line), default=None)
+    ) is not None:
         text.put_back("".join(taken).split("\n", first - 1 - before)[-1])
-    blocks = _blocks(text, separator, layout)
-    return layout.stream(blocks, "unknown" if separator == ";" else "usual")
+    if above := sum(line < layout.first_line for line in comments):
+        layout.notes.append(f"left out {counted(above, 'comment')} above the data")
+    body = Body(layout)
+    return body.stream(_blocks(text, separator, body), "unknown" if separator == ";" else "usual")
+
+
+def _sampled(rows: Iterator[Row], separator: str, comments: list[int]) -> Iterator[Row]:
+    """The rows to find the layout by. A long preamble of comments must not crowd them out."""
+    for line, cells in rows:
+        check_width(len(cells))
+        if separator != _NO_SEPARATOR and len(cells) == 1 and cells[0].startswith("# "):
+            comments.append(line)
+        elif any(map(str.strip, cells)):
+            yield line, cells
 
 
 def _sniff(block: str, options: Options) -> str:
     """The separator that gives the most lines the same number of cells."""
     filled = (line for line in io.StringIO(block) if line[0] != "#" and not line.isspace())
     lines = list(islice(filled, SAMPLE_ROWS)) or block.splitlines()[:SAMPLE_ROWS]
+
+    lines = [line[:BLOCK] for line in lines]
 
     def agreement(separator: str) -> tuple[int, int]:
         rows = _reader(iter(lines), separator)
@@ -66,6 +83,10 @@ def _sniff(block: str, options: Options) -> str:
         if one_column and all(map(numerals.is_number, cells[1:])):
             return _NO_SEPARATOR  # a name above numbers with decimal commas
         return best
+    for separator in scores:  # a list of keys whose rows leave out their other cells
+        names = [cell.strip() for cell in next(_reader(iter(lines[:1]), separator), [])]
+        if len(names) > 1 and options.key in names:
+            return separator
     words = [line.split() for line in lines[1:]]
     if (
         words
@@ -84,52 +105,58 @@ def _reader(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
 
 
 def _rows(text: Text, separator: str, taken: list[str]) -> Iterator[Row]:
-    """Parse one block, and as many more lines as its last record needs. `taken` gets the text."""
+    """Parse one block, and as much more as its last record needs. `taken` gets the text."""
     number = text.line
-    taken.append(text.block())
-    pending = io.StringIO(taken[0])
+    taken.append(block := text.block())
+    at, overran = 0, False
     record: list[str] = []
 
-    def lines() -> Iterator[str]:
+    def pieces() -> Iterator[str]:
+        """Lines, but all the lines inside one pair of quotes at once."""
+        nonlocal block, at, overran
         size = 0
-        while True:
-            line = pending.readline()
-            if not line and record and size <= MAX_LINE:
-                line = text.next_line()
-                taken.append(line)
-            size = size + len(line) if record else len(line)
-            if record and (not line or size > MAX_LINE):
+        while record or at < len(block):
+            if at == len(block):
+                taken.append(block := text.block())
+                at, overran = 0, True
+            inside = _INSIDE_QUOTES.match(block, at) if record else None
+            start, at = at, block.find("\n", inside.end() if inside else at) + 1 or len(block)
+            size = size * bool(record) + at - start
+            if record and (not block or size > MAX_LINE):
                 raise ValueError(f"the quote that opens on line {number + 1:,} is never closed")
-            if not line:
-                return
-            record.append(line)
-            yield line
+            record.append(block[start:at])
+            if len(record) > 2**14:  # nearly each piece opens another cell
+                check_width(len(record))
+            yield record[-1]
 
-    for cells in _reader(lines(), separator):
-        if len(record) > 1 and not _well_quoted("".join(record), separator):
+    for cells in _reader(pieces(), separator):
+        whole = "".join(record)
+        if len(record) > 1 and not _well_quoted(whole, separator):
             raise ValueError(
                 f"the quote that opens on line {number + 1:,} does not close at the end of a "
                 'cell; write a quote inside a cell as ""'
             )
+        if overran:
+            text.put_back(block[at:])
+            taken[-1] = block = block[:at]
         yield number + 1, cells
-        number += len(record)
+        number += whole.count("\n")
         record.clear()
 
 
 def _well_quoted(record: str, separator: str) -> bool:
     s = re.escape(separator)
-    cell = rf'(?: *+"(?:[^"]|"")*+"[ \t]*?|(?! *+")[^{s}\n]*+)'
+    cell = rf'(?: *+"(?:[^"]++|"")*+"[ \t]*?|(?! *+")[^{s}\n]*+)'
     return re.fullmatch(rf"{cell}(?:{s}{cell})*\n", record) is not None
 
 
-def _blocks(text: Text, separator: str, layout: Layout) -> Iterator[list[pa.Array]]:
-    width = len(layout.names)
-    while block := text.block(max(BLOCK, 1024 * width)):
-        arrays = _regular(block, separator, width)
-        if arrays is None:
+def _blocks(text: Text, separator: str, body: Body) -> Iterator[Block]:
+    while block := text.block(max(BLOCK, 1024 * body.width)):
+        if (arrays := _regular(block, separator, body.width)) is not None:
+            yield arrays
+        else:
             text.put_back(block)
-            arrays = layout.arrays(_rows(text, separator, []))
-        yield arrays
+            yield from body.blocks(_rows(text, separator, []))
 
 
 def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:

@@ -1,48 +1,67 @@
 """Worksheets of xlsx workbooks."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, Any
 from zipfile import ZipFile
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
 
-from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
-from sapwood.streams.stream import Options, Stream, batch_rows
-from sapwood.table.wording import quote, suggest
+from sapwood.streams.files.grid import read_grid
+from sapwood.streams.files.layout import Row
+from sapwood.streams.stream import MAX_LINE, Options, Stream, check_width
+from sapwood.table.wording import listed, quote, suggest
 
 _MAX_ROWS = 2**20  # Excel's own
 _MAX_HELD = 2**28  # bytes of the parts that openpyxl holds in memory, such as shared strings
+_MAX_TAGS = 2**18  # in one row; Excel's 16,384 cells take far fewer
+_CHUNK = 2**18  # bytes, which are too few to pass a limit
+_HOLDS_CELLS = re.compile(rb"<(?:\w+:)?(?:worksheet|sst)\b")
+_ITEM = re.compile(rb"<(?:\w+:)?(?:row|si)[\s>/]")
+_END_OF_ROWS = re.compile(rb"</(?:\w+:)?sheetData")
 
 
 def read_excel(file: IO[bytes], options: Options) -> Stream:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
         try:
-            parts = ZipFile(file).infolist()
-            held = [p for p in parts if p.filename.endswith(".xml") and "sheets/" not in p.filename]
-            if sum(part.file_size for part in held) > _MAX_HELD:
-                raise ValueError("its text takes over 256 MiB; save it as CSV")
+            _check_sizes(ZipFile(file))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         except Exception as error:  # openpyxl passes on whatever its parsers raise
             raise ValueError(f"cannot read this as an xlsx workbook: {error}") from None
         sheet, others = _choose(book.worksheets, options.sheet)
-        rows = _rows(sheet, options.decimal or ".")
-        sample = list(islice(rows, SAMPLE_ROWS))
-        width = max((len(cells) for _, cells in sample), default=0)
+        notes = [f"read the sheet {quote(sheet.title)}; --sheet chooses another"] if others else []
+        return read_grid(_rows(sheet, options.native_decimal), options, notes)
 
-        def padded(rows: Any) -> Iterator[Row]:
-            return ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
 
-        layout = Layout(list(padded(sample)), options, unit="row")
-        if others:
-            layout.notes.append(f"read the sheet {quote(sheet.title)}; --sheet chooses another")
-        body = padded(row for row in chain(sample, rows) if row[0] >= layout.first_line)
-        size = min(batch_rows(width), 8192)
-        blocks = iter(lambda: list(islice(body, size)), [])
-        return layout.stream(map(layout.arrays, blocks), "native")
+def _check_sizes(archive: ZipFile) -> None:
+    """openpyxl builds a whole row or string before it gives any of it, so look at the XML first."""
+    parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+    if sum(part.file_size for part in parts if "sheets/" not in part.filename) > _MAX_HELD:
+        raise ValueError("its text takes over 256 MiB; save it as CSV")
+    for part in (part for part in parts if part.file_size > _CHUNK):
+        with archive.open(part) as xml:
+            if _HOLDS_CELLS.search(xml.peek(4096)):  # type: ignore[attr-defined]
+                _check_items(xml)
+
+
+def _check_items(xml: IO[bytes]) -> None:
+    size = tags = 0  # since the last chunk in which a row or a shared string started
+    past_rows = False  # links and merged ranges follow them, in any number
+    while chunk := xml.read(_CHUNK):
+        past_rows = past_rows or _END_OF_ROWS.search(chunk) is not None
+        if b"<" in chunk if past_rows else _ITEM.search(chunk):
+            size = tags = 0
+            continue
+        size, tags = size + len(chunk), tags + chunk.count(b"<")
+        if size > MAX_LINE:
+            raise ValueError(f"a row or a cell is longer than the limit of {MAX_LINE:,} bytes")
+        if tags > _MAX_TAGS:
+            raise ValueError("a row has far more cells than Excel's limit of 16,384")
 
 
 def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
@@ -55,32 +74,47 @@ def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
             return sheets[int(wanted) - 1], False
         raise ValueError(
             f"--sheet: there is no sheet {quote(str(wanted))}{suggest(str(wanted), titles)}; "
-            f"the sheets are {', '.join(map(quote, titles))}"
+            f"the sheets are {listed(titles)}"
         )
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    starts = [(sheet, list(islice(_rows(sheet), 20))) for sheet in visible]
-    filled = [sheet for sheet, start in starts if start]
+    counts = [[len(cells) for _, cells in islice(_filled_rows(sheet), 20)] for sheet in visible]
+    filled = [sheet for sheet, start in zip(visible, counts, strict=True) if start]
     # A cover or a page of notes has no two rows with several cells.
-    tables = [s for s, start in starts if sum(len(c) - c.count("") > 1 for _, c in start) > 1]
+    tables = [
+        s for s, start in zip(visible, counts, strict=True) if len(start) - start.count(1) > 1
+    ]
     if not filled:
         raise ValueError("there are no rows")
     if len(tables) > 1:
-        names = ", ".join(quote(sheet.title) for sheet in tables)
+        names = listed([sheet.title for sheet in tables])
         raise ValueError(f"several sheets hold tables ({names}); choose one with --sheet")
     return (tables or filled)[0], len(filled) > 1
 
 
-def _rows(sheet: Any, decimal: str = ".") -> Iterator[Row]:
+def _rows(sheet: Any, decimal: str) -> Iterator[Row]:
     """The rows that are not blank, without their empty last cells."""
+    for number, cells in _filled_rows(sheet, decimal):
+        check_width(width := max(cells))
+        if sum(map(len, cells.values())) > MAX_LINE:
+            raise ValueError(f"row {number:,} is longer than the limit of {MAX_LINE:,} characters")
+        yield number, [cells.get(column, "") for column in range(1, width + 1)]
+
+
+def _get_row(cells: list[dict[str, Any]], *_bounds: object) -> list[dict[str, Any]]:
+    """In place of openpyxl's own, which pads a row out to its last cell, however far that is."""
+    return cells
+
+
+def _filled_rows(sheet: Any, decimal: str = ".") -> Iterator[tuple[int, dict[int, str]]]:
+    """Each row that is not blank, as its filled cells by their columns' numbers."""
     sheet.reset_dimensions()  # some programs record a wrong size
+    sheet._get_row = _get_row
     try:
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MAX_ROWS:
                 raise ValueError(f"it has over {_MAX_ROWS:,} rows")
-            cells = [_spell(cell, decimal) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
+            written = (ReadOnlyCell(sheet, **cell) for cell in row if cell["value"] is not None)
+            if cells := {c.column: text for c in written if (text := _spell(c, decimal))}:
                 yield number, cells
     except Exception as error:
         raise ValueError(f"the sheet {quote(sheet.title)} is damaged: {error}") from None
@@ -88,8 +122,6 @@ def _rows(sheet: Any, decimal: str = ".") -> Iterator[Row]:
 
 def _spell(cell: Any, decimal: str) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:

@@ -39,6 +39,7 @@ class Spool:
         self.n_rows += batch.num_rows
         codec = "lz4" if self._ends[-1] > IN_MEMORY else None
         options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+        self._file.seek(self._ends[-1])  # it may have been read meanwhile
         with pa.ipc.new_stream(self._file, batch.schema, options=options) as writer:
             writer.write_batch(batch)
         self._ends.append(self._file.tell())

@@ -12,6 +12,7 @@ from xopen import xopen
 from sapwood.streams.stream import MAX_LINE
 
 BLOCK = 2**20
+_WESTERN = ("utf", "cp1252", "windows-1252", "latin1", "latin-1")
 _HEAD = 4096
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
@@ -74,9 +75,16 @@ def _guess_encoding(head: bytes) -> str:
 class Text:
     """Decoded text with every line ending in a line feed, and a count of the lines handed out."""
 
-    def __init__(self, file: IO[bytes], head: bytes, encoding: str | None) -> None:
+    def __init__(
+        self, file: IO[bytes], head: bytes, encoding: str | None, earlier: str | None
+    ) -> None:
+        """`earlier` is the encoding of the model's earlier files, if they needed one named."""
         self._encoding = encoding or _guess_encoding(head)
-        guessed = encoding is None and self._encoding == "utf-8"
+        self._advice = (
+            f"the model's files were in {earlier}" if earlier else "such as cp1251 or shift-jis"
+        )
+        western = earlier is None or earlier.lower().startswith(_WESTERN)
+        guessed = encoding is None and self._encoding == "utf-8" and western
         self._file = io.TextIOWrapper(
             _Rejoined(b"", file),  # type: ignore[type-var]
             self._encoding,
@@ -84,18 +92,28 @@ class Text:
         )
         self.line = 0
         self._ahead = ""
-        self.put_back(self.block().lstrip("\ufeff"))
+        self.start = self.chunk(BLOCK).lstrip("\ufeff")  # to tell the format by
+        self.put_back(self.start)
+
+    def chunk(self, size: int) -> str:
+        """The next text, of about `size` characters, wherever that ends; empty at the end."""
+        chunk, self._ahead = self._ahead or self._read(size), ""
+        self.line += chunk.count("\n")
+        return chunk
 
     def block(self, size: int = BLOCK) -> str:
-        """The next lines, of about `size` characters; empty at the end."""
-        block, self._ahead = self._ahead or self._read(size), ""
-        self.line += block.count("\n")
+        """The next whole lines, of about `size` characters; empty at the end."""
+        block = self.chunk(min(size, MAX_LINE))
+        if block and not block.endswith("\n"):
+            block += self._read(MAX_LINE + 1, to_line_end=True)
+            if not block.endswith("\n"):
+                block = block.removesuffix("\x1a") + "\n"  # the end-of-file mark of DOS
+            self.line += 1
+            if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE:
+                raise ValueError(
+                    f"line {self.line:,} is longer than the limit of {MAX_LINE:,} characters"
+                )
         return block
-
-    def next_line(self) -> str:
-        line, end, self._ahead = (self._ahead or self._read(0)).partition("\n")
-        self.line += len(end)
-        return line + end
 
     def put_back(self, lines: str) -> None:
         self._ahead = lines + self._ahead
@@ -113,29 +131,18 @@ class Text:
                 if line := line.strip():
                     yield number, line
 
-    def _read(self, size: int) -> str:
+    def _read(self, size: int, to_line_end: bool = False) -> str:
         try:
-            block = self._file.read(min(size, MAX_LINE))
-            self._refuse_binary(block)
-            block += self._file.readline(MAX_LINE + 1)
+            text = self._file.readline(size) if to_line_end else self._file.read(size)
         except UnicodeError:
             raise ValueError(
                 f"the text is not in {self._encoding}; name its encoding with --encoding "
-                "(such as cp1251 or shift-jis)"
+                f"({self._advice})"
             ) from None
-        self._refuse_binary(block)
-        if not block.endswith("\n"):
-            block = block.removesuffix("\x1a")  # the end-of-file mark of DOS
-            block += "\n" if block else ""
-        if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE:
-            line = self.line + block.count("\n")
-            raise ValueError(f"line {line:,} is longer than the limit of {MAX_LINE:,} characters")
-        return block
-
-    def _refuse_binary(self, block: str) -> None:
-        if "\0" in block:
-            line = self.line + block.count("\n", 0, block.index("\0")) + 1
+        if "\0" in text:
+            line = self.line + text.count("\n", 0, text.index("\0")) + 1
             raise ValueError(
                 f"line {line:,} holds a zero byte, so this is not text in {self._encoding}; "
                 "if it is a table, name its --format or its --encoding"
             )
+        return text

@@ -1,0 +1,51 @@
+"""How quickly `sapwood fit` refuses files that pass a limit: `python -m benchmarks.limits`."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from sapwood.streams import read
+from tests.streams import oversized
+
+SECONDS, MEGABYTES = 2, 500
+# The child measures itself, since its peak memory would otherwise start from this process's.
+CHILD = """
+import sys, time
+from sapwood.cli.steps import learning
+from sapwood.cli.main import main
+ready = time.process_time()
+main(["fit", sys.argv[1], "-o", sys.argv[1] + ".sapwood"])
+peak = [line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")]
+print(ready, time.process_time() - ready, int(peak[0]) / 1000)
+"""
+
+
+def main():
+    print(f"CPU seconds after the imports, and peak MB; the limits are {SECONDS} and {MEGABYTES}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data")
+        for name, (make, message) in oversized.cases(
+            int(sys.argv[1]) if sys.argv[1:] else 400
+        ).items():
+            path.write_bytes(make())
+            done = subprocess.run(
+                [sys.executable, "-c", CHILD, path], capture_output=True, text=True
+            )
+            assert message in done.stderr, done.stderr
+            imports, seconds, peak = map(float, done.stdout.split())
+            print(f"{name:44} {seconds:5.2f} s {peak:5.0f} MB  (imports {imports:.2f} s)")
+        took = []
+        for cell in ('<c r="C{0}" s="0"/>', '<c r="XFD{0}" s="0"/>'):
+            path.write_bytes(oversized.far_cells(20_000, cell))
+            start = time.process_time()
+            read(path).read_all()
+            took.append(time.process_time() - start)
+        print(
+            f"an empty cell in column XFD of each row takes {took[1] / took[0]:.2f} times as long"
+        )
+
+
+if __name__ == "__main__":
+    main()

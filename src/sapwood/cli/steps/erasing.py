@@ -1,0 +1,94 @@
+"""Erases the keys that `--delete` names. A list is used whole or not at all."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from sapwood.cli.columns import open_source
+from sapwood.cli.console import say
+from sapwood.cli.models import expected_by
+from sapwood.cli.options import Reading, names_in
+from sapwood.cli.steps.keys import INTEGER, check_spelling, held, holds_text, key_type
+from sapwood.store.base import KeyedModel
+from sapwood.table.expected import Expected
+from sapwood.table.roles import Roles
+from sapwood.table.wording import counted, quote
+
+_FILE_NAME = re.compile(r"(?i)[/\\]|\.(csv|tsv|txt|parquet|jsonl?|xlsx|gz)$")
+
+
+@dataclass
+class Erasure:
+    """The keys that an update has erased, and those that it was given but did not find."""
+
+    erased: list[Any] = field(default_factory=list)
+    not_found: list[Any] = field(default_factory=list)
+
+    def delete(
+        self, model: KeyedModel[Any], given: str, flags: Roles, reading: Reading, missing_ok: bool
+    ) -> None:
+        expected, kind = expected_by(model, flags), key_type(model)
+        name = expected.roles.key_column or "key"
+        is_file = given == "-" or os.path.exists(given) or _FILE_NAME.search(given)
+        keys = _read_keys(model, expected, name, given, reading) if is_file else _parse(given, kind)
+        found = list(zip(keys, held(model, keys), strict=True))
+        absent = list(dict.fromkeys(key for key, is_held in found if not is_held))
+        if absent and kind is str:
+            if name not in names_in(reading.get("text")):
+                check_spelling(model, pa.chunked_array([keys], pa.string()), name)
+            _check_whole_lines(model, absent)
+        try:
+            model.delete(keys, missing_ok=missing_ok)
+        except KeyError as error:
+            cause = error.args[0]
+            if not is_file and kind is not int and len(keys) == 1:
+                cause += ", and no file has that name"
+            raise ValueError(f"{cause}; nothing was changed (--missing-ok skips it)") from None
+        if absent:
+            doubt = "" if len(absent) < len(set(keys)) else "; it held none of this list"
+            say(f"note: skipped {counted(len(absent), 'key')} that the model does not hold{doubt}")
+        self.erased += dict.fromkeys(key for key, is_held in found if is_held)
+        accounted = {*self.erased, *self.not_found}
+        self.not_found += [key for key in absent if key not in accounted]
+
+
+def _parse(given: str, kind: type | None) -> list[Any]:
+    keys = names_in([given])
+    if not keys:
+        raise ValueError("--delete names neither a file nor a key")
+    if kind is not int:
+        return keys
+    if not all(map(INTEGER.fullmatch, keys)):
+        raise ValueError(f"--delete: {given!r:.60} is neither a file nor a list of integer keys")
+    return list(map(int, keys))
+
+
+def _read_keys(
+    model: KeyedModel[Any], expected: Expected, name: str, data: str, reading: Reading
+) -> list[Any]:
+    others = {*expected.roles.drop, *expected.roles.needed(), *(expected.features or [])} - {name}
+    # These describe the table of --upsert, and a limit would leave rows unerased.
+    shared = {n: value for n, value in reading.items() if n not in ("limit", "text", "numbers")}
+    only_key = Expected(expected.schema, Roles(key=(name,)), model.metadata_)
+    source = open_source(
+        data, Roles(), shared, only_key, key_type(model), others, holds=holds_text(model)
+    )
+    source.require("--key", name)
+    keys: list[Any] = source.stream.read_all()[name].to_pylist()
+    if None in keys:
+        raise ValueError(f"{source.name}: row {keys.index(None) + 1:,} has no {quote(name)}")
+    return keys
+
+
+def _check_whole_lines(model: KeyedModel[Any], absent: list[str]) -> None:
+    """Where only some lines have more cells, each whole line would be taken for a key."""
+    for line in absent:
+        for cell in re.split(r"[,;\t|]", line):
+            if cell != line and cell.strip() in model:
+                raise ValueError(
+                    f"{quote(line)} is no key, but {quote(cell.strip())} in it is; give one key on "
+                    "each line, or a header that names the key column; nothing was changed"
+                )

@@ -1,0 +1,129 @@
+"""The steps of `update`, in their order, on a model in memory."""
+
+import hashlib
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sapwood.cli import models
+from sapwood.cli.columns import Source
+from sapwood.cli.console import say
+from sapwood.cli.options import Reading
+from sapwood.cli.steps import learning
+from sapwood.cli.steps.erasing import Erasure
+from sapwood.cli.steps.scoring import Scorer
+from sapwood.model.base import Model
+from sapwood.model.interface import Handle
+from sapwood.store.base import KeyedModel
+from sapwood.store.interface import KeyedHandle
+from sapwood.table.roles import Roles
+from sapwood.table.types import ValueType
+from sapwood.table.wording import counted, quote
+
+
+@dataclass
+class Update:
+    """What the flags ask for and, once it is applied, what came of it."""
+
+    upserts: list[str]
+    deletes: list[str]
+    expire: str | None
+    settings: dict[str, Any]
+    refresh: bool
+    missing_ok: bool
+    flags: Roles
+    reading: Reading
+    erasure: Erasure = field(default_factory=Erasure)
+
+    def apply(self, model: Model[Any]) -> str:
+        """Change the model, and give the line that says how."""
+        if not isinstance(model, KeyedModel):
+            if self.deletes or self.refresh or self.settings or self.expire is not None:
+                raise ValueError(
+                    f"{type(model).__name__} keeps no rows, so it can only learn more with "
+                    "--upsert; --delete, --refresh, --expire and --set need a dynamic model such "
+                    "as fudy-wc"
+                )
+            return f"added {self._upsert(model)[0]:,}, replaced 0, erased 0"
+        if (self.upserts or self.deletes) and model.metadata_.get("feed"):
+            say("note: the model follows a table, and will differ from it unless that changes too")
+        before, now = getattr(model, "n_rows_", 0), self._time(model)
+        models.set_parameters(model, self.settings)
+        if "window" in self.settings and (self.upserts or now is not None):
+            _refit(model)  # these steps must see the new window
+        if now is not None:
+            model.expire(now)
+        added, replaced, unchanged = self._upsert(model)
+        for keys in self.deletes:
+            self.erasure.delete(model, keys, self.flags, self.reading, self.missing_ok)
+        if self.settings:
+            _refit(model)
+            if now is not None:
+                model.expire(now)  # a refit takes the clock back
+        if self.refresh:
+            model.refresh()
+
+        erased, after = len(self.erasure.erased), getattr(model, "n_rows_", 0)
+        counts = {"unchanged": unchanged, "expired": before + added - erased - after}
+        parts = [f"added {added:,}", f"replaced {replaced:,}", f"erased {erased:,}"]
+        parts += [f"{name} {count:,}" for name, count in counts.items() if count]
+        steps = ["refitted"] * bool(self.settings) + ["refreshed"] * self.refresh
+        return "; ".join([", ".join(parts), *steps, f"the model holds {counted(after, 'row')}"])
+
+    def _time(self, model: Model[Any]) -> Any:
+        """The time of --expire, which is written as in the model's files."""
+        if self.expire is None or self.expire == "now":
+            return None if self.expire is None else time.time()
+        expected = models.expected_by(model, self.flags)
+        name = expected.roles.time or "time"
+        try:
+            now = expected.read_value(name, self.expire, self.reading.get("date_order"))
+        except ValueError as error:
+            raise ValueError(f"--expire: {error}") from None
+        if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
+            raise ValueError(f"--expire: column {quote(name)} holds dates, so give a date, or now")
+        if not isinstance(now, int | float | datetime):
+            raise ValueError("--expire takes a date, a number of seconds, or now")
+        return now
+
+    def _upsert(self, model: Model[Any]) -> learning.Counts:
+        scorer = Scorer(Handle(model).classifies)
+
+        def test(source: Source) -> None:
+            is_empty = isinstance(model, KeyedModel) and not KeyedHandle(model).n_rows
+            if model.__sklearn_is_fitted__() and not is_empty:
+                scorer.add(model, source, source.features, only_new=True)
+
+        counts = [
+            learning.upsert(model, each, self.flags, self.reading, test) for each in self.upserts
+        ]
+        if scorer.rows:
+            scores = ", ".join(
+                f"{name} {value}" for name, value in list(scorer.as_text().items())[:3]
+            )
+            say(f"before learning {counted(scorer.rows, 'new row')}, the model scored {scores}")
+        added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
+        return added, replaced, unchanged
+
+    def receipt(self, model: Model[Any], path: str, before: str) -> dict[str, Any]:
+        """Evidence of the erasure, once the model is saved at `path`."""
+        return {
+            "model": path,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "erased": self.erasure.erased,
+            "not_found": self.erasure.not_found,
+            "exact": isinstance(model, KeyedModel) and bool(model.audit().exact),
+            "sha256_before": before,
+            "sha256_after": sha256(path),
+        }
+
+
+def _refit(model: KeyedModel[Any]) -> None:
+    if model.__sklearn_is_fitted__():
+        model.refit()
+
+
+def sha256(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,89 @@
+"""What category subsets and shrinkage gain in accuracy, beside their targets.
+
+    SAPWOOD_DATA=folder python -m benchmarks.tree_quality
+
+A table's rows are shuffled with seed 0. A model is fitted on three quarters and scored on the rest.
+"""
+
+import argparse
+
+import numpy as np
+from lightgbm import LGBMClassifier
+from sklearn.metrics import log_loss, roc_auc_score
+
+from benchmarks.real_tables import as_numbers, read
+from sapwood import DynamicForestClassifier, DynamicTreeClassifier
+
+SPLITS = ("one", "subset")
+
+
+def shuffled_parts(X, y):
+    """The rows to fit and those to score, of an Arrow table or an array."""
+    order = np.random.default_rng(0).permutation(len(y))
+    parts = np.split(order, [len(y) * 3 // 4])
+    return [(X[rows] if isinstance(X, np.ndarray) else X.take(rows), y[rows]) for rows in parts]
+
+
+def report(title, without, with_it, target):
+    print(f"| {title} | {without:.3f} | {with_it:.3f} | {target} |", flush=True)
+
+
+def many_levels():
+    rng = np.random.default_rng(0)
+    letters = {"c": rng.choice(list("ABCD"), 1000)}
+    levels = rng.integers(0, 300, 20_000)
+    for title, X, y, depth in [
+        ("c in {A, C}, depth 1", letters, np.isin(letters["c"], ["A", "C"]), 1),
+        ("300 levels, depth 10", {"c": levels.astype(str)}, (rng.random(300) < 0.5)[levels], 10),
+    ]:
+        one, subset = (
+            DynamicTreeClassifier(categorical_splits=splits, max_depth=depth).fit(X, y).score(X, y)
+            for splits in SPLITS
+        )
+        report(f"training accuracy, {title}", one, subset, "1")
+
+
+def airlines(rows):
+    X, y = read("airlines")
+    X = X[:rows].select([field.name for field in X.schema if field.type == "string"])
+    y = y[:rows] == y.max()
+    train, (test, truth) = shuffled_parts(X, y)
+    numbers, (test_numbers, _) = shuffled_parts(as_numbers(X), y)
+    peer = LGBMClassifier(n_jobs=1, verbose=-1)
+    peer.fit(*numbers, categorical_feature=list(range(X.num_columns)))
+    goal = roc_auc_score(truth, peer.predict_proba(test_numbers)[:, 1])
+    for options in [{}, {"min_samples_leaf": 50}, {"shrinkage": 300}]:
+        scores = []
+        for splits in SPLITS:
+            forest = DynamicForestClassifier(categorical_splits=splits, random_state=0, **options)
+            scores.append(roc_auc_score(truth, forest.fit(*train).predict_proba(test)[:, 1]))
+        given = ", ".join(f"`{name}={value}`" for name, value in options.items()) or "the defaults"
+        title = f"AUC on airlines' categories, a forest with {given}"
+        report(title, *scores, f"LightGBM's {goal:.3f}, less 0.005")
+
+
+def probabilities():
+    for name, unused in [("adult", []), ("bank_marketing", ["duration"])]:
+        X, y = read(name)
+        train, (test, truth) = shuffled_parts(X.drop_columns(unused), y)
+        plain, shrunk = (
+            log_loss(truth, DynamicTreeClassifier(shrinkage=s).fit(*train).predict_proba(test))
+            for s in (0, 100)
+        )
+        title = " without ".join([name, *unused])
+        report(f"log loss of a tree on {title}", plain, shrunk, "at most 0.32")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--airlines-rows", type=int, default=200_000)
+    options = parser.parse_args()
+    print('| `categorical_splits` | `"one"` | `"subset"` | Target |\n|---|---|---|---|')
+    many_levels()
+    airlines(options.airlines_rows)
+    print("\n| `shrinkage` | 0 | 100 | Target |\n|---|---|---|---|")
+    probabilities()
+
+
+if __name__ == "__main__":
+    main()

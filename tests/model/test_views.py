@@ -19,15 +19,29 @@ def axes():
     return Figure().add_subplot()
 
 
+def explained(model, X):
+    """What explanations add up to, a column for each class: raw scores where trees are summed."""
+    if not hasattr(model, "decision_function"):
+        return zoo.answers(model, X).reshape(len(X), -1)
+    scores = model.decision_function(X)
+    return np.c_[-scores, scores] if scores.ndim == 1 else scores
+
+
+def has_one_score(model):
+    return hasattr(model, "decision_function") and len(model.classes_) == 2
+
+
 def check_explanations(model, X):
-    for x in X:
-        why = model.explain(x)
-        real = model.predict_one(x)
+    for x, answers in zip(X, explained(model, X), strict=True):
+        why, place = model.explain(x), 0
         if is_classifier(model):
-            assert why.label == real
-            real = model.predict_proba_one(x)[real]
-        assert why.prediction == real
-        assert why.base + math.fsum(why.contributions.values()) == pytest.approx(real, abs=1e-9)
+            assert why.label == (
+                model.classes_[1] if has_one_score(model) else model.predict_one(x)
+            )
+            place = model.classes_.tolist().index(why.label)
+        assert why.prediction == answers[place]
+        total = why.base + math.fsum(why.contributions.values())
+        assert total == pytest.approx(why.prediction, abs=1e-9)
 
 
 def check_onnx(model, X):
@@ -40,7 +54,8 @@ def check_onnx(model, X):
 def check_shap(model, X):
     explainer = pytest.importorskip("shap").TreeExplainer(model.to_shap())
     total = explainer.expected_value + explainer.shap_values(model.encode(X)).sum(axis=1)
-    np.testing.assert_allclose(total.ravel(), zoo.answers(model, X).ravel(), atol=1e-9)
+    expected = explained(model, X)[:, has_one_score(model) * 1 :]
+    np.testing.assert_allclose(total.ravel(), expected.ravel(), atol=1e-9)
 
 
 def check_pictures(model, X):
@@ -86,7 +101,7 @@ def test_a_very_deep_tree(kind, check):
 
 @zoo.every()
 def test_a_row_without_the_split_column_is_explained_as_it_is_predicted(kind):
-    model = zoo.make(kind, max_features=None)
+    model = zoo.make(kind, max_features=1.0)
     X = [{"a": float(n % 2), "b": 0} for n in range(400)]
     model.fit(X, zoo.as_targets(model, [n % 2 for n in range(400)]))
     model.learn_one({"b": 1}, zoo.as_targets(model, [1])[0])
@@ -116,9 +131,9 @@ def test_naive_bayes_leaves_are_explained_but_not_exported(kind, leaves):
 def test_any_label_can_be_explained(kind):
     model = zoo.trained(kind, 200)
     x = zoo.questions(model)[0]
-    for label, probability in model.predict_proba_one(x).items():
+    for label, answer in zip(model.classes_, explained(model, [x])[0], strict=True):
         why = model.explain(x, label=label)
-        assert why.base + sum(why.contributions.values()) == pytest.approx(probability, abs=1e-9)
+        assert why.base + sum(why.contributions.values()) == pytest.approx(answer, abs=1e-9)
 
 
 @zoo.every()
@@ -136,7 +151,7 @@ def test_bad_requests(kind):
     with pytest.raises(ValueError, match="max_depth must be"):
         model.plot(axes(), max_depth=-1)
     with pytest.raises(ValueError, match="tree must be"):
-        model.plot(axes(), tree=3)
+        model.plot(axes(), tree=9)
 
 
 def test_the_notebook_display_follows_scikit_learns_setting():

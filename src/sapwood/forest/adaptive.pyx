@@ -12,6 +12,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
+from sapwood.incremental.class_factors cimport ClassFactors
 from sapwood.incremental.core cimport StreamTree
 from sapwood.incremental.stream_freezing cimport flatten_trees
 from sapwood.incremental.learning cimport add_proba, learn, predict
@@ -138,6 +139,7 @@ cdef class AdaptiveForest(Learner):
     cdef Policy policy
     cdef list foreground, background  # own the members' trees
     cdef const int32_t[::1] subsets
+    cdef ClassFactors factors  # None without `class_weight`
 
     def __cinit__(self, Schema schema not None, options, bagging):
         cdef uint64_t seed
@@ -148,6 +150,8 @@ cdef class AdaptiveForest(Learner):
             &self.subsets[0],
         )
         self.foreground, self.background = [], []
+        if options.class_weight:
+            self.factors = ClassFactors(schema.labels, options.class_weight)
         self.members = <Member*>allocate(bagging.tree_count * sizeof(Member))
         if not self.members:
             raise MemoryError
@@ -168,6 +172,8 @@ cdef class AdaptiveForest(Learner):
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
         cdef int32_t index
+        if self.factors is not None:
+            weight = self.factors.weigh(<int32_t>target, weight)
         for index in range(self.size):
             if train(&self.members[index], &self.policy, x, <int32_t>target, weight) < 0:
                 raise MemoryError
@@ -176,8 +182,11 @@ cdef class AdaptiveForest(Learner):
     def learn(self, batch):
         """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
         batch.adopt()
+        weights = batch.weights
+        if self.factors is not None:
+            weights = self.factors.weigh_all(batch.targets, weights)
         for part in strides(len(batch), max(WORTH_THREADS // self.size, 1)):
-            rows = batch.values[part], batch.targets[part], batch.weights[part]
+            rows = batch.values[part], batch.targets[part], weights[part]
             threads = self.threads if 2 * len(rows[0]) * self.size > WORTH_THREADS else 1
             waiting = list(range(self.size))
             task = partial(self._train_waiting, *rows, waiting)

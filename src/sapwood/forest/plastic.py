@@ -5,6 +5,7 @@ from typing import Any
 from sapwood.forest.adaptive import AdaptiveForest
 from sapwood.forest.bagging import Bagging
 from sapwood.forest.base import Forest
+from sapwood.incremental.descriptions import describes_parameters
 from sapwood.incremental.options import Options
 from sapwood.model.base import Classifier
 from sapwood.model.parameters import number
@@ -20,30 +21,27 @@ _OF_EACH_TREE = (
     "max_multiway",
     "leaf_prediction",
     "max_memory_mb",
+    "class_weight",
 )
 
 
+@describes_parameters(
+    n_estimators=("int", "The number of trees, at most 10,000."),
+    max_features=(
+        '{"sqrt+1", "sqrt", "log2"}, int, float or None',
+        "The columns that a node watches: a rule, a count, a share, or None for all.",
+    ),
+    poisson_rate=("float in (0, 100]", "How many times a tree learns each row, on average."),
+    warning_confidence=("float", "The δ of the detector that starts a background tree."),
+    drift_confidence=("float", "The δ of the detector that puts the background tree in place."),
+    random_state=("int, NumPy generator or None", "The seed, which fixes every random choice."),
+    n_jobs=("int or None", "Threads for batches; -1 is every core. It never changes a result."),
+)
 class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]):
     """An adaptive random forest (Gomes et al., 2017) of PLASTIC trees, for streams that drift.
 
     It keeps no rows. When a tree's error rises, a new tree grows in the background, and takes its
     place if the rise is confirmed. Trees vote by their recent accuracy.
-
-    Parameters
-    ----------
-    n_estimators : int
-        The number of trees, at most 10,000.
-    max_features : "sqrt+1", "sqrt", "log2", int, float or None
-        The columns that a node watches: a count, a share, or None for all.
-    poisson_rate : float in (0, 100]
-        How many times a tree learns each row, on average.
-    warning_confidence, drift_confidence : float
-        The δ of the detectors that start a background tree, and that swap it in.
-    random_state : int, NumPy generator or None
-    n_jobs : int or None
-        Threads for batches; -1 is every core. It never changes a result.
-
-    The other parameters are those of `PlasticClassifier`, and apply to each tree.
 
     Examples
     --------
@@ -77,6 +75,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
         max_memory_mb: float | None = 100,
         random_state: Any = None,
         n_jobs: int | None = None,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:

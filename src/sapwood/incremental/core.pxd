@@ -2,6 +2,7 @@
 
 cimport cython
 
+from sapwood.incremental.class_factors cimport ClassFactors
 from sapwood.incremental.nodes cimport TreeState
 from sapwood.model.learner cimport Learner
 from sapwood.table.schema cimport Schema
@@ -17,3 +18,4 @@ cdef class StreamTree:
 @cython.final
 cdef class StreamLearner(Learner):
     cdef readonly StreamTree member
+    cdef ClassFactors factors  # None without `class_weight`

@@ -103,8 +103,12 @@ cdef class StreamTree:
 cdef class StreamLearner(Learner):
     def __cinit__(self, Schema schema not None, options, subset=0, seed=0):
         self.member = StreamTree(schema, options, subset, seed)
+        if options.class_weight:
+            self.factors = ClassFactors(schema.labels, options.class_weight)
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
+        if self.factors is not None:
+            weight = self.factors.weigh(<int32_t>target, weight)
         if learn(&self.member.tree, x, <int32_t>target, weight) < 0:
             raise MemoryError
         return 0

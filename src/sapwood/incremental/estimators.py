@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from sapwood.incremental.core import StreamLearner
+from sapwood.incremental.descriptions import describes_parameters
 from sapwood.incremental.options import Options
 from sapwood.model.base import Classifier
 from sapwood.table.schema import Schema
@@ -28,11 +29,20 @@ class StreamClassifier(Classifier[StreamLearner]):
         return tags
 
 
+@describes_parameters()
 class HoeffdingTreeClassifier(StreamClassifier):
     """The Hoeffding tree (Domingos and Hulten, 2000).
 
     A leaf splits once its best column is significantly better than the next, and no split is ever
-    revised. The parameters are described in `PlasticClassifier`.
+    revised.
+
+    Examples
+    --------
+    >>> model = HoeffdingTreeClassifier()
+    >>> for hour in range(1000):
+    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+    >>> model.predict_one({"hour": 3})
+    'night'
     """
 
     _policies: ClassVar = {"eager": False, "revision": "never"}
@@ -47,17 +57,27 @@ class HoeffdingTreeClassifier(StreamClassifier):
         max_multiway: int | None = 16,
         leaf_prediction: str = "majority",
         max_memory_mb: float | None = 100,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
 
 
+@describes_parameters()
 class EFDTClassifier(StreamClassifier):
     """The Extremely Fast Decision Tree (Manapragada, Webb and Salehi, 2018).
 
     A leaf splits once that is significantly better than not splitting. When a better test emerges
-    later, the subtree is grown anew. The parameters are described in `PlasticClassifier`.
+    later, the subtree is grown anew.
+
+    Examples
+    --------
+    >>> model = EFDTClassifier()
+    >>> for hour in range(1000):
+    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+    >>> model.predict_one({"hour": 3})
+    'night'
     """
 
     _policies: ClassVar = {"revision": "replace"}
@@ -75,18 +95,27 @@ class EFDTClassifier(StreamClassifier):
         max_multiway: int | None = 16,
         leaf_prediction: str = "majority",
         max_memory_mb: float | None = 100,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
 
 
+@describes_parameters()
 class EFHATClassifier(StreamClassifier):
     """The Extremely Fast Hoeffding Adaptive Tree.
 
     It splits as EFDT does. Where a subtree's error rises, a challenger grows beside it, and takes
-    its place if it does better. The parameters are described in `PlasticClassifier` and
-    `AdaptivePlasticClassifier`.
+    its place if it does better.
+
+    Examples
+    --------
+    >>> model = EFHATClassifier()
+    >>> for hour in range(1000):
+    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+    >>> model.predict_one({"hour": 3})
+    'night'
     """
 
     _policies: ClassVar = {"revision": "never", "adaptation": "every-node"}
@@ -104,41 +133,18 @@ class EFHATClassifier(StreamClassifier):
         max_multiway: int | None = 16,
         leaf_prediction: str = "majority",
         max_memory_mb: float | None = 100,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
 
 
+@describes_parameters()
 class PlasticClassifier(StreamClassifier):
     """PLASTIC (Heyden, Gomes, Fouché, Pfahringer and Böhm, 2024).
 
     It splits and revises as EFDT does, but restructures the subtree that EFDT would discard.
-
-    Parameters
-    ----------
-    grace_period, reevaluation_period : float
-        The weight that a leaf, or an inner node, sees between two looks at its best test.
-    split_confidence : float
-        The δ of the Hoeffding bound. Smaller values wait for more rows.
-    tie_threshold : float
-        Once the bound is below it, a leaf splits on any gain.
-    revision_tie_threshold, revision_margin : float
-        Once the bound is below the first, a test is revised for a lead of their product.
-    max_depth : int or None
-        The root has depth 0.
-    max_branch_length : int
-        How many levels a restructuring reaches down. With 1, every revision starts anew.
-    max_multiway : int or None
-        A column with more categories gets one-against-rest tests only. 2 allows no other kind.
-    leaf_prediction : {"majority", "naive-bayes", "adaptive"}
-        "adaptive" uses whichever of the others has been right more often at the leaf.
-    max_memory_mb : float or None
-        Past it, the least promising nodes drop their observers.
-    categorical_features : list or None
-        Columns of numbers to treat as categories, by name or index.
-    unknown_features : {"error", "add"}
-        What to do with a column that the first rows did not have.
 
     Examples
     --------
@@ -165,25 +171,24 @@ class PlasticClassifier(StreamClassifier):
         max_multiway: int | None = 16,
         leaf_prediction: str = "majority",
         max_memory_mb: float | None = 100,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:
         self._keep(locals())
 
 
+@describes_parameters()
 class AdaptivePlasticClassifier(StreamClassifier):
     """PLASTIC-A: when the error rises, a second PLASTIC tree grows, and takes over if it is better.
 
-    Parameters
-    ----------
-    drift_confidence : float
-        The δ of ADWIN, which watches the errors. Smaller values raise fewer alarms.
-    swap_confidence : float
-        The δ of the comparison between a tree and its challenger.
-    min_window : int
-        The comparison waits until both have more than this many rows in their windows.
-
-    The other parameters are described in `PlasticClassifier`.
+    Examples
+    --------
+    >>> model = AdaptivePlasticClassifier()
+    >>> for hour in range(1000):
+    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+    >>> model.predict_one({"hour": 3})
+    'night'
     """
 
     _policies: ClassVar = {"revision": "restructure", "adaptation": "whole-tree"}
@@ -205,6 +210,7 @@ class AdaptivePlasticClassifier(StreamClassifier):
         max_multiway: int | None = 16,
         leaf_prediction: str = "majority",
         max_memory_mb: float | None = 100,
+        class_weight: dict[Any, float] | None = None,
         categorical_features: Any = None,
         unknown_features: str = "error",
     ) -> None:

@@ -1,5 +1,6 @@
 extensions = [
   'adwin',
+  'class_factors',
   'core',
   'learning',
   'memory_cap',

@@ -1,8 +1,10 @@
 """The policies and parameters of one stream tree, checked. The defaults are PLASTIC's."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sapwood.model.parameters import choice, number, whole
+from sapwood.store.settings import read_class_weight
 
 # In the order of the enums in nodes.pxd.
 REVISIONS = ("never", "replace", "restructure")
@@ -41,12 +43,18 @@ class Options:
     max_multiway: int | None = 16
     leaf_prediction: str = "majority"
     max_memory_mb: float | None = 100
+    class_weight: Any = None
 
     def __post_init__(self) -> None:
         if self.adaptation == "every-node" and self.revision != "never":
             raise ValueError("a tree that adapts at every node never revises")
         for name, interval in _INTERVALS.items():
             number(name, getattr(self, name), interval)
+        if read_class_weight(self.class_weight) == "balanced":
+            raise ValueError(
+                "a stream model keeps no rows to balance; give class_weight as a dict of labels' "
+                "weights"
+            )
         choice("leaf_prediction", self.leaf_prediction, PREDICTORS)
         whole("min_window", self.min_window, 0)
         whole("max_branch_length", self.max_branch_length, 1)

@@ -168,7 +168,8 @@ cdef class Learner:
         self.settle()
         compiled = self.compiled_for(values.shape[0])
         task = partial(self._answer if compiled is None else compiled.answer, values, out, question)
-        for part in strides(values.shape[0], WORTH_THREADS * self.threads):
+        least = WORTH_THREADS if compiled is None else compiled.least_stride
+        for part in strides(values.shape[0], least * self.threads):
             share = max(-((part.start - part.stop) // self.threads), WORTH_THREADS)
             starts = range(part.start, part.stop, share)
             run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)

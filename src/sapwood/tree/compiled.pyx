@@ -11,15 +11,14 @@ from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
 from sapwood.tree.flattening cimport Answer, FlatNode
 from sapwood.tree.link cimport apply_link, likeliest
 from sapwood.tree.split cimport CategorySet, set_find
-from sapwood.tree.walking cimport Lane, Step, borrow, take
+from sapwood.tree.walking cimport LANES, Step, borrow, take
 
 from sapwood.tree.bitmasks import suits
 from sapwood.tree.flat import LINKS
 
 
 cdef enum:
-    LANES = 128
-    BLOCK = 4096            # rows that go down one tree while it is in the cache
+    BLOCK = 1024            # rows that go down one tree while it is in the cache
     MOST_SCRATCH = 1 << 18  # numbers for one block
     FEW_ROWS = 8            # below this, a row goes down many trees at once instead
     WORTH_MASKS = 256       # rows
@@ -49,6 +48,11 @@ cdef class CompiledTrees:
         if len(flat.evidence):
             index_evidence(self, flat)
 
+    @property
+    def least_stride(self):
+        """How many rows take about as long as a caller may go without looking for Ctrl-C."""
+        return max((1 << 21) // max(self.voter_count, 1), WORTH_MASKS)
+
     def answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
         """Answer the rows from `span[0]` up to `span[1]`, in the same rows of the zeroed `out`."""
         cdef Py_ssize_t row = span[0], rows = span[1] - row
@@ -70,10 +74,11 @@ cdef class CompiledTrees:
         cdef Py_ssize_t labels = self.labels.size if self.labels else 0
         cdef Scratch scratch
         block = min(block, MOST_SCRATCH // (keys + self.outputs + 1) + 1)
-        scratch.keys = <uint64_t*>allocate(8 * (block * (keys + self.outputs) + 2 * labels + 1))
+        keys *= groups(block) * LANES
+        scratch.keys = <uint64_t*>allocate(8 * (keys + block * self.outputs + 2 * labels + 1))
         if not scratch.keys:
             raise MemoryError
-        scratch.sums = <double*>(scratch.keys + block * keys)
+        scratch.sums = <double*>(scratch.keys + keys)
         scratch.classes = scratch.sums + block * self.outputs
         try:
             while rows:
@@ -213,7 +218,6 @@ cdef void add_leaves(
     CompiledTrees trees, const double* x, Py_ssize_t rows, const Scratch* scratch
 ) noexcept nogil:
     """Add each tree's answer to each row's sums, in the order of the trees."""
-    cdef Lane[LANES] lanes
     cdef int32_t[LANES] leaves
     cdef int32_t lane, count, tree, row, group, first
     trees.walker.make_keys(x, rows, scratch.keys)
@@ -222,11 +226,9 @@ cdef void add_leaves(
             for group in range(groups(trees.voter_count)):
                 first = group * LANES
                 count = min(LANES, trees.voter_count - first)
-                for lane in range(count):
-                    lanes[lane] = Lane(
-                        trees.voters[first + lane].root, row * trees.walker.key_count, lane
-                    )
-                trees.walker.descend(x, scratch.keys, lanes, count, leaves)
+                for lane in range(LANES):
+                    leaves[lane] = trees.voters[first + min(lane, count - 1)].root
+                trees.walker.descend_trees(x + row * trees.walker.width, scratch.keys + row, leaves)
                 for lane in range(count):
                     add_leaf(trees, &trees.voters[first + lane], leaves[lane], x, row, scratch)
         return
@@ -247,11 +249,11 @@ cdef inline int find_leaves(
     const Scratch* scratch, int32_t* leaves,
 ) noexcept nogil:
     """Walk the next rows from `first` down one tree, and give how many they are."""
-    cdef Lane[LANES] lanes
     cdef int32_t lane, count = min(LANES, rows - first), root = trees.voters[tree].root
-    for lane in range(count):
-        lanes[lane] = Lane(root, (first + lane) * trees.walker.key_count, lane)
-    trees.walker.descend(x, scratch.keys, lanes, count, leaves)
+    cdef Py_ssize_t width = trees.walker.width, keys = trees.walker.key_count
+    for lane in range(LANES):
+        leaves[lane] = root if lane < count else trees.node_count - 1  # a spare lane rests in a leaf
+    trees.walker.descend_rows(x + first * width, scratch.keys + first * keys, leaves)
     return count
 
 
@@ -267,6 +269,11 @@ cdef inline void add_leaf(
         sums[voter.output] += as_number(contents)
     elif not (trees.first_evidence and add_odds(trees, voter.vote, leaf, x, row, scratch)):
         ballots = trees.ballots + (contents >> 32)
+        if <uint32_t>contents == 2 == trees.outputs:  # the usual case, with nothing to mispredict
+            k = ballots[0].label
+            sums[0] += ballots[k].share
+            sums[1] += ballots[1 - k].share
+            return
         for k in range(<uint32_t>contents):
             sums[ballots[k].label] += ballots[k].share
 

@@ -49,6 +49,7 @@ cdef struct Evidence:
 
 @cython.final
 cdef class Buffer:
+    cdef object memory
     cdef char* data
     cdef size_t item_size, count, room
 
@@ -94,6 +95,11 @@ cdef class Flattener:
         """
         (<Answer*>self.answers.append(1))[0] = Answer(amount, answer, output)
         return 0
+
+    cdef inline const void* upcoming(self, size_t ahead) noexcept nogil:
+        """A later node in the queue, or NULL, so that what it points to can be prefetched."""
+        cdef size_t place = self.index - self.root + ahead
+        return (<const void**>self.queue.data)[place] if place < self.queue.count else NULL
 
     cdef inline const FlatNode* parent(self) noexcept nogil:
         """NULL at a root. Its answers run from its `first_answer` to that of the node after it."""

@@ -1,11 +1,8 @@
 cimport cython
-from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport INT32_MAX
-from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport reallocate
 from sapwood.tree.split cimport count_branches, follow, set_codes
 
 import numpy as np
@@ -14,32 +11,33 @@ from sapwood.tree.flat import ANSWER, EVIDENCE, NODE, FlatTrees
 
 
 cdef enum:
-    FORESIGHT = 8  # how far down the queue the learner's nodes are being loaded
+    FORESIGHT = 16  # how far down the queue the learner's nodes are being loaded
 
 
 @cython.final
 cdef class Buffer:
-    """An array that grows. Python may read it once it is complete."""
+    """An array that grows. NumPy holds its memory, since it asks for huge pages where that pays."""
 
     def __cinit__(self, size_t item_size):
         self.item_size = item_size
         self.grow(0)
 
-    def __dealloc__(self):
-        free(self.data)
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.data, self.count * self.item_size, False, flags)
-
     cdef int grow(self, size_t items) except -1 nogil:
-        cdef size_t room = min(2 * (self.count + items) + 64, <size_t>INT32_MAX)
-        cdef void* moved = NULL
-        if self.count + items < room:
-            moved = reallocate(self.data, room * self.item_size)
-        if not moved:
+        # Room that is never written to costs nothing.
+        cdef size_t room = min(4 * (self.count + items) + 64, <size_t>INT32_MAX)
+        cdef char* moved
+        if self.count + items >= room:
             raise MemoryError
-        self.data, self.room = <char*>moved, room
+        with gil:
+            memory = np.empty(room * self.item_size, np.uint8)
+            moved = <char*><size_t>memory.__array_interface__["data"][0]
+            if self.count:
+                memcpy(moved, self.data, self.count * self.item_size)
+            self.memory, self.data, self.room = memory, moved, room
         return 0
+
+    def items(self, dtype):
+        return self.memory[:self.count * self.item_size].view(dtype)
 
 
 @cython.final
@@ -120,17 +118,17 @@ cdef class Flattener:
         return FlatTrees(
             combination,
             criterion,
-            np.frombuffer(self.nodes, NODE),
-            np.frombuffer(self.answers, ANSWER),
-            np.frombuffer(self.roots, np.int32),
-            np.frombuffer(self.votes, np.float64),
-            np.frombuffer(self.sets, np.int32),
+            self.nodes.items(NODE),
+            self.answers.items(ANSWER),
+            self.roots.items(np.int32),
+            self.votes.items(np.float64),
+            self.sets.items(np.int32),
             link,
             np.array(base, dtype=np.float64),
             np.array(labels, dtype=np.int32),
             bool(bayes),
-            np.frombuffer(self.evidence, EVIDENCE),
-            np.frombuffer(self.numbers, np.float64),
+            self.evidence.items(EVIDENCE),
+            self.numbers.items(np.float64),
         )
 
 

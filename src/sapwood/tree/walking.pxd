@@ -17,12 +17,15 @@ from libc.stdint cimport int32_t, uint64_t
 from sapwood.tree.split cimport Split
 
 
+cdef enum:
+    LANES = 16  # walks that advance together, so that their cache misses overlap
+
 # A node. A leaf has the mask 0 and is its own child, so a row that has arrived stays there.
 cdef struct Step:
     uint64_t mask
     uint64_t limit  # free in a leaf, for its answer
     int32_t child   # the first one
-    int32_t key     # which of the row's keys it reads; below 0, the complement of a detour's place
+    int32_t key     # LANES times the key that it reads; below 0, the complement of a detour's place
 
 cdef struct KeySource:
     int32_t column
@@ -31,12 +34,6 @@ cdef struct KeySource:
 cdef struct Detour:
     Split split
     int32_t stop  # the leaf that stands for the node itself, for rows that end there
-
-# One row on its way down one tree.
-cdef struct Lane:
-    int32_t step
-    int32_t keys   # where the row's keys start
-    int32_t place  # in the results
 
 
 @cython.final
@@ -48,10 +45,15 @@ cdef class Walker:
     cdef Py_ssize_t width
     cdef list owners  # of the memory above
 
+    # Rows come in groups of LANES, and a group's keys lie key by key. The last group may have gaps.
     cdef void make_keys(self, const double* x, Py_ssize_t rows, uint64_t* keys) noexcept nogil
-    # Write the leaf that each lane reaches to its place in `leaves`. The lanes are used up.
-    cdef void descend(
-        self, const double* x, const uint64_t* keys, Lane* lanes, int count, int32_t* leaves
+    # Move each of LANES nodes down to its leaf, by the row of its own lane in one group.
+    cdef void descend_rows(
+        self, const double* x, const uint64_t* keys, int32_t* nodes
+    ) noexcept nogil
+    # The same, with one row for all lanes. `keys` points at that row's first key.
+    cdef void descend_trees(
+        self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil
 
 

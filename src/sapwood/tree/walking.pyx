@@ -1,6 +1,6 @@
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport UINT64_MAX
+from libc.stdint cimport UINT64_MAX, uint32_t
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.intrinsics cimport rarely
@@ -97,37 +97,31 @@ cdef class Walker:
                     key[0] = self.key_count
                     self.sources[self.key_count] = KeySource(split.column, variant)
                     self.key_count += 1
-                step.key = key[0]
+                step.key = LANES * key[0]
         if not self.key_count:  # leaves read a key too, though they ignore it
             self.sources[0], self.key_count = KeySource(-1, 0), 1
 
     cdef void make_keys(self, const double* x, Py_ssize_t rows, uint64_t* keys) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef int32_t index
-        for row in range(rows):
+        cdef Py_ssize_t group, lane, index, count
+        cdef KeySource source
+        for group in range((rows + LANES - 1) // LANES):
+            count = min(<Py_ssize_t>LANES, rows - group * LANES)
             for index in range(self.key_count):
-                keys[row * self.key_count + index] = make_key(self.sources[index], x)
-            x += self.width
+                source = self.sources[index]
+                for lane in range(count):
+                    keys[lane] = make_key(source, x + lane * self.width)
+                keys += LANES
+            x += count * self.width
 
-    cdef void descend(
-        self, const double* x, const uint64_t* keys, Lane* lanes, int count, int32_t* leaves
+    cdef void descend_rows(
+        self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil:
-        # All lanes move together, so that their cache misses overlap.
-        cdef const Step* steps = self.steps
-        cdef Lane lane
-        cdef int i, moving
-        while count:
-            for i in range(count):
-                lanes[i].step = advance(self, steps, x, keys, lanes[i])
-            for i in range(count):
-                lanes[i].step = advance(self, steps, x, keys, lanes[i])
-            moving = 0
-            for i in range(count):
-                lane = lanes[i]
-                lanes[moving] = lane
-                lanes[moving].step = leaves[lane.place] = advance(self, steps, x, keys, lane)
-                moving += steps[lane.step].mask != 0
-            count = moving
+        descend(self, x, keys, 1, nodes)
+
+    cdef void descend_trees(
+        self, const double* x, const uint64_t* keys, int32_t* nodes
+    ) noexcept nogil:
+        descend(self, x, keys, 0, nodes)
 
 
 cdef inline Split split_of(const FlatNode* node, const int32_t* sets) noexcept nogil:
@@ -145,13 +139,30 @@ cdef inline uint64_t make_key(KeySource source, const double* x) noexcept nogil:
     return bit(<int>value if 0 <= value < GROUP else OTHER)
 
 
-cdef inline int32_t advance(
-    Walker walker, const Step* steps, const double* x, const uint64_t* keys, Lane lane
+cdef inline void descend(
+    Walker walker, const double* x, const uint64_t* keys, size_t own_rows, int32_t* nodes
 ) noexcept nogil:
-    cdef const Step* step = &steps[lane.step]
-    if rarely(step.key < 0):
-        return take_detour(walker, step, x + lane.keys // walker.key_count * walker.width)
-    return step.child + ((keys[lane.keys + step.key] & step.mask) > step.limit)
+    # A lane that has arrived keeps stepping in place, which is cheaper than leaving it out.
+    cdef const Step* steps = walker.steps
+    cdef const Step* step
+    cdef uint32_t[LANES] at
+    cdef uint64_t moving = 1
+    cdef size_t lane, _level
+    memcpy(at, nodes, sizeof(at))
+    while moving:
+        for _level in range(4):
+            for lane in range(LANES):
+                step = &steps[at[lane]]
+                if rarely(step.key < 0):
+                    at[lane] = take_detour(walker, step, x + own_rows * lane * walker.width)
+                else:
+                    at[lane] = step.child + (
+                        (keys[own_rows * lane + step.key] & step.mask) > step.limit
+                    )
+        moving = 0
+        for lane in range(LANES):
+            moving |= steps[at[lane]].mask
+    memcpy(nodes, at, sizeof(at))
 
 
 cdef int32_t take_detour(Walker walker, const Step* step, const double* x) noexcept nogil:

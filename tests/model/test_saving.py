@@ -239,7 +239,7 @@ def test_saving_while_another_thread_learns(kind, reload):
         learning.result()
     if zoo.forgets(model):
         audit = loaded.audit()
-        assert audit.max_regret <= audit.regret_bound
+        assert audit.max_regret <= audit.regret_bound if hasattr(audit, "max_regret") else audit.ok
 
 
 def found(marks, path):

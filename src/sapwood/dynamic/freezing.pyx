@@ -6,6 +6,7 @@ from sapwood.dynamic.shrinkage cimport class_weight, own_share, step_mean, step_
 from sapwood.dynamic.tree_set cimport TreeSet
 from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.node cimport Node
 from sapwood.splitting.tally cimport Share, Tally, tally_mean
 from sapwood.tree.flattening cimport Answer, FlatNode, Flattener
@@ -16,12 +17,17 @@ def flatten(VotingTrees learner not None, along=None):
     cdef const TreeSet* forest = learner.forest
     cdef bint classifies = learner.schema.labels is not None
     cdef const Node* node
+    cdef const Share* shares
     cdef int32_t index
     with nogil:
         for index in range(forest.count):
             node = forest.trees[index].root
             flattener.add_tree(node, node.tally.rows > 0)
             while flattener.next_node():
+                if flattener.upcoming(8):
+                    shares = (<const Node*>flattener.upcoming(8)).tally.shares
+                    prefetch(shares)
+                    prefetch(<const char*>shares + 63)
                 node = <const Node*>flattener.node
                 if node.tally.rows and node.parent and forest.rule.shrinkage:
                     add_shrunk_answers(flattener, node, forest.rule.shrinkage, classifies)

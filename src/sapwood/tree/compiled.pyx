@@ -252,7 +252,7 @@ cdef inline int find_leaves(
     cdef int32_t lane, count = min(LANES, rows - first), root = trees.voters[tree].root
     cdef Py_ssize_t width = trees.walker.width, keys = trees.walker.key_count
     for lane in range(LANES):
-        leaves[lane] = root if lane < count else trees.node_count - 1  # a spare lane rests in a leaf
+        leaves[lane] = root if lane < count else trees.walker.rest
     trees.walker.descend_rows(x + first * width, scratch.keys + first * keys, leaves)
     return count
 

@@ -42,6 +42,7 @@ cdef class Walker:
     cdef KeySource* sources
     cdef Detour* detours
     cdef int32_t key_count, detour_count
+    cdef int32_t rest  # one more leaf, for lanes that have no row
     cdef Py_ssize_t width
     cdef list owners  # of the memory above
 

@@ -74,7 +74,7 @@ cdef class Walker:
         cdef Step* step
         cdef Split split
         # Room for the worst case costs nothing until it is written to.
-        self.steps = <Step*>take(self.owners, 2 * sizeof(Step) * count)
+        self.steps = <Step*>take(self.owners, sizeof(Step) * (2 * <size_t>count + 1))
         self.detours = <Detour*>take(self.owners, sizeof(Detour) * count)
         self.sources = <KeySource*>take(self.owners, sizeof(KeySource) * count)
         with nogil:
@@ -98,6 +98,8 @@ cdef class Walker:
                     self.sources[self.key_count] = KeySource(split.column, variant)
                     self.key_count += 1
                 step.key = LANES * key[0]
+        self.rest = count + self.detour_count
+        self.steps[self.rest] = Step(0, 0, self.rest, 0)
         if not self.key_count:  # leaves read a key too, though they ignore it
             self.sources[0], self.key_count = KeySource(-1, 0), 1
 

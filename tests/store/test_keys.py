@@ -77,6 +77,19 @@ def test_no_warning_where_keys_cannot_be_confused(kind):
         named.delete(["a"], missing_ok=True)
 
 
+@every_model
+@pytest.mark.parametrize(("held", "given"), [(7, "7"), ("-7", -7)])
+def test_a_held_key_in_the_other_type_is_said(kind, held, given):
+    X, y = table(kind, 1)
+    model = make(kind).fit(X, y, keys=[held])
+    assert model.delete([8, "8", "07", "x"], missing_ok=True) == 0
+    with pytest.warns(UserWarning, match=f"{given!r} is not the key {held!r}"):
+        assert model.delete([given], missing_ok=True) == 0
+    with pytest.warns(UserWarning, match=f"{given!r} is not the key {held!r}"):
+        model.upsert(X, y, keys=[given])
+    assert model.delete([given, held]) == 2
+
+
 @every_classifier
 @pytest.mark.parametrize("seen_before", [False, True])
 def test_declared_classes_stay(kind, seen_before, tmp_path):

@@ -15,7 +15,7 @@ from sapwood.store.class_weights import balanced_weights
 from sapwood.store.inputs import read_keys, read_times
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
-from sapwood.store.notices import note_unused_index, warn_of_positions
+from sapwood.store.notices import note_unused_index, warn_of_other_type, warn_of_positions
 from sapwood.store.refitting import refit
 from sapwood.store.tables import describe_rows
 from sapwood.store.window import guess_expiries
@@ -186,6 +186,7 @@ class KeyedModel(Model[Keyed]):
             batch = self._read(core, X, y, sample_weight)
             checked = read_keys(keys, len(batch))
             warn_of_positions(core.rows, checked.source)
+            warn_of_other_type(core.rows, checked, core.find)
             return _put(core, batch, checked, times, replaces=True)
 
         return self._update(change)
@@ -241,6 +242,8 @@ class KeyedModel(Model[Keyed]):
         def change(core: Keyed) -> int:
             warn_of_positions(core.rows, checked.source)
             slots = core.find(checked)
+            if not slots.all():
+                warn_of_other_type(core.rows, checked, core.find)
             if not missing_ok:
                 if not slots.all():
                     raise _not_held(checked.source[int(slots.argmin())])

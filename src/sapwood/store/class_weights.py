@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.store.contents import RowStore
-from sapwood.store.notices import warn
 from sapwood.table.batch import Batch, Floats
-from sapwood.table.errors import RowValueError
+from sapwood.table.errors import RowValueError, warn
 from sapwood.table.schema import MAX_MAGNITUDE
 from sapwood.table.vocabulary import Vocabulary
 

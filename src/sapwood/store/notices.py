@@ -1,21 +1,16 @@
 """Warnings about calls that go through, but are likely mistakes."""
 
-import sys
-import warnings
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sapwood.store.contents import RowStore
 from sapwood.store.keys import Keys
+from sapwood.table.errors import warn
 
-
-def warn(message: str) -> None:
-    """Warn at the line of the user's program that made the call, however deep this is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sapwood."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+_DIGITS = re.compile(r"0|-?[1-9][0-9]{0,17}")  # an integer as Python writes it, well within 64 bits
 
 
 def note_unused_index(store: RowStore, index: Any, keys: Keys) -> None:
@@ -42,3 +37,16 @@ def warn_of_positions(store: RowStore, keys: Any) -> None:
             "that they came in; to use the index, pass keys=X.index to fit and insert"
         )
         store.unused_index = None
+
+
+def warn_of_other_type(store: RowStore, keys: Keys, find: Callable[[Keys], Any]) -> None:
+    """Warn where all the keys held are integers, and the text of one is given; or the reverse."""
+    twins: list[int | str] = []
+    if store.text_keys and store.text_keys == len(store):
+        twins = [str(key) for key in keys.source if not isinstance(key, str)]
+    elif not store.text_keys and isinstance(keys.source, list):
+        twins = [int(key) for key in keys.source if isinstance(key, str) and _DIGITS.fullmatch(key)]
+    if twins and (slots := find(Keys(twins))).any():
+        held = twins[int(np.argmax(slots > 0))]
+        given, kind = (int(held), "text") if isinstance(held, str) else (str(held), "integers")
+        warn(f"the key {given!r} is not the key {held!r}, which is held: the keys here are {kind}")

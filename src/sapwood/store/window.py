@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.store.contents import RowStore
-from sapwood.store.notices import warn
 from sapwood.store.settings import StoreSettings
-from sapwood.table.errors import RowValueError
+from sapwood.table.errors import RowValueError, warn
 from sapwood.table.forms import as_text
 
 YEAR = 366 * 86_400 * 10**6  # microseconds

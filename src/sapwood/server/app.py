@@ -19,7 +19,7 @@ from sapwood.server import openapi
 from sapwood.server.metrics import Metrics
 from sapwood.server.requests import MAX_BYTES, Refusal
 from sapwood.server.served import Answer, to_json
-from sapwood.server.watcher import Watcher
+from sapwood.server.watcher import Watcher, log
 
 # A body this small is answered at once, since handing it to a thread would take longer.
 _QUICK_BYTES = 4096
@@ -95,10 +95,21 @@ class App:
                 self.metrics.count_request(route, message["status"], time.perf_counter() - began)
             return send(message)
 
-        if self.token is None or path == "/healthz" or self._has_token(scope, self.token):
+        if not (self.token is None or path == "/healthz" or self._has_token(scope, self.token)):
+            refusal = {"error": "this needs the server's token, in Authorization: Bearer TOKEN"}
+            response = _json(refusal, 401, {"WWW-Authenticate": "Bearer"})
+        elif path == "/predict" and scope["method"] == "POST":
+            # Starlette's layers take as long as a prediction, so the busiest route skips them.
+            request = Request(scope, receive)
+            try:
+                response = await self.predict(request)
+            except Exception as error:
+                response = await _refused(request, error)
+                if not isinstance(error, Refusal):
+                    log.exception("a prediction failed")
+        else:
             return await self.routing(scope, receive, counting)
-        refusal = {"error": "this needs the header Authorization: Bearer, with the server's token"}
-        await _json(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, counting)
+        await response(scope, receive, counting)
 
     @staticmethod
     def _has_token(scope: Scope, token: bytes) -> bool:

@@ -60,7 +60,12 @@ class Served:
         return self.headings.get(name, str(name))
 
     def _classify(self, row: Row) -> tuple[Any, list[float]]:
-        return self.predictor.predict_one(row), [*self.predictor.predict_proba_one(row).values()]
+        by_label = self.predictor.predict_proba_one(row)
+        probabilities = list(by_label.values())
+        if probabilities.count(max(probabilities, default=0)) == 1:
+            return max(by_label, key=by_label.__getitem__), probabilities
+        # Only a tie needs a second walk through the trees, for the model's own way to break it.
+        return self.predictor.predict_one(row), probabilities
 
     def predict(self, body: bytes) -> Answer:
         if self.classes is None:

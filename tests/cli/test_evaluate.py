@@ -63,6 +63,14 @@ def test_labels_that_are_days_late(sh):
     assert "3d later" in Page("r.html").text
 
 
+def test_missing_words_and_unlabelled_rows(sh):
+    sh.write("d.csv", [{"x": x, "y": y} for x, y in [(1, "a"), ("?!", "a"), (2, "?!"), (3, "a")]])
+    assert "--skip-unlabelled" in sh.fails("evaluate d.csv --missing ?!")
+    result = sh("evaluate d.csv --missing ?! --skip-unlabelled --numbers x --json")
+    assert json.loads(result.out)["rows"] == 3
+    assert scores(result)["no-change"]["accuracy"] == 2 / 3
+
+
 def test_regression(sh):
     sh.write("d.csv", [{"y": y, "x": 1} for y in (0.5, 1.5, 3.5)])
     found = scores(sh("evaluate d.csv --target y --model no-change,fudy-wc,refit,majority --json"))

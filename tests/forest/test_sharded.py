@@ -170,6 +170,16 @@ def test_other_estimators_are_sharded_reopened_and_frozen(client, tmp_path, esti
     assert np.array_equal(getattr(sapwood.load(tmp_path / "frozen"), ask)(X), answers)
 
 
+def test_columns_labelled_with_numbers_are_matched_by_label(client):
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=[2023, 2024])
+    y, turned = X[2023] > 0.5, X[[2024, 2023]]
+    with ShardedForest(FOREST, n_shards=2, client=client) as model:
+        model.fit(X[:100], y[:100]).insert(turned[100:], y[100:])
+        assert model.score(X, y) > 0.9
+        for each in (model, model.freeze()):
+            assert np.array_equal(each.predict_proba(turned), model.predict_proba(X))
+
+
 def test_what_only_boosting_refuses_is_never_committed(client):
     rows = customers(100)
     with ShardedForest(DynamicBoostingRegressor(2, loss="poisson"), client=client) as model:

@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sapwood
@@ -83,7 +84,11 @@ def test_dates_and_codes_that_json_cannot_spell(server):
     X = [{"on": day, "code": code} for day in days for code in ("020", "7", "x")]
     y = [100 * (x["on"].day > 4) + {"020": 1, "7": 2, "x": 0}[x["code"]] for x in X]
     model = sapwood.DynamicTreeRegressor().fit(X, y)
+    model.metadata_["conventions"] = {"missing": ["-"]}
     server.publish(model)
+    assert server.answer("/predict", [{"on": "-", "code": 20}])["predictions"] == [
+        model.predict_one({"code": "020"})
+    ]
     rows = [{"on": "2024-03-02", "code": "020"}, {"on": "2024-03-07T12:00:00Z", "code": 7}]
     assert server.answer("/predict", rows)["predictions"] == [1, 102]
     assert server.answer("/model")["columns"][1] == {"name": "on", "type": "date"}
@@ -97,6 +102,15 @@ def test_columns_without_names(server):
     assert server.answer("/predict", [[0, 5], {"0": 1}])["predictions"] == [True, False]
     assert list(server.answer("/explain", [[0, 5]])["explanations"][0]["contributions"]) == ["0"]
     assert server.ask("/predict", [[0]])[0] == 422
+    for first, second in [(1, 0), (2024, 2023)]:
+        frame = pd.DataFrame(X, columns=[first, second])
+        server.publish(sapwood.DynamicTreeClassifier().fit(frame, [3, 4]))
+        rows = [{first: 0, second: 5}, {second: 0, first: 1}]
+        assert server.answer("/predict", rows)["predictions"] == [3, 4]
+        assert list(server.answer("/explain", rows)["explanations"][0]["contributions"]) == [
+            str(first)
+        ]
+        assert server.ask("/predict", [{first: "a"}])[1]["column"] == str(first)
 
 
 @pytest.mark.parametrize("route", ["/predict", "/explain"])

@@ -71,7 +71,9 @@ def evaluate(
         raise ValueError("the delay is a duration, so name the column of times with --time")
     if report is not None:
         check_output(report, data)
-    source = open_source(data, roles_of_flags(target, key, time, drop), reading).labelled()
+    roles = roles_of_flags(target, key, time, drop)
+    categorical = parameters.get("categorical_features", ())
+    source = open_source(data, roles, reading, categorical=categorical).labelled()
     rows, target = source.stream.n_rows, source.roles.target
     if not rows:
         raise ValueError(f"{source.name} has no rows")

@@ -48,7 +48,7 @@ def export(
     elif not loaded.__sklearn_is_fitted__():
         raise ValueError(f"{model_file} has not learned any rows yet")
     if ending == ".sapwood":
-        save_model(loaded if isinstance(loaded, sapwood.Predictor) else loaded.freeze(), output)
+        save_model(loaded.freeze() if hasattr(loaded, "freeze") else loaded, output)
     else:
         contents = _contents(loaded, ending)
         with writing(output) as file:

@@ -62,6 +62,7 @@ def tree_picture(model: Model[Any], format: str = "svg") -> bytes:
     plt.switch_backend("agg")
     with _styled(format):
         figure = model.plot().figure
+        assert isinstance(figure, Figure)
         try:
             return _picture(figure, format)
         finally:

@@ -127,7 +127,7 @@ def _is_one_row(item: Any) -> bool:
     """As in river's data sets: a dict, and its one target."""
     if not (_is_pair(item) and isinstance(item[0], Mapping)):
         return False
-    return np.ndim(item[1]) == 0 and np.ndim(next(iter(item[0].values()), None)) == 0
+    return np.ndim(item[1]) == 0 and np.ndim(next(iter(item[0].values()), 0)) == 0
 
 
 def _gathered(rows: Iterator[Any]) -> Iterator[tuple[list[Any], list[Any]]]:

@@ -47,6 +47,7 @@ def rows_in(body: bytes, most: int) -> list[Any]:
 class Feature(NamedTuple):
     heading: str  # its name in JSON
     name: str | int  # its name in the schema
+    key: str | int  # its name in a row that the predictor is given
     kind: Kind
     type: ValueType | None
     plain: tuple[Any, ...]  # the Python types that need no closer look
@@ -62,14 +63,18 @@ class RowReader:
 
     def __init__(self, expected: Expected) -> None:
         self.expected, schema = expected, expected.schema
+        headings = {name: heading for heading, name in schema.headings.items()}
+        # Where a frame was labelled with numbers, a dict's keys are taken for those labels.
+        by_heading = headings and not isinstance(schema.names[0], str)
         self.features: dict[str, Feature] = {}
         for column, name in enumerate(schema.names):
-            heading, kind = str(name), Kind(schema.kind(column))
+            heading, kind = headings.get(name, str(name)), Kind(schema.kind(column))
             found = expected.type(heading)
             plain: tuple[Any, ...] = (bool, int) if kind == Kind.CATEGORY else (int, float)
             if found is ValueType.TEXT:
-                plain = (str,)
-            self.features[heading] = Feature(heading, name, kind, found, plain)
+                plain = () if expected.conventions.missing else (str,)
+            key = heading if by_heading else name
+            self.features[heading] = Feature(heading, name, key, kind, found, plain)
         # A row straight from the table also has its key, its target and so on.
         self.ignored = {*expected.roles.needed(), *expected.roles.drop}
 
@@ -89,7 +94,7 @@ class RowReader:
                 except ValueError as error:
                     raise located(error, InColumn(feature.name)) from None
             if value is not None and value == value:
-                row[feature.name] = value
+                row[feature.key] = value
         return row
 
     def _by_order(self, given: Any) -> dict[str, Any]:
@@ -108,10 +113,11 @@ class RowReader:
         if isinstance(value, list | dict):
             raise ValueError("a value must be a number, text, true, false or null")
         if isinstance(value, str):
-            return _from_text(feature, value)
+            return None if self.expected.is_missing(value) else _from_text(feature, value)
         if feature.type is ValueType.TEXT and type(value) in (int, float) and value % 1 == 0:
             # A code such as "20" or "020", which the sender took for a number.
-            return str(int(value))
+            code = str(int(value))
+            return self.expected.match_codes(feature.heading, [code]).get(code, code)
         return value
 
 

@@ -52,8 +52,9 @@ class Served:
                 message = f"{place}: {error.cause}"
                 raise Refusal(422, message, row=len(results), column=column) from None
             if len(row) < len(self.headings):
-                for heading in map(self.headings.__getitem__, self.headings.keys() - row):
-                    missing[heading] = missing.get(heading, 0) + 1
+                for heading, feature in self.reader.features.items():
+                    if feature.key not in row:
+                        missing[heading] = missing.get(heading, 0) + 1
         return results, missing
 
     def _heading(self, name: str | int) -> str:

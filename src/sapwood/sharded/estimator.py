@@ -20,12 +20,13 @@ from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
 from sapwood.model.base import accuracy
-from sapwood.model.interface import Handle
 from sapwood.model.predictor import Predictor, average_predictors
+from sapwood.persistence.format import save
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Manifest
 from sapwood.store.inputs import read_keys
+from sapwood.store.interface import KeyedHandle
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Floats, read_rows, sorted_labels
 from sapwood.table.cells import plain
@@ -85,8 +86,9 @@ class ShardedForest:
             raise ValueError("shards cannot share a window; delete old rows by key instead")
         if n_shards is not None:
             n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
-        self._classifies = Handle(estimator).classifies
-        seeded = storable_parameters(Handle(estimator).new_learner().parameters)  # drawn here, once
+        handle = KeyedHandle(estimator)
+        self._classifies = handle.classifies
+        seeded = storable_parameters(handle.new_learner().parameters)  # drawn here, once
         self._boosted = isinstance(estimator, DynamicBoosting)
         self._forest = shard.KINDS[self._boosted, self._classifies](**seeded)
         self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
@@ -185,7 +187,7 @@ class ShardedForest:
         for index, update in updates.items():
             sequences[index] += 1
             folder = self._ledger.folder(manifest, index)
-            ledger.write(folder / f"update-{sequences[index]}", update)
+            save(folder / f"update-{sequences[index]}", update)
         self._ledger.commit(replace(manifest, sequences=sequences))
         self._ask(dict.fromkeys(updates, methodcaller("count")))
 

@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from sapwood.persistence.atomic import sync_folder
-from sapwood.persistence.format import loading
-from sapwood.persistence.format import save as write
+from sapwood.persistence.format import loading, save
 from sapwood.persistence.locking import holding
 
 _GENERATION = re.compile("shards-[0-9a-f]{32}")
@@ -80,7 +79,7 @@ class Ledger:
 
     def commit(self, manifest: Manifest) -> None:
         try:
-            write(self.root / "manifest", vars(manifest))
+            save(self.root / "manifest", vars(manifest))
             self.manifest = manifest
         except BaseException:
             if self.manifest is not None:  # the new one may be in place after all

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.boosting.estimators import DynamicBoosting
-from sapwood.forest.dynamic import DynamicForest
 from sapwood.persistence.values import storable_categories
+from sapwood.store.base import KeyedModel
 from sapwood.store.class_weights import effective_weights
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.keys import Keys
@@ -20,7 +19,7 @@ from sapwood.table.columns import Coded, Column, Frame
 from sapwood.table.schema import Schema
 from sapwood.table.slicing import join_columns
 
-Ensemble = DynamicForest | DynamicBoosting  # what a shard can be
+Ensemble = KeyedModel[Any]  # a shard's model: a dynamic forest, or boosting
 Outline = dict[str, Any]  # a schema's state without its categories: what all shards agree on
 
 
@@ -79,7 +78,9 @@ def outline_of(schema: Schema) -> Outline:
 def merge_outlines(forest: Ensemble, outlines: Sequence[Outline]) -> Outline:
     schema, learner = new_schema(forest, outlines[0]), KeyedHandle(forest).new_learner()
     for outline in outlines[1:]:
-        if outline["names"] != schema.names:
+        if outline["names"] != schema.names or outline.get("headings") != outlines[0].get(
+            "headings"
+        ):
             raise ValueError("the partitions of X have different columns")
         for column, kind in enumerate(outline["kinds"]):
             schema.set_kind(column, kind)
@@ -108,19 +109,21 @@ class Rows:
     labels: list[Any] | None
     weights: Floats
     keys: NDArray[np.int64] | list[Any]
+    headings: list[str] | None = None  # a frame's labels, where none of them was a string
 
 
 def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, Rows]]:
     """Each shard's rows, with only the categories and labels that they use."""
     batch.adopt()
     state, every_key = batch.schema.state(), keys.array()
+    names, headings = state["names"], state.get("headings")
     for shard, at in divide(every_key, shards):
         values, targets = batch.values[at], batch.targets[at]
         categories = [_recode(values[:, i], each) for i, each in enumerate(state["categories"])]
         categories = [each and storable_categories(each) for each in categories]
         labels, own_keys = _recode(targets, state["labels"]), plain_keys(every_key[at])
         weights = batch.weights[at]
-        yield shard, Rows(state["names"], values, categories, targets, labels, weights, own_keys)
+        yield shard, Rows(names, values, categories, targets, labels, weights, own_keys, headings)
 
 
 def _recode(codes: Floats, levels: list[Any] | None) -> list[Any] | None:
@@ -140,8 +143,11 @@ def joined(parts: Sequence[Rows]) -> dict[str, Any]:
     ]
     if any(isinstance(each, list) for each in keys):
         keys = [np.array(each, dtype=object) for each in keys]
+    X = Frame(sum(map(len, keys)), columns, names, sparse_keys=True)
+    if len(parts[0].headings or ()) == len(names) > 0:  # so that a shard matches by label too
+        X = Frame(X.rows, columns, headings=parts[0].headings)
     return {
-        "X": Frame(sum(map(len, keys)), columns, names, sparse_keys=True),
+        "X": X,
         "y": _column([(part.targets, part.labels) for part in parts]),
         "sample_weight": np.concatenate([part.weights for part in parts]),
         "keys": np.concatenate(keys),

@@ -13,7 +13,7 @@ from sapwood.forest.dynamic import DynamicForestClassifier, DynamicForestRegress
 from sapwood.model.base import restore_model
 from sapwood.model.interface import Handle
 from sapwood.model.predictor import Predictor
-from sapwood.persistence.format import loading
+from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
 from sapwood.store.inputs import read_keys
@@ -107,7 +107,7 @@ class Shard:
 
     def holds(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
         checked = read_keys(keys)
-        return KeyedHandle(self.model).update(lambda learner: learner.find(checked) != 0)
+        return KeyedHandle(self.model).update(lambda learner: learner.find(checked)).astype(bool)
 
     def freeze(self) -> tuple[int, Predictor] | None:
         return (self.count(), self.model.freeze()) if self.count() else None
@@ -167,5 +167,5 @@ def spread(
         return None
     checked = read_keys(first_key + np.arange(len(batch)) if keys is None else keys, len(batch))
     for shard, part in rows.divide_batch(batch, checked, len(folders)):
-        ledger.write(_seen(folders[shard]) / f"part-{number}", vars(part))
+        save(_seen(folders[shard]) / f"part-{number}", vars(part))
     return rows.outline_of(batch.schema), rows.key_after(checked.array())

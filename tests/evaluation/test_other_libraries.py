@@ -9,7 +9,11 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from river import compose, datasets, ensemble, evaluate, linear_model, metrics, preprocessing, tree
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -105,6 +109,7 @@ def test_numbers_reach_a_regressor_unchanged(estimator):
     [
         LogisticRegression(),
         LinearSVC(),
+        StackingClassifier([("linear", LogisticRegression())], cv=2),
         RandomForestClassifier(10, random_state=0),
         make_pipeline(StandardScaler(), LogisticRegression()),
         make_pipeline(SimpleImputer(), LogisticRegression()),
@@ -118,7 +123,7 @@ def test_any_estimator_learns_from_text_and_gaps(estimator):
     X["empty"], X["many"] = np.nan, [f"shop {row % 40}" for row in range(len(X))]
     result = sapwood.evaluate(Refit(estimator, every=150), X, y, window=100)
     assert result.history["window_accuracy"][-1].as_py() > 0.8
-    assert ("log_loss" in result.scores) == hasattr(estimator, "predict_proba")
+    assert ("log_loss" in result.scores) != isinstance(estimator, LinearSVC)
 
 
 def test_one_class_is_predicted_without_a_fit():

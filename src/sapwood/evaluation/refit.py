@@ -91,7 +91,9 @@ class _RefitClassifier(Baseline):
 
     def __init__(self, estimator: Any, every: int, window: int | None) -> None:
         self._keep(locals())
-        self.has_probabilities = hasattr(estimator, "predict_proba")
+        # Stacking's default last step has probabilities, but that shows only once it is fitted.
+        stacks = getattr(estimator, "final_estimator", False) is None
+        self.has_probabilities = hasattr(estimator, "predict_proba") or stacks
         if prepares_its_input(estimator):
             self.leave_features_alone()
 

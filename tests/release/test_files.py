@@ -1,8 +1,11 @@
 """What the release wrote opens whole, and goes on learning."""
 
 import base64
+import hashlib
 import io
+import lzma
 import pickle
+import socket
 import tarfile
 from pathlib import Path
 
@@ -14,8 +17,9 @@ from typer.testing import CliRunner
 
 import sapwood
 from sapwood.cli.app import app
+from tests.feeds.conftest import db, server  # noqa: F401
 from tests.release import scenarios
-from tests.release.write_fixtures import event, recorded
+from tests.release.write_fixtures import ORDERS, event, recorded
 
 RELEASED = recorded("files")
 OPENERS = {
@@ -134,3 +138,28 @@ def test_a_follower_resumes_from_its_position():
     assert follower.status.events == 2
     assert model.rows()["key"].to_pylist() == [0, 1, 2, 4, 5, 6, 7, 8, 9, 10]
     assert model.feature_names_in_.tolist() == ["plan"]
+
+
+def test_a_follower_resumes_from_its_place_in_postgresqls_log(db):  # noqa: F811
+    Path("orders.sapwood").write_bytes(
+        lzma.decompress(base64.b64decode(recorded("postgres")["xz"]))
+    )
+    model = sapwood.load("orders.sapwood")
+    # Leave on this server what the release left on its own, and give the position these numbers.
+    db(ORDERS)
+    [(oid,)] = db("SELECT 'orders'::regclass::oid")
+    publication = f"sapwood_orders_{oid}"
+    place = f"{socket.gethostname()}:{Path('orders.sapwood').resolve()}"
+    slot = f"{publication}_{hashlib.sha256(place.encode()).hexdigest()[:12]}"
+    db(f"CREATE PUBLICATION {publication} FOR TABLE orders")
+    [(lsn,)] = db(f"SELECT lsn::text FROM pg_create_logical_replication_slot('{slot}', 'pgoutput')")
+    [(system,)] = db("SELECT system_identifier::text FROM pg_control_system()")
+    [(member,)] = db("SELECT oid FROM pg_publication_rel")
+    model.metadata_["feed"].update(
+        system=system, oid=oid, publication=publication, membership=member, slot=slot, lsn=lsn
+    )
+    db("DELETE FROM orders WHERE id < 6; UPDATE orders SET plan = 'new' WHERE id = 9")
+    follower = sapwood.follow(db.url, model, save_to="orders.sapwood", watch=False)
+    assert follower.wait(60)
+    assert (follower.status.events, model.n_rows_) == (6, 15)
+    assert model.rows(9)["plan"].to_pylist() == ["new"]

@@ -37,6 +37,13 @@ def event(n):
     return json.dumps({"op": "c", "after": row, "source": {"schema": "public", "table": "t"}})
 
 
+ORDERS = """
+CREATE TABLE orders (id int PRIMARY KEY, plan text, placed date, total numeric, late boolean);
+INSERT INTO orders SELECT n, 'plan ' || n % 2, date '2024-01-01' + n, n / 4.0, n % 2 = 0
+FROM generate_series(1, 20) n
+"""
+
+
 def trained(class_name, **parameters):
     known = scenarios.make(class_name).get_params()
     model = scenarios.make(class_name, **{k: v for k, v in SMALL.items() if k in known})
@@ -121,6 +128,22 @@ def record_files():
     return {**expected, "tar.xz": base64.b64encode(lzma.compress(archive.getvalue())).decode()}
 
 
+def record_postgres():
+    """A model that has followed a table, and so holds a position in a server's log."""
+    import psycopg
+
+    from tests.feeds.server import Server
+
+    with Server() as server, tempfile.TemporaryDirectory() as folder:
+        with psycopg.connect(server.url(), autocommit=True) as connection:
+            connection.execute(ORDERS)
+        path, model = Path(folder, "orders.sapwood"), sapwood.DynamicTreeClassifier()
+        options = {"table": "orders", "target": "late", "save_to": path, "watch": False}
+        sapwood.follow(server.url(), model, **options).wait()
+        assert os.fsencode(folder) not in path.read_bytes()
+        return {"xz": base64.b64encode(lzma.compress(path.read_bytes())).decode()}
+
+
 def record_trees():
     return {
         f"{variant}/{table}": scenarios.run(variant, table)
@@ -135,6 +158,7 @@ def main():
         "commands": surface.command_surface,
         "trees": record_trees,
         "files": record_files,
+        "postgres": record_postgres,
     }
     for name, record in recorders.items():
         path = FIXTURES / f"{sapwood.__version__}-{name}.json"

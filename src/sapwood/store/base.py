@@ -367,13 +367,9 @@ class KeyedModel(Model[Keyed]):
         if isinstance(key, float | np.floating) and key.is_integer():
             key = int(key)  # as in a dict
         try:
-            keys = Keys([key])
-        except ValueError:
+            return self._core is not None and self._core.holds(key)
+        except ValueError:  # it cannot be a key at all
             return False
-        if self._core is None:
-            return False
-        with self._locked() as core:
-            return bool(core.find(keys)[0])
 
     def rows(self, keys: Any = None) -> pa.Table:
         """The rows held, in their order of arrival.

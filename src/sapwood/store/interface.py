@@ -33,7 +33,7 @@ class KeyedHandle(Handle[KeyedLearner]):
         return None if not self.n_rows or 0 < texts < self.n_rows else str if texts else int
 
     def holds(self, key: int | str) -> bool:
-        return key in self.model
+        return self.model._core is not None and self.model._core.holds(key)
 
     def row(self, key: int | str) -> tuple[dict[Any, Any], Any] | None:
         """The values and the target of the row with this key, if it is held."""

@@ -220,6 +220,18 @@ cdef class KeyedLearner(Learner):
     def upsert_one(self, x, y, weight, key, time, bint only_checks):
         self.put_one(x, y, weight, key, time, True, only_checks)
 
+    def holds(self, key):
+        cdef Key native
+        read_key(key, &native)
+        self.lock.acquire()
+        try:
+            if self.successor is not None:
+                return self.successor.holds(key)
+            self.settle()
+            return find_key(self.store, &native) != 0
+        finally:
+            self.lock.release()
+
     def discard_one(self, key):
         """Delete a row; gives whether it was held."""
         cdef Key native

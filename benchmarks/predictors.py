@@ -47,7 +47,7 @@ def adult():
 
 
 def report(what, figure, target):
-    print(f"{what:<52}{figure:<46}target: {target}", flush=True)
+    print(f"| {what} | {figure} | {target} |", flush=True)
 
 
 def timed(call, clock=time.perf_counter):
@@ -80,14 +80,14 @@ def waits(options):
         writes = {
             "1,000 rows": lambda: model.insert(X[-1000:], y[-1000:]),
             "5,000 rows": lambda: model.insert(X[-6000:-1000], y[-6000:-1000]),
-            "refresh": model.refresh,
-            "refit": model.refit,
-            "save": lambda: model.save(Path(folder, "model")),
+            "`refresh`": model.refresh,
+            "`refit`": model.refit,
+            "`save`": lambda: model.save(Path(folder, "model")),
         }
         for name, write in writes.items():
             took, wait = longest_wait(model, row, write)
             figure = f"{wait * 1e3:.1f} ms of {took * 1e3:,.0f} ms, 1/{took / wait:.0f}"
-            report(f"a reader's longest wait: {name}", figure, "none" if name == "save" else "1/20")
+            report(f"a reader's longest wait while the forest takes {name}", figure, "" if name == "`save`" else "1/20")
 
 
 def start(options):
@@ -109,7 +109,7 @@ def start(options):
             for _ in range(5)
         ]
     ours, theirs = np.min(runs, axis=0)
-    figure = f"{ours:.2f} s, {ours / theirs:.2f} of import sklearn.tree"
+    figure = f"{ours:.2f} s, {ours / theirs:.2f} of `import sklearn.tree`"
     report("a new process loads it and predicts a dict", figure, "0.5")
 
 
@@ -118,7 +118,7 @@ def onnx(options):
     model = sapwood.DynamicForestClassifier(random_state=0)
     fit = timed(lambda: model.fit(X[: options.rows], y[: options.rows]), time.process_time)
     export = min(timed(model.to_onnx, time.process_time) for _ in range(3))
-    report("to_onnx() of the forest", f"{export:.2f} s, {export / fit:.2f} of its fit", "0.5")
+    report("`to_onnx()` of the forest", f"{export:.2f} s, {export / fit:.2f} of its fit", "0.5")
 
 
 def batches(options):
@@ -130,7 +130,7 @@ def batches(options):
         )
         figure = f"{rows / ours:,.0f} rows/s"
         figure += "".join(f", {theirs / ours:.1f} times the release" for theirs, _ in release)
-        report(f"the forest's batch predict_proba: {name}", figure, "2 times the release")
+        report(f"the forest's batch `predict_proba` on {name}", figure, "2 times the release")
 
 
 PARTS = {part.__name__: part for part in (waits, start, onnx, batches)}
@@ -144,6 +144,7 @@ def main():
     options = parser.parse_args()
     for unknown in set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown!r}")
+    print("| | Measured | Target |\n|---|---|---|")
     for name in options.parts or PARTS:
         PARTS[name](options)
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Real
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -197,4 +198,8 @@ def _matching(category: Any) -> str | int | float:
         return str.__str__(category)
     if isinstance(category, int):
         return int(category)
-    return str(category) if kind_of(category) == Kind.CATEGORY else to_number(category)
+    if kind_of(category) == Kind.CATEGORY:
+        return str(category)
+    value: Any = category
+    is_whole = isinstance(category, Real) and value == int(value)
+    return int(value) if is_whole else to_number(value)  # so that large ids stay apart

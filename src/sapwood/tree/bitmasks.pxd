@@ -4,9 +4,10 @@ from libc.stdint cimport int32_t, uint64_t
 
 cdef enum:
     MASK_WORDS = 16
+    MASK_BYTES = 128
     MASK_ROWS = 1024
 
-# One bit for each row of a block.
+# One bit for each row of a block: row r has bit r // MASK_BYTES of byte r % MASK_BYTES.
 cdef struct Mask:
     uint64_t[MASK_WORDS] words
 
@@ -25,7 +26,8 @@ cdef class MaskScorer:
     cdef const int32_t* terms       # node after node, the masks whose rows take child 0
     cdef const int32_t* first_term  # by node
     cdef const int32_t* roots
-    cdef const int32_t* outputs     # by tree; -1 for one that adds nothing
+    cdef const int32_t* trees       # those that add something, output by output
+    cdef const int32_t* outputs     # of those trees, and then -1
     cdef const int32_t* first_child
     cdef const double* answers      # by node
     cdef int32_t scale_count, mask_count, tree_count

@@ -19,9 +19,15 @@ import numpy as np
 
 cdef enum:
     MOST_LEAVES = 256  # a leaf's number is one byte, and in larger trees a walk is quicker
+    TOGETHER = 4       # trees whose answers are added in one pass over the scores
 
-# SPREAD[b] has the eight bits of b in its eight bytes.
-cdef uint64_t[256] SPREAD = np.unpackbits(np.arange(256, dtype="u1"), bitorder="little").view("u8")
+# Where one tree sends a block's rows.
+cdef struct Outcome:
+    Mask[8] digits  # as bytes, each row's leaf number
+    double[MOST_LEAVES] answers
+
+cdef Mask NO_ROW, EVERY_ROW
+memset(&EVERY_ROW, -1, sizeof(Mask))
 
 
 def suits(flat):
@@ -37,41 +43,38 @@ cdef class MaskScorer:
         nodes = flat.nodes
         owners, values, is_categorical = flat.tested_values()
         # Number the distinct values by column, kind and size.
-        kinds = 2 * nodes["column"][owners] + is_categorical
-        order = np.lexsort((values, kinds))
-        owners, values, kinds = owners[order], values[order], kinds[order]
-        starts_scale = np.diff(kinds, prepend=-1) != 0
-        is_new = starts_scale | (values != np.roll(values, 1))
-        rank, scale = np.cumsum(is_new) - 1, np.cumsum(starts_scale) - 1
-        first, distinct = rank[starts_scale], values[is_new]
-        counts, kinds = np.diff(first, append=len(distinct)), kinds[starts_scale]
+        numbers, ranks = np.unique(values, return_inverse=True)
+        kinds = 2 * nodes["column"].take(owners).astype(np.int64) + is_categorical
+        keys, ranks = np.unique(kinds << 32 | ranks, return_inverse=True)
+        distinct, starts_scale = numbers[keys & 0xFFFFFFFF], np.diff(keys >> 32, prepend=-1) != 0
+        first, scale = np.flatnonzero(starts_scale), (np.cumsum(starts_scale) - 1)[ranks]
+        counts, kinds = np.diff(first, append=len(keys)), keys[first] >> 32
         # A scale has a mask for each value, then one for other rows, and one for missing values.
-        takers, at = np.unique(owners, return_index=True)
-        at = at[nodes["missing"][takers] == 0]
-        terms = np.concatenate([rank + 2 * scale, (first + counts + 1)[scale[at]] + 2 * scale[at]])
+        at = np.flatnonzero((np.diff(owners, prepend=-1) != 0) & (nodes["missing"][owners] == 0))
+        terms = np.concatenate([ranks + 2 * scale, (first + counts + 1)[scale[at]] + 2 * scale[at]])
         owners = np.concatenate([owners, owners[at]])
         order = np.argsort(owners, kind="stable")
 
         self.owners = []
         self.scales = <const Scale*>keep(self, np.c_[kinds // 2, kinds % 2, first, counts])
         self.terms = keep(self, terms[order])
-        self.first_term = keep(self, np.searchsorted(owners[order], np.arange(len(nodes) + 1)))
+        self.first_term = keep(self, np.bincount(owners + 1, minlength=len(nodes) + 1).cumsum())
         self.roots = keep(self, np.append(flat.roots, len(nodes)))
-        self.outputs, self.first_child = keep(self, outputs), keep(self, nodes["first_child"])
+        order = np.argsort(outputs, kind="stable")[np.count_nonzero(outputs < 0):]
+        self.trees, self.outputs = keep(self, order), keep(self, np.append(outputs[order], -1))
+        self.first_child = keep(self, nodes["first_child"])
         self.values = <const double*>borrow(self.owners, distinct)
         self.answers = <const double*>borrow(self.owners, flat.values())
-        self.scale_count, self.tree_count = len(first), len(flat.roots)
+        self.scale_count, self.tree_count = len(first), len(order)
         self.mask_count = len(distinct) + 2 * len(first)
 
     cdef int add_scores(
         self, const double* x, int rows, Py_ssize_t width, double* raw, Py_ssize_t outputs
     ) except -1 nogil:
         cdef Mask* masks = <Mask*>allocate((self.mask_count + 2 * MOST_LEAVES) * sizeof(Mask))
-        cdef uint64_t[8 * MASK_WORDS] numbers
-        cdef double[MOST_LEAVES] answers
+        cdef Outcome[TOGETHER] outcomes
         cdef const Scale* scale
-        cdef double* scores
-        cdef int32_t index, row
+        cdef int32_t index, output, count = 0
         if not masks:
             raise MemoryError
         memset(masks, 0, self.mask_count * sizeof(Mask))
@@ -82,11 +85,14 @@ cdef class MaskScorer:
                 masks + scale.first_value + 2 * index,
             )
         for index in range(self.tree_count):
-            if self.outputs[index] >= 0:
-                number_rows(self, index, masks, masks + self.mask_count, numbers, answers)
-                scores = raw + self.outputs[index]
-                for row in range(rows):
-                    scores[row * outputs] += answers[(<uint8_t*>numbers)[row]]
+            number_rows(self, self.trees[index], masks, masks + self.mask_count, &outcomes[count])
+            output, count = self.outputs[index], count + 1
+            if count == TOGETHER:
+                add_outcomes(outcomes, TOGETHER, rows, raw + output, outputs)
+                count = 0
+            elif self.outputs[index + 1] != output:
+                add_outcomes(outcomes, count, rows, raw + output, outputs)
+                count = 0
         free(masks)
         return 0
 
@@ -124,42 +130,61 @@ cdef void place_rows(
         else:
             place += values[place] < column[row]
         place = count + 1 if column[row] != column[row] else place
-        masks[place].words[row >> 6] |= (<uint64_t>1) << (row & 63)
+        (<uint8_t*>&masks[place])[row & (MASK_BYTES - 1)] |= 1 << (row // MASK_BYTES)
     for place in range(1, 0 if scale.is_categorical else count):
         merge(&masks[place], &masks[place - 1])
 
 
 cdef void number_rows(
-    MaskScorer scorer, int32_t tree, const Mask* masks, Mask* reach, uint64_t* numbers,
-    double* answers,
+    MaskScorer scorer, int32_t tree, const Mask* masks, Mask* reach, Outcome* outcome
 ) noexcept nogil:
-    """Write each row's leaf number in one tree, a byte each, and the leaves' answers by number."""
+    """Find each row's leaf in one tree. `reach` has room for each node's rows."""
     cdef const Mask* leaves[MOST_LEAVES]
-    cdef int32_t root = scorer.roots[tree], node, child, term, word, leaf, count = 0, digit = 0
-    cdef Mask left, here
-    memset(reach, -1, sizeof(Mask))
+    cdef int32_t root = scorer.roots[tree], node, child, term, word, leaf, digit, count = 0
+    cdef Mask rows, here
+    reach[0] = EVERY_ROW
     for node in range(root, scorer.roots[tree + 1]):
         child = scorer.first_child[node] - root
         if child < 0:
-            leaves[count], answers[count] = &reach[node - root], scorer.answers[node]
+            leaves[count], outcome.answers[count] = &reach[node - root], scorer.answers[node]
             count += 1
             continue
-        memset(&left, 0, sizeof(Mask))
+        rows = NO_ROW
         for term in range(scorer.first_term[node], scorer.first_term[node + 1]):
-            merge(&left, &masks[scorer.terms[term]])
+            merge(&rows, &masks[scorer.terms[term]])
         here = reach[node - root]
         for word in range(MASK_WORDS):
-            reach[child].words[word] = here.words[word] & left.words[word]
-            reach[child + 1].words[word] = here.words[word] & ~left.words[word]
-    memset(numbers, 0, MASK_ROWS)
-    while 1 << digit < count:
-        # The rows whose leaf's number has this binary digit.
-        memset(&left, 0, sizeof(Mask))
-        leaf = 1 << digit
+            reach[child].words[word] = here.words[word] & rows.words[word]
+            reach[child + 1].words[word] = here.words[word] & ~rows.words[word]
+    for digit in range(8):  # the rows whose leaf's number has this binary digit
+        rows, leaf = NO_ROW, 1 << digit
         while leaf < count:
-            merge(&left, leaves[leaf])
+            merge(&rows, leaves[leaf])
             leaf = (leaf + 1) | 1 << digit
-        for word in range(MASK_WORDS):
-            for term in range(8):
-                numbers[8 * word + term] |= SPREAD[left.words[word] >> 8 * term & 255] << digit
-        digit += 1
+        outcome.digits[digit] = rows
+    swap_bits(outcome.digits, 4, 0x0F0F0F0F0F0F0F0FULL)
+    swap_bits(outcome.digits, 2, 0x3333333333333333ULL)
+    swap_bits(outcome.digits, 1, 0x5555555555555555ULL)
+
+
+cdef inline void swap_bits(Mask* masks, int apart, uint64_t pattern) noexcept nogil:
+    """One of the three steps that exchange bit i of a byte in mask j with bit j of it in mask i."""
+    cdef uint64_t differ
+    cdef int low, word
+    for low in range(8):
+        for word in range(0 if low & apart else MASK_WORDS):
+            differ = (masks[low].words[word] >> apart ^ masks[low | apart].words[word]) & pattern
+            masks[low].words[word] ^= differ << apart
+            masks[low | apart].words[word] ^= differ
+
+
+cdef inline void add_outcomes(
+    const Outcome* outcomes, int count, int rows, double* scores, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t row, tree
+    cdef double score
+    for row in range(rows):
+        score = scores[row * stride]
+        for tree in range(count):
+            score += outcomes[tree].answers[(<const uint8_t*>outcomes[tree].digits)[row]]
+        scores[row * stride] = score

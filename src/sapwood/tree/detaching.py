@@ -39,4 +39,5 @@ def schema_from(state: dict[str, Any], ignores_unknown: bool) -> Schema:
     """The checked schema that `Schema.state` described."""
     schema = Schema(state["labels"] is not None, None, ignores_unknown)
     schema.restore(state)
+    schema.is_partial = True
     return schema

@@ -69,9 +69,10 @@ class FlatTrees:
     def tested_values(self) -> tuple[Integers, NDArray[np.float64], NDArray[np.bool_]]:
         """Each threshold or category of a split: its node, its value, and which kind it is."""
         plain = np.flatnonzero((self.nodes["column"] >= 0) & (self.nodes["subset"] < 0))
-        owners, places = self.set_members(self.nodes["subset"])
+        with_sets = np.flatnonzero(self.nodes["subset"] >= 0)
+        owners, places = self.set_members(self.nodes["subset"][with_sets])
         return (
-            np.concatenate([plain, owners]),
+            np.concatenate([plain, with_sets[owners]]),
             np.concatenate([self.nodes["high"][plain], self.sets[places]]),
             np.concatenate([self.nodes["low"][plain] != -np.inf, np.ones(len(owners), bool)]),
         )
@@ -89,6 +90,8 @@ class FlatTrees:
 
     def values(self) -> NDArray[np.float64]:
         """Where answers are single numbers, the one that each node gives; 0 without any."""
+        if len(self.answers) == len(self.nodes):
+            return self.answers["answer"].copy()
         places = np.where(self.answer_counts > 0, self.nodes["first_answer"], -1)
         return np.asarray(np.append(self.answers["answer"], 0.0)[places[self.speakers]])
 

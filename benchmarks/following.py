@@ -4,17 +4,27 @@ Events are 40% updates, 30% inserts and 30% deletes. Each run is a new process t
 model; its time includes test-then-train and the saves. `per_s` is by the follower's CPU time, and
 `wall_per_s` by the clock. `over_parsing` is its CPU time over that of only `json.loads` on the same
 lines. `rss_mb` is resident memory after each fifth of the events, and needs Linux.
+
+`commit_to_http` runs `sapwood follow --publish` and `sapwood serve` at their defaults, on that
+table while it gets 100 changes a second. It is the time by the clock from a commit until a request
+gets the answer that the commit leads to.
 """
 
 import argparse
 import json
 import multiprocessing
 import random
+import socket
+import statistics
+import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -43,6 +53,12 @@ SOURCE = {
     "lsn": 24023128,
     "xmin": None,
 }
+STATEMENTS = {
+    "c": f"INSERT INTO customers VALUES ({', '.join(f'%({name})s' for name in TYPES)})",
+    "u": f"UPDATE customers SET {', '.join(f'{n} = %({n})s' for n in TYPES)} WHERE id = %(id)s",
+    "d": "DELETE FROM customers WHERE id = %(id)s",
+}
+TARGET_S = 3.0  # from a commit to a changed answer
 
 Change = tuple[str, dict[str, Any]]
 
@@ -133,7 +149,9 @@ def from_file(folder: Path, rows: int, events: int, wrapped: bool) -> dict[str, 
     return results
 
 
-def from_postgres(folder: Path, rows: int, events: int) -> dict[str, Any]:
+@contextmanager
+def database(first_rows: Iterable[Change]) -> Iterator[tuple[str, Any]]:
+    """A server on loopback that has the table. Gives its URL and a connection."""
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.feeds.server import Server, find_programs
 
@@ -141,44 +159,103 @@ def from_postgres(folder: Path, rows: int, events: int) -> dict[str, Any]:
         raise SystemExit("no PostgreSQL server is installed; give --only file")
     import psycopg
 
-    statements = {
-        "c": f"INSERT INTO customers VALUES ({', '.join(f'%({name})s' for name in TYPES)})",
-        "u": f"UPDATE customers SET {', '.join(f'{n} = %({n})s' for n in TYPES)} WHERE id = %(id)s",
-        "d": "DELETE FROM customers WHERE id = %(id)s",
-    }
-    path, history, results = folder / "postgres.sapwood", changes(rows), {}
     with Server() as server, psycopg.connect(server.url(), autocommit=True) as db:
         db.execute(f"CREATE TABLE customers ({', '.join(f'{n} {t[1]}' for n, t in TYPES.items())})")
         with db.cursor().copy("COPY customers FROM STDIN") as copy:
-            for _, row in islice(history, rows):
+            for _, row in first_rows:
                 copy.write_row(list(row.values()))
-        options = {"table": "customers", "target": "churned"}
-        results["postgres_snapshot"] = measure(server.url(), path, rows, **options)
+        yield server.url(), db
+
+
+def from_postgres(folder: Path, rows: int, events: int) -> dict[str, Any]:
+    path, history, results = folder / "postgres.sapwood", changes(rows), {}
+    with database(islice(history, rows)) as (url, db):
+        results["postgres_snapshot"] = measure(url, path, rows, table="customers", target="churned")
         for size in (1, 100, events):
             for _ in range(events // size):
                 db.execute("BEGIN")
                 for op, row in islice(history, size):
-                    db.execute(statements[op], row)
+                    db.execute(STATEMENTS[op], row)
                 db.execute("COMMIT")
             name = "postgres_one_transaction" if size == events else f"postgres_{size}_per_commit"
-            results[name] = measure(server.url(), path, events // size * size)
+            results[name] = measure(url, path, events // size * size)
     return results
+
+
+def wait_for(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the follower or the server did not answer")
+        time.sleep(0.01)
+
+
+def commit_to_http(folder: Path, rows: int, commits: int) -> dict[str, Any]:
+    """Each commit brings a new class, so an answer that lists it has surely seen that commit."""
+    history, rng, live = changes(rows), random.Random(1), folder / "live.sapwood"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    request = json.dumps({"rows": [dict.fromkeys(NUMBERS, 0.0)]})
+
+    def classes() -> list[str]:
+        with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as http:
+            http.request("POST", "/predict", request, {"Content-Type": "application/json"})
+            return list(json.load(http.getresponse())["classes"])
+        return []
+
+    with database(islice(history, rows)) as (url, db), ExitStack() as running:
+
+        def start(*arguments: object) -> None:
+            command = [sys.executable, "-m", "sapwood", *map(str, arguments)]
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            running.callback(running.enter_context(subprocess.Popen(command, **quiet)).terminate)
+
+        def keep_writing() -> None:
+            while not done.wait(0.01):
+                op, row = next(history)
+                db.execute(STATEMENTS[op], row)
+
+        db.execute("ALTER TABLE customers ALTER churned TYPE text")
+        flags = "--table", "customers", "--target", "churned", "--publish", live
+        start("follow", url, folder / "served.sapwood", *flags)
+        wait_for(live.exists)
+        start("serve", live, "--host", "127.0.0.1", "--port", port)
+        wait_for(classes)
+        done, writer, delays = threading.Event(), threading.Thread(target=keep_writing), []
+        writer.start()
+        running.callback(writer.join)
+        running.callback(done.set)
+        for number in range(commits):
+            time.sleep(rng.random())  # so as to fall anywhere between two rewrites
+            label, began = f"class {number}", time.perf_counter()
+            db.execute("INSERT INTO customers (id, churned) VALUES (%s, %s)", [-1 - number, label])
+            wait_for(lambda label=label: label in classes())
+            delays.append(time.perf_counter() - began)
+    figures = {
+        "median_s": statistics.median(delays),
+        "slowest_s": max(delays),
+        "target_s": TARGET_S,
+    }
+    return {"commit_to_http": {name: round(value, 2) for name, value in figures.items()}}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--events", type=int, default=500_000, help="a fifth for PostgreSQL")
-    parser.add_argument("--only", choices=["file", "postgres"])
+    parser.add_argument("--only", choices=["file", "postgres", "http"])
+    parser.add_argument("--commits", type=int, default=20, help="for the time until HTTP")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     results: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "postgres":
+        if options.only in (None, "file"):
             for wrapped in (False, True):
                 results |= from_file(Path(folder), options.rows, options.events, wrapped)
-        if options.only != "file":
+        if options.only in (None, "postgres"):
             results |= from_postgres(Path(folder), options.rows, options.events // 5)
+        if options.only in (None, "http"):
+            results |= commit_to_http(Path(folder), options.rows, options.commits)
     if options.json:
         print(json.dumps(results))
         return

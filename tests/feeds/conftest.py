@@ -4,35 +4,51 @@ import os
 
 import pytest
 
+import sapwood
 from sapwood.cli.main import main
-from tests.feeds.helpers import Database
-from tests.feeds.server import Server, find_programs
+from tests.feeds.helpers import Database, catch_up, held, lines
+from tests.feeds.server import Server, find_programs, find_programs_of_18
 
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="session")
-def server():
+def _serve(programs, remedy):
     absent = None
     if importlib.util.find_spec("psycopg") is None:
         absent = "psycopg is not installed (pip install 'sapwood[postgres]')"
-    elif not find_programs():
-        absent = "no PostgreSQL server is installed (apt-get install postgresql)"
+    elif not programs:
+        absent = f"the PostgreSQL server is not installed ({remedy})"
     if absent:
         (pytest.fail if os.environ.get("SAPWOOD_REQUIRE_POSTGRES") else pytest.skip)(absent)
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("PG")]:
             patch.delenv(name)  # libpq would take an address from these
-        with Server() as server:
+        with Server(programs) as server:
             yield server
 
 
+@pytest.fixture(scope="session")
+def server():
+    yield from _serve(find_programs(), "apt-get install postgresql")
+
+
+@pytest.fixture(scope="session")
+def server_18():
+    yield from _serve(find_programs_of_18(), "set SAPWOOD_POSTGRES_18 to 18's bin folder")
+
+
 @pytest.fixture
-def db(server):
+def host(request):
+    """The server that `db` is on: the system's, unless the test is marked `on_18` or `on_both`."""
+    return request.getfixturevalue(getattr(request, "param", "server"))
+
+
+@pytest.fixture
+def db(host):
     """An empty database."""
-    admin, name = Database(server.url()), f"test{next(_numbers)}"
+    admin, name = Database(host.url()), f"test{next(_numbers)}"
     admin(f"CREATE DATABASE {name}")
-    database = Database(server.url(name))
+    database = Database(host.url(name))
     yield database
     database.close()
     database.drop_slots()
@@ -44,6 +60,42 @@ def db(server):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.sapwood"
+
+
+@pytest.fixture
+def sync(db, path):
+    """Follows the table `t` into a new or the saved model, and gives the rows that it saves."""
+
+    def run(model=None, url=db.url, **options):
+        model = sapwood.load(path) if path.exists() else model
+        _, run.status = catch_up(
+            url, model, save_to=path, **{"table": "t", "target": "y", **options}
+        )
+        return held(sapwood.load(path))
+
+    return run
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "events.jsonl").touch()
+    return tmp_path / "events.jsonl"
+
+
+@pytest.fixture
+def apply(file, path):
+    """Appends events, resumes the saved model on them, and gives the rows that it then saves."""
+
+    def run(*events, model=None, **options):
+        with file.open("a") as out:
+            out.write(lines(*events))
+        model = sapwood.load(path) if path.exists() else model
+        _, run.status = catch_up(
+            file, model, save_to=path, **{"key": "id", "target": "y", **options}
+        )
+        return held(sapwood.load(path))
+
+    return run
 
 
 @pytest.fixture

@@ -2,13 +2,20 @@ import json
 import multiprocessing
 import sys
 import time
+from contextlib import contextmanager
 
 import pyarrow as pa
+import pytest
 
 import sapwood
 from sapwood.cli.main import main
+from sapwood.feeds.postgres.pgoutput import lsn_number
 
 MARKER = "__debezium_unavailable_value"
+BIG = "(SELECT string_agg(md5(n::text || '{}'), '') FROM generate_series(1, 100) n)"
+
+on_18 = pytest.mark.parametrize("host", ["server_18"], indirect=True)
+on_both = pytest.mark.parametrize("host", ["server", "server_18"], indirect=True)
 
 
 def until(condition, seconds=30):
@@ -40,9 +47,23 @@ def catch_up(source, model=None, **options):
     return model, follower.status
 
 
-def event(op, after=None, before=None, table="customers"):
-    source = {"schema": "public", "table": table, "ts_ms": 1_700_000_000_000}
+def event(op, after=None, before=None, table="customers", schema="public"):
+    source = {"schema": schema, "table": table, "ts_ms": 1_700_000_000_000}
     return {"before": before, "after": after, "source": source, "op": op}
+
+
+def wrapped(payload, *fields):
+    struct = {"type": "struct", "fields": [{"type": "int32", "field": "id"}, *fields]}
+    fields = [{**struct, "field": "before"}, {**struct, "field": "after"}]
+    return {"schema": {"type": "struct", "fields": fields}, "payload": payload}
+
+
+def saved_position(path):
+    return lsn_number(sapwood.load(path).metadata_["feed"]["lsn"])
+
+
+def confirmed(db):
+    return lsn_number(db.slots("confirmed_flush_lsn::text")[0])
 
 
 def lines(*events):
@@ -61,6 +82,7 @@ def start_command(*arguments):
             __name__,
             "sapwood.cli.app",
             "sapwood.cli.models",
+            "sapwood.feeds.follower",
             "sapwood.dynamic.estimators",
             "sapwood.feeds.postgres.source",
         ]
@@ -94,6 +116,22 @@ class Database:
     def close(self):
         if self.connection is not None:
             self.connection.close()
+
+    @contextmanager
+    def setting(self, name, value):
+        """Change a setting of the whole server for a while."""
+
+        def alter(change, wanted):
+            self(f"ALTER SYSTEM {change}")
+            self("SELECT pg_reload_conf()")
+            until(lambda: wanted(self(f"SHOW {name}")))
+
+        before = self(f"SHOW {name}")
+        alter(f"SET {name} = '{value}'", lambda now: now != before)
+        try:
+            yield
+        finally:
+            alter(f"RESET {name}", lambda now: now == before)
 
     def labelled(self, table="t"):
         """As `held` gives it, for a table whose key comes first and whose target comes last."""

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import socket
 import subprocess
@@ -29,7 +30,7 @@ host all all 127.0.0.1/32 scram-sha-256
 
 
 def find_programs():
-    """The folder of the newest server that is installed, or None."""
+    """The folder of the system's newest server, or None."""
     debian = sorted(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3])
     )
@@ -37,9 +38,20 @@ def find_programs():
     return found and Path(found).resolve().parent
 
 
+def find_programs_of_18():
+    """The folder of a server of version 18 or later, or None. `.ci/run` names one."""
+    programs = os.environ.get("SAPWOOD_POSTGRES_18") or find_programs()
+    return Path(programs) if programs and major_version(Path(programs)) >= 18 else None
+
+
+def major_version(programs):
+    printed = subprocess.check_output([programs / "postgres", "--version"], text=True)
+    return int(re.search(r"\d+", printed)[0])
+
+
 class Server:
-    def __init__(self):
-        self.programs = find_programs()
+    def __init__(self, programs=None):
+        self.programs = programs or find_programs()
         self.folder = Path(tempfile.mkdtemp(prefix="sapwood-postgres-"))
         self.account = {}
         if os.geteuid() == 0:  # the server refuses to run as root

@@ -74,6 +74,41 @@ def test_the_task(command, file, path, labels, flags, task):
     assert hasattr(sapwood.load(path), "predict_proba") == (task == "classification")
 
 
+@pytest.mark.parametrize(
+    ("labels", "settings"),
+    [
+        ("ab", []),
+        ("abc", ["--set", "schedule=amortized"]),
+        ([1.5, 7.0], ["--set", "loss=quantile", "--set", "quantile=0.6"]),
+        ([0.5, 3.0], ["--set", "loss=poisson", "--set", "window=400"]),
+    ],
+)
+def test_boosting_follows_from_empty_and_publishes(command, file, path, tmp_path, labels, settings):
+    def row(n):
+        return {"id": n, "x": n % len(labels), "c": f"c{n % 5}", "y": labels[n % len(labels)]}
+
+    live, probes = tmp_path / "live", [{"x": x, "c": "c1"} for x in range(len(labels))]
+    flags = *ROLES, "--model", "boosting", "--set", "n_estimators=40", *settings, "--publish", live
+    inserts = [event("c", row(n)) for n in range(300)]
+    deletes = [event("d", before={"id": n}) for n in range(60)]
+    for events, left in (inserts + deletes, 240), ([event("t"), *inserts], 300):
+        file.write_text(lines({"ts_ms": left}, *events))
+        status, printed = command(file, path, *flags)
+        assert (status, f"{left} rows held" in printed) == (0, True)
+        model = sapwood.load(path)
+        assert type(model).__name__.startswith("DynamicBoosting")
+        assert model.audit().ok
+        assert sapwood.load(live).predict(probes).tolist() == model.predict(probes).tolist()
+        assert model.predict(probes).tolist() == pytest.approx(list(labels), abs=0.5)
+
+
+def test_a_setting_that_suits_neither_task_is_refused_before_reading(command, path):
+    status, printed = command(
+        "absent.jsonl", path, *ROLES, "--model", "boosting", "--set", "loss=x"
+    )
+    assert (status, "loss" in printed) == (1, True)
+
+
 def test_a_malformed_event(command, file, path):
     file.write_text(rows("ab") + "oops\n" + rows("a", 2))
     status, printed = command(file, path, *ROLES)
@@ -176,7 +211,7 @@ def test_the_missing_extra_is_named(command, server, path, monkeypatch):
 @pytest.mark.parametrize(
     ("wrong", "cause"),
     [
-        ((*ROLES, "--table", "custmers"), "of the table 'customers'"),
+        ((*ROLES, "--table", "custmers"), "of the table 'public.customers'"),
         (("--key", "idd", "--target", "y", "--skip-malformed"), "were malformed"),
         ((*ROLES, "--time", "when"), "no column 'when'"),
     ],

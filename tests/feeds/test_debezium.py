@@ -10,39 +10,13 @@ import pytest
 import sapwood
 from sapwood.feeds.debezium import lines as lines_module
 from sapwood.feeds.debezium import unsent
-from tests.feeds.helpers import MARKER, catch_up, event, held, lines, until
+from tests.feeds.helpers import MARKER, catch_up, event, held, lines, until, wrapped
 
 ROLES = {"key": "id", "target": "y"}
 
 
 def row(key, x=1.5, note="a", y=True):
     return {"id": key, "x": x, "note": note, "y": y}
-
-
-def wrapped(payload, *fields):
-    struct = {"type": "struct", "fields": [{"type": "int32", "field": "id"}, *fields]}
-    fields = [{**struct, "field": "before"}, {**struct, "field": "after"}]
-    return {"schema": {"type": "struct", "fields": fields}, "payload": payload}
-
-
-@pytest.fixture
-def file(tmp_path):
-    (tmp_path / "events.jsonl").touch()
-    return tmp_path / "events.jsonl"
-
-
-@pytest.fixture
-def apply(file, path):
-    """Appends events, resumes the saved model on them, and gives the rows that it then saves."""
-
-    def run(*events, model=None, **options):
-        with file.open("a") as out:
-            out.write(lines(*events))
-        model = sapwood.load(path) if path.exists() else model
-        _, run.status = catch_up(file, model, save_to=path, **{**ROLES, **options})
-        return held(sapwood.load(path))
-
-    return run
 
 
 @pytest.mark.parametrize("wrap", [lambda e: e, wrapped, lambda e: {"schema": None, "payload": e}])
@@ -168,6 +142,22 @@ def seconds(*parts):
 
 MOMENT = seconds(2018, 6, 20, 15, 13, 16, 945104)
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
+DAY = {"year": 2018, "month": 6, "day": 20}
+CLOCK = {"hour": 15, "minute": 13, "second": 16, "nanos": 945_104_000}
+SPAN = {
+    "years": 1,
+    "months": 2,
+    "days": 3,
+    "hours": 4,
+    "minutes": 5,
+    "seconds": 6,
+    "nanos": 5 * 10**8,
+}
+NO_DETAILS, INFINITE = {"specialValue": None}, {"specialValue": "POSITIVE_INFINITY"}
+
+
+def structured(name):
+    return {"type": "struct", "name": f"io.debezium.time.Structured{name}"}
 
 
 @pytest.mark.parametrize(
@@ -194,6 +184,28 @@ DECIMAL = "org.apache.kafka.connect.data.Decimal"
         ({"name": "io.debezium.time.IsoDate"}, "2018-06-20Z", seconds(2018, 6, 20)),
         ({"name": "io.debezium.time.MicroDuration"}, 2_500_000, 2.5),
         ({"name": "io.debezium.time.Interval"}, "P1Y2M3DT4H5M6.5S", 37091106.5),
+        ({"name": "io.debezium.time.Timestamp"}, 9223372036825200, None),
+        ({"name": "org.apache.kafka.connect.data.Timestamp"}, -9223372036832400, None),
+        ({"name": "io.debezium.time.NanoTimestamp"}, 9223372036825200000, None),
+        ({"name": "io.debezium.time.Date"}, -2147472692, None),
+        ({"name": "io.debezium.time.IsoTimestamp"}, "+294247-01-10T04:00:25.2Z", None),
+        ({"name": "io.debezium.time.IsoTimestamp"}, "-290308-12-21T19:59:27.6Z", None),
+        ({"name": "io.debezium.time.IsoDate"}, "-5877611-06-21Z", None),
+        ({"name": "io.debezium.time.IsoDate"}, "+10000-01-01Z", seconds(9999, 12, 31) + 86400),
+        ({"name": "io.debezium.time.IsoDate"}, "0000-12-31Z", seconds(1, 1, 1) - 86400),
+        ({"name": "io.debezium.time.ZonedTimestamp"}, "-infinity", None),
+        (structured("Date"), DAY | NO_DETAILS, seconds(2018, 6, 20)),
+        (structured("Date"), dict.fromkeys(DAY, 0), None),
+        (structured("Timestamp"), DAY | CLOCK | NO_DETAILS, MOMENT),
+        (structured("Timestamp"), dict.fromkeys(DAY | CLOCK) | INFINITE, None),
+        (structured("ZonedTimestamp"), DAY | CLOCK | {"offsetSeconds": 7200}, MOMENT - 7200),
+        (structured("Time"), CLOCK, 54796.945104),
+        (structured("ZonedTime"), CLOCK | {"offsetSeconds": -36000}, 4396.945104),
+        (structured("Duration"), SPAN, 37091106.5),
+        (None, DAY | CLOCK | NO_DETAILS, MOMENT),
+        (None, "+294247-01-10T04:00:25.2Z", None),
+        (None, "2018-06-20Z", seconds(2018, 6, 20)),
+        (None, {"year": 2018, "make": "x"}, '{"make":"x","year":2018}'),
         ({"type": "string"}, "2018-06-20T15:13:16Z", "2018-06-20T15:13:16Z"),
         ({"type": "string"}, "0012", "0012"),
         ({"type": "array"}, [1, {"b": 1, "a": "é"}], '[1,{"a":"é","b":1}]'),
@@ -224,6 +236,8 @@ def test_a_followed_date_is_the_date_that_a_prediction_gives(apply, path):
         ("Timestamp", 1000, datetime(1970, 1, 1, 0, 0, 1)),
         ("ZonedTime", "01:00:00Z", datetime(1970, 1, 1, 1).time()),
         ("Interval", "P2D", timedelta(2)),
+        ("StructuredDate", DAY, datetime(2018, 6, 20)),
+        (None, CLOCK, datetime(1970, 1, 1, 15, 13, 16, 945104).time()),
         (None, "2018-06-20T17:00:00+02:00", datetime(2018, 6, 20, 15)),
     ],
 )
@@ -244,13 +258,72 @@ def test_a_schema_that_changes_or_comes_last(apply):
     }
 
 
+def test_a_target_whose_nulls_kafka_may_replace_is_warned_of(apply, caplog):
+    field = {"type": "boolean", "optional": True, "field": "y"}
+    apply(wrapped(event("c", row(1)), field))
+    assert not caplog.text
+    apply(wrapped(event("c", row(2)), {**field, "default": False}))
+    assert "replace.null.with.default=false" in caplog.text
+
+
+def test_events_that_are_passed_over_do_not_rewrite_the_model_on_the_timer(apply, file, path):
+    apply(event("c", row(1)), table="customers")
+    written = path.stat().st_mtime_ns
+    with sapwood.follow(file, sapwood.load(path), watch=True, save_to=path, save_every=0.01) as run:
+        with file.open("a") as out:
+            out.write(lines(event("c", row(2), table="orders")))
+        assert not run.wait(0.3)
+        assert path.stat().st_mtime_ns == written
+    assert sapwood.load(path).metadata_["feed"]["line"] == 2
+
+
 def test_decimals_without_a_schema(apply, caplog):
     apply(event("c", row(1, note="MDk=")))
     assert "decimal.handling.mode" in caplog.text
     assert apply(event("c", row(2, "12.50")))[2][0] == 12.5
 
 
+@pytest.mark.parametrize("unscaled", [50_000, 123_456, 1_000_000, 8_000_000, -123_456, 2**40 + 7])
+def test_a_decimal_whose_base64_has_no_padding_is_warned_of(apply, caplog, unscaled):
+    sent = base64.b64encode(unscaled.to_bytes(unscaled.bit_length() // 8 + 1, signed=True)).decode()
+    assert "=" not in sent
+    apply(event("c", row(1, note="Cash")), event("c", row(2, note=sent)))
+    assert "decimal.handling.mode" in caplog.text
+
+
+@pytest.mark.parametrize("word", ["plan", "Mary", "PAID", "2024", "standard", "SKU12345", "a1b2"])
+def test_words_are_not_taken_for_decimals(apply, caplog, word):
+    apply(event("c", row(1, note=word)))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("Timestamp", lambda day: day * 86_400_000),
+        ("MicroTimestamp", lambda day: day * 86_400_000_000),
+        ("ZonedTimestamp", lambda day: f"{date(1970, 1, 1) + timedelta(day)}T00:00:00Z"),
+        ("Date", lambda day: day),
+        ("StructuredDate", lambda day: {"year": 2024, "month": 1, "day": day - 19722}),
+        (None, lambda day: day * 86_400_000),
+        (None, lambda day: f"{date(1970, 1, 1) + timedelta(day)}T00:00:00Z"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:one row, dated")
+def test_a_time_that_is_part_of_the_key(apply, path, name, spell):
+    def on(op, key, day):
+        cells = {"id": key, "ts": spell(day), "x": key, "y": 0}
+        made = event(op, before=cells) if op == "d" else event(op, cells)
+        return wrapped(made, {"name": f"io.debezium.time.{name}", "field": "ts"}) if name else made
+
+    model, roles = sapwood.DynamicTreeClassifier(window="2d"), {"key": ["id", "ts"], "time": "ts"}
+    apply(on("c", 1, 19730), on("c", 2, 19739), on("c", 3, 19740), model=model, **roles)
+    assert sapwood.load(path).rows()["time"].to_pylist() == [datetime(2024, 1, d) for d in (17, 18)]
+    assert [*apply(on("d", 2, 19739), **roles).values()] == [(3, 0)]
+
+
 @pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+@pytest.mark.filterwarnings("ignore:one row, dated")
 def test_a_duration_window(apply, unit):
     def on(key, day):
         return event("c", {"id": key, "x": 1, "y": 0, "at": (1_700_000_000 + 86400 * day) * unit})
@@ -373,6 +446,9 @@ def test_accuracy_is_that_of_predicting_each_new_row_first(apply):
         ({"model": object()}, TypeError, "dynamic model"),
         ({"model": sapwood.DynamicTreeClassifier(epsilon=2)}, ValueError, "epsilon"),
         ({"model": sapwood.DynamicTreeClassifier(window="2d")}, ValueError, "--time"),
+        ({"publish_every": 0}, ValueError, "publish_every"),
+        ({"publish": "no/such/folder/m"}, FileNotFoundError, "folder"),
+        ({"publish": "m", "save_to": "./m"}, ValueError, "is also the model's file"),
         ({"source": "."}, IsADirectoryError, "directory"),
     ],
 )

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pytest
 
 import sapwood
+from sapwood.feeds.postgres.bookmark import Bookmark
 from sapwood.feeds.postgres.pgoutput import lsn_number
-from tests.feeds.helpers import held, start_command, until
+from tests.feeds.helpers import confirmed, held, start_command, until
 
 KILLS, ROWS = 20, 3000
 BIG = "(SELECT string_agg(md5(n || '{}'), '') FROM generate_series(1, 80) n)"
@@ -92,8 +93,7 @@ def test_the_model_ends_equal_to_the_table(server, db, path, writer):
             model = sapwood.load(path)
             positions.add(position := lsn_number(model.metadata_["feed"]["lsn"]))
             assert sum(row[0] for row in held(model).values()) == 0
-            [confirmed] = db.slots("confirmed_flush_lsn::text")
-            assert lsn_number(confirmed) <= position
+            assert confirmed(db) <= Bookmark(path, model.metadata_["feed"]["slot"]).read(position)
     assert len(positions) > KILLS // 2
 
     writer()

@@ -1,3 +1,4 @@
+import os
 import threading
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -7,10 +8,18 @@ import sapwood
 from sapwood import catalog
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from sapwood.store.interface import KeyedHandle
-from tests.feeds.helpers import catch_up, held, until
+from tests.feeds.helpers import (
+    BIG,
+    confirmed,
+    held,
+    on_18,
+    on_both,
+    saved_position,
+    start_command,
+    until,
+)
 
 ROLES = {"table": "t", "target": "y"}
-BIG = "(SELECT string_agg(md5(n::text || '{}'), '') FROM generate_series(1, 100) n)"
 
 
 @pytest.fixture
@@ -20,26 +29,7 @@ def db(db):
     return db
 
 
-@pytest.fixture
-def sync(db, path):
-    """Resumes or creates the saved model, and gives the rows that it then saves."""
-
-    def run(model=None, url=db.url, **options):
-        model = sapwood.load(path) if path.exists() else model
-        _, run.status = catch_up(url, model, save_to=path, **{**ROLES, **options})
-        return held(sapwood.load(path))
-
-    return run
-
-
-def saved_position(path):
-    return lsn_number(sapwood.load(path).metadata_["feed"]["lsn"])
-
-
-def confirmed(db):
-    return lsn_number(db.slots("confirmed_flush_lsn::text")[0])
-
-
+@on_both
 def test_a_snapshot_and_then_each_kind_of_change(db, sync):
     assert sync() == db.labelled()
     for change, events in [
@@ -92,6 +82,7 @@ VALUES = [
 ]
 
 
+@on_both
 def test_the_snapshot_and_the_stream_give_the_same_values(db, sync):
     columns = ", ".join(f"c{place} {kind}" for place, (kind, _, _) in enumerate(VALUES))
     db("DROP TABLE t; CREATE TYPE mood AS ENUM ('sad')")
@@ -226,24 +217,52 @@ def test_only_what_is_saved_is_acknowledged(db, sync, path):
     until(lambda: confirmed(db) == saved_position(path) > before)
 
 
-def test_a_quiet_table_does_not_hold_back_the_log(db, path):
-    model = sapwood.DynamicTreeClassifier()
-    with sapwood.follow(db.url, model, save_to=path, save_every=0.05, **ROLES) as run:
-        until(path.exists)
-        db("CREATE TABLE other AS SELECT generate_series(1, 1000)")
-        [(written,)] = db("SELECT pg_current_wal_lsn()::text")
-        until(lambda: confirmed(db) >= lsn_number(written) and run.status.lag == 0)
-        assert saved_position(path) >= lsn_number(written)
+@on_both
+def test_an_idle_table_neither_holds_back_the_log_nor_rewrites_the_model(db, sync, path, tmp_path):
+    db("ALTER TABLE t ADD seen int; CREATE TABLE other (n int)")
+    sync(drop="seen")
+    written = path.stat()
+    with sapwood.follow(db.url, sapwood.load(path), save_to=path, save_every=0.05) as run:
+        for change in "INSERT INTO other SELECT generate_series(1, 1000)", "UPDATE t SET seen = 1":
+            db(change)
+            [(end,)] = db("SELECT pg_current_wal_lsn()::text")
+            until(lambda end=end: confirmed(db) >= lsn_number(end) and run.status.lag == 0)
+        assert (path.stat().st_ino, path.stat().st_mtime_ns) == (
+            written.st_ino,
+            written.st_mtime_ns,
+        )
+    assert confirmed(db) <= saved_position(path) >= lsn_number(end)
+    assert os.listdir(tmp_path) == [path.name]
 
 
+def test_a_follower_that_is_killed_while_idle_resumes_but_an_older_copy_does_not(db, sync, path):
+    sync()
+    older = path.read_bytes()
+    db("DELETE FROM t WHERE id = 1")
+    sync()
+    saved, process = path.read_bytes(), start_command(db.url, path, "--save-every", "0.05")
+    db("CREATE TABLE other AS SELECT 1")
+    until(lambda: confirmed(db) > saved_position(path))
+    process.kill()
+    process.join()
+    assert path.read_bytes() == saved
+    path.write_bytes(older)
+    with pytest.raises(ValueError, match="older copy"):
+        sync()
+    path.write_bytes(saved)
+    db("DELETE FROM t WHERE id = 2")
+    assert sync() == db.labelled()
+
+
+@on_both
 @pytest.mark.parametrize("saves", [True, False])
-def test_it_connects_again(server, db, path, saves):
+def test_it_connects_again(host, db, path, saves):
     model, options = sapwood.DynamicTreeClassifier(), {"save_to": path} if saves else {}
     with sapwood.follow(db.url, model, save_every=3600, **ROLES, **options) as run:
         for interrupt in (
             lambda: None,
             lambda: db.slots("pg_terminate_backend(active_pid)"),
-            lambda: server.restart("fast" if saves else "immediate"),
+            lambda: host.restart("fast" if saves else "immediate"),
         ):
             interrupt()
             db("DELETE FROM t WHERE id = (SELECT min(id) FROM t)")
@@ -304,6 +323,8 @@ def test_names_are_quoted(db, sync):
     assert sync(table=None, target=None) == {}
 
 
+@on_both
+@pytest.mark.filterwarnings("ignore:one row, dated")
 def test_a_partitioned_table_with_its_time_in_its_key(db, sync):
     db("""
         CREATE TABLE p (id int, day date, x int, y bool, PRIMARY KEY (id, day))
@@ -318,6 +339,7 @@ def test_a_partitioned_table_with_its_time_in_its_key(db, sync):
     assert sync(table="p") == {'[2, "2024-02-02"]': (2, True)}
 
 
+@on_both
 def test_generated_columns_and_inheriting_tables_are_left_out(db, sync, caplog):
     expected = db.labelled()
     db("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (99, 1, 'a', true)")
@@ -328,6 +350,7 @@ def test_generated_columns_and_inheriting_tables_are_left_out(db, sync, caplog):
     assert sync() == expected
 
 
+@on_both
 def test_a_key_that_is_not_the_primary_key(db, sync):
     db("ALTER TABLE t DROP CONSTRAINT t_pkey")
     with pytest.raises(ValueError, match="no primary key"):
@@ -370,6 +393,14 @@ CHANGES = [
 ]
 
 
+@on_18
+@pytest.mark.parametrize("running", [True, False])
+def test_a_dropped_publication_is_noticed_where_the_server_only_warns(
+    db, sync, path, monkeypatch, running
+):
+    test_a_changed_table_is_explained(db, sync, path, monkeypatch, *CHANGES[-1], running)
+
+
 @pytest.mark.parametrize("running", [True, False])
 @pytest.mark.parametrize(("change", "cause"), CHANGES, ids=range(len(CHANGES)))
 def test_a_changed_table_is_explained(db, sync, path, monkeypatch, change, cause, running):
@@ -405,19 +436,25 @@ def test_a_slot_that_is_gone_or_ahead(db, sync, path):
     assert sync(resnapshot=True) == db.labelled()
 
 
+@on_both
 def test_a_slot_that_fell_too_far_behind(db, sync):
     sync()
-    db("ALTER SYSTEM SET max_slot_wal_keep_size = 0")
-    try:
-        db("SELECT pg_reload_conf()")
+    with db.setting("max_slot_wal_keep_size", 0):
         for _ in range(3):
             db("UPDATE t SET x = x + 1; SELECT pg_switch_wal()")
             db("CHECKPOINT")
         with pytest.raises(ValueError, match="max_slot_wal_keep_size"):
             sync()
-    finally:
-        db("ALTER SYSTEM RESET max_slot_wal_keep_size")
-        db("SELECT pg_reload_conf()")
+    assert sync(resnapshot=True) == db.labelled()
+
+
+@on_18
+def test_a_slot_that_was_unused_for_too_long(db, sync):
+    sync()
+    with db.setting("idle_replication_slot_timeout", "1s"):
+        until(lambda: db("CHECKPOINT") or db.slots("invalidation_reason")[0])
+    with pytest.raises(ValueError, match=r"idle_replication_slot_timeout.*--resnapshot"):
+        sync()
     assert sync(resnapshot=True) == db.labelled()
 
 

@@ -61,6 +61,13 @@ def follow(
     save_every: Annotated[
         float, Option("--save-every", metavar="SECONDS", help="The time between saves.")
     ] = 10.0,
+    publish: Annotated[
+        str | None, flag("--publish", "FILE", "Keep a predictor, without rows, in this file.")
+    ] = None,
+    publish_every: Annotated[
+        float,
+        Option("--publish-every", metavar="SECONDS", help="The least time between its rewrites."),
+    ] = 1.0,
     skip_malformed: Annotated[
         bool, Option("--skip-malformed", help="Count a malformed event and go on.")
     ] = False,
@@ -80,16 +87,19 @@ def follow(
     Examples:
       sapwood follow events.jsonl churn.sapwood --key id --target churned
       sapwood follow postgresql:///shop churn.sapwood --table customers --target churned
+      sapwood follow postgresql:///shop churn.sapwood --publish live.sapwood
       sapwood follow postgresql:///shop churn.sapwood --drop-slot
     """
     from sapwood.cli import models
-    from sapwood.feeds.follower import Follower, check_model, check_saving, open_source
+    from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
+    from sapwood.feeds.publisher import Publisher
     from sapwood.feeds.source import Request
     from sapwood.table.roles import Roles
 
-    check_saving(model_file, save_every)
-    check_output(model_file, source)
+    check_outputs(source, model_file, save_every, publish, publish_every)
+    for output in [model_file] if publish is None else [model_file, publish]:
+        check_output(output, source)
     models.check_names([model or _DEFAULT_MODEL])
     parameters = models.parse_settings(settings)
     with locked(model_file), _showing_log():
@@ -97,8 +107,8 @@ def follow(
         metadata = {} if made is None else made.metadata_
         if drop_slot:
             return _drop_slot(source, made, model_file, table)
-        if made is None:  # refuse a bad setting before the source is waited for
-            check_model(models.make_model(model or _DEFAULT_MODEL, True, _shared(parameters)))
+        if made is None:
+            check_model(_trial_model(model or _DEFAULT_MODEL, parameters, task))
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
@@ -114,15 +124,24 @@ def follow(
         except BaseException:
             opened.close()
             raise
-        mirror = Mirror(made, model_file, save_every, skip_malformed, save_model)
+        publisher = None if publish is None else Publisher(publish, publish_every, save_model)
+        mirror = Mirror(made, model_file, save_every, skip_malformed, publisher, save_model)
         with _catching_signals() as signalled, Follower(opened, mirror) as follower:
             _show_status(follower, signalled)
     print(printable(f"saved {model_file}: {_describe(follower.status)}"))
 
 
-def _shared(parameters: dict[str, Any]) -> dict[str, Any]:
-    """The settings that mean the same for either task."""
-    return {name: value for name, value in parameters.items() if name != "criterion"}
+def _trial_model(name: str, parameters: dict[str, Any], task: Task | None) -> object:
+    """Refuse settings that suit neither task now, before the source is waited for."""
+    from sapwood.cli.models import make_model
+
+    try:
+        return make_model(name, task is not Task.REGRESSION, parameters)
+    except ValueError:
+        if task is None:
+            with suppress(ValueError):
+                return make_model(name, False, parameters)
+        raise
 
 
 def _create(

@@ -26,6 +26,7 @@ class Change(NamedTuple):
     x: Row | None = None
     y: Any = None
     time: Any = None
+    weight: Any = 1.0
 
 
 CLEAR = Change(None)
@@ -60,6 +61,8 @@ def change_to(row: Row, roles: Roles, old_key: Key | None = None) -> Change:
         raise ValueError(f"the row has no value for the key {listed(roles.key)}")
     y = row.pop(roles.target)
     time = None if roles.time is None else row.pop(roles.time, None)
+    weight = 1.0 if roles.weight is None else row.pop(roles.weight)
     for name in roles.key + roles.drop:
         row.pop(name, None)
-    return Change(None if old_key == key else old_key, key, row, y if y == y else None, time)
+    gone = None if old_key == key else old_key
+    return Change(gone, key, row, y if y == y else None, time, weight)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from sapwood.feeds.debezium.source import DebeziumSource
 from sapwood.feeds.mirror import Mirror, Status, saved_position
+from sapwood.feeds.publisher import Publisher
 from sapwood.feeds.source import Request, Source, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.store.base import KeyedModel
@@ -31,36 +32,71 @@ def follow(
     watch: bool | None = None,
     skip_malformed: bool = False,
     resnapshot: bool = False,
+    publish: str | os.PathLike[str] | None = None,
+    publish_every: float = 1.0,
 ) -> "Follower":
     """Keep a dynamic model equal to a table, from a new thread. Other threads may predict.
 
     Parameters
     ----------
-    source
+    source : str or path
         A file of Debezium events as JSON Lines, "-" for standard input, or a `postgresql://` URL.
-    model
-        Changed in place. One that has followed before resumes, and remembers its columns' roles.
-    target, key, time, drop
-        The column to predict, those that identify a row (in PostgreSQL, the primary key by
-        default), the one that a duration window reads, and those to ignore.
-    table
-        The PostgreSQL table; for events, a pattern that their table's name must match.
-    save_to, save_every
-        The file that the model and its position are saved to, every so many seconds and at the
-        end. Without one, nothing is left on a PostgreSQL server to resume from.
-    watch
+    model : dynamic model
+        Changed in place, and by nothing else while the run lasts. One that has followed before
+        resumes, and remembers its table and its columns' roles.
+    target : str, optional
+        The column to predict. A row is held only while this is not null.
+    key : str or list of str, optional
+        The columns that identify a row. In PostgreSQL, the primary key by default.
+    time : str, optional
+        The column of times, for a window that is a duration.
+    drop : str or list of str, optional
+        Columns to leave out.
+    table : str, optional
+        The PostgreSQL table. For events, a name or a pattern such as "public.orders_*"; other
+        tables' events are passed over.
+    save_to : str or path, optional
+        The file that the model is saved to, with its position in the source. Without one, nothing
+        is left on a PostgreSQL server to resume from.
+    save_every : float, default=10.0
+        The seconds between saves. The model is also saved when the run ends.
+    watch : bool, optional
         Whether to wait for more changes at the end. By default, only with PostgreSQL.
-    skip_malformed
+    skip_malformed : bool, default=False
         Count a malformed event and go on, instead of stopping with `ValueError`.
-    resnapshot
+    resnapshot : bool, default=False
         Read the PostgreSQL table afresh, instead of resuming.
+    publish : str or path, optional
+        A file that is replaced, in one step, by `model.freeze()` whenever the model has changed.
+        It holds no rows, and `sapwood.load` and `sapwood serve` read it.
+    publish_every : float, default=1.0
+        The fewest seconds between two such replacements.
+
+    Returns
+    -------
+    Follower
+        The run, with `wait`, `stop` and `status`. It is also a context manager.
+
+    Examples
+    --------
+    >>> import json, pathlib, sapwood
+    >>> rows = [{"id": 1, "tenure": 2, "churned": True}, {"id": 2, "tenure": 40, "churned": None}]
+    >>> events = "".join(json.dumps({"op": "c", "after": row}) + "\\n" for row in rows)
+    >>> _ = pathlib.Path("events.jsonl").write_text(events)
+    >>> model = sapwood.DynamicTreeClassifier()
+    >>> follower = follow("events.jsonl", model, key="id", target="churned")
+    >>> follower.wait()
+    True
+    >>> follower.status.events, model.n_rows_
+    (2, 1)
     """
     check_model(model)
-    check_saving(save_to, save_every)
+    check_outputs(source, save_to, save_every, publish, publish_every)
     roles = Roles.named(target, key, time, drop).agreed_with(Roles.saved(model.metadata_))
     request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot)
     opened = open_source(os.fspath(source), request)
-    return Follower(opened, Mirror(model, save_to, save_every, skip_malformed))
+    publisher = None if publish is None else Publisher(publish, publish_every)
+    return Follower(opened, Mirror(model, save_to, save_every, skip_malformed, publisher))
 
 
 def open_source(name: str, request: Request) -> Source:
@@ -80,23 +116,37 @@ def check_model(model: object) -> None:
         handle.new_learner()  # a bad parameter is not the fault of the first event
 
 
-def check_saving(path: str | os.PathLike[str] | None, every: float) -> None:
-    parameters.number("save_every", every, "(0, inf)")
-    if path is None:
-        return
-    if holds_address(os.fspath(path)):
-        raise ValueError("the model's file cannot be a URL; the source comes first")
-    folder = os.path.dirname(os.path.realpath(path))
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(errno.ENOENT, "No such folder", folder)
+def check_outputs(
+    source: str | os.PathLike[str],
+    save_to: str | os.PathLike[str] | None,
+    save_every: float,
+    publish: str | os.PathLike[str] | None,
+    publish_every: float,
+) -> None:
+    parameters.number("save_every", save_every, "(0, inf)")
+    parameters.number("publish_every", publish_every, "(0, inf)")
+    taken = {os.path.realpath(source): "the source"}
+    for role, path in ("the model's file", save_to), ("the file to publish", publish):
+        if path is None:
+            continue
+        if holds_address(os.fspath(path)):
+            raise ValueError(f"{role} cannot be a URL; the source comes first")
+        real = os.path.realpath(path)
+        if not os.path.isdir(folder := os.path.dirname(real)):
+            raise FileNotFoundError(errno.ENOENT, "No such folder", folder)
+        if taken.setdefault(real, role) != role:
+            raise ValueError(f"{role}, {os.fspath(path)}, is also {taken[real]}; name another")
 
 
 class Follower:
-    """A running `follow`. Leaving a `with` block, or the program, stops it."""
+    """A running `follow`. Leaving a `with` block, or the program, stops it.
+
+    A forked process has a copy of the model, but not the thread that follows.
+    """
 
     def __init__(self, source: Source, mirror: Mirror) -> None:
         self._source, self._mirror = source, mirror
-        self._ended = threading.Event()
+        self._ended, self._process = threading.Event(), os.getpid()
         self._error: BaseException | None = None
         try:
             if source.roles.time is None and mirror.handle.needs_times:
@@ -126,7 +176,23 @@ class Follower:
         return self._mirror.status()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Whether the run ended within `timeout` seconds. Raises the error that ended it."""
+        """Wait for the run to end. Raises the error that ended it, if one did.
+
+        Parameters
+        ----------
+        timeout : float, optional
+            The most seconds to wait; by default, without limit.
+
+        Returns
+        -------
+        bool
+            Whether the run has ended.
+        """
+        if os.getpid() != self._process and not self._ended.is_set():
+            raise RuntimeError(
+                "the follower runs in the process that this one was forked from, so the model "
+                "here no longer changes; follow after forking, or load a published predictor"
+            )
         if not self._ended.wait(timeout):
             return False
         atexit.unregister(self.stop)
@@ -136,8 +202,9 @@ class Follower:
 
     def stop(self) -> None:
         """Finish the transaction that is being applied, save, and end the run."""
-        self._source.stopping.set()
-        self.wait()
+        if os.getpid() == self._process:  # a forked process must be able to exit
+            self._source.stopping.set()
+            self.wait()
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sapwood.feeds.changes import Change, Key, Row, log
+from sapwood.feeds.publisher import Publisher
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.expected import Expected
@@ -21,9 +22,21 @@ SKIP_HINT = " (--skip-malformed passes over it)"
 class Status:
     """How a run is going.
 
-    `events` were applied and `skipped` were malformed; the model holds `rows`. `lag` is the age in
-    seconds of the last change when it was applied: 0 with nothing left to read, None if unknown.
-    `accuracy`, or `mae` for a regressor, is from predicting each row just before it joins.
+    Attributes
+    ----------
+    events : int
+        How many changes this run has applied.
+    skipped : int
+        How many malformed events it has passed over.
+    rows : int
+        How many rows the model holds.
+    lag : float or None
+        The age in seconds of the last change when it was applied: 0 with nothing left to read,
+        None if unknown.
+    accuracy : float or None
+        A classifier's share of right answers, from predicting each row just before it joins.
+    mae : float or None
+        A regressor's mean absolute error on those rows.
     """
 
     events: int
@@ -41,6 +54,7 @@ class Mirror:
         path: str | os.PathLike[str] | None,
         save_every: float,
         skips: bool,
+        publisher: Publisher | None = None,
         write: Callable[[Any, Any], None] = lambda model, path: model.save(path),
     ) -> None:
         self.model, self.path, self.save_every, self.skips = model, path, save_every, skips
@@ -48,7 +62,16 @@ class Mirror:
         self.events = self.skipped = self.tested = 0
         self.loss = 0.0
         self.lag: float | None = None
+        self._publisher, self._adoptions = publisher, 0
+        self._saved = self._version() if path is not None and os.path.exists(path) else None
         self.postpone()
+
+    def _version(self) -> object:
+        return self._adoptions, self.handle.version
+
+    def has_changed(self) -> bool:
+        """Whether the model's rows may differ from those in its file."""
+        return self._version() != self._saved
 
     def status(self) -> Status:
         loss = self.loss / self.tested if self.tested else None
@@ -78,6 +101,7 @@ class Mirror:
         """Give the model the twin's columns and rows in place of its own, in one step."""
         with twin.locked() as learner:
             self.handle.replace_learner(learner)
+        self._adoptions += 1
 
     def held(self, key: Key | None, target: str) -> Row:
         """The row with this key, its target included; empty if the model does not hold it."""
@@ -87,12 +111,12 @@ class Mirror:
     def check(self, change: Change) -> None:
         """Raise what `apply` would."""
         if change.y is not None:
-            self.handle.check_one(change.x, change.y, change.key, change.time)
+            self.handle.check_one(change.x, change.y, change.key, change.time, change.weight)
 
     def apply(self, change: Change) -> None:
         """A change that is refused changes nothing."""
         handle = self.handle
-        gone, key, x, y, when = change
+        gone, key, x, y, when, weight = change
         if key is None:
             self.model.clear() if gone is None else handle.discard_one(gone)
         elif y is None:  # a row without a label is not held
@@ -100,19 +124,25 @@ class Mirror:
             if gone is not None:
                 handle.discard_one(gone)
         elif gone is None or not handle.holds(gone):
-            self._test_and_hold(key, x, y, when)
+            self._test_and_hold(key, x, y, when, weight)
         else:  # the row has a new key, and is not tested because it was learned before
             with handle.locked():
                 self.check(change)
                 handle.discard_one(gone)
-                handle.upsert_one(x, y, key, when)
+                handle.upsert_one(x, y, key, when, weight)
         self.events += 1
 
-    def _test_and_hold(self, key: Key, x: Row | None, y: Any, when: Any) -> None:
+    def remove(self, keys: list[Key]) -> None:
+        """Apply one event that deletes many rows."""
+        if keys:
+            self.model.delete(keys)
+        self.events += 1
+
+    def _test_and_hold(self, key: Key, x: Row | None, y: Any, when: Any, weight: Any) -> None:
         handle = self.handle
         joins = not handle.holds(key)  # a row that is held would be predicted from its own label
         guess = self.model.predict_one(x) if joins and handle.n_rows else None
-        handle.upsert_one(x, y, key, when)
+        handle.upsert_one(x, y, key, when, weight)
         if joins and (handle.classifies or guess is not None):
             self.loss += guess != y if handle.classifies else abs(guess - y)
             self.tested += 1
@@ -131,10 +161,29 @@ class Mirror:
 
     def save(self, roles: Roles, position: dict[str, Any]) -> None:
         """Put the position in the model, and the model in its file."""
-        self.model.metadata_.update(roles.metadata(), feed=position)
+        self._remember(roles)
+        self.model.metadata_["feed"] = position
         if self.path is not None:
             self._write(self.model, self.path)
+        self._saved = self._version()
         self.postpone()
+
+    def publish(self, roles: Roles, at_once: bool = False) -> None:
+        """Rewrite the predictor's file if the model has changed. Call it between transactions."""
+        publisher = self._publisher
+        if (
+            publisher is not None
+            and (at_once or publisher.due())
+            and self.handle.schema is not None
+        ):
+            self._remember(roles)
+            publisher.publish(self.model, self._version())
+
+    def _remember(self, roles: Roles) -> None:
+        metadata = self.model.metadata_
+        if "columns" not in metadata:  # or it would pass for a model whose files went unrecorded
+            metadata.setdefault("conventions", {})
+        metadata.update(roles.metadata())
 
     def postpone(self) -> None:
         self.next_save = time.monotonic() + self.save_every

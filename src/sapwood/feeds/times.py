@@ -15,7 +15,7 @@ _DURATION = re.compile(
     "P{}(?:T{})?".format(*("".join(map(_PART.format, units)) for units in ("YMD", "HMS")))
 )
 _YEAR = 365.25 * 86400
-_UNITS = (_YEAR, _YEAR / 12, 86400, 3600, 60, 1)
+UNITS = (_YEAR, _YEAR / 12, 86400, 3600, 60, 1)
 _ERA = 146_097 * 86400  # the calendar repeats every 400 years
 
 
@@ -24,7 +24,9 @@ def moment_seconds(text: str) -> float | None:
     if text.endswith("infinity"):
         return None
     text, eras = text.removesuffix("Z"), 0
-    if text[4:5] != "-" or text[-1] == "C":  # `datetime` has only the years 1 to 9999
+    if (
+        text[4:5] != "-" or text[-1] == "C" or text.startswith(("0000", "-"))
+    ):  # `datetime` has only the years 1 to 9999
         at = text.index("-", 1)
         eras, year = divmod((1 - int(text[:at]) if text[-1] == "C" else int(text[:at])) - 2000, 400)
         text = f"{2000 + year}{text[at:].removesuffix(' BC')}"
@@ -51,7 +53,7 @@ def duration_seconds(text: str) -> float | None:
     match = _DURATION.fullmatch(text)
     if not match:
         raise ValueError("expected a duration")
-    return sum(float(count) * unit for count, unit in zip(match.groups("0"), _UNITS, strict=True))
+    return sum(float(count) * unit for count, unit in zip(match.groups("0"), UNITS, strict=True))
 
 
 READERS: dict[ValueType, Callable[[str], float | None]] = {

@@ -5,11 +5,14 @@ import time
 from itertools import islice
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes
 from sapwood.feeds.debezium.events import Event, Events
+from sapwood.feeds.debezium.identity import KeyCheck
 from sapwood.feeds.debezium.lines import Lines
+from sapwood.feeds.debezium.tables import Owners, Tables
 from sapwood.feeds.debezium.unsent import Unsent
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
+from sapwood.feeds.remembered import Spellings
 from sapwood.feeds.source import POLL, SAMPLE, Request
 from sapwood.table.wording import listed
 
@@ -31,17 +34,18 @@ class DebeziumSource:
         self.stopping = threading.Event()
         self.lines = Lines(name)
         self.watch = bool(request.watch) and name != "-"
+        self.notes = Notes()
         resumed = self.lines.resume(request.position)
-        self.pattern = request.table or request.position.get("pattern")
-        table = request.position.get("table") if resumed else None
-        self.events = Events(self.roles, self.pattern, table)
+        self.tables = Tables(request.table, request.position, self.notes)
+        self.tables.may_switch = self.lines.resumable and not resumed  # it is another file
+        self.events = Events(self.roles, self.tables, self.notes)
 
     def close(self) -> None:
         self.lines.close()
 
     def sample_targets(self, skips: bool) -> list[Any]:
-        lines, events = self.lines, Events(self.roles, self.pattern, None)
-        events.notes = self.events.notes
+        lines, tables = self.lines, Tables(self.tables.pattern, {}, self.notes)
+        events = Events(self.roles, tables, self.notes)
         targets: list[Any] = []
         seen = size = 0
         while len(targets) < SAMPLE and size < MAX_SAMPLED_BYTES:
@@ -65,12 +69,18 @@ class DebeziumSource:
         return False
 
     def attach(self, mirror: Mirror) -> None:
-        self.mirror, self.events.expected = mirror, mirror.expected(self.roles)
-        self.unsent = Unsent(mirror, self.roles, self.request.position)
+        columns, position = self.events.columns, self.request.position
+        self.mirror = mirror
+        columns.expect(mirror.expected(self.roles))
+        self.unsent = Unsent(mirror, self.roles, position)
+        self.keys = KeyCheck(mirror, self.roles, columns.is_blank, position, self.notes)
+        self.spellings = Spellings(mirror, self.roles, position)
+        several = any(wildcard in (self.tables.pattern or "") for wildcard in "*?[")
+        self.owners = Owners(mirror, position, self.notes) if several else None
         names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
             raise ValueError(f"the model uses {listed(taken)} as a feature")
-        self.unsaved = True
+        self.unsaved, self._events_saved = True, 0
 
     def run(self) -> None:
         try:
@@ -78,18 +88,22 @@ class DebeziumSource:
         except Exception:
             # If the very first event fails, the names of the columns may be what is wrong.
             if self.mirror.events or self.mirror.skipped:
-                self._save()
+                self._finish()
             raise
         if self._is_fruitless():
             cause = "were malformed" if self.mirror.skipped else "were of other tables than --table"
             raise ValueError(f"the events {cause}, so nothing was learned or saved")
+        self._finish()
+
+    def _finish(self) -> None:
         self._save()
+        self.mirror.publish(self.roles, at_once=True)
 
     def _is_fruitless(self) -> bool:
         """A mistyped name would otherwise be saved, with a position past all the events."""
         mirror = self.mirror
         is_new = mirror.handle.schema is None and not mirror.events
-        return is_new and bool(mirror.skipped or self.events.passed_over)
+        return is_new and bool(mirror.skipped or self.tables.passed_over)
 
     def _follow(self) -> None:
         lines, mirror = self.lines, self.mirror
@@ -106,19 +120,22 @@ class DebeziumSource:
                 if lines.at_end:
                     lines.reopen_if_replaced()
                     self.stopping.wait(POLL)
-            if mirror.due():
+            mirror.publish(self.roles)
+            if mirror.due() and mirror.events == self._events_saved:
+                mirror.postpone()  # what was passed over since can be passed over again
+            elif mirror.due():
                 self._save()
 
     def _read_ahead(self) -> list[Event | Exception | None]:
         """Reading and applying each run faster for having the processor's caches to themselves."""
         events, read = self.events, list[Event | Exception | None]()
-        events.guessed = False
+        events.columns.guessed = False
         for line in islice(self.lines.waiting, AHEAD):
             try:
                 read.append(events.read(line))
             except (TypeError, ValueError) as error:
                 read.append(error)
-            if events.guessed:  # the next event must see what this one makes of its columns
+            if events.columns.guessed:  # the next event must see what this one makes of its columns
                 break
         return read
 
@@ -144,22 +161,35 @@ class DebeziumSource:
             self.mirror.lag = max(time.time() - last.milliseconds / 1000, 0.0)
 
     def _apply(self, event: Event, may_move: bool) -> None:
+        if (adapted := self.spellings.adapt(event.change)) is not event.change:
+            event = event._replace(change=adapted)
+        self.keys.check(event)
         change = self.unsent.complete(event) if event.partial else event.change
         if self.mirror.handle.schema is None and change.x is not None:
             self._define_columns(change)
-        self.unsent.apply(change, may_move)
+        if self.owners is None or not event.table:
+            self.unsent.apply(change, may_move)
+        elif change == CLEAR:
+            self.owners.truncate(event.table)
+        elif confined := self.owners.confine(change, event.table):
+            self.unsent.apply(confined, may_move)
+            self.owners.record(confined, event.table)
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
-        twin = self.mirror.empty_twin({name: self.events.types.get(name) for name in first.x or ()})
+        twin = self.mirror.empty_twin(
+            {name: self.events.columns.types.get(name) for name in first.x or ()}
+        )
         if first.y is not None:
-            twin.check_one(first.x, first.y, first.key, first.time)
+            twin.check_one(first.x, first.y, first.key, first.time, first.weight)
         self.mirror.adopt(twin)
-        self.events.expected = self.mirror.expected(self.roles)
+        self.events.columns.expect(self.mirror.expected(self.roles))
 
     def _save(self) -> None:
         if not self.unsaved or self._is_fruitless():
             return self.mirror.postpone()
-        chosen = {"table": self.events.table, "pattern": self.pattern}
-        self.mirror.save(self.roles, {**self.lines.position(), **chosen, **self.unsent.state()})
-        self.unsaved = False
+        position = self.lines.position() | self.tables.state() | self.unsent.state()
+        position |= self.keys.state() | self.spellings.state()
+        position |= self.owners.state() if self.owners else {}
+        self.mirror.save(self.roles, position)
+        self.unsaved, self._events_saved = False, self.mirror.events

@@ -1,4 +1,4 @@
-"""Debezium's encodings of values. Dates and times become seconds, as a model holds them."""
+"""Debezium's encodings of values, and its stand-ins for those that it lacks."""
 
 import base64
 import json
@@ -7,8 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from sapwood.feeds.times import READERS
-from sapwood.table.types import ValueType
+from sapwood.feeds.debezium import temporal
 
 Decoder = Callable[[Any], Any]
 
@@ -29,41 +28,20 @@ _NESTED_MARKERS = [
     {_MARKER: _MARKER},
 ]
 
-_ENDLESS = 9223372036825200000  # PostgreSQL's infinite timestamps are at least this far out
-_ENDLESS_DAYS = 2**31 - 1_000_000
-DAYS = range(10_000, 40_000)  # since 1970: the years 1997 to 2079
-TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)")
-# The name of a temporal type gives its unit, or says that it is sent as text.
-_TEMPORAL = re.compile(
-    r"(?:io\.debezium\.time|org\.apache\.kafka\.connect\.data)\."
-    r"(?P<unit>Micro|Nano|Zoned|Iso)?(?P<type>Date|Timestamp|Time|Duration|Interval)"
+# Zero, where it is sent as text: a decimal, JSON, a UUID, and the start of 1970 or of a day.
+BLANKS = frozenset(
+    {"AA==", "0", "{}", "00000000-0000-0000-0000-000000000000", "1970-01-01Z"}
+    | {f"{day}00:00:00{dot}Z" for day in ("", "1970-01-01T") for dot in ("", ".000", ".000000")}
 )
-_PER_SECOND = {None: 10**3, "Micro": 10**6, "Nano": 10**9}
-_TYPES = {"Date": ValueType.DATE, "Timestamp": ValueType.DATE, "Time": ValueType.TIME}
-_TYPES |= dict.fromkeys(("Duration", "Interval"), ValueType.DURATION)
+
+# A decimal without its schema is the base64 of a few bytes, which is padded unless they come in
+# threes. Then it has + or /, mixes its cases, or starts with the A that small numbers start with.
+BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
+UNLIKE_WORDS = re.compile(r"[=+/]|[a-z].*[A-Z]|.[A-Z].*[a-z]|^A.*[A-Z]|^[A-D].*\d.*[a-zA-Z]")
 
 
 def is_nested_marker(value: Any) -> bool:
     return value in _NESTED_MARKERS
-
-
-def temporal_type(field: dict[str, Any]) -> ValueType | None:
-    """Whether a field of an event's schema holds dates, times of day or durations."""
-    match = _TEMPORAL.fullmatch(field.get("name") or "")
-    return _TYPES[match["type"]] if match else None
-
-
-def _temporal_decoder(unit: str | None, type_name: str) -> Decoder:
-    def decode(value: Any) -> float | None:
-        if unit in ("Zoned", "Iso") or type_name == "Interval":
-            return READERS[_TYPES[type_name]](value)
-        if type(value) is not int and type_name != "Duration":
-            raise ValueError("expected a whole number")
-        if type_name == "Date":
-            return None if abs(value) >= _ENDLESS_DAYS else value * 86400.0
-        return None if abs(value) >= _ENDLESS else float(value / _PER_SECOND[unit])
-
-    return decode
 
 
 def _decimal(value: Any, scale: int) -> int | float:
@@ -89,18 +67,10 @@ def decoder_of(field: dict[str, Any], is_key: bool) -> Decoder | None:
         return lambda value: _decimal(value, scale)
     if is_key:
         return None
-    if match := _TEMPORAL.fullmatch(name or ""):
-        return _temporal_decoder(*match.groups())
+    if decoder := temporal.decoder_of(field):
+        return decoder
     if field.get("type") in ("float", "double", "float32", "float64"):
         return float  # NaN comes as a string
     if parameters.get("__debezium.source.column.type", "").upper() in ("NUMERIC", "DECIMAL"):
         return float
     return None
-
-
-def guess_seconds(count: float) -> float:
-    """A time since 1970 in an unstated unit: the coarsest that puts it before the year 5000."""
-    for per_second in (1, 10**3, 10**6):
-        if abs(count) < 10**11 * per_second:
-            return count / per_second
-    return count / 10**9

@@ -7,6 +7,7 @@ positions ever acknowledged are those that the follower names.
 import re
 import select
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -27,11 +28,18 @@ _DEFAULTS = {
     "fallback_application_name": "sapwood",
 }
 # Values arrive as text, which these settings make the same in every session and on every server.
+# The role's time limits are lifted, in those versions that have them, because a snapshot takes long
+# and the stream never ends. Our commits do not wait for a standby, as they would hold their locks.
 _SETTINGS = """
+    SELECT set_config(name, '0', false) FROM unnest(ARRAY[
+        'transaction_timeout', 'statement_timeout', 'lock_timeout', 'idle_session_timeout',
+        'idle_in_transaction_session_timeout'
+    ]) AS name WHERE current_setting(name, true) IS NOT NULL;
     SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalStyle = iso_8601;
     SET extra_float_digits = 3; SET bytea_output = hex; SET lc_monetary = 'C';
-    SET row_security = off; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0
+    SET row_security = off; SET synchronous_commit = local
 """
+GRACE = 1.0  # seconds that a command may take before a request to stop cancels it
 _ENCODE = "characters such as @ / ? and % in a password must be percent-encoded"
 # Classes of SQLSTATE that pass: a lost connection, a conflict, no resources, a shutdown.
 _PASSING = ("08", "40", "53", "57")
@@ -126,10 +134,11 @@ class Link:
             self._flush()
 
     def result(self) -> pq.abc.PGresult | None:
+        deadline = time.monotonic() + GRACE
         with _as_connection_error():
             while self.pq.is_busy():
                 self.wait()
-                if self.stopping.is_set() and self.pq.is_busy():
+                if self.stopping.is_set() and self.pq.is_busy() and time.monotonic() > deadline:
                     with suppress(psycopg.Error):
                         self.connection.cancel_safe(timeout=2)
                     raise Stopped

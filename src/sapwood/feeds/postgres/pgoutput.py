@@ -33,9 +33,10 @@ def lsn_text(number: int) -> str:
     return f"{number >> 32:X}/{number & 0xFFFFFFFF:X}"
 
 
-def status_update(received: int, saved: int, ask_reply: bool) -> bytes:
+def status_update(applied: int, saved: int = 0, ask_reply: bool = False) -> bytes:
+    """The server may discard its log up to `saved`. Zero says that nothing is saved."""
     now = int((time.time() - _EPOCH) * 1e6)
-    return struct.pack(">cQQQq?", b"r", received, saved, saved, now, ask_reply)
+    return struct.pack(">cQQQq?", b"r", applied, saved, applied, now, ask_reply)
 
 
 def read_keepalive(message: bytes) -> tuple[int, bool]:

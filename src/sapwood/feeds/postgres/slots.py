@@ -13,6 +13,7 @@ from typing import Any
 from psycopg import sql
 
 from sapwood.feeds.changes import log
+from sapwood.feeds.postgres.bookmark import Bookmark
 from sapwood.feeds.postgres.link import (
     DUPLICATE,
     IN_USE,
@@ -28,27 +29,23 @@ from sapwood.feeds.source import POLL
 
 PATIENCE = 5.0  # seconds for the server to notice that a slot's last user has gone
 
+# Columns that only later versions have are read from JSON: here, a filter on rows or on columns.
 _MEMBERSHIP = """
     SELECT r.oid FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
     WHERE pubname = {} AND prrelid = {} AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
     AND (pubviaroot OR NOT {})
+    AND to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL
 """
 _SLOT = """
-    SELECT confirmed_flush_lsn, wal_status FROM pg_replication_slots
-    WHERE slot_name = {} AND database = current_database()
+    SELECT confirmed_flush_lsn, wal_status, to_jsonb(s) ->> 'invalidation_reason'
+    FROM pg_replication_slots s WHERE slot_name = {} AND database = current_database()
 """
-
-
-def check_server(link: Link) -> None:
-    if link.pq.server_version < 130_000:
-        raise ValueError("following needs PostgreSQL 13 or later")
-    level = link.query("SHOW wal_level")[0][0]
-    if level != "logical":
-        raise ValueError(
-            f"the server's wal_level is {level!r}, but following needs 'logical'; run "
-            "ALTER SYSTEM SET wal_level = logical and restart it, or turn on logical "
-            "replication in your hosted service's settings"
-        )
+_LOSSES = {
+    "wal_removed": "it fell further behind than max_slot_wal_keep_size allows",
+    "idle_timeout": "it went unused for longer than idle_replication_slot_timeout allows",
+    "rows_removed": "the primary removed rows that this standby needed; see hot_standby_feedback",
+    "wal_level_insufficient": "the primary's wal_level was lowered",
+}
 
 
 def publication_name(table: Table) -> str:
@@ -75,10 +72,13 @@ def publish(link: Link, table: Table, publication: str) -> bool:
     """Create the publication if it is absent, and say whether it was."""
     if membership(link, table, publication) is not None:
         return False
-    options = sql.SQL(" WITH (publish_via_partition_root = true)" if table.partitioned else "")
-    create = sql.SQL("CREATE PUBLICATION {} FOR TABLE {}{}").format(
-        sql.Identifier(publication), table.rows, options
-    )
+    options = ["publish_via_partition_root = true"] if table.partitioned else []
+    if link.pq.server_version >= 180_000:
+        # Otherwise writes fail once such a column is in the replica identity, now or later.
+        options.append("publish_generated_columns = stored")
+    create = sql.SQL("CREATE PUBLICATION {} FOR TABLE {}").format(
+        sql.Identifier(publication), table.rows
+    ) + sql.SQL(f" WITH ({', '.join(options)})" if options else "")
     try:
         link.query("{}", create)
     except ServerError as error:
@@ -109,12 +109,10 @@ def check_slot(link: Link, slot: str, position: int) -> None:
             f"the replication slot {slot} is gone, and with it the changes since the model was "
             f"saved; {AFRESH}"
         )
-    confirmed, status = found[0]
-    if status == "lost":
-        raise ValueError(
-            f"the replication slot {slot} is lost: it fell further behind than "
-            f"max_slot_wal_keep_size allows; {AFRESH}"
-        )
+    confirmed, status, reason = found[0]
+    if reason or status == "lost":  # before version 17, the server gives no reason
+        cause = _LOSSES.get(reason or "wal_removed", reason)
+        raise ValueError(f"the replication slot {slot} is lost: {cause}; {AFRESH}")
     if confirmed is None or lsn_number(confirmed) > position:
         raise ValueError(
             f"the replication slot {slot} is at {confirmed}, past the model's position, "
@@ -179,4 +177,5 @@ def release(
             slot = slot_name(publication, path)
         dropped = drop_slot(link, slot)
         unpublish(link, publication)
+        Bookmark(path, slot).remove()
         return slot, dropped

@@ -8,7 +8,7 @@ from sapwood.feeds.changes import Change
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres.link import Link, Stopped
 from sapwood.feeds.postgres.pgoutput import lsn_number
-from sapwood.feeds.postgres.table import Selection
+from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.values import split_copied
 from sapwood.store.interface import KeyedHandle
 
@@ -29,7 +29,7 @@ def read_snapshot(
     link.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
     create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
     position = lsn_number(link.query(create, sql.Identifier(slot))[0][1])
-    query = selection.select()
+    query = selection.table.select(selection.names)
     if twin.model.get_params().get("window") is not None:  # a window keeps the rows that come last
         roles = selection.roles
         order = map(sql.Identifier, ([] if roles.time is None else [roles.time]) + [*roles.key])
@@ -77,14 +77,14 @@ def _load(twin: KeyedHandle, lines: list[bytes], selection: Selection, mirror: M
     mirror.events += len(changes) - len(labelled)
     if not labelled:
         return
-    _, keys, X, y, times = map(list, zip(*labelled, strict=True))
+    _, keys, X, y, times, weights = map(list, zip(*labelled, strict=True))
     try:
-        twin.upsert(X, y, None, keys, None if selection.roles.time is None else times)
+        twin.upsert(X, y, weights, keys, None if selection.roles.time is None else times)
         mirror.events += len(labelled)
     except (TypeError, ValueError):  # nothing was changed; find the rows that are at fault
-        for _, key, x, label, time in labelled:
+        for _, key, x, label, time, weight in labelled:
             try:
-                twin.upsert_one(x, label, key, time)
+                twin.upsert_one(x, label, key, time, weight)
                 mirror.events += 1
             except (TypeError, ValueError) as error:
                 refuse(key, error)

@@ -10,7 +10,8 @@ from psycopg import sql
 
 from sapwood.feeds.changes import log
 from sapwood.feeds.mirror import Mirror
-from sapwood.feeds.postgres import slots
+from sapwood.feeds.postgres import safety, slots
+from sapwood.feeds.postgres.bookmark import Bookmark
 from sapwood.feeds.postgres.link import (
     LIMIT,
     NO_PRIVILEGE,
@@ -19,20 +20,23 @@ from sapwood.feeds.postgres.link import (
     Stopped,
     parse_url,
 )
-from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text
+from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text, status_update
+from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.snapshot import read_snapshot
 from sapwood.feeds.postgres.stream import Progress, Stream
 from sapwood.feeds.postgres.table import (
     AFRESH,
-    Selection,
     Table,
     changed_column,
+    check_changes_are_sent,
     find_again,
     find_table,
+    note_partitions,
     require,
     with_key,
 )
 from sapwood.feeds.postgres.values import decoder_of
+from sapwood.feeds.remembered import Markers
 from sapwood.feeds.source import SAMPLE, Request
 from sapwood.table.wording import listed
 
@@ -51,7 +55,7 @@ class PostgresSource:
             raise ValueError("name the table to follow, with --table")
         self.origin = {} if request.resnapshot else dict(saved)
         position = lsn_number(self.origin.pop("lsn", "0/0"))
-        self.progress = Progress(applied=position, saved=position)
+        self.progress = Progress(applied=position, saved=position, in_file=position)
         self.published: str | None = None  # a publication of this run's that no saved model needs
         self._links: list[Link] = []
         try:
@@ -60,9 +64,10 @@ class PostgresSource:
                 self.table = find_again(self.link, saved["oid"], saved["table"])
             else:
                 self.table = find_table(self.link, request.table)
+            safety.protect_writers(self.link, self.table)
             if self.origin:
                 self._check_columns(self.table)
-            self.roles = with_key(self.link, self.table, request.roles)
+            self.roles = with_key(self.table, request.roles)
         except BaseException:
             self.close()
             raise
@@ -72,7 +77,7 @@ class PostgresSource:
     def _connect(self) -> None:
         self.link = Link(self.parameters, self.stopping)
         self._links.append(self.link)
-        slots.check_server(self.link)
+        safety.check_server(self.link)
         try:
             self.feed = Link(self.parameters, self.stopping, replication=True)
         except ConnectionError as error:
@@ -101,10 +106,9 @@ class PostgresSource:
 
     def sample_targets(self, skips: bool) -> list[Any]:
         target = self.roles.target
-        selection = Selection(self.table, self.roles, [])
-        self._check_readable(selection)
+        self._check_readable(self.roles.needed())
         query = "{} WHERE {} IS NOT NULL LIMIT {}"
-        found = self.link.query(query, selection.select([target]), sql.Identifier(target), SAMPLE)
+        found = self.link.query(query, self.table.select([target]), sql.Identifier(target), SAMPLE)
         base = self.table.columns[target].base
         values = (decoder_of(base)(row[0].encode()) for row in found)
         return [value for value in values if value is not None and value == value]
@@ -116,14 +120,19 @@ class PostgresSource:
         self.mirror = mirror
         if mirror.path is None:
             self.origin = {}  # the slot belongs to the model's file, which this run will not save
-        self.selection = self._select_columns()
+        features = self._choose_features()
+        self.selection = Selection(
+            self.table, self.roles, features, Markers(mirror.expected(self.roles))
+        )
         mirror.empty_twin(self.selection.types())  # checks categorical_features
-        if self.origin:
+        if self.origin and mirror.path is not None:
+            progress, bookmark = self.progress, Bookmark(mirror.path, self.origin["slot"])
+            progress.applied = progress.saved = bookmark.read(progress.in_file)
             self._resume()
         else:
             self._prepare()
 
-    def _select_columns(self) -> Selection:
+    def _choose_features(self) -> list[str]:
         table, roles = self.table, self.roles
         known = None if self.request.resnapshot else self.mirror.feature_names()
         if self.mirror.handle.schema is None:
@@ -135,17 +144,17 @@ class PostgresSource:
             features = [name for name in usable if name not in generated]
             if not features:
                 raise ValueError(f"{table.title} has no column left to predict from")
-            return Selection(table, roles, features)
+            return features
         require(table, known)
         if taken := [name for name in known if name not in usable]:
             raise ValueError(f"the model uses {listed(taken)} as a feature; {AFRESH}")
         if not self.origin:  # it was fitted without the other columns, so they are not news
             self.roles = replace(roles, drop=(*roles.drop, *(n for n in usable if n not in known)))
-        return Selection(table, self.roles, known)
+        return known
 
-    def _check_readable(self, selection: Selection) -> None:
+    def _check_readable(self, names: list[str]) -> None:
         try:
-            self.link.query("{} LIMIT 0", selection.select())
+            self.link.query("{} LIMIT 0", self.table.select(names))
         except ServerError as error:
             if error.state != NO_PRIVILEGE:
                 raise
@@ -156,8 +165,10 @@ class PostgresSource:
 
     def _prepare(self) -> None:
         """All that comes before a snapshot."""
-        self._check_readable(self.selection)
-        if not any(index <= set(self.roles.key) for index in self.table.unique):
+        check_changes_are_sent(self.table, self.roles.key)
+        safety.check_publishable(self.table)
+        self._check_readable(self.selection.names)
+        if not self.table.indexes_on(self.roles.key):
             log.warning(
                 "%s has no unique index: rows that share it count as one", listed(self.roles.key)
             )
@@ -182,7 +193,7 @@ class PostgresSource:
                 f"{error}; a snapshot needs two free: see max_replication_slots"
             ) from None
         mirror.adopt(twin)
-        self.progress.applied, self.progress.saved = position, 0
+        self.progress.applied, self.progress.saved, self.progress.in_file = position, 0, 0
         self.origin = {
             "system": self.system,
             "table": table.title,
@@ -191,13 +202,14 @@ class PostgresSource:
             "publication": self.publication,
             "membership": member,
             "slot": slot,
+            "partitions": note_partitions(table, None),
         }
         self._save_first()
 
     def _save_first(self) -> None:
         slot, old = self.origin["slot"], self.request.position.get("slot")
         try:
-            self._save()
+            self._save(final=True)
         except OSError:
             self.origin = {}
             slots.drop_slot(self.feed, slot)
@@ -246,34 +258,66 @@ class PostgresSource:
                 raise changed_column(table, name, "changed its type")
 
     def _check_table(self) -> None:
-        """Look for what the stream would not tell of."""
+        """Look for harm to the table's writers, and for what the stream would not tell of."""
         origin = self.origin
         table = find_again(self.link, origin["oid"], origin["table"])
+        safety.protect_writers(self.link, table)
+        safety.check_not_standby(self.link)
         self._check_columns(table)
         if slots.membership(self.link, table, origin["publication"]) != origin["membership"]:
             raise ValueError(
                 f"the publication {origin['publication']} was dropped or altered, so changes "
                 f"may be missing; {AFRESH}"
             )
+        check_changes_are_sent(table, self.roles.key, f"; then {AFRESH}")
+        origin["partitions"] = note_partitions(table, origin.get("partitions"))
         self.table = self.selection.table = table
 
-    def _save(self) -> None:
+    def _save(self, final: bool = False) -> None:
+        """After a `final` save, the model's file is enough to resume from, wherever it is moved."""
         progress, mirror = self.progress, self.mirror
-        if not self.origin or progress.torn or progress.saved == progress.applied:
-            return mirror.postpone()
-        position = {**self.origin, "lsn": lsn_text(progress.applied)}
-        mirror.save(self.roles, {} if mirror.path is None else position)
+        mirror.postpone()
+        if not self.origin or progress.torn or progress.in_file == progress.applied:
+            return
+        if mirror.path is None:
+            mirror.save(self.roles, {})
+        elif final or mirror.has_changed():
+            mirror.save(self.roles, {**self.origin, "lsn": lsn_text(progress.applied)})
+            progress.in_file = progress.applied
+            Bookmark(mirror.path, self.origin["slot"]).remove()
+        elif progress.saved != progress.applied:
+            Bookmark(mirror.path, self.origin["slot"]).write(progress.in_file, progress.applied)
         progress.saved = progress.applied
+
+    def _confirm(self) -> None:
+        """Let the server discard its log up to the position that is saved.
+
+        A client that reports no saved position is never made a synchronous standby. So the report
+        is taken back at once, which leaves the slot where it is, and then no commit can come to
+        wait for the follower when the server's settings change.
+        """
+        safety.check_not_standby(self.link)
+        self.feed.write(status_update(self.progress.applied, self.progress.saved))
+        self.feed.write(status_update(self.progress.applied))
+
+    def _save_and_confirm(self) -> None:
+        self._save()
+        self._confirm()
 
     def run(self) -> None:
         try:
             with suppress(Stopped):
                 self._follow()
         finally:
-            self._save()
+            self._save(final=True)
             if self.origin and self._links:
-                with suppress(ConnectionError):
-                    self.feed.write(self.progress.report())
+                with suppress(ConnectionError, Stopped, ValueError):
+                    self._confirm()
+            self._publish()
+
+    def _publish(self) -> None:
+        if self.origin and not self.progress.torn:
+            self.mirror.publish(self.roles, at_once=True)
 
     def _follow(self) -> None:
         pause = FIRST_PAUSE
@@ -284,10 +328,12 @@ class PostgresSource:
                     self._reconnect()
                 if not self.origin:
                     self._take_snapshot()
+                    self._publish()
                     self._start()
                 return self._stream()
             except ConnectionError as error:
                 self._disconnect()
+                self._publish()
                 self._save()
                 self.mirror.lag = None
                 if time.monotonic() - connected > 2 * LONGEST_PAUSE:
@@ -303,12 +349,15 @@ class PostgresSource:
             self._resume()
         else:  # a temporary slot ends with its connection
             self.origin = {}
+            self.table = self.selection.table = find_again(
+                self.link, self.table.oid, self.table.title
+            )
             self._prepare()
         log.info("connected again")
 
     def _stream(self) -> None:
         stream = Stream(
-            self.feed, self.link, self.selection, self.mirror, self.progress, self._save
+            self.feed, self.link, self.selection, self.mirror, self.progress, self._save_and_confirm
         )
         try:
             stream.run(self._check_table)

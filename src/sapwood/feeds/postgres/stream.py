@@ -8,11 +8,11 @@ from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
 from sapwood.feeds.postgres.link import Link
 from sapwood.feeds.postgres.pgoutput import BEGIN, BODY, COMMIT, RELATION, TRUNCATE
-from sapwood.feeds.postgres.table import Selection
+from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.transaction import Transaction
 
 REPORT_EVERY = 1.0  # seconds; well within any wal_sender_timeout
-CHECK_EVERY = 10.0
+CHECK_EVERY = 2.0
 _ROWS = (pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE)
 
 
@@ -21,17 +21,15 @@ class Progress:
     """Positions in the server's log. The model has every commit up to `applied`."""
 
     applied: int
-    saved: int
+    saved: int  # the server may be told of this one
+    in_file: int  # the one in the model's file, which a bookmark may be ahead of
     goal: int | None = None  # where to stop
     torn: bool = False  # a transaction failed halfway, so the model must not be saved
-
-    def report(self, ask_reply: bool = False) -> bytes:
-        return pgoutput.status_update(self.applied, self.saved, ask_reply)
 
 
 @dataclass
 class Stream:
-    """`feed` has started to replicate; `link` is for look-ups."""
+    """`feed` has started to replicate; `link` is for look-ups. `save` also tells the server."""
 
     feed: Link
     link: Link
@@ -52,12 +50,12 @@ class Stream:
                     self.mirror.lag = 0.0
                     return
                 self._read()
+                self.mirror.publish(self.selection.roles)
                 now = time.monotonic()
-                if now >= self.mirror.next_save:
+                if self.mirror.due():
                     self.save()
-                    next_report = now
                 if now >= next_report:
-                    feed.write(progress.report(ask_reply=True))
+                    feed.write(pgoutput.status_update(progress.applied, ask_reply=True))
                     next_report = now + REPORT_EVERY
                 if now >= next_check:
                     check()
@@ -83,9 +81,8 @@ class Stream:
     def _take_keepalive(self, sent: int, urgent: bool) -> None:
         if self._open is None:  # the log moved on without the table, and need not be kept for it
             self.progress.applied, self._idle = max(self.progress.applied, sent), True
-        if urgent:  # a server that is shutting down waits until all it sent is acknowledged
-            self.save()
-            self.feed.write(self.progress.report())
+        if urgent:  # a server that is shutting down waits to hear that all it sent has arrived
+            self.feed.write(pgoutput.status_update(self.progress.applied))
 
     def _take_data(self, message: bytes) -> None:
         kind, oid, transaction = message[BODY], self.selection.table.oid, self._open

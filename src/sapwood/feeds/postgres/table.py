@@ -1,16 +1,15 @@
-"""What the server's catalog says of a table, and the columns that a model takes from it."""
+"""What the server's catalog says of a table."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to, key_of
+from sapwood.feeds.changes import log
 from sapwood.feeds.postgres.link import NO_PRIVILEGE, Link, ServerError
-from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.values import TYPES, decoder_of
+from sapwood.feeds.postgres.values import TYPES
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 from sapwood.table.wording import listed, suggest
@@ -37,23 +36,29 @@ _COLUMNS = """
     FROM found JOIN pg_type t ON t.oid = base WHERE typtype <> 'd' ORDER BY attnum
 """
 _UNIQUE = """
-    SELECT indisprimary, json_agg(attname ORDER BY place)
+    SELECT json_agg(attname ORDER BY place), indisprimary, indimmediate
     FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS part(number, place)
     LEFT JOIN pg_attribute ON attrelid = {0} AND attnum = number
-    WHERE indrelid = {0} AND indisunique AND indpred IS NULL AND place <= indnkeyatts
-    GROUP BY indexrelid, indisprimary ORDER BY indisprimary
+    WHERE indrelid = {0} AND indisunique AND indisvalid AND indpred IS NULL AND place <= indnkeyatts
+    GROUP BY indexrelid, indisprimary, indimmediate
 """
-# The table or its partitions, where deletes would not carry all of the key.
-_KEYLESS = """
-    SELECT c.oid::regclass FROM pg_class c
-    WHERE (
-        c.oid = {0}
-        OR c.oid IN (SELECT relid FROM pg_partition_tree({0}::oid::regclass) WHERE isleaf)
-    ) AND c.relreplident <> 'f' AND NOT {1}::name[] <@ ARRAY(
-        SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
-        WHERE indrelid = c.oid AND indimmediate AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
-        AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
+# `pg_partition_tree` would lock each partition, and so could hold up the application's DDL.
+# A partition's row type is as old as the partition, so an older one was attached after its making.
+_PARTS = """
+    WITH RECURSIVE tree(oid, attached) AS (
+        SELECT {}::oid, false
+      UNION ALL
+        SELECT c.oid, NOT i.xmin = t.xmin FROM tree JOIN pg_inherits i ON inhparent = tree.oid
+        JOIN pg_class c ON c.oid = inhrelid JOIN pg_type t ON t.oid = reltype WHERE relispartition
     )
+    SELECT oid, oid::regclass, relkind <> 'p', relkind <> 'f' AND relpersistence = 'p', attached, (
+        SELECT json_object_agg(attname, attgenerated::text) FROM pg_attribute
+        WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped AND (relreplident = 'f' OR EXISTS (
+            SELECT FROM pg_index WHERE indrelid = oid AND indimmediate
+            AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
+            AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
+        ))
+    ) FROM tree JOIN pg_class USING (oid)
 """
 
 
@@ -71,6 +76,25 @@ class Column:
         return [self.number, self.type, -1 if self.base == "varchar" else self.modifier]
 
 
+class Index(NamedTuple):
+    """A unique index. One that is not `immediate` lets rows share a value for a while."""
+
+    columns: tuple[str, ...]
+    primary: bool
+    immediate: bool
+
+
+class Part(NamedTuple):
+    """The table itself, or one of its partitions."""
+
+    oid: int
+    name: str
+    holds_rows: bool  # rather than further partitions
+    logged: bool
+    attached: bool  # it was a table of its own first, and may have brought rows
+    identity: dict[str, str]  # the columns that a delete carries: "s"tored, "v"irtual or plain ""
+
+
 @dataclass(frozen=True)
 class Table:
     oid: int
@@ -79,13 +103,21 @@ class Table:
     title: str  # as it is written in SQL
     partitioned: bool
     columns: dict[str, Column]
-    primary_key: tuple[str, ...]
-    unique: list[set[str]]
+    indexes: list[Index]
+    parts: list[Part]
 
     @property
     def rows(self) -> sql.Composable:
         """Without the tables that inherit from it, whose changes are their own."""
         return sql.SQL("" if self.partitioned else "ONLY ") + sql.Identifier(self.schema, self.name)
+
+    def select(self, names: Sequence[str]) -> sql.Composed:
+        columns = sql.SQL(", ").join(map(sql.Identifier, names))
+        return sql.SQL("SELECT {} FROM {}").format(columns, self.rows)
+
+    def indexes_on(self, key: Sequence[str]) -> list[Index]:
+        """The indexes that make this key unique."""
+        return [index for index in self.indexes if set(index.columns) <= set(key)]
 
     def type_of(self, name: str) -> ValueType:
         return TYPES.get(self.columns[name].base, ValueType.TEXT)
@@ -112,9 +144,15 @@ def find_table(link: Link, name: str) -> Table:
         column: Column(column, int(number), int(type_), int(modifier), base, generated == "t")
         for column, number, type_, modifier, base, generated in link.query(_COLUMNS, int(oid))
     }
-    unique = {tuple(json.loads(names)): main for main, names in link.query(_UNIQUE, int(oid))}
-    primary = next((names for names, main in unique.items() if main == "t"), ())
-    return Table(int(oid), schema, name, title, kind == "p", columns, primary, [*map(set, unique)])
+    indexes = [
+        Index(tuple(json.loads(names)), primary == "t", immediate == "t")
+        for names, primary, immediate in link.query(_UNIQUE, int(oid))
+    ]
+    parts = [
+        Part(int(part), called, leaf == "t", logged == "t", old == "t", json.loads(sent or "{}"))
+        for part, called, leaf, logged, old, sent in link.query(_PARTS, int(oid))
+    ]
+    return Table(int(oid), schema, name, title, kind == "p", columns, indexes, parts)
 
 
 def find_again(link: Link, oid: int, title: str) -> Table:
@@ -123,22 +161,44 @@ def find_again(link: Link, oid: int, title: str) -> Table:
     return find_table(link, found[0][0] if found else title)
 
 
-def with_key(link: Link, table: Table, roles: Roles) -> Roles:
+def with_key(table: Table, roles: Roles) -> Roles:
     """The roles, with the primary key as the default key, once they are known to suit the table."""
-    roles = replace(roles, key=roles.key or table.primary_key)
+    primary = next((index.columns for index in table.indexes if index.primary), ())
+    roles = replace(roles, key=roles.key or primary)
     if not roles.key:
         raise ValueError(f"{table.title} has no primary key; name a unique column with --key")
     if roles.target in roles.key:
         raise ValueError(f"the target {roles.target!r} is part of the key")
     require(table, roles.needed())
-    # Publishing a table that has no replica identity would also make its users' updates fail.
-    key = sql.SQL("ARRAY[{}]").format(sql.SQL(", ").join(map(sql.Literal, roles.key)))
-    if keyless := link.query(_KEYLESS, table.oid, key):
-        raise ValueError(
-            f"deletes from {table.title} would not say which {listed(roles.key)} went; use the "
-            f"primary key, or run: ALTER TABLE {keyless[0][0]} REPLICA IDENTITY FULL"
-        )
     return roles
+
+
+def check_changes_are_sent(table: Table, key: Sequence[str], then: str = "") -> None:
+    """Raise unless the stream has each change to each partition, and says which row it is to."""
+    for part in table.parts:
+        if part.holds_rows and not part.logged:
+            raise ValueError(
+                f"the partition {part.name} is unlogged or foreign, so it sends no changes{then}"
+            )
+        if not part.identity.keys() >= set(key):
+            raise ValueError(
+                f"deletes from {table.title} would not say which {listed(key)} went; use a primary "
+                f"key that is not deferrable, or run: ALTER TABLE {part.name} REPLICA IDENTITY "
+                f"FULL{then}"
+            )
+
+
+def note_partitions(table: Table, known: dict[str, str] | None) -> dict[str, str]:
+    """Warn of rows that came or went with a whole partition. Gives the partitions' names by id."""
+    now = {str(part.oid): part.name for part in table.parts if part.oid != table.oid}
+    if known is not None:
+        if gone := [name for oid, name in known.items() if oid not in now]:
+            message = "%s lost the partition %s, whose rows stay in the model; %s"
+            log.warning(message, table.title, listed(gone), AFRESH)
+        if new := [p.name for p in table.parts if p.attached and str(p.oid) not in known]:
+            message = "%s gained the partition %s, and the model lacks any rows it brought; %s"
+            log.warning(message, table.title, listed(new), AFRESH)
+    return now
 
 
 def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:
@@ -152,70 +212,3 @@ def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:
 
 def changed_column(table: Table, name: str, how: str) -> ValueError:
     return ValueError(f"the column {name!r} of {table.title} {how}; {AFRESH}")
-
-
-class Selection:
-    """The columns that are read, and how. A row's cells may be in any order that is `arranged`."""
-
-    def __init__(self, table: Table, roles: Roles, features: Sequence[str]) -> None:
-        self.table, self.roles, self.features = table, roles, list(features)
-        self.names = list(dict.fromkeys([*roles.needed(), *features]))
-        self.decoders = {
-            name: decoder_of(table.columns[name].base, name in roles.key) for name in self.names
-        }
-        self._notes = Notes()
-        self.arrange(self.names)
-
-    def types(self) -> dict[str, ValueType]:
-        return {name: self.table.type_of(name) for name in self.features}
-
-    def signature(self) -> dict[str, list[int]]:
-        return {name: self.table.columns[name].signature() for name in self.names}
-
-    def select(self, names: Sequence[str] | None = None) -> sql.Composed:
-        columns = sql.SQL(", ").join(map(sql.Identifier, names or self.names))
-        return sql.SQL("SELECT {} FROM {}").format(columns, self.table.rows)
-
-    def arrange(self, names: Sequence[str]) -> None:
-        places = {name: place for place, name in enumerate(names)}
-        self.places = {name: places[name] for name in self.names}
-        self._all = [(name, places[name], self.decoders[name]) for name in self.names]
-        self._key = self._all[: len(self.roles.key)]
-
-    def take_relation(self, fields: list[Field]) -> None:
-        """Arrange for the columns that the stream announces, unless one that is read changed."""
-        sent = {field.name: field for field in fields}
-        for name in self.names:
-            column, field = self.table.columns[name], sent.get(name)
-            if field is None:
-                raise changed_column(self.table, name, "was dropped or renamed")
-            now = replace(column, type=field.type, modifier=field.modifier)
-            if now.signature() != column.signature():
-                raise changed_column(self.table, name, "changed its type")
-            if name in self.roles.key and not field.identifies:
-                raise changed_column(self.table, name, "left the replica identity")
-        for name in sent.keys() - self.decoders.keys() - set(self.roles.drop):
-            self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
-        self.arrange(list(sent))
-
-    def decode(self, cells: Cells, key_only: bool = False) -> Row:
-        row = {}
-        for name, place, decoder in self._key if key_only else self._all:
-            cell = cells[place]
-            try:
-                row[name] = cell if cell is None or cell is UNCHANGED else decoder(cell)
-            except ValueError:
-                raise ValueError(f"column {name!r}: cannot read {cell!r:.60}") from None
-        return row
-
-    def key(self, cells: Cells | None) -> Key | None:
-        return None if cells is None else key_of(self.decode(cells, key_only=True), self.roles.key)
-
-    def change(self, cells: Cells, old_key: Key | None = None, unsent: Row | None = None) -> Change:
-        """`unsent` has the values of the cells that are `UNCHANGED`."""
-        row, time = self.decode(cells), self.roles.time
-        change = change_to(row | unsent if unsent else row, self.roles, old_key)
-        if time is not None and time in self.roles.key:  # and so was read as a key is
-            decoder = decoder_of(self.table.columns[time].base)
-            return change._replace(time=decoder(cells[self.places[time]]))
-        return change

@@ -10,13 +10,12 @@ from psycopg import sql
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
+from sapwood.feeds.postgres.collisions import Entry, net_effect
 from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
-from sapwood.feeds.postgres.table import Selection
+from sapwood.feeds.postgres.selection import Selection
 
 IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a temporary file
-
-Entry = tuple[int, Change | str]  # a position, and the change or what is wrong with it
 
 
 class Transaction:
@@ -24,21 +23,29 @@ class Transaction:
         self.xid, self.selection, self.mirror, self.link = xid, selection, mirror, link
         self._entries: list[Entry] = []
         self._size = self._spilled = 0
+        self._count = 0  # of the rows that are changed
         self._file: IO[bytes] | None = None
         self._touched: set[Key | None] = set()
         self._visible = False
+        indexes = selection.table.indexes_on(selection.roles.key)
+        self._keys_may_collide = not any(index.immediate for index in indexes)
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
 
     def add_truncate(self, position: int) -> None:
-        self._entries.append((position, CLEAR))
+        self._entries.append(Entry(position, CLEAR))
+        self._count += 1 + self.mirror.handle.n_rows
 
     def add(self, message: bytes) -> None:
         """Take an insert, an update or a delete. Raises at a malformed one, unless it skips."""
         position = pgoutput.read_position(message)
         old, new = pgoutput.read_rows(message)
+        if old is not None and new is not None and UNCHANGED in new:
+            new = [
+                was or now if now is UNCHANGED else now for was, now in zip(old, new, strict=True)
+            ]
         try:
             change = self._change(old, new)
             if not self.mirror.skips:
@@ -49,26 +56,47 @@ class Transaction:
             cause = f"the row with key {self.selection.key(new or old)!r:.60}: {error}"
             if not self.mirror.skips:
                 self._refuse(position, cause)
-            self._entries.append((position, cause))
+            self._entries.append(Entry(position, cause))
         else:
-            self._entries.append((position, change))
+            if self._keys_may_collide:
+                # An update that leaves the replica identity alone comes without its old row.
+                old = old or (new if message[pgoutput.BODY] == pgoutput.UPDATE else None)
+                marks = map(self.selection.mark, (old, new))
+                self._entries.append(Entry(position, change, *marks))
+            else:
+                self._entries.append(Entry(position, change))
             self._touched.add(change.key)
         self._size += len(message)
+        self._count += 1
         if self._size > IN_MEMORY:
             self._spill()
 
     def apply(self) -> None:
-        if not self._entries and not self._spilled:
+        if not self._count:
             return
-        with self.mirror.handle.locked():
-            for position, change in self._all():
-                if isinstance(change, str):
-                    self._refuse(position, change)
-                    continue
-                try:
-                    self.mirror.apply(change)
-                except (TypeError, ValueError) as error:
-                    self._refuse(position, f"the row with key {change.key!r:.60}: {error}")
+        handle = self.mirror.handle
+        was_empty = not handle.n_rows
+        with handle.long_write(self._count):
+            try:
+                for entry in net_effect(self._all) if self._keys_may_collide else self._all():
+                    self._apply(entry.position, entry.change)
+            except ValueError:
+                # `add` checked each row against the model as it was. In an empty one a wrong year
+                # expires nothing, so it shows only here.
+                if was_empty:
+                    self.mirror.model.clear()
+                raise
+
+    def _apply(self, position: int, change: Change | str | None) -> None:
+        if change is None:
+            self.mirror.events += 1
+        elif isinstance(change, str):
+            self._refuse(position, change)
+        else:
+            try:
+                self.mirror.apply(change)
+            except (TypeError, ValueError) as error:
+                self._refuse(position, f"the row with key {change.key!r:.60}: {error}")
 
     def _refuse(self, position: int, cause: str) -> None:
         self.mirror.refuse(f"position {pgoutput.lsn_text(position)}", cause)
@@ -94,11 +122,6 @@ class Transaction:
             return Change(old_key)
         if UNCHANGED not in new:
             return self.selection.change(new, old_key)
-        if old is not None:
-            new = [
-                was or cell if cell is UNCHANGED else cell
-                for was, cell in zip(old, new, strict=True)
-            ]
         return self.selection.change(new, old_key, self._unsent(new, old_key))
 
     def _unsent(self, cells: Cells, old_key: Key | None) -> Row:
@@ -126,7 +149,7 @@ class Transaction:
             sql.SQL("{} = {}").format(sql.Identifier(name), cells[selection.places[name]].decode())
             for name in selection.roles.key
         )
-        found = self.link.query("{} WHERE {} LIMIT 1", selection.select(names), matches)
+        found = self.link.query("{} WHERE {} LIMIT 1", selection.table.select(names), matches)
         if not found:
             return None
         return {

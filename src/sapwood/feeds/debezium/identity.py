@@ -1,0 +1,77 @@
+"""Notices deletes that do not really carry the key.
+
+Unless a table has REPLICA IDENTITY FULL, PostgreSQL sends only the primary key of a deleted row.
+Debezium fills in the other columns: null if they may be, else their default, "" or 0. Such a filler
+in the key would leave the deleted row in the model. Events do not say which columns are real, so
+this goes by what would be impossible if the key were.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sapwood.feeds.changes import Key, Notes, Row
+from sapwood.feeds.debezium.events import KEY_ADVICE, Event
+from sapwood.feeds.mirror import Mirror
+from sapwood.table.roles import Roles
+from sapwood.table.wording import listed
+
+
+class KeyCheck:
+    """`is_blank(column, value)` says whether a value may be a filler."""
+
+    def __init__(
+        self,
+        mirror: Mirror,
+        roles: Roles,
+        is_blank: Callable[[str, Any], bool],
+        state: dict[str, Any],
+        notes: Notes,
+    ) -> None:
+        self.mirror, self.roles, self.is_blank, self.notes = mirror, roles, is_blank, notes
+        self.proven = bool(state.get("deletes_have_key"))  # by one that found its row
+        self.blank_in_rows = set(state.get("blank_key_parts", []))  # and so real values there
+        self._missed: tuple[Key, Row] | None = None  # the last delete that found no row
+
+    def state(self) -> dict[str, Any]:
+        return {"deletes_have_key": self.proven, "blank_key_parts": sorted(self.blank_in_rows)}
+
+    def check(self, event: Event) -> None:
+        """Raise if the event removes a row by a key that is a filler."""
+        gone, key = event.change[:2]
+        if event.blank_parts:
+            self.blank_in_rows.update(event.blank_parts)
+        if self._missed and self._missed[0] == key:
+            self._missed = None
+        if gone is None or not event.before:
+            return
+        blank = {name for name in self.roles.key if self.is_blank(name, event.before[name])}
+        if (blank or not self.proven) and self._is_filler(gone, event.before, blank):
+            shown = {name: event.before[name] for name in self.roles.key}
+            raise ValueError(
+                f'the key in "before", {shown!r:.80}, stands in for one that was not sent; '
+                + KEY_ADVICE
+            )
+
+    def _is_filler(self, gone: Key, before: Row, blank: set[str]) -> bool:
+        key, is_blank = self.roles.key, self.is_blank
+        others = {n: value for n, value in before.items() if not (n in key or is_blank(n, value))}
+        if held := self.mirror.held(gone, self.roles.target):
+            self.proven |= not blank
+            # Some columns were not sent, and one that was sent is another row's.
+            partial = any(value and is_blank(n, before.get(n)) for n, value in held.items())
+            differs = any(held.get(name) != value for name, value in others.items())
+            return not self.proven and len(blank) == len(key) and partial and differs
+        if not self.mirror.handle.n_rows or (len(blank) == len(key) and not others):
+            return False  # no row can stay behind, or nothing but the key can name the row
+        if not blank <= self.blank_in_rows:
+            return True
+        if self.proven or not others:
+            return False
+        # Without a schema a default looks like any value, until two different rows go under it.
+        missed, self._missed = self._missed, (gone, others)
+        if self.mirror.model.get_params().get("window") is None:
+            self.notes.say(
+                "a delete names a row that is not held. If it should be: %s",
+                f"{listed(key)} may not have been sent; {KEY_ADVICE}",
+            )
+        return missed is not None and missed[0] == gone and missed[1] != others

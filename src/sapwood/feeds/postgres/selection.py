@@ -1,0 +1,89 @@
+"""The columns that a model takes from a table, and how their cells become a change."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to, key_of
+from sapwood.feeds.postgres.collisions import Mark
+from sapwood.feeds.postgres.pgoutput import Cells, Field
+from sapwood.feeds.postgres.table import AFRESH, Table, changed_column
+from sapwood.feeds.postgres.values import decoder_of
+from sapwood.feeds.remembered import Markers
+from sapwood.table.roles import Roles
+from sapwood.table.types import ValueType
+
+
+class Selection:
+    """The columns that are read, and how. A row's cells may be in any order that is `arranged`."""
+
+    def __init__(
+        self, table: Table, roles: Roles, features: Sequence[str], markers: Markers
+    ) -> None:
+        self.markers = markers
+        self.table, self.roles, self.features = table, roles, list(features)
+        self.names = list(dict.fromkeys([*roles.needed(), *features]))
+        self.decoders = {
+            name: decoder_of(table.columns[name].base, name in roles.key) for name in self.names
+        }
+        self._notes = Notes()
+        self._identity: list[int] = []  # the places of the cells that a delete carries
+        self.arrange(self.names)
+
+    def types(self) -> dict[str, ValueType]:
+        return {name: self.table.type_of(name) for name in self.features}
+
+    def signature(self) -> dict[str, list[int]]:
+        return {name: self.table.columns[name].signature() for name in self.names}
+
+    def arrange(self, names: Sequence[str]) -> None:
+        places = {name: place for place, name in enumerate(names)}
+        self.places = {name: places[name] for name in self.names}
+        self._all = [(name, places[name], self.decoders[name]) for name in self.names]
+        self._key = self._all[: len(self.roles.key)]
+
+    def take_relation(self, fields: list[Field]) -> None:
+        """Arrange for the columns that the stream announces, unless one that is read changed."""
+        sent = {field.name: field for field in fields}
+        for name in self.names:
+            column, field = self.table.columns[name], sent.get(name)
+            if field is None:
+                raise changed_column(self.table, name, "was dropped or renamed")
+            now = replace(column, type=field.type, modifier=field.modifier)
+            if now.signature() != column.signature():
+                raise changed_column(self.table, name, "changed its type")
+            if name in self.roles.key and not field.identifies:
+                raise changed_column(self.table, name, "left the replica identity")
+        generated = [name for name, column in self.table.columns.items() if column.generated]
+        for name in sent.keys() - {*self.names, *self.roles.drop, *generated}:
+            self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
+        self.arrange(list(sent))
+        self._identity = [self.places[name] for name in self.names if sent[name].identifies]
+
+    def decode(self, cells: Cells, key_only: bool = False) -> Row:
+        row = {}
+        for name, place, decoder in self._key if key_only else self._all:
+            cell = cells[place]
+            try:
+                row[name] = cell if cell is None or cell is UNCHANGED else decoder(cell)
+            except ValueError:
+                raise ValueError(f"column {name!r}: cannot read {cell!r:.60}") from None
+        return row
+
+    def key(self, cells: Cells | None) -> Key | None:
+        return None if cells is None else key_of(self.decode(cells, key_only=True), self.roles.key)
+
+    def mark(self, cells: Cells | None) -> Mark | None:
+        """What tells a row from another with the same key."""
+        if cells is None:
+            return None
+        return self.key(cells), hash(tuple(cells[place] for place in self._identity))
+
+    def change(self, cells: Cells, old_key: Key | None = None, unsent: Row | None = None) -> Change:
+        """`unsent` has the values of the cells that are `UNCHANGED`."""
+        row, time = self.decode(cells), self.roles.time
+        change = change_to(row | unsent if unsent else row, self.roles, old_key)
+        change = self.markers.remove(change)
+        if time is not None and time in self.roles.key:  # and so was read as a key is
+            decoder = decoder_of(self.table.columns[time].base)
+            return change._replace(time=decoder(cells[self.places[time]]))
+        return change

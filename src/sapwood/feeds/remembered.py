@@ -1,0 +1,81 @@
+"""Makes a feed's values agree with those of the files that its model was fitted on."""
+
+from contextlib import suppress
+from typing import Any
+
+from sapwood.feeds.changes import Change, Key
+from sapwood.feeds.mirror import Mirror
+from sapwood.table.expected import Expected
+from sapwood.table.roles import Roles
+from sapwood.table.types import ValueType
+
+_WIDEST_KEY = 20  # digits
+
+
+class Markers:
+    """The words and numbers that `--missing` named. They are missing in a table, too."""
+
+    def __init__(self, expected: Expected) -> None:
+        self.expected, self.numbers = expected, set[float]()
+        for word in expected.conventions.missing:
+            with suppress(ValueError):
+                self.numbers.add(float(word))
+
+    def remove(self, change: Change) -> Change:
+        if not self.expected.conventions.missing or change.x is None:
+            return change
+        x = {name: self._read(value) for name, value in change.x.items()}
+        return change._replace(x=x, y=self._read(change.y))
+
+    def _read(self, value: Any) -> Any:
+        if type(value) is str:
+            return None if self.expected.is_missing(value) else value
+        return None if type(value) in (int, float) and value in self.numbers else value
+
+
+class Spellings:
+    """Events add to a model's rows, so their keys and codes must be spelt as the model's are."""
+
+    def __init__(self, mirror: Mirror, roles: Roles, position: dict[str, Any]) -> None:
+        self.handle, self.roles, metadata = mirror.handle, roles, mirror.model.metadata_
+        self.expected = mirror.expected(roles)
+        self.markers = Markers(self.expected)
+        # These are settled before the first event, since later the feed's own values are held too.
+        self.from_files = bool(
+            position.get("from_files") if position else "conventions" in metadata
+        )
+        types = self.expected.types() if self.from_files else {}
+        self.texts = {name for name, known in types.items() if known is ValueType.TEXT}
+        self.key_type: str | None = position.get("key_type")
+        if not position and (held := self.handle.key_type):
+            may_be_positions = held is int and not Roles.saved(metadata).key
+            self.key_type = None if may_be_positions else held.__name__
+
+    def state(self) -> dict[str, Any]:
+        return {"key_type": self.key_type, "from_files": self.from_files}
+
+    def adapt(self, change: Change) -> Change:
+        if self.key_type:
+            change = change._replace(gone=self._key(change.gone), key=self._key(change.key))
+        change = self.markers.remove(change)
+        if self.texts and change.x is not None:
+            x = {name: self._code(name, value) for name, value in change.x.items()}
+            change = change._replace(x=x, y=self._code(self.roles.target, change.y))
+        return change
+
+    def _code(self, name: str, value: Any) -> Any:
+        if name in self.texts and type(value) in (int, str):
+            return self.expected.read_text(name, str(value))
+        return value
+
+    def _key(self, key: Key | None) -> Key | None:
+        if self.key_type == "int" and isinstance(key, str) and len(key) < _WIDEST_KEY - 1:
+            with suppress(ValueError):
+                return int(key) if str(int(key)) == key else key
+        if self.key_type == "str" and isinstance(key, int):
+            padded = map(str(key).zfill, range(len(str(key)), _WIDEST_KEY + 1))
+            held = list(filter(self.handle.holds, padded))
+            if len(held) > 1:
+                raise ValueError(f"the key {key} may be the model's {held[0]!r} or {held[1]!r}")
+            return held[0] if held else str(key)
+        return key

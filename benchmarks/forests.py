@@ -33,6 +33,7 @@ STREAMS = ("electricity", "rialto", "covertype", "poker_lsn")
 WINDOWED_ROWS = 50_000
 RACE_ROWS = 10_000
 LIGHT = DynamicForestClassifier(max_samples=0.1, max_depth=20, min_samples_split=10, random_state=0)
+EXACT = clone(LIGHT).set_params(n_thresholds=16, epsilon=0)
 PLASTIC = PlasticForestClassifier(10, random_state=0)
 WINDOWED = DynamicForestClassifier(10, window=500, random_state=0)
 
@@ -67,10 +68,10 @@ def doomed_keys():
     return np.random.default_rng(0).permutation(ADULT_TRAIN)[:ADULT_DELETES].tolist()
 
 
-def adult_memory():
+def adult_memory(model=LIGHT):
     (X, y), keys = read("adult"), doomed_keys()
     return megabytes_added(
-        lambda: each_time(clone(LIGHT).fit(X[:ADULT_TRAIN], y[:ADULT_TRAIN]).delete_one, keys)
+        lambda: each_time(clone(model).fit(X[:ADULT_TRAIN], y[:ADULT_TRAIN]).delete_one, keys)
     )
 
 
@@ -101,6 +102,34 @@ def adult():
         / each_time(lambda key: (fresh.delete_one(key), fresh.refresh()), keys[:200]).mean(),
         "predict_one, after updates / before": after / before,
         "peak MB added": in_own_process("adult_memory()"),
+    }
+
+
+def exact():
+    """With `n_thresholds`, on Adult. The forest must end as a fresh fit on the rows left."""
+    (X, y), keys = read("adult"), doomed_keys()
+    train, labels, test, truth = X[:ADULT_TRAIN], y[:ADULT_TRAIN], X[ADULT_TRAIN:], y[ADULT_TRAIN:]
+    numbers, fresh = one_hot(train), clone(EXACT)
+    R = cpu_seconds(lambda: RandomForestClassifier(100).fit(numbers, labels), 2)
+    fit = cpu_seconds(lambda: fresh.fit(train, labels), 3)
+    runs = []
+    for _ in range(3):
+        used = clone(EXACT).fit(train, labels)
+        runs.append(each_time(used.delete_one, keys))
+    left = np.setdiff1d(np.arange(ADULT_TRAIN), keys)
+    if used.to_dict() != clone(EXACT).fit(train.take(left), labels[left], keys=left).to_dict():
+        raise AssertionError("after the deletes, the forest differs from a fresh fit")
+    rows = zip(train.take(keys).to_pylist(), labels[keys].tolist(), keys, strict=True)
+    inserts = each_time(lambda row: used.learn_one(row[0], row[1], key=row[2]), list(rows))
+    return {
+        "R, seconds": R,
+        "accuracy": fresh.score(test, truth),
+        "AUC": roc_auc_score(truth == fresh.classes_[1], fresh.predict_proba(test)[:, 1]),
+        "R / fit": R / fit,
+        "R / mean delete": R / min(run.mean() for run in runs),
+        "R / slowest delete": R / np.min(runs, axis=0).max(),
+        "R / mean insert": R / inserts.mean(),
+        "peak MB added": in_own_process("adult_memory(forests.EXACT)"),
     }
 
 
@@ -240,7 +269,16 @@ def defaults():
     return found
 
 
-PARTS = {part.__name__: part for part in (adult, streams, rivals, races, threads, sizing, defaults)}
+PARTS = {
+    part.__name__: part
+    for part in (adult, exact, streams, rivals, races, threads, sizing, defaults)
+}
+TARGETS = {
+    ("exact", "AUC"): "at least 0.910",
+    ("exact", "R / mean delete"): "at least 15,000",
+    ("exact", "R / slowest delete"): "at least 300",
+    ("exact", "peak MB added"): "under 190",
+}
 
 
 def main():
@@ -251,7 +289,8 @@ def main():
     for name in options.only.split(","):
         found[name] = PARTS[name]()
         for figure, value in () if options.json else found[name].items():
-            print(f"{name}, {figure}: {value:,.{4 if value < 10 else 1}f}", flush=True)
+            target = f" (target: {TARGETS[name, figure]})" if (name, figure) in TARGETS else ""
+            print(f"{name}, {figure}: {value:,.{4 if value < 10 else 1}f}{target}", flush=True)
     if options.json:
         print(json.dumps(found))
 

@@ -10,7 +10,7 @@ py.extension_module(
 # Each of these packages lists its Cython modules, without their ending, in its own meson.build.
 # No two of them may have the same name.
 compiled = ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental']
-compiled += ['dynamic', 'forest']
+compiled += ['dynamic', 'unlearning', 'forest']
 compiled += ['boosting']
 foreach package : compiled
   subdir(package)

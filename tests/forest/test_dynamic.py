@@ -62,8 +62,10 @@ schedules = pytest.mark.parametrize("schedule", ["worst-case", "amortized"])
 
 
 @both
-def test_an_exact_forest_is_the_oracles_after_every_update(kind):
+@pytest.mark.parametrize("splits", ["one", "subset"])
+def test_an_exact_forest_is_the_oracles_after_every_update(kind, splits):
     model = kind(4, max_features=2, max_depth=3, epsilon=0, random_state=7)
+    model.set_params(categorical_splits=splits)
     for rows, _ in history(model, 25, 30):
         assert model.to_dict()["trees"] == fresh_trees(model, COLUMNS, rows)
 

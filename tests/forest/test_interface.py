@@ -1,5 +1,7 @@
 """What every forest shares with the other models."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -7,6 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sapwood import DynamicForestClassifier, DynamicForestRegressor, PlasticForestClassifier
 
 KINDS = [DynamicForestClassifier, DynamicForestRegressor, PlasticForestClassifier]
+EXACT = [kind(5, n_thresholds=8) for kind in KINDS[:2]]
 every_forest = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -18,12 +21,12 @@ def exemptions(model):
     return exempt
 
 
-@parametrize_with_checks([kind(5) for kind in KINDS], expected_failed_checks=exemptions)
+@parametrize_with_checks([*(kind(5) for kind in KINDS), *EXACT], expected_failed_checks=exemptions)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=[*KINDS, partial(DynamicForestClassifier, n_thresholds=8)])
 def fitted(request):
     rng = np.random.default_rng(0)
     X = {"size": rng.random(600), "age": rng.random(600), "plan": rng.choice(list("abc"), 600)}

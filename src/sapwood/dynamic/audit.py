@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -109,15 +110,15 @@ class TreeAudit:
         _, self.values, self.targets, self.weights, _ = learner.rows.read(members)
 
     def nodes(self) -> Iterator[dict[str, Any]]:
-        seed = _mix(_mix(self.settings.seed) + self.index)
+        seed = mix(mix(self.settings.seed) + self.index)
         waiting = [(0, np.flatnonzero(self.weights), seed)]
         while waiting:
             at, rows, path = waiting.pop()
             node, left = self.tree.nodes[at], None
             if node.test is not None:
                 left = _goes_left(node.test, self.values[rows, node.test.column])
-                waiting.append((node.children[1], rows[~left], _mix(path + 1)))
-                waiting.append((node.children[0], rows[left], _mix(path)))
+                waiting.append((node.children[1], rows[~left], mix(path + 1)))
+                waiting.append((node.children[0], rows[left], mix(path)))
             yield self._judge(at, rows, left, path)
 
     def _judge(
@@ -222,7 +223,7 @@ class TreeAudit:
     def _widths(self, rows: NDArray[np.intp], stale: int) -> range:
         """How many columns there may have been when a forest's node drew its own."""
         width = least = self.values.shape[1]
-        if self.schema.adds_columns and len(_columns_tried(self.settings, width, 0)) < width:
+        if self.schema.adds_columns and columns_wanted(self.settings, width) < width:
             # A column with more values than the node has had updates was in its witness.
             old = np.flatnonzero((~np.isnan(self.values[rows])).sum(axis=0) > stale)
             least = int(old.max(initial=0)) + 1
@@ -281,23 +282,31 @@ def _goes_left(test: Test, values: Floats) -> Mask:
     return np.where(np.isnan(values), test.missing == 0, left)
 
 
-def _mix(x: int) -> int:
+def mix(x: int) -> int:
     x = (x + 0x9E3779B97F4A7C15) & _WORD
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     x = (x ^ x >> 27) * 0x94D049BB133111EB & _WORD
     return x ^ x >> 31
 
 
-def _columns_tried(settings: Settings, width: int, path: int) -> list[int]:
-    """The first columns that a node draws. It draws more only while some are constant."""
+def columns_wanted(settings: Settings, width: int) -> int:
     share = settings.max_features
     if isinstance(share, str):
         wanted = math.sqrt(width) if share == "sqrt" else math.log2(max(width, 1))
     else:
         wanted = share if isinstance(share, int) else share * width
+    return int(min(max(wanted, 1), width))
+
+
+def shuffled_columns(width: int, path: int) -> Iterator[int]:
+    """The columns in the order in which a forest's node draws them."""
     columns = list(range(width))
-    count = int(min(max(wanted, 1), width))
-    for at in range(count if count < width else 0):
-        other = at + _mix(path + 2 + at) % (width - at)
+    for at in range(width):
+        other = at + mix(path + 2 + at) % (width - at)
         columns[at], columns[other] = columns[other], columns[at]
-    return columns[:count]
+        yield columns[at]
+
+
+def _columns_tried(settings: Settings, width: int, path: int) -> list[int]:
+    """The first columns that a node draws. It draws more only while some are constant."""
+    return list(islice(shuffled_columns(width, path), columns_wanted(settings, width)))

@@ -26,4 +26,7 @@ class DynamicModel(KeyedModel[TreeLearner]):
             `ok` says whether every promise holds, and the other attributes give the figures.
         """
         with self._locked() as core:
-            return audit(core)
+            return self._audit(core)
+
+    def _audit(self, core: TreeLearner) -> Audit:
+        return audit(core)

@@ -11,7 +11,6 @@ from sapwood.dynamic.tree_set cimport (
     total_work,
     tree_set_disown,
 )
-from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.exact cimport exact_value
 from sapwood.splitting.node cimport features_wanted
 
@@ -24,11 +23,6 @@ from sapwood.model.threads import run_all
 
 cdef enum:
     WORTH_THREADS = 256  # updates, over all trees
-
-cdef enum Chore:
-    CATCH_UP
-    RETAKE_STALE
-    REBUILD
 
 
 cdef class TreeLearner(VotingTrees):

@@ -2,16 +2,59 @@
 
 from typing import Any
 
+from sapwood.dynamic.audit import Audit
 from sapwood.dynamic.base import DynamicModel
+from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS
 from sapwood.dynamic.settings import Settings, greedy_settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.forest.base import Forest
 from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
+from sapwood.table.schema import Schema
+from sapwood.unlearning.audit import audit_exact
+from sapwood.unlearning.exact_learner import ExactLearner
+from sapwood.unlearning.settings import exact_settings
+
+_FOREST = """\
+n_estimators : int
+        The number of trees, at most 10,000.
+    max_samples : float in (0, 1]
+        The share of the trees that hold each row, at least one. An update touches only those.
+    max_features : "sqrt", "log2", int, float or None
+        The columns that a node tries: a count, a share, or None for all.
+    n_thresholds : int or None
+        Try only this many drawn thresholds or categories in each of those columns, at most 10,000.
+        The forest then equals a fresh fit after every update, whatever `epsilon` and `schedule`
+        are. An update is cheap on average, but any one of them may regrow whole trees. With None,
+        a node tries every threshold.
+    random_state : int, NumPy generator or None
+        With a row's key it picks the row's trees, and with a node's place the node's columns and
+        thresholds.
+    n_jobs : int or None
+        Threads for batches; -1 is every core. It never changes a result."""
 
 
 class DynamicForest(Forest[TreeLearner], DynamicModel):
     max_samples: float
+    n_thresholds: int | None
+    epsilon: float
+    schedule: str
+    criterion: str
+    max_depth: int | None
+    min_samples_split: int
+    min_samples_leaf: int
+    min_gain: float
+    categorical_splits: str
+    shrinkage: float
+    window: Any
+
+    def _make_core(self, schema: Schema) -> TreeLearner:
+        if self.n_thresholds is None:
+            return TreeLearner(schema, self._settings())
+        return ExactLearner(schema, exact_settings(self._settings(), self.n_thresholds))
+
+    def _audit(self, core: TreeLearner) -> Audit:
+        return audit_exact(core) if isinstance(core, ExactLearner) else super()._audit(core)
 
     def _settings(self) -> Settings:
         trees = self._tree_count()
@@ -26,34 +69,33 @@ class DynamicForest(Forest[TreeLearner], DynamicModel):
 
 
 class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
-    """A random forest that follows any inserts and deletes, and can unlearn exactly.
+    __doc__ = f"""A random forest that follows any inserts and deletes, and can unlearn exactly.
 
-    After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed.
+    After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed. With
+    `n_thresholds` it is that forest after every update.
 
     Parameters
     ----------
-    n_estimators : int
-        The number of trees, at most 10,000.
-    max_samples : float in (0, 1]
-        The share of the trees that hold each row, at least one. An update touches only those.
-    max_features : "sqrt", "log2", int, float or None
-        The columns that a node tries: a count, a share, or None for all.
-    random_state : int, NumPy generator or None
-        With a row's key it picks the row's trees, and with a node's place the node's columns.
-    n_jobs : int or None
-        Threads for batches; -1 is every core. It never changes a result.
-
-    The other parameters are those of `DynamicTreeClassifier`, and apply to each tree.
+    {_FOREST}
+    criterion : "gini" or "entropy"
+        The impurity that a split lowers.
+    {GREEDY_RULE}
+    {ROWS}
+    {CLASS_WEIGHT}
 
     Examples
     --------
-    >>> model = DynamicForestClassifier(random_state=0)
-    >>> model.insert([[1], [2], [8], [9]], ["low", "low", "high", "high"])
-    array([0, 1, 2, 3])
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "high", "high"]
+    >>> model = DynamicForestClassifier(n_thresholds=16, epsilon=0, random_state=0).fit(X, y)
+    >>> model.predict_one([9])
+    'high'
     >>> model.delete([2, 3])
     2
-    >>> model.refresh().predict_proba_one([9])
-    {'low': 1.0}
+    >>> model.predict_one([9])
+    'low'
+    >>> fresh = DynamicForestClassifier(n_thresholds=16, epsilon=0, random_state=0)
+    >>> model.to_dict() == fresh.fit(X[:2], y[:2]).to_dict()
+    True
     """
 
     def __init__(
@@ -62,6 +104,7 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
         *,
         max_samples: float = 0.5,
         max_features: int | float | str | None = "sqrt",
+        n_thresholds: int | None = None,
         epsilon: float = 0.1,
         schedule: str = "worst-case",
         criterion: str = "gini",
@@ -82,10 +125,18 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
 
 
 class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
-    """A random forest for regression that follows any inserts and deletes, and can unlearn exactly.
+    __doc__ = f"""A random forest for regression that follows any inserts and deletes.
 
-    The parameters are those of `DynamicForestClassifier`; the criterion is "squared_error", and
-    by default a node tries every column.
+    After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed. With
+    `n_thresholds` it is that forest after every update.
+
+    Parameters
+    ----------
+    {_FOREST}
+    criterion : "squared_error"
+        The impurity that a split lowers, which is the variance.
+    {GREEDY_RULE}
+    {ROWS}
 
     Examples
     --------
@@ -100,6 +151,7 @@ class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
         *,
         max_samples: float = 0.5,
         max_features: int | float | str | None = 1.0,
+        n_thresholds: int | None = None,
         epsilon: float = 0.1,
         schedule: str = "worst-case",
         criterion: str = "squared_error",

@@ -2,7 +2,7 @@ from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
-from sapwood.kernels.intrinsics cimport SANITIZED, bit_length, spin_acquire, spin_release
+from sapwood.kernels.intrinsics cimport SANITIZED, bit_length, prefetch, spin_acquire, spin_release
 
 
 cdef extern from * nogil:
@@ -65,6 +65,7 @@ cdef void* take_small(Pool* pool, int kind) noexcept nogil:
     cdef void* block = pool.spare[kind]
     if block:
         pool.spare[kind] = (<void**>block)[0]
+        prefetch(pool.spare[kind])  # the next call reads it
         return block
     if size % LINE == 0:  # so that a node's test and children share one cache line
         gap = min(-<size_t>pool.uncut % LINE, pool.uncut_size)

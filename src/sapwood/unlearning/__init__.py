@@ -1,0 +1,1 @@
+"""Forests that equal a fresh fit after every update, because their nodes try few thresholds."""

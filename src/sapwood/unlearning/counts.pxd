@@ -1,0 +1,174 @@
+"""What a node knows of its rows, so that it can decide again without reading them.
+
+Every sum is an integer, and every scale is a function of the node's rows alone. Counts that have
+followed any number of updates therefore give the decision that new ones would. An update that they
+cannot follow outdates them, and they are made again from the rows.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
+
+from sapwood.kernels.hashing cimport bits_of, hash_text, mix
+from sapwood.kernels.memory cimport Pool, pool_give
+from sapwood.splitting.node cimport Node
+from sapwood.splitting.sorting cimport FEW
+from sapwood.splitting.tally cimport Tally
+from sapwood.table.vocabulary cimport Lexicon, Spelling, word_at
+from sapwood.unlearning.grid cimport Grid
+
+
+cdef enum:
+    TARGET = -1  # in the place of a column's number
+
+# One column at one node. A bin is `Counts.stride` sums. There is one for each cell of the grid or
+# each drawn category, then one for the other categories, and last one for the missing values.
+cdef struct Draw:
+    int64_t* bins       # the drawn categories' codes follow; NULL where the column is constant
+    double constant     # its one value, in that case
+    Grid grid           # of numbers
+    uint64_t last_lot   # of categories, the highest lot that is drawn
+    int32_t count       # of cells or drawn categories
+    int32_t column
+    bint of_categories
+    bint outdated
+
+# The sums of a bin are each class's weight, or the weight and the sum of the centred targets. Under
+# `min_samples_leaf` the last one is the bin's size.
+cdef struct Counts:
+    Draw* draws         # in the node's order of columns; NULL until the node may split
+    int32_t draw_count
+    int32_t classes     # 0 in regression
+    int32_t stride
+    bint plain          # each row adds 1 to the sum that its label numbers, and nothing else
+    bint counts_rows    # in a classifier whose weights are all 1, they need no scale
+    double weight_unit  # otherwise, a power of two above the node's weight
+    int64_t weight
+    int64_t size        # rows, as `min_samples_split` counts them
+    # Regression. The centre is the target with the lowest lot. Unlike the mean, it rarely moves.
+    double centre
+    double reach        # the power of two above every distance from the centre; 0 if all are 0
+    int64_t squares
+    int32_t centre_copies
+    int32_t far_rows    # those at least half the reach away
+
+
+cdef inline Counts* counts_of(const Node* node) noexcept nogil:
+    """These trees have no shadows, so a node keeps its counts, if any, in that place."""
+    return <Counts*>node.shadow
+
+
+cdef inline size_t counts_size(int32_t stride, int32_t classes) noexcept nogil:
+    return sizeof(Counts) + 8 * (<size_t>stride + classes)
+
+
+cdef inline int64_t* totals_of(const Counts* counts) noexcept nogil:
+    """The bin of all the node's rows."""
+    return <int64_t*>(counts + 1)
+
+
+cdef inline double* labels_of(const Counts* counts) noexcept nogil:
+    """The classes' codes, ascending."""
+    return <double*>(totals_of(counts) + counts.stride)
+
+
+cdef inline size_t draw_size(const Draw* draw, int32_t stride) noexcept nogil:
+    return 8 * ((<size_t>draw.count + 2) * stride + draw.count * draw.of_categories)
+
+
+cdef inline int64_t* bin_at(const Draw* draw, size_t index, int32_t stride) noexcept nogil:
+    return draw.bins + index * stride
+
+
+cdef inline size_t missing_bin(const Draw* draw) noexcept nogil:
+    return <size_t>draw.count + 1
+
+
+cdef inline double* codes_of(const Draw* draw, int32_t stride) noexcept nogil:
+    """Ascending. Where no category is left out, some of them may have no rows."""
+    return <double*>bin_at(draw, <size_t>draw.count + 2, stride)
+
+
+cdef inline bint has_rows(const Draw* draw, size_t index, int32_t stride) noexcept nogil:
+    cdef int64_t bits = 0
+    cdef int32_t lane
+    for lane in range(stride):
+        bits |= bin_at(draw, index, stride)[lane]
+    return bits != 0
+
+
+cdef inline int32_t count_below(const double* values, int32_t count, double value) noexcept nogil:
+    """How many of the ascending values, at least one, are lower. No branch is mispredicted."""
+    cdef int32_t half, first = 0
+    while count > 1:
+        half = count >> 1
+        first += half & -<int32_t>(values[first + half] < value)
+        count -= half
+    return first + (values[first] < value)
+
+
+cdef inline int compare_values(const void* a, const void* b) noexcept nogil:
+    return ((<double*>a)[0] > (<double*>b)[0]) - ((<double*>a)[0] < (<double*>b)[0])
+
+
+cdef inline void sort_values(double* values, int32_t count) noexcept nogil:
+    """They must be distinct. Where they are few, counting the lower ones beats any sort."""
+    cdef double[FEW] given
+    cdef int32_t i, j, lower
+    if count > FEW:
+        qsort(values, count, sizeof(double), compare_values)
+        return
+    memcpy(given, values, count * sizeof(double))
+    for i in range(count):
+        lower = 0
+        for j in range(count):
+            lower += given[j] < given[i]
+        values[lower] = given[i]
+
+
+cdef inline int32_t count_classes(const Tally* tally) noexcept nogil:
+    cdef uint32_t i, found = 0
+    for i in range(tally.room):
+        found += tally.shares[i].rows > 0
+    return found
+
+
+cdef inline uint64_t salt_for(const Node* node, int32_t column) noexcept nogil:
+    return mix(mix(node.path - 1) + column)
+
+
+cdef inline uint64_t lot_of(double value, const Lexicon* categories, uint64_t salt) noexcept nogil:
+    """A value's random rank. That of a category follows from its spelling, never from its code."""
+    cdef const Spelling* spelling
+    if not categories:
+        return mix(bits_of(value) ^ salt)
+    spelling = &word_at(categories, <int32_t>value).spelling
+    if spelling.text:
+        return hash_text(spelling.text, spelling.rest, mix(salt + spelling.rest))
+    return mix(mix(bits_of(spelling.number) ^ salt) + spelling.rest)
+
+
+cdef inline void drop_bins(Draw* draw, int32_t stride, Pool* pool) noexcept nogil:
+    if draw.bins:
+        pool_give(pool, draw.bins, draw_size(draw, stride))
+        draw.bins = NULL
+
+
+cdef inline void drop_counts(Node* node, Pool* pool) noexcept nogil:
+    cdef Counts* counts = counts_of(node)
+    cdef int32_t i
+    if counts:
+        for i in range(counts.draw_count):
+            drop_bins(&counts.draws[i], counts.stride, pool)
+        pool_give(pool, counts.draws, counts.draw_count * sizeof(Draw))
+        pool_give(pool, counts, counts_size(counts.stride, counts.classes))
+        node.shadow = NULL
+
+
+cdef inline size_t memory_of(const Counts* counts) noexcept nogil:
+    cdef size_t size = counts_size(counts.stride, counts.classes) + counts.draw_count * sizeof(Draw)
+    cdef int32_t i
+    for i in range(counts.draw_count):
+        if counts.draws[i].bins:
+            size += draw_size(&counts.draws[i], counts.stride)
+    return size

@@ -1,0 +1,109 @@
+from libc.stdint cimport int64_t
+
+from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.splitting.node cimport SQUARED_ERROR, Tree, decides
+from sapwood.store.rows cimport Store, row_at, values_of, width_of
+from sapwood.unlearning.choosing cimport choose_split
+from sapwood.unlearning.counting cimport count_rows, keeps_scale
+from sapwood.unlearning.counts cimport (
+    Counts,
+    Draw,
+    count_classes,
+    counts_of,
+    drop_counts,
+    memory_of,
+)
+from sapwood.unlearning.drawing cimport draw_columns, draw_values
+from sapwood.unlearning.job cimport Item, reserve, spend
+from sapwood.unlearning.leaves cimport list_slots
+
+
+cdef enum:
+    NODE_WORK = 32
+    LOAD_WORK = 4      # of one row
+    COUNTS_BYTES = 32  # for each row, at most. A node with fewer rows reads them when it decides.
+
+
+cdef int look_up(Job* job, const uint32_t* slots, int32_t rows) except -1 nogil:
+    cdef const Store* store = job.tree.store
+    cdef bint classifies = job.tree.rule.criterion != SQUARED_ERROR, all_one = classifies
+    cdef Item* items = <Item*>reserve(job, &job.for_items, rows * sizeof(Item))
+    cdef int32_t i, narrowest = store.layout.width
+    for i in range(rows):
+        items[i] = Item(row_at(store, slots[i]), slots[i], 0)
+        narrowest = min(narrowest, width_of(store, slots[i]))
+        prefetch(values_of(items[i].row) + narrowest // 2)
+    for i in range(rows if classifies else 0):
+        items[i].label = <uint32_t>items[i].row.target
+        all_one &= items[i].row.weight == 1
+    job.items, job.rows, job.narrowest = items, rows, narrowest
+    job.all_one, job.weighed = all_one, False
+    return spend(job, LOAD_WORK * <int64_t>rows)
+
+
+cdef int load_rows(Job* job, Node* node) except -1 nogil:
+    cdef uint32_t* slots
+    if job.loaded != node:
+        slots = <uint32_t*>reserve(job, &job.for_slots, 4 * (<size_t>node.tally.rows + 1))
+        look_up(job, slots, list_slots(node, slots))
+        job.loaded = node
+    return 0
+
+
+cdef int renew_draws(Job* job, Node* node) except -1 nogil:
+    """Drop the counts if a drawn column has become constant, since another takes its place."""
+    cdef Counts* counts = counts_of(node)
+    cdef Draw* draw
+    cdef int32_t i
+    for i in range(counts.draw_count):
+        draw = &counts.draws[i]
+        if draw.outdated:
+            load_rows(job, node)
+            draw_values(job, node, draw)
+            if not draw.bins:
+                drop_counts(node, job.tree.pool)
+                break
+    return 0
+
+
+cdef inline bint is_plainly_leaf(const Job* job, const Node* node) noexcept nogil:
+    """What the node's place and totals tell, without any counts."""
+    cdef const Tree* tree = job.tree
+    if not decides(tree, node) or node.tally.rows < 2:
+        return True
+    if job.loaded == node and job.all_one and node.tally.rows < tree.rule.min_samples_split:
+        return True
+    return tree.rule.criterion != SQUARED_ERROR and count_classes(&node.tally) < 2
+
+
+cdef int decide(Job* job, Node* node, Choice* choice) except -1 nogil:
+    """Gives whether the node splits."""
+    cdef Counts* counts
+    spend(job, NODE_WORK + node.tally.room)
+    if is_plainly_leaf(job, node):
+        drop_counts(node, job.tree.pool)
+        return False
+    if counts_of(node):
+        if keeps_scale(node):
+            renew_draws(job, node)
+        else:
+            drop_counts(node, job.tree.pool)
+    if not counts_of(node):
+        load_rows(job, node)
+        count_rows(job, node)
+    counts = counts_of(node)
+    if counts.size < job.tree.rule.min_samples_split * <int64_t>job.plan.size_unit:
+        return False
+    if not counts.classes and not counts.reach:
+        return False
+    if not counts.draws:
+        load_rows(job, node)
+        draw_columns(job, node)
+    return choose_split(job, counts, choice)
+
+
+cdef int find_split(Job* job, Node* node, Choice* choice) except -1 nogil:
+    cdef bint splits = decide(job, node, choice)
+    if counts_of(node) and memory_of(counts_of(node)) > COUNTS_BYTES * <size_t>node.tally.rows:
+        drop_counts(node, job.tree.pool)
+    return splits

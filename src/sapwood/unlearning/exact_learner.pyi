@@ -1,0 +1,3 @@
+from sapwood.dynamic.tree_learner import TreeLearner
+
+class ExactLearner(TreeLearner): ...

@@ -1,0 +1,9 @@
+extensions = [
+  'choosing',
+  'counting',
+  'deciding',
+  'drawing',
+  'exact_learner',
+  'growing',
+  'revising',
+]

@@ -13,17 +13,15 @@ SECONDS, MEGABYTES = 2, 500
 # The child measures itself, since its peak memory would otherwise start from this process's.
 CHILD = """
 import sys, time
-from sapwood.cli.steps import learning
 from sapwood.cli.main import main
-ready = time.process_time()
 main(["fit", sys.argv[1], "-o", sys.argv[1] + ".sapwood"])
 peak = [line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")]
-print(ready, time.process_time() - ready, int(peak[0]) / 1000)
+print(time.process_time(), int(peak[0]) / 1000)
 """
 
 
 def main():
-    print(f"CPU seconds after the imports, and peak MB; the limits are {SECONDS} and {MEGABYTES}")
+    print(f"CPU seconds and peak MB of the whole command; the limits are {SECONDS} and {MEGABYTES}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data")
         for name, (make, message) in oversized.cases(
@@ -34,8 +32,8 @@ def main():
                 [sys.executable, "-c", CHILD, path], capture_output=True, text=True
             )
             assert message in done.stderr, done.stderr
-            imports, seconds, peak = map(float, done.stdout.split())
-            print(f"{name:44} {seconds:5.2f} s {peak:5.0f} MB  (imports {imports:.2f} s)")
+            seconds, peak = map(float, done.stdout.split())
+            print(f"{name:44} {seconds:5.2f} s {peak:5.0f} MB")
         took = []
         for cell in ('<c r="C{0}" s="0"/>', '<c r="XFD{0}" s="0"/>'):
             path.write_bytes(oversized.far_cells(20_000, cell))

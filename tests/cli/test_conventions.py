@@ -142,6 +142,15 @@ def test_a_key_that_lost_its_zeros(sh):
     assert "added 1" in sh("update m --upsert u.csv --text id").out
 
 
+def test_keys_stay_text_while_the_model_is_empty(sh):
+    put("d.csv", "id,x,y / A1,1,a")
+    sh("fit d.csv --key id -o m")
+    sh("update m --delete A1")
+    put("u.csv", "id,x,y / 7,1,b")
+    sh("update m --upsert u.csv")
+    assert sapwood.load("m").rows()["key"].to_pylist() == ["7"]
+
+
 def test_large_ids_in_a_file_stay_apart_as_categories(sh):
     ids = [10**25, 10**25 + 1]
     put("d.csv", f"shop,y / {ids[0]},a / {ids[1]},b")

@@ -153,6 +153,30 @@ def test_weights(sh, name):
     assert "column 'w', row 1: a weight" in sh.fails("update m --upsert u.csv")
 
 
+@pytest.mark.parametrize("target", ["churned", "months --task regression"])
+@pytest.mark.parametrize("name", ["boosting", "forest"])
+def test_ensembles_take_every_flag(sh, customers, name, target):
+    rows = [
+        row | {"w": 1 + row["id"] % 3, "on": f"2024-03-{i // 10 + 1:02}"}
+        for i, row in enumerate(customers)
+    ]
+    sh.write("old.csv", rows[:250])
+    sh.write("new.csv", rows[250:])
+    flags = "--key id --time on --weight w --window 20d --set n_estimators=10"
+    sh(f"fit old.csv --target {target} --model {name} {flags} -o m")
+    flags = "--expire 2024-03-26 --delete 1200 --set max_depth=2 --receipt r.json"
+    result = sh(f"update m --upsert new.csv {flags}")
+    assert (
+        result.out
+        == "added 50, replaced 0, erased 1, expired 50; refitted; the model holds 209 rows\n"
+    )
+    assert "before learning 50 new rows" in result.err
+    assert json.loads(Path("r.json").read_text())["exact"] is True
+    sapwood.load("m").freeze().save("p")
+    for command in ("predict", "score"):
+        assert sh(f"{command} p new.csv").out == sh(f"{command} m new.csv").out
+
+
 def test_set_takes_class_weights(sh):
     put("d.csv", "x,y / 0,no / 0,yes")
     sh("fit d.csv --set class_weight=yes:3,no:1 -o m")

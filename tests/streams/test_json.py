@@ -13,6 +13,7 @@ RECORDS = [dict(zip(TABLE, row, strict=True)) for row in zip(*TABLE.values(), st
 SAVED = {
     **{o: FRAME.to_json(orient=o) for o in ("columns", "index", "split", "table", "records")},
     "indented": FRAME.to_json(indent=2),
+    "gaps": json.dumps({n: FRAME[n].dropna().to_dict() for n in TABLE} | {"saved": "today"}),
     "lists": json.dumps(TABLE),
     "wrapped": json.dumps({"data": RECORDS}),
     "page": json.dumps({"page": 1, "results": RECORDS, "links": {"next": None}}, indent=1),

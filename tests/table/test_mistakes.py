@@ -119,6 +119,7 @@ def test_a_batch_in_which_no_category_is_known_gets_a_warning():
     with warnings.catch_warnings(action="error"):
         model.predict({"plan": ["new"] * 5})
         model.predict({"plan": ["new", "plus"] * 5})
+        model.freeze().predict({"plan": ["plus", "pro"] * 5})  # known, though it tests neither
 
 
 @pytest.mark.parametrize(

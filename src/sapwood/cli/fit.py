@@ -2,9 +2,11 @@ from typing import Annotated
 
 from typer import Context
 
+from sapwood.catalog import MODELS
 from sapwood.cli import options
 from sapwood.cli.console import counted, printable, say
 from sapwood.cli.files import check_output, locked, save_model
+from sapwood.cli.settings import parse_settings, parse_value
 
 
 @options.reads_files
@@ -38,21 +40,27 @@ def fit(
       sapwood fit customers.csv --key id --model boosting -o churn.sapwood
       sapwood fit orders.parquet --time placed --window 30d -o orders.sapwood
     """
-    from sapwood.cli import models
     from sapwood.cli.columns import open_source, roles_of_flags
-    from sapwood.cli.steps import learning
-    from sapwood.model.interface import Handle
 
-    models.check_names([model])
-    parameters = models.parse_settings(settings)
+    if model not in MODELS:
+        from sapwood.cli.models import check_names
+
+        check_names([model])
+    parameters = parse_settings(settings)
     check_output(output, data)
     roles = roles_of_flags(target, key, time, drop, weight)
     categorical = parameters.get("categorical_features", ())
     source = open_source(data, roles, reading, categorical=categorical).labelled()
     if not source.stream.n_rows:
         raise ValueError(f"{source.name} has no rows")
+
+    # These import scikit-learn, which a refusal of the file need not wait for.
+    from sapwood.cli import models
+    from sapwood.cli.steps import learning
+    from sapwood.model.interface import Handle
+
     classifies = models.decide_task(task, source.roles.target, source.targets(), [model])
-    kept = None if window is None else models.parse_value(window)
+    kept = None if window is None else parse_value(window)
     made = models.make_model(model, classifies, parameters, kept)
     models.check_times(made, time)
     learning.fit(made, source)

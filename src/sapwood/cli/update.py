@@ -67,7 +67,7 @@ def update(
       sapwood update churn.sapwood --set max_depth=4 -o shallow.sapwood
     """
     from sapwood.cli.columns import roles_of_flags
-    from sapwood.cli.models import parse_settings
+    from sapwood.cli.settings import parse_settings
     from sapwood.cli.steps.updating import Update, sha256
     from sapwood.model.base import Model
 
@@ -101,12 +101,14 @@ def update(
         outcome = changes.apply(model)
         if dry_run:
             return print(f"{outcome} (a dry run: nothing was saved)")
-        # Opened first, so that a receipt that cannot be written stops the update.
-        evidence = None if receipt is None else held.enter_context(writing(receipt))
-        save_model(model, saved_to)
-        if evidence is not None:
-            evidence.write(json.dumps(changes.receipt(model, saved_to, before), indent=2).encode())
-            evidence.write(b"\n")
+        if receipt is None:
+            save_model(model, saved_to)
+        else:
+            evidence = {"model": saved_to, **changes.receipt(model), "sha256_before": before}
+            with writing(receipt) as file:  # first, so that a failure to open it stops the update
+                save_model(model, saved_to)
+                evidence["sha256_after"] = sha256(saved_to)
+                file.write(f"{json.dumps(evidence, indent=2)}\n".encode())
     print(outcome)
 
 

@@ -22,7 +22,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 
 class Stream:
-    """Batches of rows with one schema. Each iteration starts from the first row.
+    """Batches of rows with one schema. `read` makes one; each iteration starts from the top.
 
     Attributes
     ----------
@@ -32,6 +32,13 @@ class Stream:
         The number of rows in all batches together.
     notes : list of str
         What the reader assumed or left out, as sentences for the user.
+
+    Examples
+    --------
+    >>> from sapwood.streams import read
+    >>> stream = read("sea", limit=10_000)
+    >>> sum(batch.num_rows for batch in stream) == stream.n_rows
+    True
     """
 
     def __init__(
@@ -55,7 +62,13 @@ class Stream:
                 left -= min(left, batch.num_rows)
 
     def read_all(self) -> pa.Table:
-        """Return all the rows as one table in memory."""
+        """Read all the rows at once.
+
+        Returns
+        -------
+        pyarrow.Table
+            The whole stream, in memory.
+        """
         return pa.Table.from_batches(self, self.schema)
 
     def __repr__(self) -> str:

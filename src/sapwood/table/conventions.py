@@ -22,6 +22,7 @@ class Conventions:
     missing: list[str] = field(default_factory=list)  # the user's words for a missing value
     text: list[str] = field(default_factory=list)  # columns that are taken as written
     encoding: str | None = None  # only if it had to be named
+    text_keys: bool = False  # a model that is empty for a while has no key to tell it by
     complete: bool = True  # False if the model learned files before there was this record
 
     @classmethod
@@ -54,6 +55,7 @@ class Conventions:
             list(dict.fromkeys(self.missing + other.missing)),
             list(dict.fromkeys(self.text + other.text)),
             self.encoding or other.encoding,
+            self.text_keys or other.text_keys,
             self.complete and other.complete,
         )
 

@@ -14,6 +14,7 @@ from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.conventions import Conventions
 from sapwood.table.expected import AS_NUMBER
 from sapwood.table.wording import quote
 
@@ -22,7 +23,7 @@ _MOST_TRIED, _WIDEST = 2000, 24
 
 
 def key_type(model: Model[Any]) -> type | None:
-    """int or str, if the model holds keys."""
+    """int or str, if the model holds keys or has held text."""
     if not isinstance(model, KeyedModel):
         return None
     handle = KeyedHandle(model)
@@ -31,7 +32,7 @@ def key_type(model: Model[Any]) -> type | None:
             "the model has both integers and strings as keys, which a file cannot tell apart; "
             "update it from Python"
         )
-    return handle.key_type
+    return handle.key_type or (str if Conventions.saved(model.metadata_).text_keys else None)
 
 
 def holds_text(model: Model[Any]) -> Callable[[str], bool]:

@@ -67,14 +67,16 @@ def upsert(
     elif key is not None and not isinstance(model, KeyedModel):
         say("note: a stream tree cannot replace a row, so every row is learned as a new one")
     test(source)
+    counts = _learn(model, source, replaces=key is not None)
     _remember(model, source)
-    return _learn(model, source, replaces=key is not None)
+    return counts
 
 
 def _remember(model: Model[Any], source: Source) -> None:
     """Keep what this table adds to the model's record of its files. What it has, stays."""
     metadata = model.metadata_
     conventions = Conventions.saved(metadata).over(source.options.found())
+    conventions = replace(conventions, text_keys=key_type(model) is str)
     roles = replace(Roles.saved(metadata).over(source.roles), drop=source.roles.drop)
     metadata.update(roles.metadata() | conventions.metadata())
     if dates := source.date_columns():

@@ -98,7 +98,7 @@ class Update:
         counts = [
             learning.upsert(model, each, self.flags, self.reading, test) for each in self.upserts
         ]
-        if scorer.rows:
+        if scorer.rows and scorer.as_text():
             scores = ", ".join(
                 f"{name} {value}" for name, value in list(scorer.as_text().items())[:3]
             )
@@ -106,16 +106,13 @@ class Update:
         added, replaced, unchanged = map(sum, zip((0, 0, 0), *counts, strict=True))
         return added, replaced, unchanged
 
-    def receipt(self, model: Model[Any], path: str, before: str) -> dict[str, Any]:
-        """Evidence of the erasure, once the model is saved at `path`."""
+    def receipt(self, model: Model[Any]) -> dict[str, Any]:
+        """Evidence of the erasure, but for the digests of the model's file."""
         return {
-            "model": path,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "erased": self.erasure.erased,
             "not_found": self.erasure.not_found,
             "exact": isinstance(model, KeyedModel) and bool(model.audit().exact),
-            "sha256_before": before,
-            "sha256_after": sha256(path),
         }
 
 

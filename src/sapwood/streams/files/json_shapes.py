@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sapwood.streams.files.json_values import Scanner
-from sapwood.streams.stream import MAX_LINE, Options
+from sapwood.streams.stream import MAX_LINE, Options, check_width
 from sapwood.table.wording import listed, quote
 
 Record = dict[str, Any]
@@ -103,19 +103,33 @@ def _as_table(members: Record, options: Options, notes: list[str]) -> list[Recor
             n: [None] * len(parts[0]) if n in options.drop else v for n, v in members.items()
         }
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    if not all(type(part) is dict and part and part.keys() == parts[0].keys() for part in parts):
+    return _from_objects(members, options, notes)
+
+
+def _from_objects(members: Record, options: Options, notes: list[str]) -> list[Record] | None:
+    """The rows of an object that has an object for each column, or one for each row."""
+    parts = {name: part for name, part in members.items() if type(part) is dict}
+    inner, outer = list({label: None for part in parts.values() for label in part}), list(parts)
+    others = [name for name in members if name not in parts and name not in options.drop]
+    # Only numbered rows show a table in parts that differ, or that have other members beside them.
+    numbered = all(map(str.isdecimal, inner)) or all(map(str.isdecimal, outer))
+    alike = not others and all(len(part) == len(inner) for part in parts.values())
+    if not inner or not (alike or (numbered and len(parts) > max(len(others), 1))):
         return None
-    inner, outer = list(parts[0]), list(members)
-    by_column = _holds_columns(parts, outer, inner, options)
+    by_column = _holds_columns(list(parts.values()), outer, inner, options)
     if by_column is None:
         return None
+    check_width(len(outer if by_column else inner))
+    if others:
+        notes.append(f"left out {listed(others, 8)} beside the table")
     if not by_column:
-        return _keyed(list(members.values()), outer, options, notes)
-    rows = [
-        {name: None if name in options.drop else part[label] for name, part in members.items()}
-        for label in inner
-    ]
-    return _keyed(rows, inner, options, notes)
+        return _keyed(list(parts.values()), outer, options, notes)
+    rows: dict[str, Record] = {label: {} for label in inner}
+    rows[inner[0]] = dict.fromkeys(parts)  # which gives the columns their order
+    for name, part in parts.items():
+        for label, value in part.items():
+            rows[label][name] = value
+    return _keyed(list(rows.values()), inner, options, notes)
 
 
 def _holds_columns(

@@ -86,9 +86,7 @@ def main():
     parser.add_argument("--only", default=",".join(STREAMS), help="streams, parted by commas")
     parser.add_argument("--rows", type=int, help="score only this many of each stream's last rows")
     options = parser.parse_args()
-    print(
-        "| Stream | Labels | Boosting, in CPU time | LightGBM, refitted | Refitted every | Previous label |"
-    )
+    print("| Stream | Labels | Boosting | LightGBM | Refitted every | Previous label |")
     print("|---|---|---|---|---|---|")
     for name in options.only.split(","):
         for delay in DELAYS:

@@ -121,9 +121,8 @@ def main():
     found = measure(options.model, options.rounds, options.seconds)
     if options.json:
         return print(json.dumps(found))
-    print(
-        "| One-row requests a second | Empty route | /predict | Ratio | Target |\n|---|---|---|---|---|"
-    )
+    print("| One-row requests a second | Empty route | /predict | Ratio | Target |")
+    print("|---|---|---|---|---|")
     for label, rate in [("by the clock", "per_s"), ("by CPU", "per_cpu_s")]:
         empty, predict = found["empty"][rate], found["predict"][rate]
         print(f"| {label} | {empty:,.0f} | {predict:,.0f} | {predict / empty:.2f} | {TARGET} |")

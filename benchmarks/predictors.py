@@ -29,11 +29,12 @@ X, y = table.drop_columns("target"), table["target"].to_numpy()
 rows = min(rows, len(y) * 2 // 3)
 model, times = sapwood.DynamicForestClassifier(random_state=0).fit(X[:rows], y[:rows]), []
 for row in X[rows : rows + 5].to_pylist():
-    model.learn_one(row, y[0])  # so that nothing can be kept from the last call
-    start = time.process_time()
-    model.predict_proba(X[rows : rows + rows // 2])
-    times.append(time.process_time() - start)
-print(min(times), rows // 2)
+    model.learn_one(row, y[0])
+    for _ in range(2):  # the second call finds the trees compiled
+        start = time.process_time()
+        model.predict_proba(X[rows : rows + rows // 2])
+        times.append(time.process_time() - start)
+print(rows // 2 / min(times[::2]), rows // 2 / min(times[1::2]))
 """
 
 
@@ -61,8 +62,8 @@ def longest_wait(model, row, write):
     done, waits = threading.Event(), []
 
     def read():
-        while not done.wait(0.001):
-            waits.append(timed(lambda: model.predict_proba_one(row)))
+        while not done.is_set():  # the sleep is timed too, so that a wait for the GIL counts
+            waits.append(timed(lambda: (time.sleep(0.001), model.predict_proba_one(row))) - 0.001)
 
     (reader := threading.Thread(target=read)).start()
     time.sleep(0.01)
@@ -124,13 +125,14 @@ def onnx(options):
 def batches(options):
     for name in ("adult", "bank_marketing", "rialto"):
         arguments = ["-c", BATCH, path_of(name), str(options.rows)]
-        (ours, rows), *release = (
-            map(float, subprocess.check_output([python, *arguments], cwd="/").split())
+        ours, *release = (
+            [*map(float, subprocess.check_output([python, *arguments], cwd="/").split())]
             for python in filter(None, [sys.executable, options.release])
         )
-        figure = f"{rows / ours:,.0f} rows/s"
-        figure += "".join(f", {theirs / ours:.1f} times the release" for theirs, _ in release)
-        report(f"the forest's batch `predict_proba` on {name}", figure, "2 times the release")
+        for at, when in enumerate(["after an update", "again"]):
+            figure = f"{ours[at]:,.0f} rows/s"
+            figure += "".join(f", {ours[at] / each[at]:.1f} times the release" for each in release)
+            report(f"the forest's `predict_proba` on {name}, {when}", figure, "2 times the release")
 
 
 PARTS = {part.__name__: part for part in (waits, start, onnx, batches)}

@@ -169,3 +169,26 @@ def test_the_mean_of_predictors_with_their_own_classes(kind, copies):
         why = mean.explain(rows[0], label="high" if is_classifier(whole) else None)
         assert why.prediction == pytest.approx(expected[0].flat[0])
         assert why.base + sum(why.contributions.values()) == pytest.approx(why.prediction)
+
+
+@pytest.mark.parametrize("kind", ["forest", "forest-regressor", "boosting", "boosting-regressor"])
+def test_large_batches_are_compiled_and_follow_every_change(kind):
+    model = zoo.trained(kind, 200, n_estimators=5, unknown_features="add")
+    X, (rows, y) = zoo.questions(model, 30), zoo.examples(model, 80, 9, drift=True)
+    changes = [
+        lambda: None,
+        lambda: model.learn_one(rows[0], y[0], key="new"),
+        lambda: model.delete_one("new"),
+        lambda: model.insert(rows[:9], y[:9]),
+        model.refresh,
+        lambda: model.insert([{"late": 1}], y[:1], [0]),
+        lambda: model.partial_fit([], [], **({"classes": ["a"]} if is_classifier(model) else {})),
+        lambda: model.set_params(max_depth=2).refit(),
+        model.clear,
+    ]
+    for change in changes:
+        change()
+        for repeats in (40, 3):  # the smaller batch is answered by what the larger one compiled
+            for call in (model.predict, lambda X: zoo.answers(model, X)):
+                np.testing.assert_array_equal(call(X * repeats)[-len(X) :], call(X))
+        assert model._core.compiled_for(100) is not None

@@ -100,8 +100,8 @@ cdef class TreeLearner(VotingTrees):
         return snapshot.read_members(self, index)
 
     def freezing_pays(self, rows):
-        # A tree has nodes in proportion to its rows, and freezing one costs less than two walks.
-        return self.forest.count >= 4 and rows >= max(self.forest.trees.root.tally.rows // 4, 1000)
+        # A tree has nodes in proportion to its rows, and freezing one costs about two walks.
+        return self.forest.count >= 4 and rows >= max(self.forest.trees.root.tally.rows // 3, 1000)
 
     def count_nodes(self):
         return sum([snapshot.count_nodes(self, index) for index in range(self.forest.count)])

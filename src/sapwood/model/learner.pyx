@@ -11,6 +11,7 @@ from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, Question
 from sapwood.tree.link cimport likeliest
 
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,8 +23,12 @@ from sapwood.tree.views import TreeViews
 cdef enum:
     BLOCK = 8192            # rows that go down one tree of a forest while it is in the cache
     WORTH_THREADS = 256     # rows
+    FEWEST_COMPILED = 64    # rows
     FEW_BALLOTS = 512       # probabilities that fit on the stack
     MOST_BALLOTS = 1 << 17
+
+# By a learner's lock: the state at its last large batch, and its trees as they were compiled then.
+cdef object last_compiled = WeakKeyDictionary()
 
 
 cdef inline double clock() noexcept nogil:
@@ -175,7 +180,21 @@ cdef class Learner:
             run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)
 
     def compiled_for(self, rows):
-        return CompiledTrees(self.schema, self.flatten()) if self.freezing_pays(rows) else None
+        """Compiled trees for this many rows, or None. They serve again if nothing changes."""
+        if rows < FEWEST_COMPILED:
+            return None
+        labels, revision = self.schema.labels, self.revision()
+        key = revision, self.schema.layout.width, None if labels is None else labels.values()
+        kept = last_compiled.get(self.lock)
+        if kept is None or kept[0] != key or revision is None:
+            self.forget_compiled()
+            if not self.freezing_pays(rows):
+                return None
+            kept = last_compiled[self.lock] = key, CompiledTrees(self.schema, self.flatten())
+        return kept[1]
+
+    def forget_compiled(self):
+        last_compiled.pop(self.lock, None)
 
     def _answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
         cdef Py_ssize_t count, row = span[0], stop = span[1]
@@ -251,6 +270,10 @@ cdef class Learner:
     def freezing_pays(self, rows):
         """Whether a batch of this many rows is answered sooner by compiling the trees first."""
         return False
+
+    def revision(self):
+        """A value that differs after any change to the trees; None if there is no such value."""
+        return None
 
     def state(self):
         """All that was learned beyond the schema: a dict of JSON values, lists and arrays."""

@@ -104,7 +104,11 @@ cdef class KeyedLearner(Learner):
         self.unsettled = False
         return 0
 
+    def revision(self):
+        return self.rows.version, self.work
+
     def _renew(self):
+        self.forget_compiled()
         self.unsettled = self.busy = True
         try:
             self.renew()
@@ -122,6 +126,7 @@ cdef class KeyedLearner(Learner):
 
     def hand_over(self, KeyedLearner successor not None):
         """Give way to another learner. They share the lock, so waiting threads keep their turn."""
+        self.forget_compiled()
         successor.lock, self.successor = self.lock, successor
 
     def carry_on_from(self, KeyedLearner other not None):

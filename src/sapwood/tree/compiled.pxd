@@ -25,6 +25,7 @@ cdef struct Voter:
     double vote
     int32_t root
     int32_t output  # of a tree whose leaves hold one number
+    int32_t node_count, first_ballot, ballot_count
 
 
 @cython.final

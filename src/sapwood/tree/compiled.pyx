@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate
 from sapwood.table.vocabulary cimport precedes
 from sapwood.tree.bitmasks cimport MASK_ROWS
@@ -119,7 +120,7 @@ cdef int fill_leaves(CompiledTrees trees, flat) except -1:
     with nogil:
         for tree in range(roots.shape[0]):
             voter = &trees.voters[trees.voter_count]
-            voter[0] = Voter(votes[tree], roots[tree], -1)
+            voter[0] = Voter(votes[tree], roots[tree], -1, 0, used, 0)
             for index in range(voter.root, roots[tree + 1] if tree + 1 < roots.shape[0] else last):
                 end = nodes[index + 1].first_answer if index + 1 < last else total
                 speaker, made[index] = index, 0
@@ -141,6 +142,7 @@ cdef int fill_leaves(CompiledTrees trees, flat) except -1:
                         trees, &nodes[speaker], answers, end, voter.vote, &used
                     )
                 step.limit = made[speaker]
+            voter.node_count, voter.ballot_count = index + 1 - voter.root, used - voter.first_ballot
             trees.total_vote += voter.vote
             trees.voter_count += voter.vote > 0 and voter.output >= 0
     return 0
@@ -235,9 +237,43 @@ cdef void add_leaves(
     for tree in range(trees.voter_count):
         for group in range(groups(rows)):
             first = group * LANES
+            if tree + 1 < trees.voter_count:
+                fetch_part(trees, &trees.voters[tree + 1], group, groups(rows))
             count = find_leaves(trees, tree, x, first, rows, scratch, leaves)
+            if trees.has_ballots and trees.outputs == 2 and not trees.first_evidence:
+                add_pairs(trees, leaves, count, scratch.sums + 2 * first)
+                continue
             for lane in range(count):
                 add_leaf(trees, &trees.voters[tree], leaves[lane], x, first + lane, scratch)
+
+
+cdef inline void add_pairs(
+    CompiledTrees trees, const int32_t* leaves, int count, double* sums
+) noexcept nogil:
+    """`add_leaf` for many rows, where there are two classes and so two ballots, or none."""
+    cdef const Ballot* ballots
+    cdef uint64_t contents
+    cdef Py_ssize_t lane
+    for lane in range(count):
+        contents = trees.walker.steps[leaves[lane]].limit
+        ballots = trees.ballots + (contents >> 32)
+        if contents:
+            sums[2 * lane] += ballots[ballots[0].label].share
+            sums[2 * lane + 1] += ballots[1 - ballots[0].label].share
+
+
+cdef inline void fetch_part(
+    CompiledTrees trees, const Voter* voter, size_t part, size_t parts
+) noexcept nogil:
+    """Start loading a share of the next tree, so that all of it is in the cache at its turn."""
+    cdef const char* steps = <const char*>(trees.walker.steps + voter.root)
+    cdef const char* ballots = <const char*>(trees.ballots + voter.first_ballot)
+    cdef size_t line, lines = min(voter.node_count * sizeof(Step) // (64 * parts) + 1, <size_t>64)
+    for line in range(part * lines, (part + 1) * lines):
+        prefetch(steps + 64 * line)
+    lines = min(voter.ballot_count * sizeof(Ballot) // (64 * parts) + 1, <size_t>64)
+    for line in range(part * lines, (part + 1) * lines):
+        prefetch(ballots + 64 * line)
 
 
 cdef inline int32_t groups(int32_t lanes) noexcept nogil:
@@ -269,11 +305,6 @@ cdef inline void add_leaf(
         sums[voter.output] += as_number(contents)
     elif not (trees.first_evidence and add_odds(trees, voter.vote, leaf, x, row, scratch)):
         ballots = trees.ballots + (contents >> 32)
-        if <uint32_t>contents == 2 == trees.outputs:  # the usual case, with nothing to mispredict
-            k = ballots[0].label
-            sums[0] += ballots[k].share
-            sums[1] += ballots[1 - k].share
-            return
         for k in range(<uint32_t>contents):
             sums[ballots[k].label] += ballots[k].share
 

@@ -118,12 +118,15 @@ cdef class Walker:
     cdef void descend_rows(
         self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil:
-        descend(self, x, keys, 1, nodes)
+        if self.detour_count:
+            descend(self, x, keys, 1, True, nodes)
+        else:  # the compiler makes a quicker copy for this case
+            descend(self, x, keys, 1, False, nodes)
 
     cdef void descend_trees(
         self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil:
-        descend(self, x, keys, 0, nodes)
+        descend(self, x, keys, 0, True, nodes)
 
 
 cdef inline Split split_of(const FlatNode* node, const int32_t* sets) noexcept nogil:
@@ -142,7 +145,8 @@ cdef inline uint64_t make_key(KeySource source, const double* x) noexcept nogil:
 
 
 cdef inline void descend(
-    Walker walker, const double* x, const uint64_t* keys, size_t own_rows, int32_t* nodes
+    Walker walker, const double* x, const uint64_t* keys, size_t own_rows, bint has_detours,
+    int32_t* nodes,
 ) noexcept nogil:
     # A lane that has arrived keeps stepping in place, which is cheaper than leaving it out.
     cdef const Step* steps = walker.steps
@@ -155,7 +159,7 @@ cdef inline void descend(
         for _level in range(4):
             for lane in range(LANES):
                 step = &steps[at[lane]]
-                if rarely(step.key < 0):
+                if has_detours and rarely(step.key < 0):
                     at[lane] = take_detour(walker, step, x + own_rows * lane * walker.width)
                 else:
                     at[lane] = step.child + (

@@ -10,9 +10,10 @@ from sapwood.streams import read
 from tests.streams import oversized
 
 SECONDS, MEGABYTES = 2, 500
-# The child measures itself, since its peak memory would otherwise start from this process's.
+# The child runs under the cap on memory. It measures itself, from Linux's /proc.
 CHILD = """
-import sys, time
+import resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]) * 10**6,) * 2)
 from sapwood.cli.main import main
 main(["fit", sys.argv[1], "-o", sys.argv[1] + ".sapwood"])
 peak = [line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")]
@@ -29,7 +30,7 @@ def main():
         ).items():
             path.write_bytes(make())
             done = subprocess.run(
-                [sys.executable, "-c", CHILD, path], capture_output=True, text=True
+                [sys.executable, "-c", CHILD, path, str(MEGABYTES)], capture_output=True, text=True
             )
             assert message in done.stderr, done.stderr
             seconds, peak = map(float, done.stdout.split())

@@ -1,10 +1,13 @@
 """A model reads later files as it read its first, and says what is likely a mistake."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sapwood
@@ -107,6 +110,14 @@ def test_missing_words_and_text_are_remembered(sh):
     assert "--missing" in sh.fails("update m --upsert u.csv")
 
 
+@pytest.mark.parametrize("flags", ["", "--target y"])
+@pytest.mark.parametrize("other", ["EU", "1"])
+def test_the_label_na_under_text(sh, other, flags):
+    put("d.csv", f"x,y / 1,NA / 2,{other}")
+    sh(f"fit d.csv --text y {flags} -o m")
+    assert sh("predict m d.csv").out.split() == ["prediction", "NA", other]
+
+
 def test_a_marker_that_the_model_knows_as_a_category_is_one(sh):
     sapwood.DynamicTreeClassifier().fit({"area": ["NA", "EU", None]}, ["n", "e", "m"]).save("m")
     put("p.csv", "area / NA / NULL")
@@ -203,6 +214,24 @@ def test_skip_unlabelled(sh):
         assert "skipped 1 row with no value for 'pay'" in sh(command, "--skip-unlabelled").err
     put("d.csv", "years,pay / 1, / 2,10.5 / 3, / 4, / inf,20.5 / 6,")
     assert "row 5: infinity" in sh.fails("fit d.csv --skip-unlabelled -o m")
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="it cannot write string views")
+def test_the_flags_take_every_type_that_parquet_has(sh):
+    columns = {
+        "id": pa.array(list("abcd"), pa.string_view()),
+        "code": pa.array(["020", "nil"] * 2).dictionary_encode(),
+        "bytes": [b"x", b"\xff"] * 2,
+        "price": [Decimal("1.5"), Decimal("2.5")] * 2,
+        "on": [date(1900, 1, 1), date(2024, 1, 1)] * 2,
+        "nothing": pa.nulls(4),
+        "y": pa.array(["p", None, "q", "p"], pa.string_view()),
+    }
+    pq.write_table(pa.table(columns), "d.parquet")
+    sh("fit d.parquet --key id --skip-unlabelled --missing nil,1.5,1900-01-01 -o m")
+    assert (held("a")["price"], held("a")["on"], held("d")["code"]) == (None, None, None)
+    assert "unchanged 3" in sh("update m --upsert d.parquet --skip-unlabelled").out
+    assert "holds 3 rows of these" in sh("score m d.parquet --skip-unlabelled").err
 
 
 @pytest.mark.parametrize("record", [[], {"decimal": ";"}, {"missing": [1]}, {"other": 1}])

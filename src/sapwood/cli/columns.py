@@ -183,6 +183,17 @@ def _is_missing(values: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
 
 
+def _without_views(stream: Stream) -> Stream:
+    """Arrow cannot filter a Parquet file's columns of string views."""
+    if pa.string_view() not in stream.schema.types:
+        return stream
+    schema = pa.schema(
+        field.with_type(pa.large_string()) if field.type == pa.string_view() else field
+        for field in stream.schema
+    )
+    return Stream(schema, stream.n_rows, lambda: (b.cast(schema) for b in stream), stream.notes)
+
+
 def open_source(
     data: str,
     flags: Roles,
@@ -218,7 +229,7 @@ def open_source(
     )
 
     name = "standard input" if data == "-" else data
-    source = Source(name, open_stream(data, options), roles, options, skips)
+    source = Source(name, _without_views(open_stream(data, options)), roles, options, skips)
     for note in source.stream.notes:
         source.note(note)
     for flag, columns in [("--text", options.text), ("--numbers", options.numbers)]:

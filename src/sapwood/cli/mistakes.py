@@ -141,6 +141,4 @@ def _is_unknown(value: Any, known: Any) -> bool:
 def _distinct(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         return values.dictionary.take(pc.unique(values.indices).drop_null())
-    if pa.types.is_string_view(values.type):
-        values = values.cast(pa.large_string())
     return pc.unique(values.drop_null())

@@ -124,7 +124,7 @@ class Options:
     missing: Collection[str] = ()
     footer: bool | None = None
 
-    target: str | None = None
+    target: str | None = None  # empty if it is the last column
     types: Mapping[str, ValueType] = field(default_factory=dict)  # `text` and `numbers` join these
     categorical: Collection[object] = ()  # the columns that a new model declares so
     expected: Expected | None = None
@@ -187,7 +187,7 @@ class Options:
 
     def rules(self, name: str, native: bool = False) -> Rules:
         markers = MISSING if self.expected is None else MISSING - self.expected.known_markers(name)
-        if name in self.conventions.text or (name in self.text and name == self.target):
+        if name in self.conventions.text:
             markers = frozenset([""])
         return Rules(
             wanted=self.types.get(name),

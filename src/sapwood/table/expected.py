@@ -73,6 +73,8 @@ class Expected:
         vocabulary = self.vocabulary(name)
         samples = {type(v): v for v in (vocabulary.values() if vocabulary else ()) if v is not None}
         found = set(map(type_of_value, samples.values()))
+        if ValueType.TEXT in found and not all(issubclass(each, str) for each in samples):
+            return None  # such as bytes, which would no longer match if they were read as text
         if not found and vocabulary is not None and self.schema.is_partial:
             return ValueType.TEXT  # no value is tested, so any will do
         if found == {ValueType.INTEGER, ValueType.REAL}:

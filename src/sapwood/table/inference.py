@@ -75,7 +75,8 @@ def without(cells: pa.Array, words: frozenset[str], any_case: bool = False) -> p
 def without_values(values: pa.Array, words: frozenset[str]) -> pa.Array:
     """A typed column, with nulls for the values that these words spell, such as -999."""
     found = type_of_arrow(values.type)
-    if found is ValueType.BOOLEAN or values.null_count == len(values):
+    is_bytes = values.type in (pa.binary(), pa.large_binary())
+    if found is ValueType.BOOLEAN or is_bytes or values.null_count == len(values):
         return values
     if pa.types.is_dictionary(values.type):
         plain = without_values(values.dictionary_decode(), words)
@@ -149,12 +150,13 @@ class TextColumn:
         self.misfit: tuple[int, str] | None = None  # the row and value that made it text
         self.sample: list[pa.Array] = []  # some values from each of the first batches
         self.shown: str | None = None  # the reading that `settle` took, if that mattered
+        self.is_target = False  # set before `settle`
         self._has_values = self._has_words = False  # known only under `as_written`
 
     @property
     def as_written(self) -> bool:
-        """Among codes made of digits, NA is no code, even in a column that is asked for as text."""
-        return self.rules.as_written and (self._has_words or not self._has_values)
+        """Among a feature's codes of digits NA is no code, even if they are asked for as text."""
+        return self.rules.as_written and (self.is_target or self._has_words or not self._has_values)
 
     def _values(self, cells: pa.Array) -> pa.Array:
         """Nulls for all that is missing, unless the column is text."""

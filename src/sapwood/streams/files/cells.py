@@ -49,6 +49,9 @@ class Cells:
         kept = [self.column(name) for name in options.kept(names) if name not in empty]
         if not kept:
             raise ValueError("there are no columns with values")
+        last = [column.name for column in kept if not column.is_key][-1:]
+        for column in kept:
+            column.is_target = column.name in (last if options.target == "" else [options.target])
         proven = {column.open[0] for column in kept if len(column.open) == 1}
         if native and "," in proven:
             proven.add(".")

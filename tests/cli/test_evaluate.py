@@ -164,7 +164,7 @@ def test_a_bad_row_is_named_by_its_place_in_the_file(sh, monkeypatch, command):
     monkeypatch.setattr("sapwood.streams.files.columnar.batch_rows", lambda columns: 2500)
     pq.write_table(pa.table({"x": range(5000), "label": ["a"] * 4999 + [None]}), "d.parquet")
     expected = "error: d.parquet: column 'label', row 5,000: the label is missing"
-    assert sh.fails(command, "d.parquet") == expected
+    assert sh.fails(command, "d.parquet") == f"{expected}; --skip-unlabelled leaves out such rows"
 
 
 class Page(HTMLParser):

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import sapwood
 from sapwood.cli.app import app
-from tests.feeds.conftest import db, server  # noqa: F401
+from tests.feeds.conftest import db, host, server  # noqa: F401
 from tests.release import scenarios
 from tests.release.write_fixtures import ORDERS, event, recorded
 

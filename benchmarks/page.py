@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -114,3 +115,6 @@ def write_page(results, docs):
     template = environment.from_string(Path(__file__).with_name("performance.md.jinja").read_text())
     text = template.render(results=results, machine=machine(), break_even=break_even)
     (docs / "performance.md").write_text(text)
+    choosing = docs / "choosing.md"
+    table = re.compile(r"^\| Model \| Adult.*?(?=\n\n)", re.DOTALL | re.MULTILINE)
+    choosing.write_text(table.sub(results["choosing"], choosing.read_text()))

@@ -88,7 +88,11 @@ def waits(options):
         for name, write in writes.items():
             took, wait = longest_wait(model, row, write)
             figure = f"{wait * 1e3:.1f} ms of {took * 1e3:,.0f} ms, 1/{took / wait:.0f}"
-            report(f"a reader's longest wait while the forest takes {name}", figure, "" if name == "`save`" else "1/20")
+            report(
+                f"a reader's longest wait while the forest takes {name}",
+                figure,
+                "" if name == "`save`" else "1/20",
+            )
 
 
 def start(options):

@@ -1,9 +1,10 @@
-"""Runs the benchmarks, and writes docs/performance.md with its plots.
+"""Runs the benchmarks, and writes docs/performance.md, its plots, and the table of choosing.md.
 
     python -m benchmarks.run                 # all of them
     python -m benchmarks.run window scale    # only these; the others keep their last results
 
-Results are kept in build/benchmarks. Run it on an idle Linux machine, with SAPWOOD_DATA set.
+Results are kept in build/benchmarks. Run it on an idle Linux machine, with SAPWOOD_DATA set,
+and RELEASE_PYTHON naming an interpreter that has the first release.
 """
 
 import argparse
@@ -27,7 +28,20 @@ PARTS = {
     "threads": "forests --json --only threads",
     "saving": "saving --json",
     "following": "following --json",
+    "exact": "forests --json --only exact",
 }
+# These print Markdown tables, which go on the page as they are.
+TABLES = {
+    "boosting": "boosting",
+    "boosting-refit": "boosting_refit",
+    "predictors": "predictors waits start onnx",
+    "serving": "serving",
+    "tree-quality": "tree_quality",
+    "limits": "limits",
+    "choosing": "choosing",
+    "against-release": f"against_release {os.environ.get('RELEASE_PYTHON', '')}",
+}
+PARTS |= TABLES
 
 
 def main():
@@ -44,10 +58,11 @@ def main():
         print(f"measuring {name}", file=sys.stderr)
         command = [sys.executable, "-m", *f"benchmarks.{PARTS[name]}".split()]
         output = subprocess.check_output(command, cwd=ROOT, env=one_thread)
-        (folder / f"{name}.json").write_bytes(output)
-    if absent := [name for name in PARTS if not (folder / f"{name}.json").exists()]:
+        (folder / f"{name}.txt").write_bytes(output)
+    if absent := [name for name in PARTS if not (folder / f"{name}.txt").exists()]:
         sys.exit(f"the page is not written until these are measured too: {' '.join(absent)}")
-    results = {name: json.loads((folder / f"{name}.json").read_text()) for name in PARTS}
+    texts = {name: (folder / f"{name}.txt").read_text().strip() for name in PARTS}
+    results = {name: text if name in TABLES else json.loads(text) for name, text in texts.items()}
     write_page(results, ROOT / "docs")
 
 

@@ -50,6 +50,7 @@ class Spellings:
         if not position and (held := self.handle.key_type):
             may_be_positions = held is int and not Roles.saved(metadata).key
             self.key_type = None if may_be_positions else held.__name__
+        self.are_needed = bool(self.key_type or self.texts or self.expected.conventions.missing)
 
     def state(self) -> dict[str, Any]:
         return {"key_type": self.key_type, "from_files": self.from_files}

@@ -37,10 +37,10 @@ class KeyCheck:
 
     def check(self, event: Event) -> None:
         """Raise if the event removes a row by a key that is a filler."""
-        gone, key = event.change[:2]
+        gone = event.change.gone
         if event.blank_parts:
             self.blank_in_rows.update(event.blank_parts)
-        if self._missed and self._missed[0] == key:
+        if self._missed and self._missed[0] == event.change.key:
             self._missed = None
         if gone is None or not event.before:
             return

@@ -161,8 +161,8 @@ class DebeziumSource:
             self.mirror.lag = max(time.time() - last.milliseconds / 1000, 0.0)
 
     def _apply(self, event: Event, may_move: bool) -> None:
-        if (adapted := self.spellings.adapt(event.change)) is not event.change:
-            event = event._replace(change=adapted)
+        if self.spellings.are_needed:
+            event = event._replace(change=self.spellings.adapt(event.change))
         self.keys.check(event)
         change = self.unsent.complete(event) if event.partial else event.change
         if self.mirror.handle.schema is None and change.x is not None:

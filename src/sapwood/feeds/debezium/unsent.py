@@ -61,7 +61,7 @@ class Unsent:
 
     def apply(self, change: Change, may_move: bool) -> None:
         """Apply a change to the model, and keep what a later one may leave out."""
-        gone, key, x, y = change[:4]
+        gone, key, x, y, _, _ = change
         deleted = self.stored(gone) if key is None and may_move else {}
         self.mirror.apply(change)
         self.deleted = deleted and _texts(deleted)

@@ -153,3 +153,38 @@ def test_a_time_that_goes_back_between_batches_is_named():
     table = pa.table({"x": range(6), "on": [1, 2, 3, 2, 5, 6], "y": list("ababab")})
     with pytest.raises(ValueError, match="times, row 3: the time is earlier"):
         sapwood.evaluate(small("ht"), table.to_batches(3), times="on", delay="1s")
+
+
+def days(count):
+    return np.datetime64("2024-01-01") + np.arange(count)
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+@pytest.mark.parametrize("size", [None, 7, 1])
+def test_a_wrong_year_is_refused_before_it_empties_the_window(size, delay):
+    times = days(30)
+    times[20] = np.datetime64("2204-01-21")
+    table = pa.table({"x": range(30), "on": times, "y": list("ab" * 15)})
+    model = sapwood.DynamicTreeClassifier(window="90d").fit({"x": [0]}, ["a"], times=times[:1])
+    given = table if size is None else table.to_batches(size)
+    with pytest.raises(ValueError, match=r"times, row 20: 2204-01-21 is over a year past"):
+        sapwood.evaluate(model, given, times="on", delay=delay)
+    assert 0 in model
+    assert size is not None or model.n_rows_ == 1
+
+
+def test_rows_too_old_for_the_window_are_warned_of():
+    times = days(30)
+    times[20] -= 1000
+    model = sapwood.DynamicTreeClassifier(window="90d")
+    with pytest.warns(UserWarning, match="1 row was dropped as too old"):
+        sapwood.evaluate(model, [[0]] * 30, list("ab" * 15), times=times)
+    assert model.n_rows_ == 29
+
+
+def test_a_window_of_time_keeps_the_limit_on_rows():
+    X, y = [[0]] * 30, list("ab" * 15)
+    roomy = sapwood.DynamicTreeClassifier(window="5d", max_rows=10)
+    assert sapwood.evaluate(roomy, X, y, times=days(30)).rows == 30
+    with pytest.raises(ValueError, match=r"row 10: .* max_rows is 10"):
+        sapwood.evaluate(clone(roomy).set_params(window="90d"), X, y, times=days(30))

@@ -21,8 +21,9 @@ from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.model.learner import Learner
-from sapwood.store.inputs import read_times
+from sapwood.store.inputs import NO_TIME, read_times
 from sapwood.store.keyed import KeyedLearner
+from sapwood.store.window import check_times
 from sapwood.table.batch import Batch
 from sapwood.table.errors import rows_from
 
@@ -182,7 +183,10 @@ class Run:
             return batch, None
         if examples.times is None:
             raise ValueError("the model's window is a duration, so the rows need times")
-        return batch, read_times(examples.times, len(batch))
+        times = read_times(examples.times, len(batch))
+        assert times is not None
+        check_times(learner.rows, times, NO_TIME, lambda: np.zeros_like(times))  # no key is held
+        return batch, times
 
     def _play(self, learner: Learner, examples: Examples, arrived: Counts, lag: int | None) -> Turn:
         """`arrived` is as in `Turn`. `lag` is given if it is the same for every row."""

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from sapwood.evaluation.rows import Examples
 from sapwood.model.learner import Learner
+from sapwood.store import limits
+from sapwood.store.class_weights import effective_weights
 from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Batch
 
@@ -63,6 +65,9 @@ def play_in_runs(learner: Learner, turn: Turn, times: NDArray[np.int64] | None) 
             learner.write(values[row], targets[row], weights[row], key, times[row], False)
             learner.settle()
 
+    if times is not None:
+        assert isinstance(learner, KeyedLearner)
+        _check_limits(learner, part(0, turn.learned), times[: turn.learned])
     taken, starts = 0, np.flatnonzero(np.diff(turn.seen, prepend=-1)).tolist()
     for start, stop in pairwise([*starts, len(turn.seen)]):
         began = perf_counter()
@@ -77,3 +82,12 @@ def play_in_runs(learner: Learner, turn: Turn, times: NDArray[np.int64] | None) 
     began = perf_counter()
     learn(taken, turn.learned)
     turn.charge(len(turn.seen), began)
+    if times is not None:
+        learner.learn(part(0, 0))  # which warns of the rows that the window has lost meanwhile
+
+
+def _check_limits(learner: KeyedLearner, batch: Batch, times: NDArray[np.int64]) -> None:
+    """Refuse what `insert` would. The quick `write`, which learns these rows, checks nothing."""
+    store, weights = learner.rows, effective_weights(learner.rows, batch)
+    held = 0.0 if store.settings.max_rows is None else learner.held_weight()
+    limits.check_rows(store, held, batch.targets, weights, times=times)

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from sapwood.streams import read
+from sapwood.streams.sources import open_stream
+from sapwood.streams.stream import Options
 
 TABLE = {"id": list(range(50, 80)), "size": [1.234, None, 3.5] * 10, "kind": ["a", "b", "é"] * 10}
 FRAME = pd.DataFrame(TABLE)
@@ -77,3 +79,14 @@ def test_an_array_on_one_line_may_pass_the_limit_of_a_line(write):
 def test_refusals(load, contents, message):
     with pytest.raises(ValueError, match=message):
         load(contents)
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("1", "5")])
+def test_positions_are_not_taken_for_keys_that_a_model_holds(tmp_path, labels):
+    (path := tmp_path / "a.json").write_text('{{"user": {{"{}": 3, "{}": 14}}}}'.format(*labels))
+    options = Options(key="id", holds=lambda key: key == "1")
+    if labels[0] == "0":
+        with pytest.raises(ValueError, match="may be their positions"):
+            open_stream(path, options)
+    else:
+        assert open_stream(path, options).read_all()["id"].to_pylist() == [1, 5]

@@ -161,6 +161,12 @@ def _keyed(
     """An index has lost its name in JSON. It is the key column, if that is not among the others."""
     labels = list(labels)
     if options.key is not None and rows and options.key not in rows[0] and len(labels) == len(rows):
+        positions = list(map(str, range(len(labels))))
+        if list(map(str, labels)) == positions and any(map(options.holds, positions)):
+            raise ValueError(
+                f"there is no column {quote(options.key)}, and the rows' labels 0, 1, ... may be "
+                "their positions and not their keys; save the keys as a column of that name"
+            )
         notes.append(f"took the rows' labels for the key column {quote(options.key)}")
         return [{options.key: label, **row} for label, row in zip(labels, rows, strict=True)]
     if not all(str(label).isdecimal() for label in labels):

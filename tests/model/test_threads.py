@@ -89,6 +89,23 @@ def test_others_predict_while_the_model_is_saved(elsewhere, monkeypatch):
     assert found == [model.predict_one({})]
 
 
+def test_the_middle_of_a_transaction_is_never_offered(elsewhere):
+    model = zoo.trained("forest", 100)
+    with Handle(model).locked():
+        model.delete_one(1)
+        model.partial_fit(*zoo.examples(model, 1000))
+        assert model._core.lock.stand_in is None
+
+
+@pytest.mark.parametrize("call", ["refresh", "clear", "delete"])
+def test_other_long_writes_are_offered_a_copy(call, elsewhere, monkeypatch):
+    model, freeze, copies = zoo.trained("forest", 900), stand_in.freeze_learner, []
+    X, before = zoo.questions(model), zoo.answers(model, zoo.questions(model))
+    monkeypatch.setattr(stand_in, "freeze_learner", lambda c: copies.append(freeze(c)) or copies[0])
+    getattr(model, call)(*[range(1, 900, 3)] * (call == "delete"))
+    assert [copies[0].predict_proba_one(x)["low"] for x in X] == before[:, 1].tolist()
+
+
 def test_small_writes_and_lone_threads_freeze_nothing(elsewhere, monkeypatch):
     model = zoo.trained("forest", 100)
     monkeypatch.setattr(stand_in, "freeze_learner", None)

@@ -35,6 +35,7 @@ cdef enum:
     ABREAST = 16
     FEW_CLASSES = 256     # whose scratch fits on the stack
     WORTH_THREADS = 2048  # rows times members
+    FIRST_STRIDE = 32768  # the same; threads wait for one another at the end of each stride
 
 cdef double FADING = 0.1  # the latest row's part in a member's accuracy
 
@@ -48,6 +49,7 @@ cdef struct Member:
     int64_t swaps
     Adwin warning
     Adwin drift
+    char apart[64]  # so that two threads' members share no cache line
 
 cdef struct Policy:
     double rate
@@ -185,7 +187,7 @@ cdef class AdaptiveForest(Learner):
         weights = batch.weights
         if self.factors is not None:
             weights = self.factors.weigh_all(batch.targets, weights)
-        for part in strides(len(batch), max(WORTH_THREADS // self.size, 1)):
+        for part in strides(len(batch), max(FIRST_STRIDE // self.size, 1)):
             rows = batch.values[part], batch.targets[part], weights[part]
             threads = self.threads if 2 * len(rows[0]) * self.size > WORTH_THREADS else 1
             waiting = list(range(self.size))

@@ -57,7 +57,7 @@ cdef class StreamTree:
 
     def count_bytes(self):
         """What the memory cap is compared with."""
-        return self.tree.node_bytes + self.tree.features.observer_bytes
+        return self.tree.node_memory.bytes + self.tree.features.observer_memory.bytes
 
     def state(self):
         return tree_state(&self.tree)

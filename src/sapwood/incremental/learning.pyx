@@ -111,7 +111,7 @@ cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) n
         return -1
     if tree.settings.adaptation == WHOLE_TREE and adapt_tree(tree, &example) < 0:
         return -1
-    if tree.features.observer_bytes > CACHED_BYTES and tree.settings.revision != NEVER:
+    if tree.features.observer_memory.bytes > CACHED_BYTES and tree.settings.revision != NEVER:
         warm_path(tree.root, x, label)
     if descend(tree, tree.root, &example) < 0:
         return -1
@@ -173,7 +173,7 @@ cdef inline int visit(TreeState* tree, StreamNode* node, const Example* example)
     cdef bint observing = not node.dormant and (not inner or settings.revision != NEVER)
     if observing and not inner and settings.predictor == ADAPTIVE:
         score_predictors(tree, node, example)
-    if counts_add(&tree.node_bytes, &node.counts, example.label, example.weight) < 0:
+    if counts_add(&tree.node_memory, &node.counts, example.label, example.weight) < 0:
         return -1
     if not observing:
         return 0
@@ -259,9 +259,9 @@ cdef int keeps_a_majority(TreeState* tree, const StreamNode* node, StreamTest te
     cdef int status
     memset(&share, 0, sizeof(Counts))
     for side in range(2):
-        status = estimate(&node.observers, test, side, &tree.node_bytes, &share)
+        status = estimate(&node.observers, test, side, &tree.node_memory, &share)
         label = majority(&share, tree.features.layout.labels)
-        counts_clear(&tree.node_bytes, &share)
+        counts_clear(&tree.node_memory, &share)
         if status < 0:
             return -1
         if node.children[side]:

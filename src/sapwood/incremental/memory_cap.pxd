@@ -11,7 +11,7 @@ cdef inline int keep_cap(TreeState* tree) noexcept nogil:
     """Call after each row."""
     if (
         tree.until_review == 1
-        or tree.node_bytes + tree.features.observer_bytes > tree.settings.max_bytes
+        or tree.node_memory.bytes + tree.features.observer_memory.bytes > tree.settings.max_bytes
     ):
         return ration(tree)
     tree.until_review -= tree.until_review > 0

@@ -30,7 +30,7 @@ cdef struct Entry:
 
 
 cdef int ration(TreeState* tree) noexcept nogil:
-    if tree.node_bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
+    if tree.node_memory.bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
         return -1
     cdef int64_t i, count = 0, observing = 0
     cdef Entry* entries = census(tree, &count)
@@ -41,12 +41,13 @@ cdef int ration(TreeState* tree) noexcept nogil:
         entries[i].rank = promise(tree, &entries[i])
         observing += entries[i].node.observers.classes.count > 0
     qsort(entries, count, sizeof(Entry), lowest_first)
-    cdef double allowance = AFTER_RATIONING * tree.settings.max_bytes - tree.node_bytes
-    cdef double places = allowance * observing / tree.features.observer_bytes if observing else 1
+    cdef double allowance = AFTER_RATIONING * tree.settings.max_bytes - tree.node_memory.bytes
+    cdef double observed = tree.features.observer_memory.bytes
+    cdef double places = allowance * observing / observed if observing else 1
     tree.until_review = 0
     for i in range(count):
         node = entries[i].node
-        if tree.features.observer_bytes > allowance:
+        if tree.features.observer_memory.bytes > allowance:
             observers_clear(&tree.features, &node.observers)
             node.dormant, node.n, node.clock, node.bayes_lead = True, 0, 0, 0
         elif count - i <= max(places, 1.0):
@@ -81,7 +82,7 @@ cdef int prune(TreeState* tree) noexcept nogil:
         return -1
     qsort(entries, count, sizeof(Entry), lowest_first)
     for i in range(count):
-        if tree.node_bytes <= AFTER_PRUNING * tree.settings.max_bytes:
+        if tree.node_memory.bytes <= AFTER_PRUNING * tree.settings.max_bytes:
             break
         drop_challenger(tree, entries[i].node)
         status |= collapse(tree, entries[i].node)

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from sapwood.incremental.adwin cimport Adwin
 from sapwood.incremental.observers cimport Features, Observers
 from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, StreamTest
-from sapwood.incremental.storage cimport Counts, Keys, keys_find
+from sapwood.incremental.storage cimport Account, Counts, Keys, keys_find
 
 
 cdef enum Revision:
@@ -77,7 +77,7 @@ cdef struct TreeState:
     Settings settings
     Features features
     Events events
-    int64_t node_bytes    # all but the observers
+    Account node_memory   # all but the observers
     int64_t until_review  # rows until dormant nodes may wake; 0 while there are none
 
 # Meets each node twice: before its children, and `leaving` after them.

@@ -37,11 +37,11 @@ cdef bint step(Walk* walk) noexcept nogil:
 cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil:
     """An empty leaf, with a copy of the detector if one is given."""
     cdef StreamNode* node = NULL
-    if resize(&tree.node_bytes, &node, sizeof(StreamNode)) < 0:
+    if resize(&tree.node_memory, &node, sizeof(StreamNode)) < 0:
         return NULL
     if detector:
-        if resize(&tree.node_bytes, &node.detector, sizeof(Adwin)) < 0:
-            release(&tree.node_bytes, node)
+        if resize(&tree.node_memory, &node.detector, sizeof(Adwin)) < 0:
+            release(&tree.node_memory, node)
             return NULL
         node.detector[0] = detector[0]
     return node
@@ -59,11 +59,11 @@ cdef void destroy(TreeState* tree, StreamNode* top) noexcept nogil:
         else:
             other = NULL if node == top else node.parent
             observers_clear(&tree.features, &node.observers)
-            counts_clear(&tree.node_bytes, &node.counts)
-            release(&tree.node_bytes, node.children)
-            release(&tree.node_bytes, node.outcomes.codes)
-            release(&tree.node_bytes, node.detector)
-            release(&tree.node_bytes, node)
+            counts_clear(&tree.node_memory, &node.counts)
+            release(&tree.node_memory, node.children)
+            release(&tree.node_memory, node.outcomes.codes)
+            release(&tree.node_memory, node.detector)
+            release(&tree.node_memory, node)
         node = other
 
 
@@ -74,7 +74,7 @@ cdef void clear(TreeState* tree) noexcept nogil:
 
 
 cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
-    if resize(&tree.node_bytes, &node.children, 2 * sizeof(StreamNode*)) < 0:
+    if resize(&tree.node_memory, &node.children, 2 * sizeof(StreamNode*)) < 0:
         return -1
     node.test, node.width = test, 0 if test.form == MULTIWAY else 2
     return 0
@@ -91,8 +91,8 @@ cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noex
     if node.test.form == MULTIWAY:
         position = node.width
         if (
-            resize(&tree.node_bytes, &node.children, room_for(position + 1) * sizeof(StreamNode*)) < 0
-            or keys_add(&tree.node_bytes, &node.outcomes, outcome) < 0
+            resize(&tree.node_memory, &node.children, room_for(position + 1) * sizeof(StreamNode*)) < 0
+            or keys_add(&tree.node_memory, &node.outcomes, outcome) < 0
         ):
             destroy(tree, child)
             return NULL
@@ -126,7 +126,7 @@ cdef int seed_children(
         if not child:
             return -1
         if not child.counts.labels.count:
-            if estimate(observers, node.test, outcome, &tree.node_bytes, &child.counts) < 0:
+            if estimate(observers, node.test, outcome, &tree.node_memory, &child.counts) < 0:
                 return -1
     return 0
 
@@ -167,13 +167,13 @@ cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil:
     memset(&summed, 0, sizeof(Counts))
     for position in range(node.width):
         if node.children[position]:
-            status |= counts_merge(&tree.node_bytes, &summed, &node.children[position].counts, 1)
+            status |= counts_merge(&tree.node_memory, &summed, &node.children[position].counts, 1)
             destroy(tree, node.children[position])
     if status == 0 and summed.labels.count:
         node.counts, summed = summed, node.counts
-    counts_clear(&tree.node_bytes, &summed)
-    release(&tree.node_bytes, node.children)
-    release(&tree.node_bytes, node.outcomes.codes)
+    counts_clear(&tree.node_memory, &summed)
+    release(&tree.node_memory, node.children)
+    release(&tree.node_memory, node.outcomes.codes)
     memset(&node.test, 0, sizeof(StreamTest))
     node.children, node.width, node.outcomes = NULL, 0, Keys(NULL, 0)
     return status

@@ -4,9 +4,9 @@ Whatever allocates gives -1 on failure, and leaves everything valid.
 """
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
-from sapwood.incremental.storage cimport Keys
+from sapwood.incremental.storage cimport Account, Keys
 from sapwood.table.schema cimport Layout
 
 
@@ -52,8 +52,8 @@ cdef struct Features:
     int32_t n_known
     bint has_categories
     double* work          # two numbers for each class of any one node
-    int64_t own_bytes
-    int64_t observer_bytes
+    Account own_memory
+    Account observer_memory
 
 cdef int note_row(Features* features, const double* x) noexcept nogil
 cdef int note_value(Features* features, int32_t column, double value) noexcept nogil

@@ -1,3 +1,4 @@
+from libc.stdint cimport int64_t
 from libc.math cimport isnan
 from libc.string cimport memcpy, memset
 
@@ -12,8 +13,8 @@ cdef int note_value(Features* features, int32_t column, double value) noexcept n
     cdef int32_t width = features.layout.width
     if features.width < width:
         if (
-            resize(&features.own_bytes, &features.by_column, width * sizeof(Feature)) < 0
-            or resize(&features.own_bytes, &features.known, width * sizeof(int32_t)) < 0
+            resize(&features.own_memory, &features.by_column, width * sizeof(Feature)) < 0
+            or resize(&features.own_memory, &features.known, width * sizeof(int32_t)) < 0
         ):
             return -1
         features.width = width
@@ -26,7 +27,7 @@ cdef int note_value(Features* features, int32_t column, double value) noexcept n
         features.has_categories |= categorical
     if categorical and value >= 0 and feature.values.count <= features.max_multiway:
         if keys_find(&feature.values, <int32_t>value) < 0:
-            return min(keys_add(&features.own_bytes, &feature.values, <int32_t>value), 0)
+            return min(keys_add(&features.own_memory, &feature.values, <int32_t>value), 0)
     return 0
 
 
@@ -45,10 +46,10 @@ cdef int note_row(Features* features, const double* x) noexcept nogil:
 cdef void features_clear(Features* features) noexcept nogil:
     cdef int32_t column
     for column in range(features.width):
-        release(&features.own_bytes, features.by_column[column].values.codes)
-    release(&features.own_bytes, features.by_column)
-    release(&features.own_bytes, features.known)
-    release(&features.own_bytes, features.work)
+        release(&features.own_memory, features.by_column[column].values.codes)
+    release(&features.own_memory, features.by_column)
+    release(&features.own_memory, features.known)
+    release(&features.own_memory, features.work)
     features.by_column, features.known, features.work = NULL, NULL, NULL
     features.width = features.n_known = features.has_categories = 0
 
@@ -56,7 +57,7 @@ cdef void features_clear(Features* features) noexcept nogil:
 # Observing
 
 cdef int watch(Features* features, Observers* observers, int32_t column) noexcept nogil:
-    cdef int64_t* used = &features.observer_bytes
+    cdef Account* used = &features.observer_memory
     cdef int32_t k
     if features.layout.columns[column].categories:
         if resize(used, &observers.tallies, (observers.n_tallies + 1) * sizeof(Tally)) < 0:
@@ -91,11 +92,11 @@ cdef int offer_columns(Features* features, Observers* observers, int32_t tested)
 
 
 cdef int32_t add_class(Features* features, Observers* observers, int32_t label) noexcept nogil:
-    cdef int64_t* used = &features.observer_bytes
+    cdef Account* used = &features.observer_memory
     cdef int32_t k = observers.classes.count
     cdef Gaussian* block = NULL
     if (
-        resize(&features.own_bytes, &features.work, 2 * room_for(k + 1) * sizeof(double)) < 0
+        resize(&features.own_memory, &features.work, 2 * room_for(k + 1) * sizeof(double)) < 0
         or resize(used, &observers.gaussians, room_for(k + 1) * sizeof(Gaussian*)) < 0
         or resize(used, &block, observers.n_numeric * sizeof(Gaussian)) < 0
         or keys_add(used, &observers.classes, label) < 0
@@ -113,18 +114,18 @@ cdef inline size_t cells_size(int32_t values, size_t stride) noexcept nogil:
 cdef int widen(Features* features, Tally* tally, int32_t classes) noexcept nogil:
     cdef size_t row, stride = 1 + room_for(classes)
     cdef double* cells = NULL
-    if resize(&features.observer_bytes, &cells, cells_size(tally.values.count, stride)) < 0:
+    if resize(&features.observer_memory, &cells, cells_size(tally.values.count, stride)) < 0:
         return -1
     if tally.cells:
         for row in range(<size_t>tally.values.count + 1):
             memcpy(&cells[row * stride], &tally.cells[row * tally.stride], 8 * tally.stride)
-    release(&features.observer_bytes, tally.cells)
+    release(&features.observer_memory, tally.cells)
     tally.cells, tally.stride = cells, stride
     return 0
 
 
 cdef int32_t add_value(Features* features, Tally* tally, int32_t code) noexcept nogil:
-    cdef int64_t* used = &features.observer_bytes
+    cdef Account* used = &features.observer_memory
     if resize(used, &tally.cells, cells_size(tally.values.count + 1, tally.stride)) < 0:
         return -1
     return keys_add(used, &tally.values, code)
@@ -191,7 +192,7 @@ cdef int observe(
 
 
 cdef void observers_clear(Features* features, Observers* observers) noexcept nogil:
-    cdef int64_t* used = &features.observer_bytes
+    cdef Account* used = &features.observer_memory
     cdef int32_t i
     for i in range(observers.classes.count):
         release(used, observers.gaussians[i])

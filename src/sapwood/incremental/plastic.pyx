@@ -88,7 +88,7 @@ cdef int fall_back(TreeState* tree, StreamNode* leaf, const StreamNode* former) 
     if leaf.counts.labels.count:
         return 0
     cdef double total = counts_total(&former.counts)
-    return counts_merge(&tree.node_bytes, &leaf.counts, &former.counts, 1 / max(total, 1.0))
+    return counts_merge(&tree.node_memory, &leaf.counts, &former.counts, 1 / max(total, 1.0))
 
 
 cdef int force_split(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:

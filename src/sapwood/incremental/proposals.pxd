@@ -1,9 +1,9 @@
 """The tests that a node's observers propose, with their gains in bits."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
 from sapwood.incremental.observers cimport Features, Observers
-from sapwood.incremental.storage cimport Counts
+from sapwood.incremental.storage cimport Account, Counts
 
 
 cdef enum Form:
@@ -31,5 +31,5 @@ cdef double gain_of(
 ) noexcept nogil
 # Add to `out` each class's estimated weight in one outcome of a test.
 cdef int estimate(
-    const Observers* observers, StreamTest test, int32_t outcome, int64_t* used, Counts* out
+    const Observers* observers, StreamTest test, int32_t outcome, Account* used, Counts* out
 ) noexcept nogil

@@ -31,7 +31,7 @@ cdef inline double weight_below(const Gaussian* gaussian, double sd, double t) n
 
 
 cdef int estimate(
-    const Observers* observers, StreamTest test, int32_t outcome, int64_t* used, Counts* out
+    const Observers* observers, StreamTest test, int32_t outcome, Account* used, Counts* out
 ) noexcept nogil:
     cdef int32_t k, position = -1, i = numeric_position(observers, test.column)
     cdef const Tally* tally = tally_of(observers, test.column)

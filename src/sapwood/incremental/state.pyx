@@ -232,7 +232,7 @@ cdef int read_node(Tape tape, TreeState* tree, StreamNode* node) except -1:
         label = tape.code(labels, &node.counts.labels)
         weight = tape.real(0, "weight")
         tape.require(weight > 0, "weight")
-        granted(counts_add(&tree.node_bytes, &node.counts, label, weight) == 0)
+        granted(counts_add(&tree.node_memory, &node.counts, label, weight) == 0)
     read_observers(tape, &tree.features, &node.observers)
     if node.detector:
         length = tape.whole(1000, "count")

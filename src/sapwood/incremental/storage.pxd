@@ -6,38 +6,62 @@ contents alone, so a restored tree meets its memory cap at the same row as the o
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport reallocate
+from sapwood.kernels.memory cimport Pool, allocate, pool_destroy, pool_give, pool_take, reallocate
 from sapwood.table.vocabulary cimport Lexicon, precedes
 
 
 cdef enum:
     OVERHEAD = 24  # a block's length, and about what malloc adds
     SCANNED = 8    # up to this many keys need no hash table
+    POOLED = 512   # larger blocks come from malloc, since a pool would round them far up
+
+# Memory of one tree. Its small blocks come from its own pool, where they lie close together and
+# away from those of trees that other threads are training.
+cdef struct Account:
+    int64_t bytes
+    Pool pool
 
 
-cdef inline int resize(int64_t* used, void* pointer, size_t size) noexcept nogil:
+cdef inline int resize(Account* used, void* pointer, size_t size) noexcept nogil:
     """Make the block that `pointer` is the address of at least this long. New bytes are zero."""
     cdef size_t** place = <size_t**>pointer
     cdef size_t* block = place[0] - 1 if place[0] else NULL
     cdef size_t old = block[0] if block else 0
     if size <= old:
         return 0
-    block = <size_t*>reallocate(block, size + sizeof(size_t))
+    block = <size_t*>moved(used, block, old + sizeof(size_t), size + sizeof(size_t))
     if not block:
         return -1
-    used[0] += size - old + (0 if old else OVERHEAD)
+    used.bytes += size - old + (0 if old else OVERHEAD)
     block[0], place[0] = size, block + 1
     memset(<char*>place[0] + old, 0, size - old)
     return 0
 
 
-cdef inline void release(int64_t* used, void* block) noexcept nogil:
-    if block:
-        used[0] -= (<size_t*>block - 1)[0] + OVERHEAD
-        free(<size_t*>block - 1)
+cdef inline void* moved(Account* used, void* block, size_t old, size_t size) noexcept nogil:
+    if block and old > POOLED:
+        return reallocate(block, size)
+    cdef void* larger = pool_take(&used.pool, size) if size <= POOLED else allocate(size)
+    if larger and block:
+        memcpy(larger, block, old)
+        pool_give(&used.pool, block, old)
+    return larger
+
+
+cdef inline void release(Account* used, void* block) noexcept nogil:
+    if not block:
+        return
+    cdef size_t* start = <size_t*>block - 1
+    used.bytes -= start[0] + OVERHEAD
+    if start[0] + sizeof(size_t) > POOLED:
+        free(start)
+    else:
+        pool_give(&used.pool, start, start[0] + sizeof(size_t))
+    if not used.bytes:
+        pool_destroy(&used.pool)
 
 
 cdef inline size_t room_for(size_t count) noexcept nogil:
@@ -69,7 +93,7 @@ cdef inline int32_t keys_find(const Keys* keys, int32_t code) noexcept nogil:
     return found
 
 
-cdef inline int32_t keys_add(int64_t* used, Keys* keys, int32_t code) noexcept nogil:
+cdef inline int32_t keys_add(Account* used, Keys* keys, int32_t code) noexcept nogil:
     """Append a code that is not there yet; gives its position."""
     cdef size_t room = room_for(keys.count + 1)
     cdef int32_t position, first = keys.count
@@ -93,7 +117,7 @@ cdef struct Counts:
 
 
 cdef inline int counts_add(
-    int64_t* used, Counts* counts, int32_t label, double weight
+    Account* used, Counts* counts, int32_t label, double weight
 ) noexcept nogil:
     cdef int32_t position = keys_find(&counts.labels, label)
     if position < 0:
@@ -109,7 +133,7 @@ cdef inline int counts_add(
 
 
 cdef inline int counts_merge(
-    int64_t* used, Counts* counts, const Counts* other, double scale
+    Account* used, Counts* counts, const Counts* other, double scale
 ) noexcept nogil:
     cdef int32_t k
     for k in range(other.labels.count):
@@ -138,7 +162,7 @@ cdef inline int32_t majority(const Counts* counts, const Lexicon* labels) noexce
     return codes[best] if counts.labels.count else -1
 
 
-cdef inline void counts_clear(int64_t* used, Counts* counts) noexcept nogil:
+cdef inline void counts_clear(Account* used, Counts* counts) noexcept nogil:
     release(used, counts.labels.codes)
     release(used, counts.weights)
     memset(counts, 0, sizeof(Counts))

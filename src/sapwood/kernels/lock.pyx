@@ -72,8 +72,9 @@ cdef class Lock:
             self.stand_in = None
         self.release()
 
-    def is_mine(self):
-        return self.depth > 0 and self.owner == PyThread_get_thread_ident()
+    def times_held(self):
+        """How many times over this thread holds the lock."""
+        return self.depth if self.owner == PyThread_get_thread_ident() else 0
 
     def wait_until_free(self):
         """Not even Ctrl-C ends this wait, for the holder uses what the caller will change."""

@@ -108,7 +108,7 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     def _reading(self) -> Iterator[Learner]:
         """What to predict with. During another thread's long write, it is the state before."""
         with reading(self._fitted_core()) as learner:
-            if not learner.lock.is_mine():
+            if not learner.lock.times_held():
                 yield learner
                 return
             with self._locked() as core:

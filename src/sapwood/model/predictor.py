@@ -216,11 +216,13 @@ class MeanPredictor(Predictor):
     _members: list[tuple[int, Predictor]]
 
     def _mean(self, X: Any) -> "Floats":
+        from sapwood.table.batch import in_order
         from sapwood.table.columns import as_frame
 
         frame, labels = as_frame(X), self._learner.schema.labels
-        places = {None: 0} if labels is None else {c: at for at, c in enumerate(labels.codes())}
+        places = {code: at for at, code in enumerate([0] if labels is None else labels.codes())}
         mean = np.zeros((len(self._encode(frame)), len(places)))
+        frame = in_order(self._learner.schema, frame)
         for weight, member in self._members:
             if labels is None:
                 mean[:, 0] += weight * member.predict(frame)

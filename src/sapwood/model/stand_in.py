@@ -60,7 +60,8 @@ def reading(learner: Learner) -> Iterator[Learner]:
 def lending(learner: Learner) -> Iterator[StandIn | None]:
     """Let other threads predict during a block that holds the lock but changes nothing."""
     lock = learner.lock
-    if lock.stand_in is not None or threading.active_count() == 1:
+    # Inside an outer block, the learner may be halfway through a transaction.
+    if lock.times_held() != 1 or lock.stand_in is not None or threading.active_count() == 1:
         yield None
         return
     stand_in = StandIn(learner)
@@ -80,7 +81,7 @@ def before_writing(learner: Learner, rows: int) -> None:
     If that is many, other threads predict from the present state until the lock is released.
     """
     lock = learner.lock
-    if rows < _FEWEST_ROWS or rows < _worth_freezing.get(lock, 0) or not lock.is_mine():
+    if rows < _FEWEST_ROWS or rows < _worth_freezing.get(lock, 0):
         return
     with lending(learner) as stand_in:
         if stand_in is not None:

@@ -255,6 +255,7 @@ def test_binary_only_holds_for_two_values_too():
 
 
 CHANGES = {
+    "class_weight": {"a": 5, 0: 5, 1: 0.5},
     "grace_period": 40,
     "reevaluation_period": 70,
     "split_confidence": 1e-6,

@@ -99,7 +99,7 @@ def test_the_middle_of_a_transaction_is_never_offered(elsewhere):
 
 @pytest.mark.parametrize("call", ["refresh", "clear", "delete"])
 def test_other_long_writes_are_offered_a_copy(call, elsewhere, monkeypatch):
-    model, freeze, copies = zoo.trained("forest", 900), stand_in.freeze_learner, []
+    model, freeze, copies = zoo.trained("forest", 900, n_estimators=10), stand_in.freeze_learner, []
     X, before = zoo.questions(model), zoo.answers(model, zoo.questions(model))
     monkeypatch.setattr(stand_in, "freeze_learner", lambda c: copies.append(freeze(c)) or copies[0])
     getattr(model, call)(*[range(1, 900, 3)] * (call == "delete"))

@@ -111,7 +111,7 @@ def _array(saved: dict[str, Any], name: str, dtype: Any, length: int | None = No
     array = saved[name]
     is_list = type(array) is np.ndarray and array.dtype == dtype and array.ndim == 1
     _need(is_list and length in (None, len(array)), f"{name} has the wrong type or length")
-    return np.require(array, requirements=["C", "A"])
+    return np.ascontiguousarray(array)
 
 
 def _starts(lengths: Integers, total: int) -> Integers:

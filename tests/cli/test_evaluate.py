@@ -203,3 +203,24 @@ def test_the_report_is_one_page_in_which_names_stay_text(sh, labels):
     assert all("fudy-wc" in chart for chart in (score, mean, slowest, size))
     assert "<script> <= 0.5" in tree
     assert "$x$ <= 0.5" in tree
+
+
+def test_the_table_fits_80_columns(sh, customers):
+    for names in ["fudy-wc,no-change", "forest,refit-boosting,plastic-forest"]:
+        table = sh("evaluate customers.csv --key id --set max_depth=3 --model", names).out
+        assert max(map(len, table.splitlines())) <= 80
+        assert "temporal kappa" in table
+
+
+@pytest.mark.parametrize("delay", [0, 7])
+def test_models_and_baselines_learn_with_the_weights(sh, delay):
+    """Two rows in three say 0, but the third outweighs them."""
+    sh.write("d.csv", [{"x": 1, "y": int(i % 3 == 0), "w": 1 if i % 3 else 98} for i in range(90)])
+    command = f"evaluate d.csv --weight w --delay {delay} --json --model "
+    names = "fudy-wc,majority,refit,refit-boosting"
+    for found in scores(sh(f"{command}{names},ht,boosting")).values():
+        assert found["accuracy"] == pytest.approx(1 / 3, abs=0.04)
+    for found in scores(sh(f"{command}{names} --task regression")).values():
+        assert found["mae"] == pytest.approx(2 / 3, abs=0.04)
+    Path("d.csv").write_text("x,y,w\n1,a,1\n2,b,-1\n")
+    assert "column 'w', row 2" in sh.fails(f"{command}majority")

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 from sapwood.table.wording import counted as counted
 
+_TABLE_WIDTH = 80
+
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that data cannot steer the terminal."""
@@ -32,10 +34,17 @@ def print_facts(facts: dict[str, str]) -> None:
         print(printable(f"{name:{width}}  {value}"))
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """The first row is the heading. No cell is ever cut to fit the terminal."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
+def print_table(rows: Sequence[Sequence[str]], spare: Sequence[str] = ()) -> None:
+    """The first row is the heading.
+
+    No cell is ever cut. Instead, the `spare` columns are left out in turn until the table fits.
+    """
+    columns = list(zip(*rows, strict=True))
+    for heading in spare:
+        if sum(max(map(len, column)) + 2 for column in columns) - 2 > _TABLE_WIDTH:
+            columns = [column for column in columns if column[0] != heading]
+    widths = [max(map(len, column)) for column in columns]
+    for name, *cells in zip(*columns, strict=True):
         print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
 
 

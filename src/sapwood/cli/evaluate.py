@@ -42,12 +42,14 @@ def evaluate(
     key: options.Key = None,
     time: options.Time = None,
     drop: options.Drop = None,
+    weight: options.Weight = None,
     *,
     reading: options.Reading,
 ) -> None:
     """Compare models: predict each row, then learn it.
 
-    A row with no prediction, such as the first, counts as wrong.
+    A row with no prediction, such as the first, counts as wrong. Models learn a row with its
+    --weight, but every row counts once in the scores.
 
     \b
     Examples:
@@ -71,7 +73,7 @@ def evaluate(
         raise ValueError("the delay is a duration, so name the column of times with --time")
     if report is not None:
         check_output(report, data)
-    roles = roles_of_flags(target, key, time, drop)
+    roles = roles_of_flags(target, key, time, drop, weight)
     categorical = parameters.get("categorical_features", ())
     source = open_source(data, roles, reading, categorical=categorical).labelled()
     rows, target = source.stream.n_rows, source.roles.target
@@ -94,7 +96,7 @@ def evaluate(
         for batch in source.stream:
             X, y, _, times = source.split(batch)
             with source.located(done):
-                examples = examples_of(X, y, times)
+                examples = examples_of(X, y, times, source.weights(batch))
             for start in range(0, len(examples), _STEP):
                 part = examples.cut(start, start + _STEP)
                 with source.located():
@@ -108,7 +110,7 @@ def evaluate(
     if as_json:
         _print_json(rows, target, classifies, asked)
     else:
-        print_table(summary(asked))
+        print_table(summary(asked), spare=["kappa", "balanced", "nodes"])
     if report is not None:
         from sapwood.evaluation.report import render
 

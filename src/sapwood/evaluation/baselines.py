@@ -33,7 +33,8 @@ class _Majority(Rule):
     def play(self, turn: Turn) -> None:
         steps = np.zeros((turn.learned + 1, len(turn.codes)))
         steps[0, : len(self.counts)] = self.counts
-        steps[np.arange(1, len(steps)), turn.batch.targets[: turn.learned].astype(np.intp)] = 1
+        codes = turn.batch.targets[: turn.learned].astype(np.intp)
+        steps[np.arange(1, len(steps)), codes] = turn.batch.weights[: turn.learned]
         running = steps.cumsum(axis=0)
         self.counts, counts = running[-1].copy(), running[turn.seen][:, turn.codes]
         totals = counts.sum(axis=1, keepdims=True)
@@ -43,13 +44,14 @@ class _Majority(Rule):
 
 
 class _Mean(Rule):
-    total, rows = 0.0, 0
+    total = weight = 0.0
 
     def play(self, turn: Turn) -> None:
-        totals = np.concatenate([[self.total], turn.batch.targets[: turn.learned]]).cumsum()
-        rows = self.rows + turn.seen
-        self.total, self.rows = totals[-1], self.rows + turn.learned
-        turn.answers = totals[turn.seen] / np.where(rows > 0, rows, np.nan)
+        targets, weights = turn.batch.targets[: turn.learned], turn.batch.weights[: turn.learned]
+        totals = np.concatenate([[self.total], targets * weights]).cumsum()
+        sums = np.concatenate([[self.weight], weights]).cumsum()
+        self.total, self.weight = totals[-1], sums[-1]
+        turn.answers = (totals / np.where(sums > 0, sums, np.nan))[turn.seen]
 
 
 class _Float32(Numbers):
@@ -65,10 +67,10 @@ class _RefittingTree(Refitting):
     def interval(self, held: int) -> int:
         return max(1, round(self.epsilon * held / 2))
 
-    def fit(self, X: Any, targets: Floats) -> Any:
+    def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # it doubts labels that are nearly all different
-            return self.estimator.fit(X, targets)
+            return self.estimator.fit(X, targets, **arguments)
 
     def codes_of(self, labels: Any) -> Any:
         return labels.astype(np.intp)
@@ -89,10 +91,10 @@ class _RefittingBoosting(Refitting):
     def codes_of(self, labels: Any) -> Any:
         return labels.astype(np.intp)
 
-    def fit(self, X: Any, targets: Floats) -> Any:
+    def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return super().fit(X, targets)
+            return super().fit(X, targets, **arguments)
 
 
 class NoChangeClassifier(Baseline):

@@ -56,9 +56,9 @@ class Numbers:
     def join(self, parts: Sequence[Any]) -> Any:
         return np.concatenate(parts)
 
-    def fit(self, estimator: Any, X: Any, y: Any) -> None:
+    def fit(self, estimator: Any, X: Any, y: Any, **arguments: Any) -> None:
         """Fit the estimator, and remember how to `prepare` rows for it."""
-        estimator.fit(X, y)
+        estimator.fit(X, y, **arguments)
 
     def prepare(self, X: Any) -> Any:
         return X
@@ -67,12 +67,12 @@ class Numbers:
 class Encoded(Numbers):
     """For an estimator that expects numbers, of which some may be categories or missing."""
 
-    def fit(self, estimator: Any, X: Floats, y: Any) -> None:
+    def fit(self, estimator: Any, X: Floats, y: Any, **arguments: Any) -> None:
         categorical = [at for at in range(X.shape[1]) if self.schema.kind(at) == Kind.CATEGORY]
         # A pipeline and a search only pass their rows on, and their own tags say nothing.
         parts = [part for part in _parts(estimator) if not _passes_rows_on(part)]
         self.kept: dict[int, Floats] = {}
-        self.encoder, arguments = None, {}
+        self.encoder = None
         if not all(get_tags(part).input_tags.allow_nan for part in parts):
             if any(type(part).__module__.startswith("sklearn.impute") for part in parts):
                 numbers = "passthrough"
@@ -136,14 +136,14 @@ class AsGiven(Numbers):
 
         return pd.concat(parts, ignore_index=True)
 
-    def fit(self, estimator: Any, X: Any, y: Any) -> None:
+    def fit(self, estimator: Any, X: Any, y: Any, **arguments: Any) -> None:
         if not isinstance(X, np.ndarray):
             X = X.infer_objects()
             self.columns = X.columns
             # Without this, a few rows in which some text is all missing would look like numbers.
             self.types = {name: kind for name, kind in X.dtypes.items() if kind.kind == "O"}
             self.types |= dict.fromkeys(self.categorical.intersection(X.columns), "category")
-        estimator.fit(self.prepare(X), y)
+        estimator.fit(self.prepare(X), y, **arguments)
 
     def prepare(self, X: Any) -> Any:
         if isinstance(X, np.ndarray):

@@ -178,7 +178,7 @@ class Run:
 
     def _read(self, learner: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
         """The rows encoded, and their times if the model needs them."""
-        batch = self.model.read(learner, examples.X, examples.y)
+        batch = self.model.read(learner, examples.X, examples.y, examples.weights)
         if not (isinstance(learner, KeyedLearner) and learner.rows.settings.window_micros):
             return batch, None
         if examples.times is None:

@@ -26,6 +26,7 @@ class Refitting(Rule):
         self.window = None if window is None else parameters.whole("window", window, 1)
         self.X: list[Any] = []
         self.y: list[Floats] = []
+        self.weights: list[Floats] = []
         self.fitted: Any = None
         self.rows = 0  # all that were learned
         self.due = self.interval(0)  # rows until the next fit
@@ -44,27 +45,33 @@ class Refitting(Rule):
                 turn.seconds[done:stop] += (perf_counter() - began) / (stop - done)
             more, began = slice(taken, min(taken + self.due, turn.learned)), perf_counter()
             if more.stop > taken:
-                self._learn(X[more].copy(), turn.batch.targets[more].copy())
+                targets, weights = turn.batch.targets[more], turn.batch.weights[more]
+                self._learn(X[more].copy(), targets.copy(), weights.copy())
             turn.charge(stop - 1, began)
             taken, done = more.stop, stop
 
-    def _learn(self, X: Any, y: Floats) -> None:
+    def _learn(self, X: Any, y: Floats, weights: Floats) -> None:
         self.X.append(X)
         self.y.append(y)
+        self.weights.append(weights)
         self.rows, self.due = self.rows + len(y), self.due - len(y)
         if self.due == 0:
             kept = slice(-self.window if self.window else None, None)
             self.X, self.y = [self.form.join(self.X)[kept]], [np.concatenate(self.y)[kept]]
-            self.due = self.interval(len(self.y[0]))
-            self.fitted = self.fit(self.X[0], self.y[0])
+            self.weights = [weights := np.concatenate(self.weights)[kept]]
+            self.due = self.interval(len(weights))
+            if weights.any():
+                # Not every estimator takes weights, so it gets them only where they matter.
+                arguments = {} if (weights == 1).all() else {"sample_weight": weights}
+                self.fitted = self.fit(self.X[0], self.y[0], **arguments)
 
-    def fit(self, X: Any, targets: Floats) -> Any:
+    def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
         classifies = self.schema.labels is not None
         y = self.labels_of(targets) if classifies else targets
         # Many estimators refuse a single row or a single class, where there is one answer anyway.
         if len(y) == 1 or (classifies and (targets == targets[0]).all()):
             return (DummyClassifier() if classifies else DummyRegressor()).fit(X, y)
-        self.form.fit(estimator := clone(self.estimator), X, y)
+        self.form.fit(estimator := clone(self.estimator), X, y, **arguments)
         return estimator
 
     def _answer(self, turn: Turn, X: Any, part: slice) -> None:

@@ -24,6 +24,7 @@ class Examples:
     y: Column
     times: Column | None = None
     categorical: frozenset[Any] = frozenset()  # the columns that pandas held as categories
+    weights: Column | None = None  # for learning; a score counts each row once
 
     def __len__(self) -> int:
         return self.X.rows
@@ -31,15 +32,22 @@ class Examples:
     def cut(self, start: int, stop: int) -> "Examples":
         part = slice(start, stop)
         times = None if self.times is None else cut_column(self.times, part)
-        return Examples(cut_frame(self.X, part), cut_column(self.y, part), times, self.categorical)
+        weights = None if self.weights is None else cut_column(self.weights, part)
+        X, y = cut_frame(self.X, part), cut_column(self.y, part)
+        return Examples(X, y, times, self.categorical, weights)
 
 
 def join(parts: Sequence[Examples]) -> Examples:
     if len(parts) == 1:
         return parts[0]
     X, y = join_frames([part.X for part in parts]), join_columns([part.y for part in parts])
-    times = [part.times for part in parts if part.times is not None]
-    return Examples(X, y, join_columns(times) if times else None, parts[-1].categorical)
+    times, weights = _joined([p.times for p in parts]), _joined([p.weights for p in parts])
+    return Examples(X, y, times, parts[-1].categorical, weights)
+
+
+def _joined(columns: list[Column | None]) -> Column | None:
+    given = [column for column in columns if column is not None]
+    return join_columns(given) if given else None
 
 
 class Backlog:
@@ -77,20 +85,22 @@ def is_one_table(X: Any, y: Any) -> bool:
     return isinstance(X, pa.RecordBatch | Mapping | np.ndarray) or frame is not X
 
 
-def examples_of(X: Any, y: Any, times: Any = None) -> Examples:
+def examples_of(X: Any, y: Any, times: Any = None, weights: Any = None) -> Examples:
     """`y` and `times` hold values or name a column. Without `y`, the target is the last column."""
     frame = as_frame(X)
     if frame.rows == 0 and (y is None or isinstance(y, str)):
         return Examples(frame, np.empty(0))
     if times is not None:
         frame, times = _take(frame, times, "times")
+    if weights is not None:
+        frame, weights = _take(frame, weights, "sample_weight")
     if y is None:
         if not frame.names or frame.sparse_keys:
             raise ValueError("X has no last named column to take as the target; pass y")
         y = str(frame.names[-1])
     types = X.dtypes.items() if hasattr(X, "iloc") else ()
     categorical = frozenset(name for name, dtype in types if dtype.name == "category")
-    return Examples(*_take(frame, y, "y"), times, categorical)
+    return Examples(*_take(frame, y, "y"), times, categorical, weights)
 
 
 def _take(frame: Frame, given: Any, place: str) -> tuple[Frame, Column]:

@@ -13,7 +13,9 @@ from sklearn.exceptions import NotFittedError
 import sapwood
 from sapwood.incremental.options import PREDICTORS
 from sapwood.model.interface import Handle
-from sapwood.model.predictor import average_predictors
+from sapwood.model.predictor import PredictorHandle, average_predictors
+from sapwood.table.expected import Expected
+from sapwood.table.roles import Roles
 from tests.model import zoo
 
 
@@ -102,6 +104,17 @@ def test_the_file_holds_no_row_key_or_untested_category(tmp_path):
         part for part in (b"name-", b"key-", np.float64(1235.5678).tobytes()) if part in data
     ]
     assert sapwood.load(tmp_path / "predictor").metadata_ == {"source": ["orders"]}
+
+
+def test_untested_lookalikes_are_read_as_the_model_reads_them():
+    codes = ["020", "020", "020", "20", "20.0", "NA", "130"]
+    model = sapwood.DynamicTreeClassifier().fit({"zip": codes}, [c == "020" for c in codes])
+    handle = PredictorHandle(model.freeze())
+    assert (handle.schema.vocabularies[0].values(), handle.n_trees) == (codes[2:-1], 1)
+    for schema in Handle(model).schema, handle.schema:
+        expected = Expected(schema, Roles(), {})
+        assert expected.match_codes("zip", ["20", "20.0"]) == {}
+        assert expected.known_markers("zip") == {"NA"}
 
 
 def test_bad_rows_get_the_models_errors():

@@ -344,6 +344,10 @@ class PredictorHandle:
     def __init__(self, predictor: Predictor) -> None:
         self.schema, self.origin = predictor._learner.schema, predictor._origin
         self.classifies, self.is_ensemble = self.schema.labels is not None, predictor._is_ensemble
+        members = predictor._members if isinstance(predictor, MeanPredictor) else []
+        self.n_trees: int = sum(PredictorHandle(member).n_trees for _, member in members) or len(
+            predictor._learner.flatten().roots
+        )
 
 
 def explain_row(learner: Learner, x: Any, label: Any, is_ensemble: bool) -> Explanation:

@@ -18,6 +18,7 @@ from sapwood.store.rows cimport (
     row_at,
     show_copy,
     store_expect,
+    store_make_room,
 )
 from sapwood.table.cells cimport to_microseconds
 
@@ -361,6 +362,7 @@ cdef class KeyedLearner(Learner):
             hashes[ahead] = hash_row(store, row_in(values, ahead), targets[ahead])
         if not store.last_slot and not keeps_ages(store):
             store_expect(store, min(rows, 1 << 30))
+            store_make_room(store, 0 if replaces else min(rows, 1 << 30))
         while row < rows:
             stop = min(row + BETWEEN_SIGNALS, rows)
             self.unsettled = self.busy = True

@@ -39,6 +39,7 @@ cdef struct Row:
 cdef struct Block:
     double* cells
     int32_t width
+    bint is_pooled  # whether `cells` lies in a larger piece, which the store's pool frees
 
 cdef enum Heap:
     COPIES  # one for each set of equal rows, with the oldest on top
@@ -129,6 +130,8 @@ cdef inline Record* record_at(const Store* store, uint32_t slot) noexcept nogil:
 
 # Size the indexes of an empty store for this many rows.
 cdef int store_expect(Store* store, uint32_t rows) noexcept nogil
+# Give an empty store the blocks for this many rows in one piece. Without it, they come one by one.
+cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil
 cdef uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil

@@ -21,6 +21,7 @@ from sapwood.kernels.memory cimport (
     pool_destroy,
     pool_give,
     pool_take,
+    prefer_huge_pages,
     reallocate,
 )
 from sapwood.store.keys cimport hash_key, same_key
@@ -28,6 +29,7 @@ from sapwood.table.vocabulary cimport Lexicon, Word, queue_idle, word_at
 
 
 cdef enum:
+    SMALLEST_PIECE = 1 << 22  # bytes
     INDEX_WORK = 4  # what a look-up adds to `work`, or an insertion with its share of rehashing
 
 
@@ -165,6 +167,25 @@ cdef int store_expect(Store* store, uint32_t rows) noexcept nogil:
     return index_reserve(&store.by_value, rows)
 
 
+cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil:
+    # One piece can have huge pages. They arrive sooner, and builds read all over them faster.
+    cdef size_t block, count = rows >> BLOCK_SHIFT
+    cdef size_t block_cells = BLOCK_ROWS * <size_t>(ROW_HEAD + store.layout.width)
+    cdef size_t size = count * block_cells * sizeof(double)
+    if store.blocks or size < SMALLEST_PIECE:
+        return
+    store.blocks = <Block*>allocate(count * sizeof(Block))
+    if not store.blocks:
+        return
+    store.block_room = count
+    cdef double* cells = <double*>pool_take(&store.pool, size)
+    if cells:
+        prefer_huge_pages(cells, size)
+        for block in range(count):
+            store.blocks[block] = Block(cells + block * block_cells, store.layout.width, True)
+        store.block_count = count
+
+
 cdef int widen(Store* store, Block* block) noexcept nogil:
     cdef size_t row, column, old = ROW_HEAD + block.width, new = ROW_HEAD + store.layout.width
     cdef double* cells = <double*>allocate(BLOCK_ROWS * new * sizeof(double))
@@ -176,8 +197,9 @@ cdef int widen(Store* store, Block* block) noexcept nogil:
             for column in range(old, new):
                 cells[row * new + column] = NAN
         store.work += BLOCK_ROWS * new
-    free(block.cells)
-    block.cells, block.width = cells, store.layout.width
+    if not block.is_pooled:
+        free(block.cells)
+    block[0] = Block(cells, store.layout.width, False)
     return 0
 
 
@@ -195,7 +217,7 @@ cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
         store.blocks, store.block_room = block, 2 * store.block_room + 4
     block = &store.blocks[slot >> BLOCK_SHIFT]
     if slot >> BLOCK_SHIFT == store.block_count:
-        block.cells, block.width = NULL, -1
+        block[0] = Block(NULL, -1, False)
         store.block_count += 1
     return widen(store, block) if block.width < store.layout.width else 0
 
@@ -303,7 +325,8 @@ cdef void store_disown(Store* store) noexcept nogil:
 cdef void store_destroy(Store* store) noexcept nogil:
     cdef uint32_t block
     for block in range(store.block_count):
-        free(store.blocks[block].cells)
+        if not store.blocks[block].is_pooled:
+            free(store.blocks[block].cells)
     free(store.blocks)
     chunks_destroy(&store.records)
     index_destroy(&store.by_key)

@@ -19,6 +19,7 @@ from sapwood.table.columns import (
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
 from sapwood.table.forms import Form
+from sapwood.table.matrix import Source, in_order_of_arrival, write_columns
 from sapwood.table.schema import (
     LABEL_DTYPES,
     MAX_MAGNITUDE,
@@ -57,24 +58,28 @@ class Batch:
             schema.add_column(name)
         for column, (kind, form) in self.new_kinds.items():
             schema.set_kind(column, kind, form)
-        for column, coded in self.new_categories.items():
-            self.values[:, column] = self._added(schema.vocabularies[column], coded)
+        sources = {
+            column: Source(
+                coded.indexes, [*self._added(schema.vocabularies[column], coded), np.nan]
+            )
+            for column, coded in self.new_categories.items()
+        }
+        if sources:
+            write_columns(self.values, sources)
         if self.new_labels is not None:
             if not schema.labels:
                 schema.label_dtype = self.label_dtype
-            self.targets = self._added(schema.labels, self.new_labels)
+            self.targets = self.new_labels.spread(self._added(schema.labels, self.new_labels))
         if self.announced is not None:
             self._added(schema.labels, self.announced)
 
-    def _added(self, vocabulary: Vocabulary | None, coded: Coded) -> Floats:
+    def _added(self, vocabulary: Vocabulary | None, coded: Coded) -> list[int]:
+        """The code of each level. New ones are numbered as one row at a time would number them."""
         assert vocabulary is not None
-        # In order of arrival, as one row at a time would number them.
-        firsts = np.empty(len(coded.levels) + 1, dtype=np.int64)
-        firsts[coded.indexes[::-1]] = np.arange(len(coded))[::-1]
         codes = [0] * len(coded.levels)
-        for level in np.argsort(firsts[:-1]):
+        for level in in_order_of_arrival(coded.indexes, len(codes)):
             codes[level] = vocabulary.add(coded.levels[level], self.schema.call)
-        return coded.spread(codes)
+        return codes
 
 
 def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
@@ -191,18 +196,29 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     if frame.matrix is not None and Kind.CATEGORY not in kinds:
         batch.values = np.require(frame.matrix, np.float64, ["C", "A"])
     else:
-        batch.values = np.full((frame.rows, len(names)), np.nan)
+        sources = {}
         for index, column in enumerate(columns):
             place = InColumn(names[index])
-            if column is not None and kinds[index] == Kind.CATEGORY:
-                _read_categories(batch, index, as_coded(column, place), place, learning)
-            elif column is not None:
-                batch.values[:, index] = as_numbers(column, place)
+            if column is None:
+                sources[index] = Source(np.broadcast_to(np.nan, frame.rows))
+            elif kinds[index] == Kind.CATEGORY:
+                coded = as_coded(column, place)
+                codes = _read_categories(batch, index, coded, place, learning)
+                sources[index] = Source(coded.indexes, [*codes, np.nan])
+            elif isinstance(column, np.ndarray) and column.dtype == np.int64:
+                sources[index] = Source(column)
+            else:
+                sources[index] = Source(as_numbers(column, place))
+        batch.values = np.empty((frame.rows, len(names)))
+        write_columns(batch.values, sources)
     if found := find_infinity(batch.values):
         raise RowValueError("infinity is not allowed", InColumn(names[found[1]]), found[0])
 
 
-def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, learning: bool) -> None:
+def _read_categories(
+    batch: Batch, column: int, coded: Coded, place: Place, learning: bool
+) -> list[int]:
+    """The code of each level."""
     known = batch.schema.vocabularies
     vocabulary = known[column] if column < len(known) else None
     call = batch.schema.call if learning else 0
@@ -214,12 +230,12 @@ def _read_categories(batch: Batch, column: int, coded: Coded, place: Place, lear
         return -1
 
     codes = coded.convert_levels(find, place)
-    batch.values[:, column] = coded.spread(codes)
     if -1 in codes:
         batch.new_categories[column] = coded
         if vocabulary:
             quiet = learning or batch.schema.is_partial
             _warn_of_unknown(batch.schema.names[column], vocabulary, coded, codes, quiet)
+    return codes
 
 
 def _warn_of_unknown(

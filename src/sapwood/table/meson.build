@@ -1,1 +1,1 @@
-extensions = ['cells', 'schema', 'vocabulary']
+extensions = ['cells', 'matrix', 'schema', 'vocabulary']

@@ -165,3 +165,47 @@ def test_the_scale_of_the_weights_changes_no_split(criterion, scale):
 def test_a_far_lighter_row_is_still_split_off(criterion):
     model = make(criterion).fit([[0], [1], [2]], [0, 0, 1], [1e30, 1e30, 1])
     assert model.to_dict()["nodes"][0]["threshold"] == 1.5
+
+
+FORMS = {
+    "few values": lambda rng, n: rng.integers(0, 9, n) / 4,
+    "few values with gaps": lambda rng, n: rng.choice([np.nan, -np.nan, -1.5, 0, 3], n),
+    "nearly constant": lambda rng, n: (rng.random(n) < 0.01) * 1.0,
+    "many values only late": lambda rng, n: np.where(np.arange(n) < n // 2, 1, rng.random(n)),
+    "many values": lambda rng, n: rng.random(n).round(3),
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("criterion", "classes"),
+    [("gini", 2), ("gini", 5), ("gini", 70), ("entropy", 3), ("squared_error", 4)],
+)
+def test_every_split_is_the_best_in_columns_that_are_counted_or_sorted(
+    criterion, classes, weighted
+):
+    """Enough rows for lanes, subtraction and leaps, and columns enough to count as wide."""
+    rng = np.random.default_rng(classes)
+    X = np.column_stack([column(rng, 3_000) for column in [*FORMS.values()] * 5])
+    signal = np.nan_to_num(X[:, :5]) @ [0.3, 0.2, 2, 1, 1] + 0.3 * rng.standard_normal(3_000)
+    y = np.argsort(np.argsort(signal)) * classes // 3_000
+    weights = rng.choice([0.5, 1, 3], 3_000) if weighted else None
+    audit = make(criterion, max_depth=3).fit(X, y, weights).audit()
+    assert (audit.ok, audit.max_regret, len(audit.nodes) > 8) == (True, 0, True)
+
+
+@pytest.mark.parametrize("categorical_splits", ["one", "subset"])
+def test_refresh_keeps_the_subtrees_that_no_update_has_reached(categorical_splits):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, 8, 4_000), rng.random((4_000, 3))])
+    y = X[:, 0] % 3 + X[:, 1] + X[:, 2] + 0.3 * rng.standard_normal(4_000) > 2
+    options = {"categorical_splits": categorical_splits, "categorical_features": [0]}
+    model, fresh = (make("gini", max_depth=None, **options) for _ in range(2))
+    fit = model.fit(X, y).work_
+    for key in range(20):
+        model.delete_one(key)
+        assert model.refresh().to_dict() == fresh.fit(X[key + 1 :], y[key + 1 :]).to_dict()
+    assert (model.work_ - fit) / 20 < 0.6 * fit
+    for key in range(20, 420):  # the kept nodes must still find their rows
+        model.delete_one(key)
+    assert model.audit().ok

@@ -6,7 +6,7 @@ from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.node cimport Node, Tree
 from sapwood.splitting.tally cimport Share
-from sapwood.tree.split cimport branch
+from sapwood.tree.split cimport Split, branch
 
 
 cdef enum:
@@ -27,6 +27,15 @@ cdef inline const Node* walk(const Node* node, const double* x) noexcept nogil:
     return speaker(node)
 
 
+cdef inline const Node* plain_child(const Node* node, const double* x) noexcept nogil:
+    """In a tree without sets of categories. With no test for one, the compiler needs no jump."""
+    cdef const Split* split = &node.split
+    cdef double value = x[split.column]
+    return node.children[
+        (value < split.low) | (value > split.high) | ((value != value) & split.missing)
+    ]
+
+
 cdef inline void walk_abreast(
     const Tree* tree, const double* x, size_t width, const Node** ends
 ) noexcept nogil:
@@ -38,11 +47,15 @@ cdef inline void walk_abreast(
         ends[row] = tree.root
     while moving and levels:
         moving, levels = 0, levels - 1
-        for row in range(ABREAST):
-            node = ends[row]
-            child = node.children[branch(&node.split, x[row * width + node.split.column])]
-            ends[row] = child if child else node
-            moving |= <size_t>child
+        if tree.rule.tries_subsets:
+            for row in range(ABREAST):
+                node = ends[row]
+                child = node.children[branch(&node.split, x[row * width + node.split.column])]
+                ends[row], moving = child if child else node, moving | <size_t>child
+        else:
+            for row in range(ABREAST):
+                child = plain_child(ends[row], x + row * width)
+                ends[row], moving = child if child else ends[row], moving | <size_t>child
     for row in range(ABREAST):
         ends[row] = speaker(ends[row])
 

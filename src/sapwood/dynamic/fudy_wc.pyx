@@ -23,6 +23,7 @@ from sapwood.splitting.node cimport (
     count_update,
     is_past,
     is_small,
+    prefetch_node,
     replace,
     reserve_update,
 )
@@ -144,6 +145,7 @@ cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
     if update & DELETION:
         shadow.tick = row_at(tree.store, slot).died
     while node:
+        prefetch_node(node)
         room = node.tally.room
         if reserve_update(tree, node, update) < 0:
             raise MemoryError

@@ -20,6 +20,8 @@ from sapwood.splitting.node cimport (
     count_split,
     count_update,
     discard,
+    prefetch_node,
+    prefetch_totals,
     replace,
     reserve_update,
     shrink_subset,
@@ -39,6 +41,7 @@ cdef int count_path(Tree* tree, uint32_t update) except -1 nogil:
     cdef Node* leaf = NULL
     cdef Node* node = tree.root
     while node:
+        prefetch_node(node)
         room = node.tally.room
         if reserve_update(tree, node, update) < 0:
             raise MemoryError
@@ -93,6 +96,7 @@ cdef void move_to_base(Tree* tree, Node* subtree, Base* base, int32_t start) noe
             node.base, node.start = base, node.start + shift
             base.users += 1
         for side in range(2 if node.children[0] else 0):
+            prefetch_node(node.children[side])
             node.children[side].next, waiting = waiting, node.children[side]
 
 
@@ -130,6 +134,9 @@ cdef int rebuild(Tree* tree, Node* node, Scope scope) except -1 nogil:
 
 cdef void free_node(Tree* tree, Node* node) noexcept nogil:
     cdef Shadow* shadow = <Shadow*>node.shadow
+    if node.children[0]:
+        prefetch_node(node.children[0])
+        prefetch_node(node.children[1])
     discard(tree, node.children[0])
     discard(tree, node.children[1])
     if shadow and tree.rule.worst_case:
@@ -148,6 +155,7 @@ cdef void collect_garbage(Tree* tree, int64_t budget) noexcept nogil:
     cdef Node* node
     while tree.garbage and spent < budget:
         node = tree.garbage
+        prefetch_totals(node)
         if node.log.first:
             log_drop_page(&node.log, tree.pool)
             spent += FREE_WORK // 2

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from sapwood.dynamic.tree_set cimport (
     TreeSet,
+    catch_up_all,
     catch_up_tree,
     refresh_tree,
     share_pools,
@@ -27,9 +28,7 @@ cdef enum:
 
 cdef class TreeLearner(VotingTrees):
     cdef int catch_up(self) except -1 nogil:
-        cdef int32_t index
-        for index in range(self.forest.count):
-            catch_up_tree(&self.forest.trees[index])
+        catch_up_all(self.forest)
         tidy(self.forest, False)
         return 0
 

@@ -34,6 +34,8 @@ cdef void tree_set_disown(TreeSet* forest) noexcept nogil
 
 cdef void share_pools(TreeSet* forest, bint among_threads) noexcept nogil
 cdef int catch_up_tree(Tree* tree) except -1 nogil
+# The same for every tree, in one thread.
+cdef int catch_up_all(TreeSet* forest) except -1 nogil
 cdef int refresh_tree(Tree* tree, bint wholly) except -1 nogil
 # Give back memory in proportion to the work since the last call, or all that can be.
 cdef void tidy(TreeSet* forest, bint wholly) noexcept nogil

@@ -8,7 +8,14 @@ from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage, count_path, 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
 from sapwood.splitting.builder cimport STALE_NODES, WHOLE_TREE
-from sapwood.splitting.node cimport discard, new_node
+from sapwood.splitting.node cimport (
+    Node,
+    child_for,
+    discard,
+    new_node,
+    prefetch_node,
+    prefetch_totals,
+)
 from sapwood.splitting.workspace cimport empty_shelf
 from sapwood.store.changes cimport release_rows
 from sapwood.store.rows cimport store_disown
@@ -21,6 +28,7 @@ cdef enum:
     RELEASES = 8
     TRIM_BYTES = 1 << 17
     BYTES_PER_WORK = 32
+    TREES_AT_ONCE = 12  # whose paths are loaded into the cache together
 
 
 cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
@@ -32,6 +40,8 @@ cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
         raise MemoryError
     memset(forest, 0, size)
     forest.rule, forest.store, forest.count = rule[0], store, store.readers
+    for index in range(POOLS):
+        forest.pools[index].takes_huge_pages = True
     forest.trees, forest.shelf.pool = <Tree*>(forest + 1), &store.pool
     for index in range(forest.count):
         tree = &forest.trees[index]
@@ -109,6 +119,44 @@ cdef int catch_up_tree(Tree* tree) except -1 nogil:
         tree.overdue = False
         tree.owed += RELEASES
         collect_garbage(tree, GARBAGE_WORK + (tree.work - before) // 4)
+    return 0
+
+
+cdef void load_paths(Tree** trees, int count) noexcept nogil:
+    """Walk each tree's next update down, all in step, so that their cache misses overlap."""
+    cdef const Node* nodes[TREES_AT_ONCE]
+    cdef uint32_t[TREES_AT_ONCE] slots
+    cdef int lane, moving = count
+    for lane in range(count):
+        nodes[lane] = trees[lane].root
+        slots[lane] = log_peek(&trees[lane].history.log, &trees[lane].history.applied) & ~DELETION
+    while moving:
+        moving = 0
+        for lane in range(count):
+            if nodes[lane]:
+                prefetch_totals(nodes[lane])
+                nodes[lane] = child_for(trees[lane], nodes[lane], slots[lane])
+                prefetch_node(nodes[lane])
+                moving += 1
+
+
+cdef int catch_up_all(TreeSet* forest) except -1 nogil:
+    cdef Tree* behind[TREES_AT_ONCE]
+    cdef int32_t lane, count, index = 0
+    cdef Tree* tree
+    if forest.count == 1:
+        return catch_up_tree(forest.trees)
+    while index < forest.count:
+        count = 0
+        while index < forest.count and count < TREES_AT_ONCE:
+            tree, index = &forest.trees[index], index + 1
+            if tree.overdue:
+                catch_up_tree(tree)
+            behind[count] = tree
+            count += tree.history.applied.count < tree.history.log.count
+        load_paths(behind, count)
+        for lane in range(count):
+            catch_up_tree(behind[lane])
     return 0
 
 

@@ -32,6 +32,7 @@ cdef struct Pool:
     size_t slab_total
     Mapping* large             # large blocks in use
     Mapping* retired           # large blocks that `pool_trim` is giving back
+    bint takes_huge_pages      # once it is large; for an owner whose updates can wait for one
     bint shared                # set while several threads use the pool
     int busy
 

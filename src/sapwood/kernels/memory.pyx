@@ -1,6 +1,7 @@
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.stdlib cimport posix_memalign
 
 from sapwood.kernels.intrinsics cimport SANITIZED, bit_length, prefetch, spin_acquire, spin_release
 
@@ -20,6 +21,7 @@ cdef enum:
     LARGEST_SMALL = 1 << 20
     LARGEST_SLAB = 1 << 18
     PAGES = 1 << 16  # a whole number of pages on every platform
+    HUGE_PAGE = 1 << 21
     HEADER = 64
     LINE = 64
 
@@ -58,6 +60,14 @@ cdef inline bint is_large(size_t size) noexcept nogil:
     return SANITIZED or size > LARGEST_SMALL
 
 
+cdef char* take_huge_page() noexcept nogil:
+    cdef void* page = NULL
+    if posix_memalign(&page, HUGE_PAGE, HUGE_PAGE):
+        return NULL
+    advise_huge(page, HUGE_PAGE)
+    return <char*>page
+
+
 cdef void* take_small(Pool* pool, int kind) noexcept nogil:
     cdef size_t size = kind << 4 if kind <= 16 else (<size_t>1) << (kind - 8)
     cdef size_t slab_size, gap
@@ -75,7 +85,10 @@ cdef void* take_small(Pool* pool, int kind) noexcept nogil:
         slab_size = min(4096 + pool.slab_total // 2, <size_t>LARGEST_SLAB)
         if 4 * size > slab_size:
             slab_size = size
-        slab = <char*>malloc(slab_size + LINE)
+        if pool.takes_huge_pages and pool.slab_total >= 2 * HUGE_PAGE and slab_size > size:
+            slab, slab_size = take_huge_page(), HUGE_PAGE - LINE
+        else:
+            slab = <char*>malloc(slab_size + LINE)
         if not slab:
             return NULL
         (<void**>slab)[0] = pool.slabs

@@ -42,6 +42,7 @@ cdef struct Builder:
     int stage
     int32_t at
     int32_t found          # rows collected, or columns chosen
+    int32_t ones           # of those rows, the ones numbered from the end
     int32_t drawn          # columns considered
     Node* top              # the result
     Node* node             # being decided

@@ -238,11 +238,15 @@ cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
 
 cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
     cdef const Row* row
-    cdef int32_t number = job.found
+    cdef int32_t number, is_one
     if update & DELETION:
         return
     row = row_at(job.tree.store, update)
     if row.died > job.tick:
+        # Of two labels, one takes its ids from the end, so that an id alone tells the label.
+        is_one = (job.weigher.few_labels == 2) & (row.target == 1)
+        number = job.rows - 1 - job.ones if is_one else job.found - job.ones
+        job.ones += is_one
         job.slots[number], job.ids[0][number] = update, number
         # A later step writes all over this. Its pages must arrive one by one, not in one update.
         job.cutter.sides[number] = 0
@@ -281,6 +285,7 @@ cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
             prefetch(row_at(store, min((update & ~DELETION) + 2 * AHEAD, store.last_slot)))
             consider(job, update)
         else:
+            job.weigher.first_one = job.rows - job.ones if job.weigher.few_labels == 2 else 0
             next_node(job)
             return
 

@@ -54,6 +54,7 @@ cdef struct Features:
     Feature* each
     int32_t* sorted         # the columns that are not coded
     int32_t sorted_count
+    uint64_t* differences   # by column, the bits in which the rows of the block at hand differ
     uint64_t* untaken       # room for the entries of further columns
     uint64_t* free_entries  # where the next sort puts its result
     Sorter sorter

@@ -16,6 +16,7 @@ from sapwood.tree.split cimport tests_category
 
 cdef enum:
     BLOCK = 32        # rows that are gathered together, a column at a time
+    WIDE = 24         # columns
     LINE_VALUES = 8   # in a cache line
     SPREAD = 4        # a hash table has at least this many places for each value
     MOST_PROBES = 12  # a column whose values collide more often than this is sorted instead
@@ -32,6 +33,7 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
     cdef size_t cell_count = f.most_values << f.label_bits
     cdef int hash_bits = bit_length(SPREAD * max(f.most_values, 1) - 1)
     f.each = <Feature*>carve(space, width * sizeof(Feature))
+    f.differences = <uint64_t*>carve(space, 8 * width)
     f.sorted = <int32_t*>carve(space, 4 * width)
     cdef uint16_t* cells = <uint16_t*>carve(space, 2 * coded_rows * width)
     cdef double* by_number = <double*>carve(space, 8 * values * width)
@@ -88,12 +90,12 @@ cdef inline bint number_block(
     cdef uint16_t* cells = feature.cells + f.row
     cdef const uint16_t* numbers = feature.numbers
     cdef const double* values = feature.values
-    cdef int i, hash_bits = feature.hash_bits
+    cdef int i, hash_bits = feature.hash_bits, looked_up = count if f.differences[f.column] else 1
     cdef int64_t seen = f.row + count
     cdef uint16_t* place
-    cdef uint16_t number
+    cdef uint16_t number = 0
     cdef double value
-    for i in range(count):
+    for i in range(looked_up):
         value = rows[i][column]
         number = numbers[hash_place(value, hash_bits)]
         if rarely(bits_of(values[number]) != bits_of(value)):
@@ -104,6 +106,8 @@ cdef inline bint number_block(
                 feature.distinct += 1
                 place[0], feature.values[feature.distinct] = feature.distinct, value
             number = place[0]
+        cells[i] = number
+    for i in range(looked_up, count):
         cells[i] = number
     # With few values, some of so many rows would be equal: the birthday paradox.
     return feature.distinct < seen or seen * seen < 8 * f.most_values or f.rows <= f.most_values
@@ -127,6 +131,26 @@ cdef inline void gather_block(
         keys[i] = order_key(rows[i][column])
 
 
+cdef inline void compare_rows(
+    Features* f, const double** rows, int32_t count, int32_t ahead, size_t columns
+) noexcept nogil:
+    """Find the columns that have one value in the block, as most do in a wide, sparse table.
+    Meanwhile the rows of the next block are loaded."""
+    cdef uint64_t* differences = f.differences
+    cdef const double* first = rows[0]
+    cdef size_t column, compared = columns if columns >= WIDE else 0
+    cdef int32_t i
+    memset(differences, 0, 8 * compared)
+    memset(differences + compared, 1, 8 * (f.width - compared))
+    for i in range(count):
+        if count + i < ahead:
+            for column in range(columns // LINE_VALUES + 1):
+                prefetch(rows[count + i] + column * LINE_VALUES)
+            prefetch(rows[count + i] + columns)
+        for column in range(compared):
+            differences[column] |= bits_of(rows[i][column]) ^ bits_of(first[column])
+
+
 cdef bint gather(Features* f, int64_t* budget) noexcept nogil:
     cdef const double* rows[2 * BLOCK]  # the block's, and then those of the next block
     cdef const double* copies[BLOCK]
@@ -138,14 +162,15 @@ cdef bint gather(Features* f, int64_t* budget) noexcept nogil:
         for i in range(ahead):
             rows[i] = values_of(row_at(f.store, f.slots[f.row + i]))
             narrowest = min(narrowest, width_of(f.store, f.slots[f.row + i]))
+        if f.column == 0:
+            if budget[0] <= 0:
+                return False
+            compare_rows(f, rows, count, ahead, narrowest)
         while f.column < f.width:
             if budget[0] <= 0:
                 return False
             column = f.column
             if column < narrowest:
-                if column % LINE_VALUES == 0 or column == f.width - 1:
-                    for i in range(count, ahead):
-                        prefetch(rows[i] + column)
                 gather_block(f, rows, column, count)
             else:
                 for i in range(count):
@@ -178,6 +203,9 @@ cdef bint code(Features* f, Feature* feature, int64_t* budget) noexcept nogil:
     cdef const uint16_t* by_number = feature.numbers
     cdef const uint32_t* labels = f.labels
     cdef int32_t i, stop
+    if feature.distinct == 1:  # it is never counted
+        feature.constant_to = f.rows
+        return True
     if f.step == BEGIN:  # a coded column has left its room for entries untaken
         for i in range(feature.distinct):
             f.untaken[i] = order_key(feature.values[i + 1])

@@ -19,6 +19,7 @@ cdef struct Weigher:
     double* targets
     uint32_t* labels
     bint all_unit       # every weight is 1
+    uint32_t first_one  # with labels 0 and 1 only, the ids below this have label 0; else it is 0
     int32_t few_labels  # how many labels there are; 0 if they are more than FEW_LABELS
     # Filled in for the scan, by id
     int64_t* int_weights
@@ -38,7 +39,6 @@ cdef struct Weigher:
     double stretch      # and targets, where weights are 1, by this
     double size_unit
     int32_t present     # classes
-    uint32_t class_count  # places in `Totals.by_class`
     bint flags_hold     # whether `flags` serve the whole build, which has only two classes
     int64_t squares
 

@@ -57,7 +57,7 @@ cdef inline int count_few_labels(
     cdef int32_t i, ones = 0
     if w.few_labels == 2:  # a sum need not wait for the count before it
         for i in range(count):
-            ones += w.labels[ids[i]]
+            ones += ids[i] >= w.first_one
         counts[0], counts[1] = count - ones, ones
     else:
         memset(counts, 0, sizeof(counts))
@@ -195,15 +195,16 @@ cdef int weigh_begin(
         if not w.flags_hold:
             while not node.tally.shares[i].tag:
                 i += 1
-            t.flagged = node.tally.shares[i].tag - 1
+            t.flagged = 1 if w.first_one else node.tally.shares[i].tag - 1
+            t.first_flagged = w.first_one
         t.sum = probe(node.tally.shares, node.tally.room, t.flagged + 1).rows
         if w.flags_hold:
             return 0
         w.flags_hold = is_top
         return 1
     scan.kind = INFORMATION if rule.criterion == ENTROPY else UNIT_GINI if w.unit else WEIGHTED_GINI
-    w.class_count = w.few_labels if t.by_label else node.tally.room
-    if make_class_room(w, tree, t, w.class_count) < 0:
+    t.class_count = w.few_labels if t.by_label else node.tally.room
+    if make_class_room(w, tree, t, t.class_count) < 0:
         return -1
     if not (w.unit and t.by_label):
         return 1
@@ -275,12 +276,12 @@ cdef bint weigh_end(Weigher* w, const Tree* tree, const Node* node, Scan* scan) 
         t.majority = class_index(t, majority.tag - 1, majority - node.tally.shares)
         t.sum = t.by_class[t.majority].total
         t.term_scale = 2.0 ** 55 / (t.weight - t.sum)
-        for i in range(w.class_count):
+        for i in range(t.class_count):
             if i != t.majority:
                 start.right += entropy_term(t, t.by_class[i].total)
         t.loss = entropy_loss(t, t.weight, t.sum, start.right)
     else:
-        for i in range(w.class_count):
+        for i in range(t.class_count):
             pairs += <int128>t.by_class[i].total * (t.weight - t.by_class[i].total)
         start.wide_right = pairs >> 1
         start.right = <int64_t>start.wide_right

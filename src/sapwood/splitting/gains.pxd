@@ -66,7 +66,9 @@ cdef struct Totals:
     Items items
     uint32_t flagged        # of two classes, the label of one
     const uint8_t* flags    # by a row's id, whether it has that label
+    uint32_t first_flagged  # if not 0, exactly the rows from this id on have it
     ClassSums* by_class
+    uint32_t class_count    # its length
     bint by_label           # whether a class's place is its label, or else that in the node's tally
     uint32_t majority       # entropy keeps this class apart, or its terms would drown the others
     double term_scale
@@ -119,6 +121,13 @@ cdef inline int64_t flagged_weight(const Totals* t, uint32_t item) noexcept nogi
     return t.flags[item]
 
 
+cdef inline void renew(ClassSums* sums, const Sides* s) noexcept nogil:
+    """Make `left` valid."""
+    if rarely(sums.stamp != s.stamp):
+        sums.stamp = s.stamp
+        sums.left = sums.missing if sums.missing_stamp == s.missing_stamp else 0
+
+
 cdef inline void move(
     Gain* gain, const Totals* t, Sides* s, uint32_t item, bint weighted
 ) noexcept nogil:
@@ -135,9 +144,7 @@ cdef inline void move(
         s.sum += t.items.targets[item]
     else:
         sums = &t.by_class[t.items.classes[item]]
-        if rarely(sums.stamp != s.stamp):
-            sums.stamp = s.stamp
-            sums.left = sums.missing if sums.missing_stamp == s.missing_stamp else 0
+        renew(sums, s)
         left, right = sums.left, sums.total - sums.left
         sums.left = left + weight
         if Gain is UnitGini:

@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 from sapwood.splitting.tally cimport Tally, tally_add, tally_reserve
 from sapwood.splitting.workspace cimport Shelf
@@ -94,6 +95,18 @@ cdef struct Tree:
     double phase      # its place among the trees, in [0, 1)
     double early      # the share by which its root's next shadow starts early
     char apart[64]    # so that two threads' trees share no cache line
+
+
+cdef inline void prefetch_node(const Node* node) noexcept nogil:
+    cdef size_t line
+    for line in range(sizeof(Node) // 64):
+        prefetch(<const void*>(<size_t>node + 64 * line))  # NULL is harmless
+
+
+cdef inline void prefetch_totals(const Node* node) noexcept nogil:
+    """What an update writes outside the node itself."""
+    prefetch(node.tally.shares)
+    prefetch(node.log.last)
 
 
 cdef inline Node* child_for(const Tree* tree, const Node* node, uint32_t slot) noexcept nogil:

@@ -16,6 +16,7 @@ from sapwood.splitting.gains cimport (
     hurdle_for,
     may_reach,
     move,
+    renew,
     score,
     sides_are_large_enough,
 )
@@ -37,7 +38,8 @@ cdef enum:
 
 cdef enum:
     COLUMN_WORK = 8
-    LEAP = 8
+    LEAP = 8  # rows
+    LONG_LEAP = 32
 
 
 # Candidates
@@ -79,21 +81,71 @@ cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last)
 # Sweeps
 
 cdef inline bint leap(
-    const Totals* t, Sides* s, const uint64_t* entries, double hurdle
+    const Totals* t, Sides* s, const uint64_t* entries, double hurdle, int64_t rows
 ) noexcept nogil:
-    """Of two classes: move LEAP rows at once if no threshold among them can reach the bar."""
+    """Of two classes: move some rows at once if no threshold among them can reach the bar."""
     cdef int64_t i, flagged = 0, here = s.sum * t.weight - s.weight * t.sum
-    cdef int64_t first = s.weight + 1, last = s.weight + LEAP
+    cdef int64_t first = s.weight + 1, last = s.weight + rows
     cdef double most
-    for i in range(LEAP):
-        flagged += t.flags[id_of(entries[i])]
-    most = max(here + flagged * (t.weight - t.sum), (LEAP - flagged) * t.sum - here)
+    if t.first_flagged:  # the subtraction borrows from bit 31 exactly where the id is lower
+        for i in range(rows):
+            flagged += (entries[i] - t.first_flagged) >> 31 & 1
+        flagged = rows - flagged
+    else:
+        for i in range(rows):
+            flagged += t.flags[id_of(entries[i])]
+    most = max(here + flagged * (t.weight - t.sum), (rows - flagged) * t.sum - here)
     if most * most >= hurdle * min(first * (t.weight - first), last * (t.weight - last)):
-        if rank_of(entries[0]) != rank_of(entries[LEAP]):
+        if rank_of(entries[0]) != rank_of(entries[rows]):
             return False
     s.sum += flagged
     s.weight = last
     return True
+
+
+cdef inline int64_t leap_two_classes(
+    const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
+) noexcept nogil:
+    """Gives the place from which the rows must be moved one by one."""
+    cdef int64_t retry = at if t.weight >= LONG_LEAP * LONG_LEAP else stop
+    while at + LEAP <= stop:
+        if at >= retry and at + LONG_LEAP <= stop:
+            if leap(t, s, entries + at, hurdle, LONG_LEAP):
+                at += LONG_LEAP
+                continue
+            retry = at + LONG_LEAP
+        if not leap(t, s, entries + at, hurdle, LEAP):
+            break
+        at += LEAP
+    return at
+
+
+cdef inline int64_t leap_classes(
+    const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
+) noexcept nogil:
+    """The same for a few classes. One row changes half of a split's Gini loss by less than 1, so
+    as many rows as it is above the hurdle need only be counted."""
+    cdef int64_t i, rows, left, right, left_squares, right_squares
+    cdef ClassSums* sums
+    cdef double margin
+    while at < stop and s.weight:
+        margin = s.left / <double>s.weight + s.right / <double>(t.weight - s.weight) - hurdle
+        rows = min(<int64_t>margin, stop - at)
+        if rows < t.class_count:
+            break
+        for i in range(t.class_count):
+            renew(&t.by_class[i], s)
+        for i in range(at, at + rows):
+            t.by_class[t.items.classes[id_of(entries[i])]].left += 1
+        left_squares = right_squares = 0
+        for i in range(t.class_count):
+            sums = &t.by_class[i]
+            left, right = sums.left, sums.total - sums.left
+            left_squares, right_squares = left_squares + left * left, right_squares + right * right
+        at, s.weight = at + rows, s.weight + rows
+        s.left = (s.weight * s.weight - left_squares) >> 1
+        s.right = ((t.weight - s.weight) * (t.weight - s.weight) - right_squares) >> 1
+    return at
 
 
 cdef inline void sweep_items(
@@ -106,9 +158,11 @@ cdef inline void sweep_items(
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
         if Gain is TwoClassGini and not weighted:
-            while at + LEAP <= stop and leap(&totals, &sides, entries + at, hurdle):
-                at += LEAP
+            at = leap_two_classes(&totals, &sides, entries, at, stop, hurdle)
             end = min(at + LEAP, stop)
+        elif Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
+            at = leap_classes(&totals, &sides, entries, at, stop, hurdle)
+            end = min(at + 2 * LEAP, stop)
         for i in range(at, end):
             move(gain, &totals, &sides, id_of(entries[i]), weighted)
             # Only a logarithm costs more than a mispredicted end of a run.

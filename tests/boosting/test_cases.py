@@ -1,5 +1,7 @@
 """Small inputs with known answers, and the corners of the rule that moves the leaves."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,6 +150,32 @@ def test_trees_fitted_to_a_wild_target_go_early(schedule):
     if schedule == "worst-case":  # a quarter of epsilon
         learn_each(model, X[2000:], y[2000:])
     assert abs(model.predict(X) - X[:, 0]).max() < 0.3
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_deleting_a_wild_target_that_a_fit_has_seen_does_not_overshoot(loss):
+    X, y = line(1000)
+    model = DynamicBoostingRegressor(30, loss=loss, responsiveness=20).fit(X, [1e6, *y[1:] + 1])
+    error = abs(model.predict(X) - 1 - y).mean()
+    calm = clone(model).set_params(responsiveness=1).fit(X, [1e6, *y[1:] + 1])
+    for each in model, calm:
+        each.delete_one(0)
+    assert abs(model.predict(X) - 1 - y).mean() < error
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert np.array_equal(each.predict(X), calm.predict(X))
+        assert each.audit().ok
+
+
+def test_a_loaded_model_may_reuse_the_code_of_a_late_class_that_has_gone():
+    X, y = line(600)
+    model = DynamicBoostingClassifier(3).fit(X, np.where(y > 0.5, "b", "d"))
+    model.delete_one(model.learn_one(X[0], "c"))
+    model = pickle.loads(pickle.dumps(model))
+    for label in ["c", *(f"z{number}" for number in range(300))]:
+        model.delete_one(model.learn_one(X[0], label, weight=0))
+    assert "c" not in model.classes_
+    for each in model.freeze(), pickle.loads(pickle.dumps(model)):
+        assert np.array_equal(each.predict_proba(X), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson"])

@@ -54,6 +54,26 @@ def test_other_kinds_of_fit_are_sliced_too(parameters):
     assert run(DynamicBoostingRegressor(**{"n_estimators": 4, **parameters}), 10_000)[1] < 25
 
 
+def test_labels_that_have_gone_do_not_speed_the_shadow_up():
+    X, y = rows(4500)
+    y = (y > 0.75).astype(int)
+    model = DynamicBoostingClassifier(4).fit(X[:4000], np.arange(4000) % 200)
+    model.upsert(X[:4000], y[:4000], keys=range(4000))
+    fresh = DynamicBoostingClassifier(4).fit(X[:4000], y[:4000])
+    assert works(model, X, y, 4000, 4500).max() < 1.5 * works(fresh, X, y, 4000, 4500).max()
+
+
+def test_a_class_that_comes_during_a_shadow_leaves_the_next_one_a_whole_span():
+    X, y = rows(2400)
+    model = DynamicBoostingClassifier(4).fit(X[:2000], (y[:2000] > 0.75).astype(int))
+    for at in range(2000, 2400):
+        model.learn_one(X[at], 2 if at > 2301 else int(y[at] > 0.75))
+        facts = arrays.read_facts(model._core)
+        if facts["witness_rows"] > 2000:
+            break
+    assert facts["limit"] == pytest.approx(model.audit().max_staleness + model.epsilon / 4)
+
+
 def test_the_amortized_schedule_does_stall():
     model = DynamicBoostingClassifier(4, epsilon=EPSILON, schedule="amortized")
     assert run(model, 10_000)[1] > 100

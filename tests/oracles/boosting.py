@@ -85,6 +85,14 @@ class Ensemble:
             self.find_base(np.array(y))
         if self.base:
             self.fit(y)
+        self.spread = self.witness_spread()
+
+    def witness_spread(self):
+        """The squared gradients before any tree, of the witness's rows that are still held."""
+        if self.loss not in ("squared_error", "poisson"):
+            return 0
+        held = [row for key, row in self.rows.items() if key not in self.noted]
+        return sum(w * self.slopes(self.base, y)[0][0] ** 2 for _, y, w in held)
 
     def find_base(self, y):
         w, self.radius, self.row_h = self.w, 1, self.w.mean()
@@ -265,12 +273,20 @@ class Ensemble:
 
     def delete(self, key):
         self.count(self.rows.pop(key), -1, self.noted.pop(key, None))
+        if self.witness_spread() < self.spread * (1 - self.p["epsilon"]) / 2:
+            self.responsiveness = min(self.responsiveness, 1)
+            for leaf in (node for tree in self.trees for node in tree if not node.children):
+                self.move(leaf)
+
+    def move(self, leaf):
+        damping = self.responsiveness / max(1, self.p["n_estimators"] * self.p["learning_rate"])
+        change = (self.newton(leaf.g, leaf.h) - leaf.newton) * damping * leaf.reach
+        leaf.value = min(max(leaf.fitted + change, leaf.low), leaf.high)
 
     def count(self, row, sign, noted):
         (x, y, w), outputs = row, len(self.base)
         if self.classes and y not in self.classes:
             self.late[y] += sign * w
-        damping = self.responsiveness / max(1, self.p["n_estimators"] * self.p["learning_rate"])
         scores = list(self.base)
         for turn in range(self.p["n_estimators"] if outputs else 0):
             if sign > 0:
@@ -279,8 +295,7 @@ class Ensemble:
             for output in range(outputs):
                 leaf = self.trees[turn * outputs + output][0].leaf(x)
                 leaf.g, leaf.h = leaf.g + sign * w * g[output], leaf.h + sign * w * h[output]
-                change = (self.newton(leaf.g, leaf.h) - leaf.newton) * damping * leaf.reach
-                leaf.value = min(max(leaf.fitted + change, leaf.low), leaf.high)
+                self.move(leaf)
                 scores[output] += leaf.value if sign > 0 else leaf.fitted
 
     def predict(self, x):

@@ -69,7 +69,8 @@ def read_facts(ScoringTrees learner not None):
 
 
 def read_scale(ScoringTrees learner not None):
-    return learner.booster.live.scale
+    cdef dict scale = learner.booster.live.scale
+    return {**scale, "damping": learner.booster.live.damping}
 
 
 def read_trees(ScoringTrees learner not None):
@@ -148,6 +149,8 @@ def plant(
     e.stale_rows, e.stale_weight = facts["stale_rows"], facts["stale_weight"]
     e.limit, e.spread = facts["limit"], facts["spread"]
     for code, rank, witness_rows, added in facts["classes"]:
+        if rank < 0 and not added:
+            continue  # a late class that has gone again: no row keeps its code from being reused
         entry = class_of(e, b.store.layout.labels, code)
         entry.rank, entry.witness_rows, entry.added = rank, witness_rows, added
         e.witness_classes += entry.rank >= 0

@@ -153,11 +153,10 @@ class _LeafAudit:
 
     def _values(self) -> Floats:
         """What each leaf should add, given its sums."""
-        scale, nodes, settings = self.scale, self.nodes, self.settings
+        scale, nodes = self.scale, self.nodes
         curvature = np.maximum(self.sums[:, 1] + scale["ridge"], scale["least_live"])
-        damping = settings.responsiveness / max(1, settings.rounds * settings.learning_rate)
         with np.errstate(over="ignore"):
             step = -self.sums[:, 0] / curvature * scale["to_step"]
             change = step.clip(-scale["max_step"], scale["max_step"]) - nodes["step"]
-            moved: Floats = nodes["fitted"] + change * damping * nodes["reach"]
+            moved: Floats = nodes["fitted"] + change * scale["damping"] * nodes["reach"]
         return moved.clip(nodes["floor"], nodes["ceiling"])

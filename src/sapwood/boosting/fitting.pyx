@@ -111,6 +111,8 @@ cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
     fit.drawn = <uint8_t*>carve(block, &used, 2 * width)
     fit.sides = <uint8_t*>carve(block, &used, widest)
     fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * (BINNING_WORK * rows + 3 * codes)
+    # Many of the labels' codes may have no rows any more, and those get no trees.
+    outputs = min(outputs, <size_t>fit.source.class_count if fit.source.class_count > 2 else 1)
     estimate_work(fit, outputs, bins, width)
     return used
 

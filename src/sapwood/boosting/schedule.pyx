@@ -4,6 +4,7 @@ from libc.string cimport memcpy, memset
 from sapwood.boosting.ensemble cimport (
     Class,
     class_of,
+    current_value,
     ensemble_free,
     ensemble_new,
     ensemble_take,
@@ -62,8 +63,35 @@ cdef inline bint is_due(const Ensemble* e) noexcept nogil:
     return staleness(e) > e.limit * (1 if counts_rows else 1 - 1e-9)
 
 
-cdef inline void hurry(Ensemble* e) noexcept nogil:
-    e.limit = min(e.limit, staleness(e) + SHADOW_SPAN * e.recipe.epsilon)
+cdef inline void hurry(Booster* b, Ensemble* e) noexcept nogil:
+    """Bring the next fit forward. A shadow waits until it lands, to leave that fit a whole span."""
+    if e == b.live:
+        e.limit = min(e.limit, staleness(e) + SHADOW_SPAN * e.recipe.epsilon)
+
+
+cdef inline bint is_outgrown(const Class* entry) noexcept nogil:
+    """The trees know little of a class that has mostly come since their witness."""
+    return entry.added > entry.witness_rows
+
+
+cdef inline bint is_spoiled(const Ensemble* e) noexcept nogil:
+    """If a few wild targets made most of the loss, the trees are of little use without them."""
+    if e.recipe.loss != SQUARED_ERROR and e.recipe.loss != POISSON:
+        return False
+    return e.spread_left < e.spread * (1 - e.recipe.epsilon) / 2
+
+
+cdef void calm_down(Booster* b, Ensemble* e) noexcept nogil:
+    """Lower the responsiveness to 1, or else the wild rows would be taken out many times over."""
+    cdef double damping = 1 / max(1.0, e.recipe.rounds * e.recipe.learning_rate)
+    cdef int32_t at
+    if e.damping <= damping:
+        return
+    e.damping = damping
+    for at in range(e.node_count):
+        if not e.nodes[at].child:
+            e.values[at] = current_value(e, &e.nodes[at])
+    b.work += 2 * e.node_count
 
 
 cdef inline void count_stored(
@@ -96,17 +124,15 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
             raise MemoryError
     count_stored(b, e, slot, -1 if update & DELETION else 1, not update & DELETION)
     if b.store.layout.labels:
-        # The trees know little of a class that has mostly come since their witness.
         entry = class_of(e, b.store.layout.labels, <int32_t>row.target)
         if entry and note[0]:
             entry.added += -1 if update & DELETION else 1
-            if entry.added > entry.witness_rows:
-                hurry(e)
-    elif e.recipe.loss == SQUARED_ERROR or e.recipe.loss == POISSON:
-        # If a few wild targets made most of the loss, the trees are of little use without them.
-        if e.spread_left < e.spread * (1 - e.recipe.epsilon) / 2:
-            hurry(e)
-            e.limit *= e.recipe.worst_case
+            if is_outgrown(entry):
+                hurry(b, e)
+    elif is_spoiled(e):
+        calm_down(b, e)
+        hurry(b, e)
+        e.limit *= e.recipe.worst_case
     return 0
 
 
@@ -244,9 +270,15 @@ cdef int advance_shadow(Booster* b, double share) except -1 nogil:
 
 
 cdef void land(Booster* b) noexcept nogil:
+    cdef int32_t at
     hold_codes(b, False)
     ensemble_free(b.live, &b.spent_pages)
     b.live, b.shadow = b.shadow, NULL
+    if is_spoiled(b.live):
+        hurry(b, b.live)
+    for at in range(b.live.class_count):
+        if is_outgrown(&b.live.classes[at]):
+            hurry(b, b.live)
 
 
 cdef int refit(Booster* b, int32_t threads) except -1 nogil:
@@ -291,6 +323,8 @@ cdef int restore_row(Booster* b, uint32_t slot, const double* noted) except -1 n
 
 
 cdef int resume_shadow(Booster* b, int32_t threads) except -1 nogil:
+    if is_spoiled(b.live):
+        calm_down(b, b.live)
     if wants_shadow(b):
         start_shadow(b, threads, True)
         finish_fit(b)

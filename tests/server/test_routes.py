@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import time
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pandas as pd
@@ -92,8 +93,47 @@ def test_dates_and_codes_that_json_cannot_spell(server):
     rows = [{"on": "2024-03-02", "code": "020"}, {"on": "2024-03-07T12:00:00Z", "code": 7}]
     assert server.answer("/predict", rows)["predictions"] == [1, 102]
     assert server.answer("/model")["columns"][1] == {"name": "on", "type": "date"}
-    status, answer = server.ask("/predict", [{"on": "02/03/2024"}])
-    assert (status, answer["column"]) == (422, "on")
+    for ambiguous in ["02/03/2024", 19740, 1709337600000, 45353.5]:
+        status, answer = server.ask("/predict", [{"on": None}, {"on": ambiguous}])
+        assert (status, answer["row"], answer["column"]) == (422, 1, "on")
+
+
+def test_a_number_that_means_missing(server):
+    model = sapwood.DynamicTreeRegressor().fit([{"x": 1}, {"x": 2}, {"x": None}], [10, 20, 30])
+    model.metadata_["conventions"] = {"missing": ["-999", "0"]}
+    server.publish(model)
+    rows = [{"x": x} for x in (-999, -999.0, "-999", 0, False, -998, 2)]
+    assert server.answer("/predict", rows)["predictions"] == [30, 30, 30, 30, 10, 10, 20]
+
+
+@pytest.mark.parametrize("shops", [[1, 2, 3], [1.5, 2.5, 3.0]])
+def test_categories_that_are_numbers_may_come_as_text(server, shops):
+    model = sapwood.DynamicTreeRegressor(categorical_features=["shop"])
+    server.publish(model.fit([{"shop": shop} for shop in shops], [10, 20, 30]))
+    rows = [{"shop": text} for shop in shops for text in (f"{shop:g}", f"{shop:.2f}")]
+    assert server.answer("/predict", rows)["predictions"] == [10, 10, 20, 20, 30, 30]
+
+
+def test_long_explanations_are_limited_hold_up_nothing_and_end_with_their_clients(server):
+    X = np.arange(200.0)[:, None]
+    model = sapwood.DynamicBoostingRegressor(n_estimators=200, max_depth=1)
+    server.publish(model.fit(X, np.sin(X[:, 0])))
+    assert server.answer("/model")["limits"]["rows_explained"] == 500
+    assert server.ask("/explain", [[1]] * 501)[0] == 413
+    before = server.metrics()
+
+    def ended(status):
+        name = ("sapwood_requests_total", "/explain", status)
+        return server.metrics().get(name, 0) - before.get(name, 0)
+
+    with ExitStack() as clients:
+        for _ in range(45):  # more than the server has threads
+            client = clients.enter_context(closing(server.connect()))
+            client.request("POST", "/explain", json.dumps({"rows": [[1]] * 500}))
+        assert len(server.answer("/predict", [[1]] * 2000)["predictions"]) == 2000
+        assert len(server.answer("/explain", [[1]])["explanations"]) == 1
+        assert ended("200") == 1
+    wait_for(lambda: ended("400") == 45)
 
 
 def test_columns_without_names(server):
@@ -121,6 +161,7 @@ def test_columns_without_names(server):
         ({"age": float("inf")}, "age", "infinity"),
         ({"age": 10**400}, "age", "too large"),
         ({"plan": ["basic"]}, "plan", "must be a number, text"),
+        ({"note": {"a": [1]}}, "note", "must be a number, text"),
         ({"aeg": 3}, "aeg", "did you mean 'age'"),
         ({"\ud800": 3}, "\ud800", "no such column"),
         ([1, 2, 3, 4], None, "must be an object"),

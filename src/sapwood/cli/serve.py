@@ -19,8 +19,8 @@ def serve(
 
     The routes are POST /predict and /explain, and GET /model, /healthz, /metrics and
     /openapi.json. If the variable SAPWOOD_TOKEN is set, all but /healthz need it as a bearer
-    token. A request may have 8 MiB and 10,000 rows (1,000 to explain), and no value in a row may
-    be a list or an object.
+    token. A request may have 8 MiB and 10,000 rows (at most 1,000 to explain), and no value in
+    a row may be a list or an object.
 
     \b
     Examples:

@@ -1,8 +1,10 @@
 """The routes, as an ASGI application."""
 
+import asyncio
 import hmac
+import sys
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -23,6 +25,8 @@ from sapwood.server.watcher import Watcher, log
 
 # A body this small is answered at once, since handing it to a thread would take longer.
 _QUICK_BYTES = 4096
+# A prediction needs the interpreter several times, and a busy thread keeps it this long each time.
+_SWITCH_SECONDS = 0.0005
 _JSON = "application/json"
 
 
@@ -66,6 +70,7 @@ class App:
     def __init__(self, watcher: Watcher, token: bytes | None, shared_folder: str | None) -> None:
         self.watcher, self.token = watcher, token
         self.metrics = Metrics(watcher, shared_folder)
+        self.turn_to_explain = asyncio.Lock()
         routes = [
             Route("/predict", self.predict, methods=["POST"]),
             Route("/explain", self.explain, methods=["POST"]),
@@ -80,6 +85,7 @@ class App:
 
     @asynccontextmanager
     async def running(self, app: Starlette) -> AsyncIterator[None]:
+        sys.setswitchinterval(_SWITCH_SECONDS)
         with self.watcher.watching(self.metrics.count_reload):
             yield
 
@@ -128,8 +134,19 @@ class App:
         return self._send(await run_in_threadpool(served.predict, body))
 
     async def explain(self, request: Request) -> Response:
+        """Explaining is slow, so all such requests share one thread, a row at a time."""
         body = await _body(request)
-        return self._send(await run_in_threadpool(self.watcher.served.explain, body))
+        served, results = self.watcher.served, []
+        rows, missing = await self._in_turn(served.rows_to_explain, body)
+        for row in rows:
+            if await request.is_disconnected():
+                raise Refusal(400, "the connection was closed before the answer was ready")
+            results.append(await self._in_turn(served.explanation, row))
+        return self._send(await self._in_turn(served.explained, results, missing))
+
+    async def _in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        async with self.turn_to_explain:
+            return await run_in_threadpool(work, *arguments)
 
     async def model(self, request: Request) -> Response:
         return _json(self.watcher.served.describe())

@@ -14,8 +14,8 @@ _VALUE: Json = {"type": ["string", "number", "boolean", "null"]}
 _COLUMNS = {
     "number": {"type": ["number", "null"]},
     "duration": {"type": ["number", "null"], "description": "Seconds."},
-    "date": {"type": ["string", "number", "null"], "description": "ISO 8601, or Unix seconds."},
-    "time": {"type": ["string", "number", "null"], "description": "ISO 8601, or seconds."},
+    "date": {"type": ["string", "null"], "description": "ISO 8601; UTC if it has no zone."},
+    "time": {"type": ["string", "null"], "description": "ISO 8601."},
 }
 _REFUSALS = {
     "400": "The body is not JSON, or is nested too deeply.",

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 from typing import Any, NamedTuple
 
 from sapwood.table.cells import Kind
@@ -13,11 +14,15 @@ from sapwood.table.wording import quote, suggest
 MAX_BYTES = 8 * 2**20
 MAX_ROWS = 10_000
 MAX_EXPLAINED = 1_000
+MAX_PATHS = 100_000  # rows times the model's trees, which bounds the time to explain
 MAX_CELLS = 2_000_000  # rows times the model's columns and classes, which bounds work and answer
 MAX_NESTING = 3  # the body, its list of rows, and a row
 
 Row = dict[str | int, Any]
 
+_NOT_NESTED = "a value must be a number, text, true, false or null"
+_EXAMPLES = {ValueType.DATE: "2024-03-20 or 2024-03-20T09:30:00Z", ValueType.TIME: "09:30:00"}
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
 
 
@@ -72,9 +77,13 @@ class RowReader:
             found = expected.type(heading)
             plain: tuple[Any, ...] = (bool, int) if kind == Kind.CATEGORY else (int, float)
             if found is ValueType.TEXT:
-                plain = () if expected.conventions.missing else (str,)
+                plain = (str,)
+            if found in _EXAMPLES or expected.conventions.missing:
+                plain = ()
             key = heading if by_heading else name
             self.features[heading] = Feature(heading, name, key, kind, found, plain)
+        words = expected.conventions.missing
+        self.missing_numbers = {float(word) for word in words if _NUMBER.fullmatch(word)}
         # A row straight from the table also has its key, its target and so on.
         self.ignored = {*expected.roles.needed(), *expected.roles.drop}
 
@@ -86,7 +95,7 @@ class RowReader:
         for heading, value in given.items():
             feature = self.features.get(heading)
             if feature is None:
-                self._check_ignored(heading)
+                self._check_ignored(heading, value)
                 continue
             if type(value) not in feature.plain:
                 try:
@@ -104,16 +113,23 @@ class RowReader:
             raise RowValueError(f"a row must be a list of {len(self.features)} values", None, 0)
         return dict(zip(self.features, given, strict=True))
 
-    def _check_ignored(self, heading: str) -> None:
+    def _check_ignored(self, heading: str, value: Any) -> None:
         if not (heading in self.ignored or self.expected.schema.adds_columns):
             cause = f"the model has no such column{suggest(heading[:100], self.features)}"
             raise RowValueError(cause, InColumn(heading[:100]))
+        if isinstance(value, list | dict):
+            raise RowValueError(_NOT_NESTED, InColumn(heading[:100]))
 
     def _convert(self, feature: Feature, value: Any) -> Any:
         if isinstance(value, list | dict):
-            raise ValueError("a value must be a number, text, true, false or null")
+            raise ValueError(_NOT_NESTED)
         if isinstance(value, str):
             return None if self.expected.is_missing(value) else _from_text(feature, value)
+        if type(value) in (int, float) and value in self.missing_numbers:
+            return None
+        if feature.type in _EXAMPLES and value is not None and value == value:
+            # It may count days, seconds or milliseconds, and a wrong guess would not show.
+            raise _not_a_moment(feature.type, value)
         if feature.type is ValueType.TEXT and type(value) in (int, float) and value % 1 == 0:
             # A code such as "20" or "020", which the sender took for a number.
             code = str(int(value))
@@ -126,15 +142,17 @@ def _from_text(feature: Feature, text: str) -> Any:
         if text.lower() not in _BOOLEANS:
             raise ValueError(f"expected true or false, got {quote(text)}")
         return _BOOLEANS[text.lower()]
-    if feature.type is ValueType.INTEGER and text.removeprefix("-").isdecimal():
-        return int(text)
-    if feature.type not in (ValueType.DATE, ValueType.TIME):
+    has_numbers = feature.type in (ValueType.INTEGER, ValueType.REAL)
+    if has_numbers and feature.kind == Kind.CATEGORY and _NUMBER.fullmatch(text):
+        return float(text) if "." in text else int(text)
+    if feature.type is None or feature.type not in _EXAMPLES:
         return text
     is_date = feature.type is ValueType.DATE
     try:
         return dt.datetime.fromisoformat(text) if is_date else dt.time.fromisoformat(text)
     except ValueError:
-        example = "2024-03-20 or 2024-03-20T09:30:00Z" if is_date else "09:30:00"
-        raise ValueError(
-            f"expected a {feature.type} such as {example}, got {quote(text)}"
-        ) from None
+        raise _not_a_moment(feature.type, text) from None
+
+
+def _not_a_moment(wanted: ValueType, value: Any) -> ValueError:
+    return ValueError(f"expected a {wanted} such as {_EXAMPLES[wanted]}, got {value!r:.60}")

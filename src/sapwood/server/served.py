@@ -35,7 +35,8 @@ class Served:
         self.classes = predictor.classes_.tolist() if self.handle.classifies else None
         cells = len(self.headings) + len(self.classes or ()) + 1
         self.max_rows = min(requests.MAX_ROWS, requests.MAX_CELLS // cells)
-        self.max_explained = min(requests.MAX_EXPLAINED, self.max_rows)
+        by_trees = max(requests.MAX_PATHS // max(self.handle.n_trees, 1), 1)
+        self.max_explained = min(requests.MAX_EXPLAINED, self.max_rows, by_trees)
 
     def _each(
         self, body: bytes, most: int, ask: Callable[[Row], Any]
@@ -82,14 +83,21 @@ class Served:
             }
         return Answer(to_json(answer), len(results), missing)
 
-    def _explanation(self, row: Row) -> dict[str, Any]:
+    def _checked(self, row: Row) -> Row:
+        self.predictor.predict_one(row)
+        return row
+
+    def rows_to_explain(self, body: bytes) -> tuple[list[Row], dict[str, int]]:
+        """The rows and the counts of missing values. A bad row is refused before the slow part."""
+        return self._each(body, self.max_explained, self._checked)
+
+    def explanation(self, row: Row) -> dict[str, Any]:
         found = self.predictor.explain(row)
         parts = {self._heading(name): part for name, part in found.contributions.items()}
         label = {} if self.classes is None else {"label": found.label}
         return {**label, "prediction": found.prediction, "base": found.base, "contributions": parts}
 
-    def explain(self, body: bytes) -> Answer:
-        results, missing = self._each(body, self.max_explained, self._explanation)
+    def explained(self, results: list[dict[str, Any]], missing: dict[str, int]) -> Answer:
         answer = {"explanations": results, "model": self.digest}
         return Answer(to_json(answer), len(results), missing)
 

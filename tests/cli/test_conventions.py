@@ -240,3 +240,22 @@ def test_a_damaged_record_is_named(sh, fitted, record):
     model.metadata_["conventions"] = record
     model.save("m")
     assert 'metadata_["conventions"]' in sh.fails("predict m customers.csv")
+
+
+@pytest.mark.parametrize("heading", ["", "index", "Unnamed: 0"])
+def test_a_saved_index_is_noted_as_an_id(sh, heading):
+    rows = "".join(f"{7 * i % 20},{i % 3},{'ab'[i % 2]}\n" for i in range(20))
+    Path("d.csv").write_text(f"{heading},x,y\n{rows}")
+    assert "has a new value in each row" in sh("fit d.csv -o m.sapwood").err
+    Path("d.csv").write_text(rows)
+    assert "has a new value in each row" not in sh("fit d.csv -o m.sapwood").err
+
+
+@pytest.mark.parametrize(
+    ("first", "is_day"), [(20250101, True), (45658, True), (0, False), (1735689600, False)]
+)
+def test_days_that_would_count_as_seconds_are_noted(sh, first, is_day):
+    sh.write("d.csv", [{"on": first + i, "x": i, "y": "ab"[i % 2]} for i in range(5)])
+    for command in ["fit d.csv -o m.sapwood", "evaluate d.csv"]:
+        assert ("count as seconds" in sh(f"{command} --time on --window 2d").err) == is_day
+    assert "seconds" not in sh("evaluate d.csv --time on --window 2d --numbers on").err

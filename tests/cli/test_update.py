@@ -232,3 +232,62 @@ def test_a_predictor_s_file_answers_but_does_not_learn(sh, fitted):
     sapwood.load("m.sapwood").freeze().save("p")
     assert sh("predict p customers.csv --proba") == sh("predict m.sapwood customers.csv --proba")
     assert "is a predictor" in sh.fails("update p --upsert customers.csv")
+
+
+@pytest.mark.parametrize(
+    "change", ["--delete 3", "--delete ids.csv", "--upsert few.csv --key id", "--upsert few.csv"]
+)
+def test_ids_taken_for_row_numbers_are_warned_of(sh, customers, change):
+    Path("ids.csv").write_text("id\n3\n")
+    sh.write("few.csv", [{**customers[0], "id": 3}])
+    sh("fit customers.csv --drop id -o m.sapwood")
+    gives_keys = change != "--upsert few.csv"
+    assert ("taken as row numbers" in sh(f"update m.sapwood {change}").err) == gives_keys
+    sh("fit customers.csv --key id -o m.sapwood")
+    assert "warning" not in sh(f"update m.sapwood {change} --missing-ok").err
+
+
+def test_keys_from_another_column_are_warned_of(sh, fitted):
+    sh.write("both.csv", [{**fitted[0], "account": 1005}])
+    for change in ["--upsert both.csv --drop id", "--delete both.csv"]:
+        assert "came from column 'id'" in sh(f"update m.sapwood {change} --key account").err
+    Path("renamed.csv").write_text("account,reason\n1006,asked\n")
+    assert sh("update m.sapwood --delete renamed.csv --key account").err == ""
+
+
+@pytest.mark.parametrize("flag", ["--key", "--time", "--weight"])
+def test_a_feature_cannot_take_another_part(sh, fitted, flag):
+    for command in ["update m.sapwood --upsert", "predict m.sapwood"][: 1 + (flag == "--key")]:
+        message = sh.fails(f"{command} customers.csv {flag} months")
+        assert "'months' is one of the model's features" in message
+
+
+@pytest.mark.parametrize("text", ["1001,1002,1003", "1001,gdpr\n1002,gdpr", "plan,months\nplus,3"])
+def test_a_table_without_the_key_column_says_what_a_list_is(sh, fitted, text):
+    Path("erase.csv").write_text(f"{text}\n")
+    assert "give one key on each line" in sh.fails("update m.sapwood --delete erase.csv")
+
+
+def test_a_setting_names_codes_and_columns_as_the_file_does(sh):
+    sh.write("d.csv", [{"1": i, "2": 0, "y": "007" if i < 30 else "08"} for i in range(60)])
+    flags = "--header --model boosting --set class_weight=007:5 --set monotonic_cst=1:-1"
+    assert "warning" not in sh(f"fit d.csv {flags} -o m.sapwood").err
+    model = sapwood.load("m.sapwood")
+    assert (model.class_weight, model.monotonic_cst) == ({"007": 5}, {"1": -1})
+    sapwood.DynamicBoostingRegressor().fit(np.eye(2), [0, 1]).save("unnamed.sapwood")
+    sh("update unnamed.sapwood --set monotonic_cst=1:-1")
+    assert sapwood.load("unnamed.sapwood").monotonic_cst == {1: -1}
+
+
+def test_an_emptied_window_is_said(sh):
+    sh.write(
+        "d.csv", [{"id": i, "on": f"2025-01-0{i}", "x": i, "y": "ab"[i % 2]} for i in (1, 2, 3)]
+    )
+    sh.write("late.csv", [{"id": 4, "on": "2025-11-01", "x": 1, "y": "a"}])
+    sh("fit d.csv --key id --time on --window 30d -o m.sapwood")
+    assert "--set window=" in sh("update m.sapwood --upsert late.csv --dry-run").err
+    assert "takes a date" in sh.fails("update m.sapwood --expire 30d")
+    sh("update m.sapwood --expire 2025-06-01 --delete 1 --missing-ok --receipt r.json")
+    assert json.loads(Path("r.json").read_text())["not_found"] == [1]
+    for command in ["predict m.sapwood d.csv", "export m.sapwood -o p.sapwood"]:
+        assert "holds no rows" in sh(command).err

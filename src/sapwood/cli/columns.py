@@ -59,10 +59,11 @@ class Source:
     def note(self, message: str) -> None:
         say(f"note: {self.name}: {message}")
 
-    def require(self, part: str, name: str) -> None:
+    def require(self, part: str, name: str, advice: str = "") -> None:
         names = self.stream.schema.names
         if name not in names:
             hint = suggest(name, names) or f"; its columns are {listed(names, 8)}"
+            hint += f"; {advice}" if advice else ""
             raise ValueError(f"{self.name} has no column {quote(name)} for {part}{hint}")
 
     def labelled(self) -> "Source":
@@ -80,6 +81,8 @@ class Source:
             )
         if (expected := self.options.expected) is None:
             for message in mistakes.ids(source.stream, source.features, bool(source.roles.key)):
+                self.note(message)
+            for message in mistakes.early_times(source.stream, source.roles.time, self.options):
                 self.note(message)
         elif source.roles.target in (expected.features or ()) and not expected.schema.adds_columns:
             raise ValueError(
@@ -110,6 +113,12 @@ class Source:
             return []
         for name in expected.features:
             self.require("the model", name)
+        for part, name in self.roles.parts().items():
+            if name in expected.features:
+                raise ValueError(
+                    f"{quote(name)} is one of the model's features, so it cannot be the {part}; "
+                    f"for that, fit the model again with --{part}"
+                )
         return sorted(set(self.features).difference(expected.features))
 
     def split(self, rows: pa.RecordBatch | pa.Table) -> tuple[Any, Any, Any, Any]:
@@ -160,7 +169,9 @@ class Source:
             # Batches repeat a warning with other counts and dates.
             if (gist := re.sub(r"[\d,]+( rows? w\w+)?", "", str(warning.message))) not in self.said:
                 self.said.add(gist)
-                say(f"warning: {self.name}: {warning.message}")
+                is_of_time = str(warning.message).endswith("refit the model")
+                flags = " (update --delete KEY --set window=DURATION)" if is_of_time else ""
+                say(f"warning: {self.name}: {warning.message}{flags}")
 
     def _describe(self, error: Any, offset: int) -> str:
         roles, row = self.roles, error.row + offset

@@ -37,16 +37,15 @@ def export(
     Example:
       sapwood export churn.sapwood -o predictor.sapwood
     """
+    from sapwood.cli.steps.predicting import load
+
     ending = os.path.splitext(output)[1].lower()
     if ending not in _FORMATS:
         raise ValueError(f"--output: the name {output} must end in .sapwood, .onnx, .json or .txt")
     check_output(output, model_file)
-    loaded = sapwood.load(model_file)
-    if isinstance(loaded, sapwood.Predictor):
-        if ending != ".sapwood":
-            raise ValueError(f"{model_file} is a predictor; export {ending} from the model's file")
-    elif not loaded.__sklearn_is_fitted__():
-        raise ValueError(f"{model_file} has not learned any rows yet")
+    loaded: Any = load(model_file)
+    if isinstance(loaded, sapwood.Predictor) and ending != ".sapwood":
+        raise ValueError(f"{model_file} is a predictor; export {ending} from the model's file")
     if ending == ".sapwood":
         save_model(loaded.freeze() if hasattr(loaded, "freeze") else loaded, output)
     else:

@@ -16,6 +16,8 @@ from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import counted, listed, quote
 
 _FEWEST_IDS, _MOST_LOOKED_AT = 10, 20_000  # rows
+# Recent dates as days since 1970, as a spreadsheet's day numbers, and as digits without dashes.
+_DAYS = [(10_000, 60_000), (1900_01_01, 2100_01_01)]
 
 
 def ids(stream: Stream, features: list[str], has_key: bool) -> Iterator[str]:
@@ -23,7 +25,8 @@ def ids(stream: Stream, features: list[str], has_key: bool) -> Iterator[str]:
     first = next(iter(stream), None)
     for name in features if first is not None else ():
         found = type_of_arrow(stream.schema.field(name).type)
-        if found is ValueType.TEXT or (found is ValueType.INTEGER and names_keys(name)):
+        is_named_so = names_keys(name) or _names_an_index(name, stream.schema.names)
+        if found is ValueType.TEXT or (found is ValueType.INTEGER and is_named_so):
             values = first[name][:_MOST_LOOKED_AT]  # type: ignore[index]
             if len(values) >= _FEWEST_IDS and len(_distinct(values)) >= 0.99 * len(values):
                 as_key = "" if has_key else "name it with --key or "
@@ -31,6 +34,24 @@ def ids(stream: Stream, features: list[str], has_key: bool) -> Iterator[str]:
                     f"column {quote(name)} has a new value in each row; "
                     f"if it is an id, {as_key}leave it out with --drop"
                 )
+
+
+def _names_an_index(name: str, names: list[str]) -> bool:
+    """pandas and R save their rows' labels in a first column whose header is empty."""
+    return name in ("index", "Unnamed: 0") or (name == "column1" and "column2" not in names)
+
+
+def early_times(stream: Stream, time: str | None, options: Options) -> Iterator[str]:
+    """Dates such as 20250301 or 45717 would pass for seconds, and never leave a window."""
+    if time is None or time in options.numbers or not stream.n_rows:
+        return
+    if type_of_arrow(stream.schema.field(time).type) in (ValueType.INTEGER, ValueType.REAL):
+        ends = pc.min_max(next(iter(stream))[time].cast(pa.float64(), safe=False)).as_py()
+        if any(low <= (ends["min"] or 0) <= (ends["max"] or 0) < high for low, high in _DAYS):
+            yield (
+                f"column {quote(time)} has numbers such as {ends['min']:.10g}, which count as "
+                "seconds; if they are dates, save them as dates, or else list it in --numbers"
+            )
 
 
 def new_classes(stream: Stream, target: str, expected: Expected) -> Iterator[str]:

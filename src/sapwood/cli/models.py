@@ -69,6 +69,9 @@ def make_model(
 def set_parameters(model: Model[Any], settings: dict[str, Any]) -> None:
     """Give a saved model the parameters of `--set`, checked."""
     _check_parameters(settings, sorted(model.get_params()), type(model).__name__)
+    schema, trends = Handle(model).schema, settings.get("monotonic_cst")
+    if schema is not None and not schema.named and isinstance(trends, dict):
+        settings = {**settings, "monotonic_cst": {parse_value(c): trends[c] for c in trends}}
     if settings:
         try:
             Handle(model.set_params(**settings)).new_learner()

@@ -1,5 +1,6 @@
 """The values of `--set`. This imports nothing slow, so a bad flag or file is refused at once."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -19,19 +20,23 @@ def parse_settings(flags: list[str] | None) -> dict[str, Any]:
         if name == "categorical_features":
             settings[name] = names_in([text.removeprefix("[").removesuffix("]")])
         elif name in ("class_weight", "monotonic_cst") and ":" in text:
-            settings[name] = _parse_pairs(text)
+            settings[name] = _parse_pairs(text, are_columns=name == "monotonic_cst")
         else:
             settings[name] = parse_value(text)
     return settings
 
 
-def _parse_pairs(text: str) -> dict[Any, Any]:
-    """From yes:5,no:1, or the same as a dict is written. A name in quotes is always text."""
+def _parse_pairs(text: str, are_columns: bool) -> dict[Any, Any]:
+    """From yes:5,no:1, or the same as a dict is written.
+
+    A name is text if it is in quotes, is a column's, or is a code such as 007, as in a file.
+    """
     pairs = {}
     for pair in text.removeprefix("{").removesuffix("}").split(","):
         name, _, value = (part.strip() for part in pair.rpartition(":"))
         quoted = len(name) > 1 and name[0] == name[-1] and name[0] in "'\""
-        pairs[name[1:-1] if quoted else parse_value(name)] = parse_value(value)
+        is_text = are_columns or re.fullmatch(r"0\d+|\d+_[\d_]+|(?i:none)", name)
+        pairs[name[1:-1] if quoted else name if is_text else parse_value(name)] = parse_value(value)
     return pairs
 
 

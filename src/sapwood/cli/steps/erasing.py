@@ -11,7 +11,15 @@ from sapwood.cli.columns import open_source
 from sapwood.cli.console import say
 from sapwood.cli.models import expected_by
 from sapwood.cli.options import Reading, names_in
-from sapwood.cli.steps.keys import INTEGER, check_spelling, held, holds_text, key_type
+from sapwood.cli.steps.keys import (
+    INTEGER,
+    check_key_column,
+    check_spelling,
+    held,
+    holds_text,
+    key_type,
+    warn_of_positions,
+)
 from sapwood.store.base import KeyedModel
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
@@ -30,10 +38,10 @@ class Erasure:
     def delete(
         self, model: KeyedModel[Any], given: str, flags: Roles, reading: Reading, missing_ok: bool
     ) -> None:
-        expected, kind = expected_by(model, flags), key_type(model)
-        name = expected.roles.key_column or "key"
+        kind, name = key_type(model), expected_by(model, flags).roles.key_column or "key"
         is_file = given == "-" or os.path.exists(given) or _FILE_NAME.search(given)
-        keys = _read_keys(model, expected, name, given, reading) if is_file else _parse(given, kind)
+        keys = _read_keys(model, flags, name, given, reading) if is_file else _parse(given, kind)
+        warn_of_positions(model)
         found = list(zip(keys, held(model, keys), strict=True))
         absent = list(dict.fromkeys(key for key, is_held in found if not is_held))
         if absent and kind is str:
@@ -59,24 +67,33 @@ def _parse(given: str, kind: type | None) -> list[Any]:
     keys = names_in([given])
     if not keys:
         raise ValueError("--delete names neither a file nor a key")
-    if kind is not int:
+    are_integers = all(map(INTEGER.fullmatch, keys))
+    if kind is str or (kind is None and not are_integers):
         return keys
-    if not all(map(INTEGER.fullmatch, keys)):
+    if not are_integers:
         raise ValueError(f"--delete: {given!r:.60} is neither a file nor a list of integer keys")
     return list(map(int, keys))
 
 
 def _read_keys(
-    model: KeyedModel[Any], expected: Expected, name: str, data: str, reading: Reading
+    model: KeyedModel[Any], flags: Roles, name: str, data: str, reading: Reading
 ) -> list[Any]:
+    expected = expected_by(model, flags)
     others = {*expected.roles.drop, *expected.roles.needed(), *(expected.features or [])} - {name}
     # These describe the table of --upsert, and a limit would leave rows unerased.
     shared = {n: value for n, value in reading.items() if n not in ("limit", "text", "numbers")}
     only_key = Expected(expected.schema, Roles(key=(name,)), model.metadata_)
-    source = open_source(
-        data, Roles(), shared, only_key, key_type(model), others, holds=holds_text(model)
-    )
-    source.require("--key", name)
+    advice = "give one key on each line, or name the keys' column in the header or with --key"
+    try:
+        source = open_source(
+            data, Roles(), shared, only_key, key_type(model), others, holds=holds_text(model)
+        )
+    except ValueError as error:
+        if str(error).endswith("leaves no columns"):  # all that it has are the model's others
+            raise ValueError(f"{data} has no column {quote(name)}; {advice}") from None
+        raise
+    source.require("--key", name, advice)
+    check_key_column(model, flags, source.stream.schema.names)
     keys: list[Any] = source.stream.read_all()[name].to_pylist()
     if None in keys:
         raise ValueError(f"{source.name}: row {keys.index(None) + 1:,} has no {quote(name)}")

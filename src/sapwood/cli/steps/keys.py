@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sapwood.cli.console import say
 from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.conventions import Conventions
 from sapwood.table.expected import AS_NUMBER
+from sapwood.table.roles import Roles
 from sapwood.table.wording import quote
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -48,6 +50,27 @@ def held(model: object, keys: Sequence[Any] | pa.Array) -> NDArray[np.bool_]:
         return np.zeros(len(keys), bool)
     with handle.locked() as learner:
         return np.asarray(learner.find(read_keys(keys)), bool)
+
+
+def warn_of_positions(model: Model[Any]) -> None:
+    """A model that was fitted without --key would take a table's ids for its rows' numbers."""
+    metadata = model.metadata_
+    is_unnamed = not Roles.saved(metadata).key and "key" in metadata.get("columns", {})
+    if is_unnamed and key_type(model) is int:
+        say(
+            "warning: the model has no key column, so these keys are taken as row numbers, from 0; "
+            "if they are ids, the wrong rows change: fit the model again with --key"
+        )
+
+
+def check_key_column(model: Model[Any], flags: Roles, columns: Sequence[str]) -> None:
+    """--key may give another name for the model's key column, but seldom another column."""
+    own, named = Roles.saved(model.metadata_).key_column, flags.key_column
+    if named and own and named != own and own in [*columns, *flags.drop]:
+        say(
+            f"warning: the model's keys came from column {quote(own)}, but --key takes these from "
+            f"{quote(named)}; unless both hold the same keys, the wrong rows change"
+        )
 
 
 def check_spelling(model: Model[Any], keys: pa.ChunkedArray, name: str) -> None:

@@ -10,7 +10,13 @@ from sapwood.cli.columns import Source, open_source
 from sapwood.cli.console import say
 from sapwood.cli.models import check_times, expected_by
 from sapwood.cli.options import Reading
-from sapwood.cli.steps.keys import check_spelling, holds_text, key_type
+from sapwood.cli.steps.keys import (
+    check_key_column,
+    check_spelling,
+    holds_text,
+    key_type,
+    warn_of_positions,
+)
 from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
@@ -56,6 +62,9 @@ def upsert(
             "or say what it is with --key, --time, --weight or --target"
         )
     check_times(model, source.roles.time)
+    if key is not None and isinstance(model, KeyedModel):
+        warn_of_positions(model)
+        check_key_column(model, flags, source.stream.schema.names)
     if keys is str and key is not None and key not in source.options.text:
         column = pa.chunked_array(
             [b[key] for b in source.stream], source.stream.schema.field(key).type
@@ -77,7 +86,7 @@ def _remember(model: Model[Any], source: Source) -> None:
     metadata = model.metadata_
     conventions = Conventions.saved(metadata).over(source.options.found())
     conventions = replace(conventions, text_keys=key_type(model) is str)
-    roles = replace(Roles.saved(metadata).over(source.roles), drop=source.roles.drop)
+    roles = Roles.saved(metadata).over(source.roles)
     metadata.update(roles.metadata() | conventions.metadata())
     if dates := source.date_columns():
         metadata["date_columns"] = list(dict.fromkeys([*metadata.get("date_columns", []), *dates]))

@@ -80,7 +80,9 @@ class Update:
         try:
             now = expected.read_value(name, self.expire, self.reading.get("date_order"))
         except ValueError as error:
-            raise ValueError(f"--expire: {error}") from None
+            if "must hold numbers" not in str(error):
+                raise ValueError(f"--expire: {error}") from None
+            now = None
         if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
             raise ValueError(f"--expire: column {quote(name)} holds dates, so give a date, or now")
         if not isinstance(now, int | float | datetime):

@@ -16,7 +16,7 @@ from sapwood.unlearning.counts cimport (
     Counts,
     Draw,
     bin_at,
-    codes_of,
+    code_at,
     compare_values,
     has_rows,
     labels_of,
@@ -132,7 +132,7 @@ cdef inline int test_lighter_side(
     names_left, subset.count = left <= counts.weight - left, 0
     for i in range(<size_t>draw.count):
         if is_left[i] == names_left and has_rows(draw, i, counts.stride):
-            set_codes(subset)[subset.count] = <int32_t>codes_of(draw, counts.stride)[i]
+            set_codes(subset)[subset.count] = code_at(draw, i, counts.stride)
             subset.count += 1
     split[0] = Split(-INFINITY, INFINITY, draw.column, 1, NULL)  # "is missing"
     if not subset.count:

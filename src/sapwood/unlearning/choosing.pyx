@@ -7,7 +7,7 @@ from sapwood.splitting.node cimport ENTROPY, SQUARED_ERROR
 from sapwood.splitting.scan cimport TOLERANCE
 from sapwood.table.vocabulary cimport Lexicon, precedes
 from sapwood.unlearning.category_sets cimport best_prefix, mark_first_prefix, test_lighter_side
-from sapwood.unlearning.counts cimport Draw, bin_at, codes_of, has_rows, missing_bin
+from sapwood.unlearning.counts cimport Draw, bin_at, code_at, has_rows, missing_bin
 from sapwood.unlearning.grid cimport threshold_between
 from sapwood.unlearning.job cimport reserve, spend
 from sapwood.unlearning.scores cimport Measure, Scorer, score_of, stride_of, weigh_node, weight_of
@@ -81,7 +81,8 @@ cdef inline double sweep_categories(
     for i in range(draw.count):
         for lane in range(stride):
             left[lane] = bin_at(draw, i, stride)[lane] + (start[lane] if start else 0)
-        scores[i] = score_of(measure, scorer, left) * has_rows(draw, i, stride)
+        # Without the missing rows, an empty bin scores 0 by itself.
+        scores[i] = score_of(measure, scorer, left) if not start or has_rows(draw, i, stride) else 0
         best = max(best, scores[i])
     return best
 
@@ -101,7 +102,9 @@ cdef inline void score_draw(
     cdef double* by_bin = scores + BY_BIN
     cdef double best
     cdef int _side
-    scores[BEST] = scores[IS_MISSING] = score_of(measure, scorer, missing) if has_missing else 0
+    scores[BEST] = scores[IS_MISSING] = 0
+    if has_missing:
+        scores[BEST] = scores[IS_MISSING] = score_of(measure, scorer, missing)
     for _side in range(1 + has_missing):
         if draw.of_categories:
             best = sweep_categories(measure, scorer, draw, start, left, by_bin)
@@ -115,7 +118,6 @@ cdef inline int32_t first_bin(
 ) noexcept nogil:
     """That of the lowest cut or category whose score reaches the bar, or -1."""
     cdef const Lexicon* categories = job.tree.store.layout.columns[draw.column].categories
-    cdef const double* codes = codes_of(draw, stride)
     cdef bint has_missing = has_rows(draw, missing_bin(draw), stride)
     cdef const double* with_missing = by_bin + draw.count * has_missing
     cdef int32_t i, first = -1
@@ -123,7 +125,9 @@ cdef inline int32_t first_bin(
         if max(by_bin[i], with_missing[i]) >= bar:
             if not categories:
                 return i
-            if first < 0 or precedes(categories, <int32_t>codes[i], <int32_t>codes[first]):
+            if first < 0 or precedes(
+                categories, code_at(draw, i, stride), code_at(draw, first, stride)
+            ):
                 first = i
     return first
 
@@ -154,7 +158,7 @@ cdef inline void describe_winner(
     if place < 0:
         return
     if draw.of_categories:
-        choice.split.low = choice.split.high = codes_of(draw, stride)[place]
+        choice.split.low = choice.split.high = code_at(draw, place, stride)
     else:
         choice.split.high = threshold_at(draw, stride, place)
     if choice.has_missing:

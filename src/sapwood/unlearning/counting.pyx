@@ -231,6 +231,8 @@ cdef inline int64_t find_bin(
             return -1
         place = cell_of(&draw.grid, value) - draw.grid.first
         return place if 0 <= place < draw.count else -1
+    if draw.by_code:
+        return <int64_t>value if value < draw.count else -1
     place = count_below(codes_of(draw, stride), draw.count, value)
     if place < draw.count and codes_of(draw, stride)[place] == value:
         return place

@@ -5,7 +5,7 @@ followed any number of updates therefore give the decision that new ones would. 
 cannot follow outdates them, and they are made again from the rows.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
@@ -30,8 +30,9 @@ cdef struct Draw:
     uint64_t last_lot   # of categories, the highest lot that is drawn
     int32_t count       # of cells or drawn categories
     int32_t column
-    bint of_categories
-    bint outdated
+    uint8_t of_categories
+    uint8_t by_code     # whether each category's code is the number of its bin
+    uint8_t outdated
 
 # The sums of a bin are each class's weight, or the weight and the sum of the centred targets. Under
 # `min_samples_leaf` the last one is the bin's size.
@@ -73,7 +74,8 @@ cdef inline double* labels_of(const Counts* counts) noexcept nogil:
 
 
 cdef inline size_t draw_size(const Draw* draw, int32_t stride) noexcept nogil:
-    return 8 * ((<size_t>draw.count + 2) * stride + draw.count * draw.of_categories)
+    cdef size_t codes = draw.count if draw.of_categories and not draw.by_code else 0
+    return 8 * ((<size_t>draw.count + 2) * stride + codes)
 
 
 cdef inline int64_t* bin_at(const Draw* draw, size_t index, int32_t stride) noexcept nogil:
@@ -85,8 +87,13 @@ cdef inline size_t missing_bin(const Draw* draw) noexcept nogil:
 
 
 cdef inline double* codes_of(const Draw* draw, int32_t stride) noexcept nogil:
-    """Ascending. Where no category is left out, some of them may have no rows."""
+    """Ascending. A draw `by_code` has no need of them."""
     return <double*>bin_at(draw, <size_t>draw.count + 2, stride)
+
+
+cdef inline int32_t code_at(const Draw* draw, int32_t index, int32_t stride) noexcept nogil:
+    """A bin's category. Where the draw leaves none out, some of them may have no rows."""
+    return index if draw.by_code else <int32_t>codes_of(draw, stride)[index]
 
 
 cdef inline bint has_rows(const Draw* draw, size_t index, int32_t stride) noexcept nogil:

@@ -1,8 +1,7 @@
 from libc.stdint cimport int64_t
 
-from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.node cimport SQUARED_ERROR, Tree, decides
-from sapwood.store.rows cimport Store, row_at, values_of, width_of
+from sapwood.store.rows cimport Row, Store, row_at, width_of
 from sapwood.unlearning.choosing cimport choose_split
 from sapwood.unlearning.counting cimport count_rows, keeps_scale
 from sapwood.unlearning.counts cimport (
@@ -15,10 +14,12 @@ from sapwood.unlearning.counts cimport (
 )
 from sapwood.unlearning.drawing cimport draw_columns, draw_values
 from sapwood.unlearning.job cimport Item, reserve, spend
-from sapwood.unlearning.leaves cimport list_slots
+from sapwood.unlearning.leaves cimport list_slots, prefetch_block
 
 
 cdef enum:
+    AHEAD = 12         # rows that are being loaded into the cache
+    ROW_BYTES = 192    # of each
     NODE_WORK = 32
     LOAD_WORK = 4      # of one row
     COUNTS_BYTES = 32  # for each row, at most. A node with fewer rows reads them when it decides.
@@ -29,13 +30,15 @@ cdef int look_up(Job* job, const uint32_t* slots, int32_t rows) except -1 nogil:
     cdef bint classifies = job.tree.rule.criterion != SQUARED_ERROR, all_one = classifies
     cdef Item* items = <Item*>reserve(job, &job.for_items, rows * sizeof(Item))
     cdef int32_t i, narrowest = store.layout.width
-    for i in range(rows):
-        items[i] = Item(row_at(store, slots[i]), slots[i], 0)
-        narrowest = min(narrowest, width_of(store, slots[i]))
-        prefetch(values_of(items[i].row) + narrowest // 2)
-    for i in range(rows if classifies else 0):
-        items[i].label = <uint32_t>items[i].row.target
-        all_one &= items[i].row.weight == 1
+    cdef const Row* row
+    for i in range(-AHEAD, rows):
+        if i + AHEAD < rows:
+            prefetch_block(row_at(store, slots[i + AHEAD]), ROW_BYTES)
+        if i >= 0:
+            row = row_at(store, slots[i])
+            items[i] = Item(row, slots[i], <uint32_t>row.target if classifies else 0)
+            all_one &= row.weight == 1
+            narrowest = min(narrowest, width_of(store, slots[i]))
     job.items, job.rows, job.narrowest = items, rows, narrowest
     job.all_one, job.weighed = all_one, False
     return spend(job, LOAD_WORK * <int64_t>rows)

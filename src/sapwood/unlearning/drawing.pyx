@@ -20,7 +20,7 @@ from sapwood.unlearning.counts cimport (
     salt_for,
     sort_values,
 )
-from sapwood.unlearning.grid cimport find_cells, lay_grid
+from sapwood.unlearning.grid cimport cell_of, find_cells, lay_grid
 from sapwood.unlearning.job cimport Item, Reader, read, reader_of, reserve, spend, take
 
 
@@ -191,8 +191,6 @@ cdef int draw_every_code(
     if in_some != in_all:
         draw.count = codes
         fill_bins(job, counts, draw, bins)
-        for i in range(codes):
-            codes_of(draw, counts.stride)[i] = i
     return 0
 
 
@@ -203,13 +201,14 @@ cdef int draw_values(Job* job, const Node* node, Draw* draw) except -1 nogil:
     cdef int32_t* bins = <int32_t*>(values + job.rows)
     cdef const Counts* counts = counts_of(node)
     cdef const Lexicon* categories = job.tree.store.layout.columns[draw.column].categories
-    cdef int32_t thresholds = job.plan.thresholds
+    cdef int32_t i, thresholds = job.plan.thresholds
     cdef Extent extent
     drop_bins(draw, counts.stride, job.tree.pool)
     draw.of_categories, draw.last_lot, draw.outdated = categories != NULL, UINT64_MAX, False
     draw.constant = value_at(job.tree.store, job.items[0].slot, draw.column)
     spend(job, job.rows)
-    if categories and categories.size <= min(thresholds, <int>FEW_CODES):
+    draw.by_code = categories != NULL and categories.size <= min(thresholds, <int>FEW_CODES)
+    if draw.by_code:
         return draw_every_code(job, counts, draw, categories.size, bins)
     extent = read_column(job, draw.column, values)
     if extent.lowest > extent.highest:
@@ -223,7 +222,13 @@ cdef int draw_values(Job* job, const Node* node, Draw* draw) except -1 nogil:
     )
     if draw.count == 1 and not extent.has_missing:
         return 0  # the stretch has rounded neighbouring doubles to one
-    find_cells(&draw.grid, values, job.rows, missing_bin(draw), bins)
+    if extent.has_missing:
+        for i in range(job.rows):
+            bins[i] = missing_bin(draw)
+            if values[i] == values[i]:
+                bins[i] = cell_of(&draw.grid, values[i]) - draw.grid.first
+    else:
+        find_cells(&draw.grid, values, job.rows, bins)
     return fill_bins(job, counts, draw, bins)
 
 

@@ -6,11 +6,10 @@ trees those waits overlap.
 
 from libc.stdint cimport int32_t, uint32_t
 
-from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.node cimport Node, Tree, child_for
 from sapwood.store.update_log cimport DELETION, Cursor, log_peek
 from sapwood.unlearning.counts cimport Counts, Draw, counts_of, draw_size
-from sapwood.unlearning.leaves cimport prefetch_block
+from sapwood.unlearning.leaves cimport LINE, prefetch_block
 
 
 cdef enum:
@@ -53,10 +52,12 @@ cdef inline void foresee_paths(Tree** trees, int32_t count) noexcept nogil:
             node = nodes[lane]
             if not node:
                 continue
-            prefetch(node.tally.shares)
+            prefetch_block(node.tally.shares, LINE)
             prefetch_block(node.shadow if node.shadow else node.base, 2 * sizeof(Counts))
             foresee_draws(node.parent)
             foresee_bins(node.parent.parent if node.parent else NULL)
             nodes[lane] = child_for(trees[lane], node, slots[lane])
             prefetch_block(nodes[lane], sizeof(Node))
             moving += 1
+            if not nodes[lane]:
+                foresee_bins(node.parent)

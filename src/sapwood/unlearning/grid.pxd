@@ -6,7 +6,7 @@ at the ends of the range, and not from the extreme values themselves. It stays w
 the range creeps, as that of a time column does in a window.
 """
 
-from libc.math cimport fabs
+from libc.math cimport copysign, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
@@ -63,17 +63,19 @@ cdef inline int64_t cell_of(const Grid* grid, double value) noexcept nogil:
 
 
 cdef inline void find_cells(
-    const Grid* grid, const double* values, int32_t count, int32_t missing, int32_t* out
+    const Grid* grid, const double* values, int32_t count, int32_t* out
 ) noexcept nogil:
-    """`cell_of` less the first cell, or `missing`, in a form that compilers can vectorise."""
+    """`cell_of` less the first cell, for values in the range.
+
+    The sign of a difference stands in for the comparison, so that compilers vectorise the loop.
+    """
     cdef double stretch = grid.stretch, step = grid.step, per_step = grid.per_step
-    cdef double stretched, steps, first = grid.first, beyond = missing
-    cdef int32_t i, cell
+    cdef double stretched, cell, first = grid.first
+    cdef int32_t i
     for i in range(count):
         stretched = values[i] * stretch
-        steps = stretched * per_step - first
-        cell = <int32_t>(steps if steps < beyond else beyond)
-        out[i] = cell + (stretched > (cell + first) * step)
+        cell = <int32_t>(stretched * per_step - first)
+        out[i] = <int32_t>(cell + 0.5 - copysign(0.5, (cell + first) * step - stretched))
 
 
 cdef inline bint is_fine_enough(int64_t first, int64_t last, int32_t cuts) noexcept nogil:

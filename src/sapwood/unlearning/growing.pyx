@@ -2,7 +2,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage
-from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.kernels.intrinsics cimport rarely
 from sapwood.splitting.builder cimport release_base
 from sapwood.splitting.node cimport (
     add_to_subset,
@@ -44,11 +44,6 @@ cdef void free_subtree(Tree* tree, Node* top) noexcept nogil:
     if not top:
         return
     chain_nodes(top)
-    while node:
-        prefetch(node.tally.shares)
-        prefetch(node.shadow)
-        node = node.next
-    node = top
     while node:
         drop_counts(node, tree.pool)
         node = node.next
@@ -136,6 +131,7 @@ cdef int prune(Job* job, Node* node) except -1 nogil:
     load_rows(job, node)
     fill_leaf(job, node)
     free_pair(job.tree, node.children)
+    node.marked = False
     set_split(job.tree, node, &no_split)
     return 0
 

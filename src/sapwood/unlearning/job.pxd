@@ -80,8 +80,8 @@ cdef inline double read(const Reader* reader, size_t index) noexcept nogil:
 
 
 cdef inline Pool* pool_for(const Job* job, size_t size) noexcept nogil:
-    """Large buffers pass from tree to tree. Small ones come and go too often for that."""
-    return job.tree.pool if size <= 1 << 16 else job.tree.scratch
+    """Trees hand buffers on, but small ones come and go too often to pass among threads."""
+    return job.tree.pool if size <= 1 << 16 and job.tree.pool.shared else job.tree.scratch
 
 
 cdef inline void release(const Job* job, Buffer* buffer) noexcept nogil:

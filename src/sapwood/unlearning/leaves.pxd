@@ -94,8 +94,9 @@ cdef inline int remove_from_leaf(Tree* tree, Node* leaf, uint32_t slot) except -
 
 
 cdef inline void prefetch_block(const void* block, size_t size) noexcept nogil:
+    """Loading NULL would cost a walk through the page tables every time."""
     cdef size_t line
-    for line in range((size + LINE - 1) // LINE):
+    for line in range((size + LINE - 1) // LINE if block else 0):
         prefetch(<const char*>(<size_t>block + line * LINE))
 
 
@@ -104,8 +105,11 @@ cdef inline void chain_nodes(Node* top) noexcept nogil:
     cdef Node* node = top
     cdef Node* last = top
     while True:
-        prefetch(node.base)
-        if node.children[0]:
+        prefetch_block(node.tally.shares, LINE)
+        prefetch_block(node.shadow, 2 * LINE)
+        if not node.children[0]:
+            prefetch_block(node.base, 2 * LINE)
+        else:
             prefetch_block(node.children[0], sizeof(Node))
             prefetch_block(node.children[1], sizeof(Node))
             last.next = node.children[0]

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcmp, memset
 
 from sapwood.dynamic.rebuilding cimport UNLIMITED
-from sapwood.splitting.node cimport SQUARED_ERROR, Node, child_for, signed_weight
+from sapwood.splitting.node cimport SQUARED_ERROR, Node, signed_weight
 from sapwood.splitting.tally cimport tally_add
 from sapwood.store.rows cimport Row, Store, row_at, value_at
 from sapwood.store.update_log cimport DELETION, log_peek, log_step
@@ -22,6 +22,11 @@ cdef enum:
     FEW_UPDATES = 8  # and updates applied if there is at most one for so many rows
 
 
+cdef inline int* marks_of(Node* node) noexcept nogil:
+    """A bit for each child that must decide again."""
+    return <int*>&node.marked
+
+
 cdef int send_down(Job* job, Node* top, uint32_t update) except -1 nogil:
     """Count an update into a subtree, and mark its path. After a failure the row is not there."""
     cdef Tree* tree = job.tree
@@ -31,8 +36,11 @@ cdef int send_down(Job* job, Node* top, uint32_t update) except -1 nogil:
     cdef double weight = signed_weight(row, update)
     cdef Node* leaf = top
     cdef Node* node
+    cdef int side
     while leaf.children[0]:
-        leaf = child_for(tree, leaf, slot)
+        side = branch(&leaf.split, value_at(tree.store, slot, leaf.split.column))
+        marks_of(leaf)[0] |= 1 << side
+        leaf = leaf.children[side]
     if update & DELETION:
         remove_from_leaf(tree, leaf, slot)
     node = leaf
@@ -41,7 +49,7 @@ cdef int send_down(Job* job, Node* top, uint32_t update) except -1 nogil:
             raise MemoryError
         if counts_of(node) and not follow_update(job, node, slot, 1 if weight > 0 else -1):
             drop_counts(node, tree.pool)
-        node.marked, node = True, node.parent
+        node = node.parent
         tree.work += 4
     return 0 if update & DELETION else add_to_leaf(tree, leaf, slot)
 
@@ -66,6 +74,7 @@ cdef int move_rows(Job* job, Node* node, const Split* split) except -1 nogil:
         side = branch(split, value_at(store, items[i].slot, split.column))
         send_down(job, node.children[side], items[i].slot)  # first, so that no failure loses it
         send_down(job, node.children[1 - side], items[i].slot | DELETION)
+        marks_of(node)[0] = 3
         spend(job, 0)
     set_split(job.tree, node, split)
     return True
@@ -100,11 +109,13 @@ cdef int revise(Job* job, Node* node) except -1 nogil:
 cdef int revise_marked(Job* job) except -1 nogil:
     """Each marked node is revised before its children."""
     cdef Node* node = job.tree.root
+    cdef int side
     revise(job, node)
     while node:
-        node.marked = False
-        if node.children[0] and (node.children[0].marked or node.children[1].marked):
-            node = node.children[not node.children[0].marked]
+        if marks_of(node)[0]:
+            side = not marks_of(node)[0] & 1
+            marks_of(node)[0] &= ~(1 << side)
+            node = node.children[side]
             revise(job, node)
         else:
             node = node.parent

@@ -97,7 +97,9 @@ cdef inline double score_of(
             return 0
     if Measure is TwoClassGini:
         contrast = <double>sums[0] * scorer.totals[1] - <double>sums[1] * scorer.totals[0]
-        return contrast * contrast * scorer.term_scale / (<double>left * right + 1e-300)
+        return contrast * contrast * scorer.term_scale / (
+            (<double>sums[0] + <double>sums[1]) * right + 1e-300  # so that 0 / 0 is 0
+        )
     elif Measure is Variance:
         contrast = narrow(<int128>sums[1] * counts.weight - <int128>totals[1] * left)
         return contrast * contrast / (<double>left * right * counts.weight)

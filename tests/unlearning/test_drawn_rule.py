@@ -92,6 +92,15 @@ def test_among_many_classes_only_the_heavy_ones_order_the_categories():
     assert model.fit(**table(rows, ["c"])).to_dict()["trees"] == drawn_trees(model, ("c",), rows)
 
 
+@pytest.mark.parametrize(("weight", "rows"), [(1.2, 5), (1.1, 10), (1.3, 10), (1.4, 5), (2.2, 5)])
+def test_weights_that_just_reach_a_limit_on_size_are_enough(weight, rows):
+    size, X, y = round(weight * rows), [[0]] * rows + [[1]] * rows, [0] * rows + [1] * rows
+    for extra, nodes in [(0, 3), (1, 1)]:
+        for limit in ({"min_samples_split": 2 * size + extra}, {"min_samples_leaf": size + extra}):
+            model = forest(n_estimators=1, **limit).fit(X, y, [weight] * 2 * rows)
+            assert len(model.to_dict()["trees"][0]["nodes"]) == nodes
+
+
 def test_targets_far_from_zero_give_the_same_splits():
     rng = np.random.default_rng(0)
     rows = table({key: draw_row(rng, "squared_error") for key in range(300)})

@@ -56,7 +56,8 @@ cdef inline Entry entry_of(const Plan* plan, const Counts* counts, const Row* ro
         entry.lane = count_below(labels_of(counts), counts.classes, row.target)
         return entry
     entry.weight = max(llrint(row.weight / counts.weight_unit * WHOLE), 1)  # every row counts
-    entry.size = llrint(min(max(row.weight, 1.0), plan.size_cap) * plan.size_unit)
+    # The size is rounded up, so that five rows of weight 1.2 are enough where six are needed.
+    entry.size = <int64_t>(min(max(row.weight, 1.0), plan.size_cap) * plan.size_unit + 0.999)
     entry.lane = entry.pull = 0
     if counts.classes:
         entry.lane = count_below(labels_of(counts), counts.classes, row.target)

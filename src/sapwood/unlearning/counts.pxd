@@ -24,10 +24,10 @@ cdef enum:
 # One column at one node. A bin is `Counts.stride` sums. There is one for each cell of the grid or
 # each drawn category, then one for the other categories, and last one for the missing values.
 cdef struct Draw:
-    int64_t* bins       # the drawn categories' codes follow; NULL where the column is constant
+    int64_t* bins       # `codes_of` follow them; NULL where the column is constant
     double constant     # its one value, in that case
     Grid grid           # of numbers
-    uint64_t last_lot   # of categories, the highest lot that is drawn
+    uint64_t last_lot   # of categories, the highest lot drawn; UINT64_MAX if none is left out
     int32_t count       # of cells or drawn categories
     int32_t column
     uint8_t of_categories
@@ -40,7 +40,7 @@ cdef struct Counts:
     Draw* draws         # in the node's order of columns; NULL until the node may split
     int32_t draw_count
     int32_t classes     # 0 in regression
-    int32_t stride
+    int32_t stride      # the sums in a bin, each of which is a lane
     bint plain          # each row adds 1 to the sum that its label numbers, and nothing else
     bint counts_rows    # in a classifier whose weights are all 1, they need no scale
     double weight_unit  # otherwise, a power of two above the node's weight
@@ -49,7 +49,7 @@ cdef struct Counts:
     # Regression. The centre is the target with the lowest lot. Unlike the mean, it rarely moves.
     double centre
     double reach        # the power of two above every distance from the centre; 0 if all are 0
-    int64_t squares
+    int64_t squares     # the weighted sum of the centred targets' squares
     int32_t centre_copies
     int32_t far_rows    # those at least half the reach away
 

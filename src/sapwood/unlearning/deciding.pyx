@@ -22,7 +22,9 @@ cdef enum:
     ROW_BYTES = 192    # of each
     NODE_WORK = 32
     LOAD_WORK = 4      # of one row
-    COUNTS_BYTES = 32  # for each row, at most. A node with fewer rows reads them when it decides.
+    # A node keeps counts that take no more than the larger of these. Else it reads its rows again.
+    BYTES_PER_ROW = 32
+    BYTES_PER_VALUE = 2  # of its rows, in the columns that it has drawn
 
 
 cdef int look_up(Job* job, const uint32_t* slots, int32_t rows) except -1 nogil:
@@ -105,8 +107,13 @@ cdef int decide(Job* job, Node* node, Choice* choice) except -1 nogil:
     return choose_split(job, counts, choice)
 
 
+cdef inline bint are_worth_keeping(const Counts* counts, size_t rows) noexcept nogil:
+    cdef size_t per_row = max(BYTES_PER_VALUE * <size_t>counts.draw_count, <size_t>BYTES_PER_ROW)
+    return memory_of(counts) <= per_row * rows
+
+
 cdef int find_split(Job* job, Node* node, Choice* choice) except -1 nogil:
     cdef bint splits = decide(job, node, choice)
-    if counts_of(node) and memory_of(counts_of(node)) > COUNTS_BYTES * <size_t>node.tally.rows:
+    if counts_of(node) and not are_worth_keeping(counts_of(node), node.tally.rows):
         drop_counts(node, job.tree.pool)
     return splits

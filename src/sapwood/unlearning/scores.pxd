@@ -22,7 +22,7 @@ cdef struct Scorer:
     const Counts* counts
     int64_t least_size  # of a side; 0 where bins have no size
     double loss         # the node's weight times its impurity
-    double term_scale
+    double term_scale   # turns the classes' terms into integers; of two classes, 2 / weight
     double totals[2]    # of two classes
 
 

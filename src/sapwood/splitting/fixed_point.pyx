@@ -83,9 +83,10 @@ cdef inline int add_unit_targets(
         target = w.targets[ids[i]]
         lowest, highest = min(lowest, target), max(highest, target)
         error, high = lost(high, target, high + target), high + target
-        error, low = lost(low, error, low + error), low + error
-        if rarely(error != 0) and exact_add(total, error, pool) < 0:
-            return -1
+        if error != 0:
+            error, low = lost(low, error, low + error), low + error
+            if rarely(error != 0) and exact_add(total, error, pool) < 0:
+                return -1
     w.lowest, w.highest = lowest, highest
     tally.rows += count
     tally.weight.high = tally.rows

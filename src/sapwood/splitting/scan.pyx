@@ -40,6 +40,7 @@ cdef enum:
     COLUMN_WORK = 8
     LEAP = 8  # rows
     LONG_LEAP = 32
+    SCOUT_STEP = 24
 
 
 # Candidates
@@ -80,20 +81,47 @@ cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last)
 
 # Sweeps
 
+cdef inline int64_t count_flagged(
+    const Totals* t, const uint64_t* entries, int64_t rows
+) noexcept nogil:
+    cdef int64_t i, count = 0
+    if t.first_flagged:  # the subtraction borrows from bit 31 exactly where the id is lower
+        for i in range(rows):
+            count += (entries[i] - t.first_flagged) >> 31 & 1
+        return rows - count
+    for i in range(rows):
+        count += t.flags[id_of(entries[i])]
+    return count
+
+
+cdef double scout(
+    const Scan* scan, Sides sides, const uint64_t* entries, int64_t at, int64_t stop
+) noexcept nogil:
+    """Of two classes: a score that the best split ahead, and all that tie with it, will pass.
+
+    On the slope up to a column's best threshold nearly every row sets a record, and none can be
+    leapt over. A look at a few thresholds lifts the bar above most of that slope.
+    """
+    cdef TwoClassGini* gain = NULL
+    cdef const Totals* t = &scan.totals
+    cdef double value, best = 0
+    while at + SCOUT_STEP <= stop:
+        sides.sum += count_flagged(t, entries + at, SCOUT_STEP)
+        sides.weight, at = sides.weight + SCOUT_STEP, at + SCOUT_STEP
+        value = score(gain, t, &sides)
+        if ends_run(entries, at - 1) and sides_are_large_enough(gain, t, &sides):
+            best = max(best, value)
+    return best - 2 * TOLERANCE * t.loss
+
+
 cdef inline bint leap(
     const Totals* t, Sides* s, const uint64_t* entries, double hurdle, int64_t rows
 ) noexcept nogil:
     """Of two classes: move some rows at once if no threshold among them can reach the bar."""
-    cdef int64_t i, flagged = 0, here = s.sum * t.weight - s.weight * t.sum
+    cdef int64_t flagged = count_flagged(t, entries, rows)
+    cdef int64_t here = s.sum * t.weight - s.weight * t.sum
     cdef int64_t first = s.weight + 1, last = s.weight + rows
     cdef double most
-    if t.first_flagged:  # the subtraction borrows from bit 31 exactly where the id is lower
-        for i in range(rows):
-            flagged += (entries[i] - t.first_flagged) >> 31 & 1
-        flagged = rows - flagged
-    else:
-        for i in range(rows):
-            flagged += t.flags[id_of(entries[i])]
     most = max(here + flagged * (t.weight - t.sum), (rows - flagged) * t.sum - here)
     if most * most >= hurdle * min(first * (t.weight - first), last * (t.weight - last)):
         if rank_of(entries[0]) != rank_of(entries[rows]):
@@ -154,7 +182,8 @@ cdef inline void sweep_items(
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
-    cdef bint promising
+    cdef double ahead = 0
+    cdef bint promising, may_scout = not scan.searching
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
         if Gain is TwoClassGini and not weighted:
@@ -172,7 +201,9 @@ cdef inline void sweep_items(
                 promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
             if rarely(promising):
                 offer(gain, scan, &sides, i)
-                hurdle = hurdle_for(gain, &totals, scan.bar)
+                if Gain is TwoClassGini and not weighted and may_scout:
+                    ahead, may_scout = scout(scan, sides, entries, i + 1, stop), False
+                hurdle = hurdle_for(gain, &totals, max(scan.bar, ahead))
         at = end
     scan.sides = sides
 

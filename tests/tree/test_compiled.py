@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sapwood.model.frozen import FrozenLearner
+from sapwood.tree.stored import pack_trees, unpack_trees
 from sapwood.tree.structure import Node, Test, Tree
 from tests.tree.snapshots import chain, fan, flattened, random_rows, random_tree, views
 
@@ -121,3 +122,9 @@ def test_a_view_along_a_row_has_that_rows_path(kind):
         steps = [part.answer(index) for index in part.path(row)]
         assert steps == [tree.answer(index) for index in tree.path(row)]
         assert len(part.nodes) <= 5 * len(steps) + 1
+
+
+def test_a_set_on_a_column_of_numbers_is_refused():
+    flat, schema = flattened([split_by(Test(0, 1, 0.5))])
+    with pytest.raises(ValueError, match="does not suit its column"):
+        unpack_trees(pack_trees(flat) | {"set_sizes": np.zeros(1, np.int32)}, schema)

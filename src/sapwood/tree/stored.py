@@ -54,6 +54,7 @@ def pack_trees(flat: FlatTrees) -> dict[str, Any]:
     }
 
 
+@np.errstate(invalid="ignore")  # a NaN fails the checks, and needs no warning besides
 def unpack_trees(saved: dict[str, Any], schema: Schema) -> FlatTrees:
     """Raises ValueError unless these are whole trees over the schema's columns and labels."""
     nodes = np.zeros(len(_array(saved, "column", "i4")), NODE)
@@ -184,6 +185,10 @@ def _check_columns(flat: FlatTrees, schema: Schema) -> None:
     owners, places = flat.set_members(np.concatenate([nodes["subset"], evidence["subset"]]))
     codes = flat.sets[places]
     _need((codes >= 0) & (codes < known[columns[owners]]), "a category is unknown")
+    with_sets = splits[splits["subset"] >= 0]
+    has_categories = np.array([each is not None for each in schema.vocabularies], bool)
+    is_filled = (flat.set_sizes(with_sets["subset"]) > 0) | (with_sets["missing"] == MULTIWAY)
+    _need(has_categories[with_sets["column"]] & is_filled, "a set does not suit its column")
     plain = splits[splits["subset"] < 0]
     low, high = plain["low"], plain["high"]
     is_number = np.array([schema.kind(column) == Kind.NUMBER for column in range(width)], bool)

@@ -91,7 +91,7 @@ cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noex
     if node.test.form == MULTIWAY:
         position = node.width
         if (
-            resize(&tree.node_memory, &node.children, room_for(position + 1) * sizeof(StreamNode*)) < 0
+            resize(&tree.node_memory, &node.children, room_for(position + 1) * sizeof(void*)) < 0
             or keys_add(&tree.node_memory, &node.outcomes, outcome) < 0
         ):
             destroy(tree, child)

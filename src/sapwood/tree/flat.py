@@ -63,16 +63,16 @@ class FlatTrees:
 
     def set_members(self, subsets: Integers) -> tuple[Integers, Integers]:
         """For each category of these sets: which set it is in, and where it is in `sets`."""
-        owners, ranks = runs(self.set_sizes(subsets))
-        return owners, subsets[owners] + 1 + ranks
+        real = np.flatnonzero(subsets >= 0)
+        owners, ranks = runs(self.sets[subsets[real]])
+        return real[owners], subsets[real[owners]] + 1 + ranks
 
     def tested_values(self) -> tuple[Integers, NDArray[np.float64], NDArray[np.bool_]]:
         """Each threshold or category of a split: its node, its value, and which kind it is."""
         plain = np.flatnonzero((self.nodes["column"] >= 0) & (self.nodes["subset"] < 0))
-        with_sets = np.flatnonzero(self.nodes["subset"] >= 0)
-        owners, places = self.set_members(self.nodes["subset"][with_sets])
+        owners, places = self.set_members(self.nodes["subset"])
         return (
-            np.concatenate([plain, with_sets[owners]]),
+            np.concatenate([plain, owners]),
             np.concatenate([self.nodes["high"][plain], self.sets[places]]),
             np.concatenate([self.nodes["low"][plain] != -np.inf, np.ones(len(owners), bool)]),
         )

@@ -32,7 +32,8 @@ cdef class Buffer:
             memory = np.empty(room * self.item_size, np.uint8)
             moved = <char*><size_t>memory.__array_interface__["data"][0]
             if self.count:
-                memcpy(moved, self.data, self.count * self.item_size)
+                with nogil:  # other threads may be predicting
+                    memcpy(moved, self.data, self.count * self.item_size)
             self.memory, self.data, self.room = memory, moved, room
         return 0
 

@@ -68,8 +68,7 @@ class _RefittingTree(Refitting):
         return max(1, round(self.epsilon * held / 2))
 
     def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # it doubts labels that are nearly all different
+        with warnings.catch_warnings(action="ignore"):  # it doubts labels that nearly all differ
             return self.estimator.fit(X, targets, **arguments)
 
     def codes_of(self, labels: Any) -> Any:
@@ -92,8 +91,7 @@ class _RefittingBoosting(Refitting):
         return labels.astype(np.intp)
 
     def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             return super().fit(X, targets, **arguments)
 
 

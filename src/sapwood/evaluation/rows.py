@@ -58,9 +58,8 @@ class Backlog:
         self.rows = 0
 
     def push(self, examples: Examples) -> None:
-        if len(examples):
-            self.parts.append(examples)
-            self.rows += len(examples)
+        self.parts.append(examples)
+        self.rows += len(examples)
 
     def pop(self, count: int) -> list[Examples]:
         taken = []

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sapwood.boosting.estimators import DynamicBoostingClassifier, DynamicBoostingRegressor
 from sapwood.forest.dynamic import DynamicForestClassifier, DynamicForestRegressor
 from sapwood.model.base import restore_model
-from sapwood.model.interface import Handle
 from sapwood.model.predictor import Predictor
 from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
@@ -116,7 +115,7 @@ class Shard:
         """The shard's rows, its classes, and its probabilities or means."""
         if not self.count():
             return 0, [], None
-        if Handle(self.model).classifies:
+        if KeyedHandle(self.model).classifies:
             return self.count(), self.labels(), self.model.predict_proba(frame)
         return self.count(), [], self.model.predict(frame)
 

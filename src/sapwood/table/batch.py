@@ -316,7 +316,6 @@ def sorted_labels(schema: Schema) -> NDArray[Any]:
     """The classes in order, as an array of the type they came in."""
     assert schema.labels is not None
     values = [schema.labels.value(code) for code in schema.labels.codes()]
-    objects = np.fromiter(values, dtype=object)
     if schema.label_dtype == "U" or all(type(value) in (bool, int, float) for value in values):
         for dtype in (schema.label_dtype, None):
             try:
@@ -325,7 +324,7 @@ def sorted_labels(schema: Schema) -> NDArray[Any]:
                 continue
             if typed.tolist() == values:
                 return typed
-    return objects
+    return np.fromiter(values, dtype=object)
 
 
 def decode_labels(schema: Schema, codes: Floats) -> NDArray[Any]:

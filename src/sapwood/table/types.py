@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from sapwood.table.cells import Kind, kind_of
 from sapwood.table.forms import FORMS, Form, form_of
+from sapwood.table.wording import counted
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken for a quantity
 _ROWS_LOOKED_AT = 1_000_000
@@ -96,5 +97,4 @@ def holds_classes(target: Iterable[pa.Array], only_classes: bool) -> tuple[bool,
     if not distinct:
         return True, "no values"
     repeated = len(distinct) <= max(3, rows / 2)
-    reason = f"{len(distinct)} different whole number{'s' * (len(distinct) > 1)}"
-    return repeated or only_classes, reason
+    return repeated or only_classes, counted(len(distinct), "different whole number")

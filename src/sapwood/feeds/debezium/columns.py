@@ -169,7 +169,7 @@ class Columns:
         return True
 
     def _read_nested(self, name: str, value: Any) -> Any:
-        if values.is_nested_marker(value):
+        if value in values.NESTED_MARKERS:
             return UNCHANGED
         if type(value) is dict:
             if value.keys() == {"scale", "value"}:

@@ -22,7 +22,7 @@ MARKERS = frozenset(
     }
 )
 _UUID_MARKER = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
-_NESTED_MARKERS = [
+NESTED_MARKERS = [
     *([marker] for marker in (*MARKERS, _UUID_MARKER)),
     list(_MARKER.encode()),
     {_MARKER: _MARKER},
@@ -38,10 +38,6 @@ BLANKS = frozenset(
 # threes. Then it has + or /, mixes its cases, or starts with the A that small numbers start with.
 BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
 UNLIKE_WORDS = re.compile(r"[=+/]|[a-z].*[A-Z]|.[A-Z].*[a-z]|^A.*[A-Z]|^[A-D].*\d.*[a-zA-Z]")
-
-
-def is_nested_marker(value: Any) -> bool:
-    return value in _NESTED_MARKERS
 
 
 def _decimal(value: Any, scale: int) -> int | float:

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 import psycopg
 from psycopg import pq, sql
@@ -108,12 +108,6 @@ class Link:
 
     def close(self) -> None:
         self.connection.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def wait(self, writing: bool = False) -> None:
         """Take in what arrives within a moment."""

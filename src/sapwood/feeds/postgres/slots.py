@@ -7,7 +7,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from psycopg import sql
@@ -167,7 +167,7 @@ def release(
     url: str, position: dict[str, Any], table: str | None, path: str | os.PathLike[str]
 ) -> tuple[str, bool]:
     """Drop a model's slot, even if its file is gone. Gives its name, and whether it was there."""
-    with Link(parse_url(url)) as link:
+    with closing(Link(parse_url(url))) as link:
         if position.get("slot"):
             publication, slot = position["publication"], position["slot"]
         elif table is None:

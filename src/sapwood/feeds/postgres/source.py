@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -101,7 +101,7 @@ class PostgresSource:
     def close(self) -> None:
         self._disconnect()
         if self.published is not None:
-            with suppress(ConnectionError, ServerError), Link(self.parameters) as link:
+            with suppress(ConnectionError, ServerError), closing(Link(self.parameters)) as link:
                 slots.unpublish(link, self.published, self.temporary)
 
     def sample_targets(self, skips: bool) -> list[Any]:

@@ -65,7 +65,6 @@ def _sniff(block: str, options: Options) -> str:
     """The separator that gives the most lines the same number of cells."""
     filled = (line for line in io.StringIO(block) if line[0] != "#" and not line.isspace())
     lines = list(islice(filled, SAMPLE_ROWS)) or block.splitlines()[:SAMPLE_ROWS]
-
     lines = [line[:BLOCK] for line in lines]
 
     def agreement(separator: str) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """What a model has to beat. A baseline can only be evaluated, so it works a batch at a time."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,7 @@ class MeanRegressor(MajorityClassifier):
     _classifies = False
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RefitClassifier(Baseline):
     """A scikit-learn tree, fitted again whenever `epsilon` / 2 of the window's rows are new.
 
@@ -129,17 +131,12 @@ class RefitClassifier(Baseline):
 
     _classifies = True
 
-    def __init__(
-        self,
-        window: int | None = None,
-        epsilon: float = 0.1,
-        criterion: str | None = None,
-        max_depth: int | None = 10,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        categorical_features: Any = None,
-    ) -> None:
-        self._keep(locals())
+    window: int | None = None
+    epsilon: float = 0.1
+    criterion: str | None = None
+    max_depth: int | None = 10
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
 
     def _make_core(self, schema: Schema) -> Rule:
         criteria = ("gini", "entropy") if self._classifies else ("squared_error",)
@@ -159,6 +156,7 @@ class RefitRegressor(RefitClassifier):
     _classifies = False
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RefitBoostingClassifier(Baseline):
     """scikit-learn's histogram boosting, fitted again on the window after every `every` rows.
 
@@ -168,19 +166,14 @@ class RefitBoostingClassifier(Baseline):
 
     _classifies = True
 
-    def __init__(
-        self,
-        window: int | None = None,
-        every: int = 1000,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 1.0,
-        categorical_features: Any = None,
-    ) -> None:
-        self._keep(locals())
+    window: int | None = None
+    every: int = 1000
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_leaf_nodes: int = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 1.0
 
     def _make_core(self, schema: Schema) -> Rule:
         from sklearn.ensemble import HistGradientBoostingClassifier as Classifier  # slow to import

@@ -1,5 +1,6 @@
 """What `evaluate` needs of a model that is not compiled: a baseline, or another library's."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from sapwood.evaluation.turn import Turn
@@ -20,17 +21,16 @@ class Rule(Learner):
         return 0
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Baseline(Model[Rule]):
     """A model that can only be evaluated."""
 
-    unknown_features = "error"
     categorical_features: Any = None
+
+    unknown_features = "error"
     has_probabilities = True
     # Otherwise only the targets are checked and encoded, and the rule reads `Turn.examples`.
     encodes_features = True
-
-    def __init__(self, categorical_features: Any = None) -> None:
-        self.categorical_features = categorical_features
 
     def leave_features_alone(self) -> None:
         self.encodes_features, self.unknown_features = False, "add"

@@ -26,7 +26,10 @@ _EPSILON = float(np.finfo(np.float64).eps)  # where scikit-learn clips probabili
 
 
 def _plus(total: float, values: Floats) -> float:
-    """Adds strictly in order, which `sum` does not: its rounding would depend on the pieces."""
+    """Add the values to the total strictly in order.
+
+    NumPy's `sum` adds in pairs, so its rounding would depend on where the batches are cut.
+    """
     return float(np.concatenate([[total], values]).cumsum()[-1])
 
 
@@ -50,7 +53,7 @@ class SortedRuns:
             self.runs.append(run)
 
     def twice_below(self, values: Floats) -> int:
-        """Twice the number of pairs in which the member is below the value; a tie is a half."""
+        """Over all pairs of a member and a value: 2 if the member is lower, and 1 for a tie."""
         return sum(
             int(run.searchsorted(values, "left").sum() + run.searchsorted(values, "right").sum())
             for run in self.runs

@@ -158,7 +158,7 @@ class Run:
         has_them = model.has_probabilities if isinstance(model, Baseline) else True
         self.probabilities = bool(probabilities) and self.model.classifies and has_them
         self.total = ClassScores(self.probabilities) if self.model.classifies else ValueScores()
-        self.recent: deque[Outcomes] = deque()  # the sliding window, and less than a piece more
+        self.recent: deque[Outcomes] = deque()  # the latest steps, just enough to fill the window
         self.recent_rows = 0
         self.backlog = rows.Backlog()
         self.ids: dict[Any, int] = {}  # a model may reuse a code, so labels are numbered here
@@ -189,7 +189,11 @@ class Run:
         return batch, times
 
     def _play(self, learner: Learner, examples: Examples, arrived: Counts, lag: int | None) -> Turn:
-        """`arrived` is as in `Turn`. `lag` is given if it is the same for every row."""
+        """Have the learner predict and learn these rows, and give what it answered.
+
+        `arrived` is as in `Turn`. If each label comes a fixed number of rows late, `lag` is that
+        number, and the compiled loop can run the whole turn.
+        """
         batch, times = self._read(learner, examples)
         turn = Turn(examples, batch, arrived, self.probabilities)
         if isinstance(learner, Rule):
@@ -205,6 +209,7 @@ class Run:
         return turn
 
     def feed(self, examples: Examples) -> None:
+        """Evaluate on more rows, in steps that end at each checkpoint."""
         start = 0
         while start < len(examples):
             width = len(self.ids) + len(examples.X.columns) + 1
@@ -215,6 +220,7 @@ class Run:
                 self._checkpoint()
 
     def finish(self) -> Evaluation:
+        """Learn the rows that still wait for their labels, and give the result."""
         if not self.rows:
             raise ValueError("there are no rows to evaluate on")
         if self.rows % self.every:
@@ -257,6 +263,7 @@ class Run:
             self.recent_rows -= len(self.recent.popleft())
 
     def _class_outcomes(self, turn: Turn) -> Outcomes:
+        """What happened at each prediction of a classifier's turn, as records for the scores."""
         labels, known = turn.batch.schema.labels, len(self.ids)
         assert labels is not None
         ids = [self.ids.setdefault(labels.value(code), len(self.ids) + 1) for code in turn.codes]
@@ -282,13 +289,18 @@ class Run:
         return outcomes
 
     def _turn_negative(self, total: ClassScores) -> None:
-        """The only label so far turns out to be the lower of two; the higher had probability 0."""
+        """Redo the AUC when a second label arrives that sorts after the first.
+
+        The higher of two labels is the positive one. All rows so far were therefore negative, and
+        the model gave the positive label the probability 0.
+        """
         total.area = metrics.AreaUnderCurve()
         total.area.add(np.zeros(self.rows, dtype=bool), np.zeros(self.rows))
         for outcomes in self.recent:
             outcomes["positive"], outcomes["p_positive"] = False, 0.0
 
     def _checkpoint(self) -> None:
+        """Add a row to the history."""
         classifies, two_classes = self.model.classifies, len(self.ids) <= 2
         windowed = ClassScores(self.probabilities, two_classes) if classifies else ValueScores()
         windowed.add(np.concatenate(self.recent)[-self.window :])

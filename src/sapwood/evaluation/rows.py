@@ -20,6 +20,8 @@ _ROWS_GATHERED = 2048
 
 @dataclass(frozen=True)
 class Examples:
+    """Rows with their targets and times, as they were given and before any model checks them."""
+
     X: Frame
     y: Column
     times: Column | None = None
@@ -62,6 +64,7 @@ class Backlog:
         self.rows += len(examples)
 
     def pop(self, count: int) -> list[Examples]:
+        """Remove this many of the oldest rows, and give them in their parts."""
         taken = []
         self.rows -= count
         while count:
@@ -75,6 +78,7 @@ class Backlog:
 
 
 def is_one_table(X: Any, y: Any) -> bool:
+    """Whether X is a whole table, and not a stream of batches."""
     if not (y is None or isinstance(y, str)):
         return True
     if isinstance(X, list | tuple):
@@ -85,7 +89,10 @@ def is_one_table(X: Any, y: Any) -> bool:
 
 
 def examples_of(X: Any, y: Any, times: Any = None, weights: Any = None) -> Examples:
-    """`y` and `times` hold values or name a column. Without `y`, the target is the last column."""
+    """The examples in one table.
+
+    `y` and `times` hold values or name a column. Without `y`, the target is the last column.
+    """
     frame = as_frame(X)
     if frame.rows == 0 and (y is None or isinstance(y, str)):
         return Examples(frame, np.empty(0))
@@ -103,6 +110,7 @@ def examples_of(X: Any, y: Any, times: Any = None, weights: Any = None) -> Examp
 
 
 def _take(frame: Frame, given: Any, place: str) -> tuple[Frame, Column]:
+    """The frame and one more column, which is taken out of the frame if `given` names it."""
     if not isinstance(given, str):
         return frame, read_column(flattened(given), place, frame.rows)
     names, columns = list(map(str, frame.names or [])), list(frame.columns)

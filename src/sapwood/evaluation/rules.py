@@ -14,7 +14,10 @@ class Rule(Learner):
     """A learner written in Python, which plays a whole turn at once."""
 
     def play(self, turn: Turn) -> None:
-        """A rule that leaves `turn.seconds` at zero is given an even share of the turn's time."""
+        """Predict and learn the turn's rows, and fill in its answers.
+
+        If this leaves `turn.seconds` at zero, the time of the call is shared evenly among the rows.
+        """
         raise NotImplementedError
 
     def count_nodes(self) -> int:
@@ -33,6 +36,7 @@ class Baseline(Model[Rule]):
     encodes_features = True
 
     def leave_features_alone(self) -> None:
+        """Accept any columns unchecked, for an estimator that prepares them itself."""
         self.encodes_features, self.unknown_features = False, "add"
 
     def _read(self, core: Rule, X: Any, y: Any, sample_weight: Any = None) -> Batch:

@@ -39,7 +39,10 @@ class Turn:
         self.proba = np.zeros((asked, len(self.codes))) if with_proba else None
 
     def charge(self, place: int, since: float) -> None:
-        """Count the time since `since` as part of this prediction's, or of the nearest one's."""
+        """Add the time that has passed since `since` to that of the prediction at this place.
+
+        A place before the first prediction or after the last stands for the nearest one.
+        """
         if len(self.seconds):
             self.seconds[min(max(place, 0), len(self.seconds) - 1)] += perf_counter() - since
 

@@ -24,9 +24,8 @@ def moment_seconds(text: str) -> float | None:
     if text.endswith("infinity"):
         return None
     text, eras = text.removesuffix("Z"), 0
-    if (
-        text[4:5] != "-" or text[-1] == "C" or text.startswith(("0000", "-"))
-    ):  # `datetime` has only the years 1 to 9999
+    # `datetime` has only the years 1 to 9999, so any other is moved there by whole eras.
+    if text[4:5] != "-" or text[-1] == "C" or text.startswith(("0000", "-")):
         at = text.index("-", 1)
         eras, year = divmod((1 - int(text[:at]) if text[-1] == "C" else int(text[:at])) - 2000, 400)
         text = f"{2000 + year}{text[at:].removesuffix(' BC')}"

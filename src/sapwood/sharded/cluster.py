@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 120  # to wait for any worker at all
 
 
 def local_cluster(workers: int) -> Any:
-    """On loopback only. Without explicit hosts Dask looks for a route to the outside."""
+    """A cluster on loopback only. Without explicit hosts, Dask looks for a route to outside."""
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -59,7 +59,7 @@ class Crew:
         self._owned.close()
 
     def workers(self, wanted: int = 1) -> list[str]:
-        """Those alive, once there are as many as wanted or it seems that there will not be."""
+        """The addresses of the live workers, after waiting a while for as many as `wanted`."""
         began = time.monotonic()
         while len(alive := sorted(self.client.nthreads())) < wanted:
             if time.monotonic() - began > (RESTART_SECONDS if alive else PATIENCE_SECONDS):
@@ -70,12 +70,14 @@ class Crew:
         return alive
 
     def _house(self, shard: int) -> str:
+        """The shard's worker. A shard without one gets the worker that has the fewest shards."""
         if shard not in self.homes:
             load = Counter(self.homes.values())
             self.homes[shard] = min(self.workers(), key=load.__getitem__)
         return self.homes[shard]
 
     def _rehouse(self) -> None:
+        """Wait for lost workers to be replaced, and forget the homes that are gone."""
         alive = self.workers(len(set(self.homes.values())))
         self.homes = {shard: home for shard, home in self.homes.items() if home in alive}
 
@@ -112,7 +114,10 @@ class Crew:
         return {shard: results[shard] for shard in tasks}
 
     def _result(self, home: str, future: Any) -> Any:
-        """A pinned task would wait for a dead worker for ever, so look up now and then."""
+        """Wait for a task's result, and raise `_Lost` if its worker leaves meanwhile.
+
+        Dask itself would wait for ever, since the task is pinned to that worker.
+        """
         seconds = 0.25
         while True:
             try:
@@ -126,7 +131,7 @@ class Crew:
                 seconds *= 2  # it was the result's transfer that timed out
 
     def run_everywhere(self, task: Callable[[], None]) -> None:
-        """For tidying, which a worker or a cluster that is gone no longer needs."""
+        """Run a clean-up task on each worker. Errors are ignored, as a lost one needs none."""
         if self.client.status == "running":
             with suppress(OSError):
                 self.client.run(task, on_error="ignore")
@@ -152,7 +157,7 @@ class Crew:
         return self._compute([call(task, number, *each) for number, each in enumerate(arguments)])
 
     def partitions(self, X: Any) -> Iterator[Any]:
-        """Brought to the client, one at a time."""
+        """Bring a Dask collection's partitions to the client, one at a time."""
         return (self._compute([block])[0] for block in _blocks(X, optimized=True))
 
     def _compute(self, tasks: list[Any]) -> list[Any]:

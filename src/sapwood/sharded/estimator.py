@@ -34,7 +34,7 @@ from sapwood.table.columns import as_frame
 from sapwood.table.slicing import cut_frame
 
 MAX_SHARDS = 10_000
-CELLS_PER_TASK = 500_000  # of the rows to predict, which pass through the scheduler
+CELLS_PER_TASK = 500_000  # rows to predict pass through the scheduler, so they go in parts
 
 
 class ShardedForest:
@@ -88,7 +88,7 @@ class ShardedForest:
             n_shards = parameters.whole("n_shards", n_shards, 1, MAX_SHARDS)
         handle = KeyedHandle(estimator)
         self._classifies = handle.classifies
-        seeded = storable_parameters(handle.new_learner().parameters)  # drawn here, once
+        seeded = storable_parameters(handle.new_learner().parameters)  # the seed is drawn once
         self._boosted = isinstance(estimator, DynamicBoosting)
         self._forest = shard.KINDS[self._boosted, self._classifies](**seeded)
         self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
@@ -143,6 +143,7 @@ class ShardedForest:
 
     @contextmanager
     def _using(self) -> Iterator[Manifest]:
+        """Hold the lock on a forest that is open and has rows, and give its manifest."""
         with self._lock:
             self._check_open()
             if self._ledger.manifest is None:
@@ -157,6 +158,7 @@ class ShardedForest:
             raise ValueError("the ShardedForest is closed")
 
     def _workers(self) -> Any:
+        """The `Crew`, which is made on first use because it may start a cluster."""
         from sapwood.sharded.cluster import Crew
 
         if self._crew is None:
@@ -165,10 +167,12 @@ class ShardedForest:
         return self._crew
 
     def _forget(self, generations: list[Path]) -> None:
+        """Make the workers drop the shards of these earlier fits from their memory."""
         if generations:
             self._workers().run_everywhere(partial(shard.forget, generations))
 
     def _ask(self, questions: Mapping[int, Callable[[shard.Shard], Any]]) -> dict[int, Any]:
+        """Run each function on its shard, once that has caught up. Gives the results by shard."""
         with self._using() as manifest:
             tasks = {
                 i: partial(shard.ask, self._ledger.folder(manifest, i), manifest.sequences[i], each)
@@ -177,6 +181,7 @@ class ShardedForest:
             return dict(self._workers().run(tasks))
 
     def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
+        """Call this method of `Shard` on every shard."""
         with self._using() as manifest:
             every = range(len(manifest.sequences))
             return list(self._ask(dict.fromkeys(every, methodcaller(name, *arguments))).values())
@@ -192,6 +197,7 @@ class ShardedForest:
         self._ask(dict.fromkeys(updates, methodcaller("count")))
 
     def _held(self, manifest: Manifest, keys: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of these keys the shards hold."""
         positions = dict(rows.divide(keys, len(manifest.sequences)))
         held = np.zeros(len(keys), dtype=bool)
         questions = {index: methodcaller("holds", keys[at]) for index, at in positions.items()}
@@ -227,6 +233,7 @@ class ShardedForest:
         return self
 
     def _start(self, build: Callable[[Manifest], Manifest]) -> None:
+        """Make new shards with `build`. They replace the old ones only if it succeeds."""
         with self._lock:
             self._check_open()
             count = self._n_shards or len(self._workers().workers())
@@ -239,6 +246,7 @@ class ShardedForest:
                 self._forget(self._ledger.sweep())
 
     def _build(self, manifest: Manifest, X: Any, y: Any, weights: Any, keys: Any) -> Manifest:
+        """Divide the rows among the new shards' folders, and have each shard fit its own."""
         folders = [self._ledger.folder(manifest, i) for i in range(len(manifest.sequences))]
         spread = partial(shard.spread, self._forest, folders)
         if self._is_lazy(X):
@@ -252,6 +260,7 @@ class ShardedForest:
         return self._plant(replace(manifest, outline=outline, next_key=max(k for _, k in found)))
 
     def _plant(self, manifest: Manifest) -> Manifest:
+        """Have each shard fit the rows in its folder, under a seed of its own."""
         tasks, seed = {}, manifest.parameters["random_state"]
         for index in range(len(manifest.sequences)):
             own = {**manifest.parameters, "random_state": (seed + index) % 2**64}
@@ -416,6 +425,7 @@ class ShardedForest:
             return np.concatenate(pieces)
 
     def _vote(self, frame: Any, places: dict[Any, int]) -> Floats:
+        """The mean of the shards' answers. `places` gives each label's column in the result."""
         answers = [answer for answer in self._ask_all("answer", frame) if answer[0]]
         total = sum(count for count, _, _ in answers)
         mean = np.zeros((frame.rows, len(places)))

@@ -26,8 +26,10 @@ _GENERATION = re.compile("shards-[0-9a-f]{32}")
 
 @dataclass(frozen=True)
 class Manifest:
+    """The committed state of a sharded forest. `sequences` has each shard's last update."""
+
     classifies: bool
-    parameters: dict[str, Any]  # of shard 0, with the drawn seed
+    parameters: dict[str, Any]  # those of shard 0, with the seed that was drawn
     generation: str  # the folder of this fit's shards
     sequences: list[int]
     outline: dict[str, Any] = field(default_factory=dict)
@@ -56,7 +58,7 @@ def numbered(folder: Path, kind: str) -> dict[int, Path]:
 
 @dataclass
 class Ledger:
-    """The client's hold on the directory. There is one at a time."""
+    """The client's access to the directory. A lock allows only one at a time."""
 
     root: Path
     manifest: Manifest | None = None
@@ -71,6 +73,7 @@ class Ledger:
         return self.root / manifest.generation / str(shard)
 
     def new_generation(self, shards: int) -> str:
+        """Make empty folders for a new fit's shards, and give the name of their parent."""
         generation = self.root / f"shards-{uuid.uuid4().hex}"
         for shard in range(shards):
             (generation / str(shard)).mkdir(parents=True)
@@ -82,7 +85,7 @@ class Ledger:
             save(self.root / "manifest", vars(manifest))
             self.manifest = manifest
         except BaseException:
-            if self.manifest is not None:  # the new one may be in place after all
+            if self.manifest is not None:  # the new manifest may have reached the disk after all
                 self.load()
             raise
 
@@ -101,6 +104,8 @@ class Ledger:
 
 @contextmanager
 def claiming(directory: str | os.PathLike[str]) -> Iterator[Ledger]:
+    """Lock the directory for one client, making it if need be."""
+
     def refuse() -> None:
         raise ValueError(f"another ShardedForest is using {root}") from None
 

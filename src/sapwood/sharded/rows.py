@@ -24,7 +24,10 @@ Outline = dict[str, Any]  # a schema's state without its categories: what all sh
 
 
 def shard_of(keys: NDArray[Any], shards: int) -> NDArray[np.intp]:
-    """The same on every machine, and unrelated to the hash that picks a row's trees."""
+    """Each key's shard, which is the same on every machine.
+
+    The hash must be unrelated to the one that picks a row's trees inside a shard.
+    """
     if keys.dtype == object:
         numbers = [zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys]
         keys = np.array(numbers, dtype=np.int64)
@@ -44,6 +47,7 @@ def divide(keys: NDArray[Any], shards: int) -> Iterator[tuple[int, NDArray[np.in
 
 
 def plain_keys(keys: NDArray[Any]) -> NDArray[Any] | list[Any]:
+    """The keys in a form that can be saved: an array of integers, or else a list."""
     return keys.tolist() if keys.dtype == object else keys
 
 
@@ -62,7 +66,11 @@ def new_schema(forest: Ensemble, outline: Outline | None = None) -> Schema:
 
 
 def read_checked(forest: Ensemble, outline: Outline | None, X: Any, y: Any, weights: Any) -> Batch:
-    """Refuse all that a shard would. It could never get past a committed update that it refuses."""
+    """Read rows, and refuse all that a shard would refuse.
+
+    This must happen before the commit, since a shard could never get past an update that it
+    refuses.
+    """
     batch = read_examples(new_schema(forest, outline), X, y, weights, "ShardedForest")
     learner = KeyedHandle(forest).new_learner()
     learner.check_batch(batch)
@@ -71,16 +79,16 @@ def read_checked(forest: Ensemble, outline: Outline | None, X: Any, y: Any, weig
 
 
 def outline_of(schema: Schema) -> Outline:
+    """The schema's state without its categories, which each shard numbers for itself."""
     state = schema.state()
     return {**state, "categories": [None if each is None else [] for each in state["categories"]]}
 
 
 def merge_outlines(forest: Ensemble, outlines: Sequence[Outline]) -> Outline:
+    """One outline for all the partitions of a table. It is an error if they disagree."""
     schema, learner = new_schema(forest, outlines[0]), KeyedHandle(forest).new_learner()
     for outline in outlines[1:]:
-        if outline["names"] != schema.names or outline.get("headings") != outlines[0].get(
-            "headings"
-        ):
+        if any(outline.get(part) != outlines[0].get(part) for part in ("names", "headings")):
             raise ValueError("the partitions of X have different columns")
         for column, kind in enumerate(outline["kinds"]):
             schema.set_kind(column, kind)
@@ -100,7 +108,10 @@ def merge_outlines(forest: Ensemble, outlines: Sequence[Outline]) -> Outline:
 
 @dataclass(frozen=True)
 class Rows:
-    """Numbers, where a category or a label is its place in a list. `vars` of it can be saved."""
+    """One shard's part of a batch. A category or a label is held as its place in a list.
+
+    All the fields are plain values or arrays, so `vars(rows)` can be saved to a file.
+    """
 
     names: list[str | int]
     values: Floats
@@ -127,6 +138,7 @@ def divide_batch(batch: Batch, keys: Keys, shards: int) -> Iterator[tuple[int, R
 
 
 def _recode(codes: Floats, levels: list[Any] | None) -> list[Any] | None:
+    """Number the levels that occur from 0, in place, and give those levels."""
     if levels is None:
         return None
     present = ~np.isnan(codes)

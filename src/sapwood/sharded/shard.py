@@ -35,7 +35,10 @@ KINDS: dict[tuple[bool, bool], type[Ensemble]] = {
 
 
 class Shard:
-    """One shard's forest in memory, as of one of its updates."""
+    """One shard's model in a worker's memory.
+
+    `sequence` is the last update that it has applied, and `saved` the last one in its checkpoint.
+    """
 
     model: Ensemble
 
@@ -45,6 +48,7 @@ class Shard:
         self.is_loaded = False
 
     def catch_up(self, sequence: int) -> None:
+        """Apply the updates up to this one, loading the checkpoint first if that is needed."""
         next_update = self.folder / f"update-{self.sequence + 1}"
         if not self.is_loaded or (self.sequence < sequence and not next_update.exists()):
             self._load()
@@ -79,6 +83,7 @@ class Shard:
         self.sequence += 1
 
     def checkpoint(self) -> None:
+        """Save the model, and remove the files that the checkpoint makes unnecessary."""
         self.model.save(self.folder / f"checkpoint-{self.sequence}")
         self.saved, self.unsaved_rows = self.sequence, 0
         for kind, last in (("checkpoint", self.saved - 1), ("update", self.saved), ("part", None)):
@@ -124,6 +129,7 @@ _held: dict[Path, Shard] = {}
 
 
 def _seen(folder: Path) -> Path:
+    """The folder, once it is known that this machine can see it."""
     if not folder.is_dir():
         raise FileNotFoundError(
             f"a worker cannot see {folder}; give ShardedForest a directory that all machines share"
@@ -132,6 +138,7 @@ def _seen(folder: Path) -> Path:
 
 
 def ask(folder: Path, sequence: int, question: Callable[[Shard], Any]) -> Any:
+    """Run a function on the shard in this folder, as of this update."""
     shard = _held.setdefault(folder, Shard(folder))
     with shard.lock:
         shard.catch_up(sequence)

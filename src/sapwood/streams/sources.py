@@ -114,6 +114,7 @@ def read(
 
 
 def open_stream(source: str | os.PathLike[str], options: Options) -> Stream:
+    """`read`, for a command that has made the options itself. Errors name the source."""
     name = "standard input" if source == "-" else os.fspath(source)
     try:
         return _open(source, name, options)
@@ -167,6 +168,7 @@ def _binary_format(head: bytes) -> str | None:
 
 
 def _text_format(start: str, name: str) -> str:
+    """Tell a text's format from its first lines, or else from the ending of the file's name."""
     endings = [s[1:] for s in Path(name.lower()).suffixes if s not in (".gz", ".bz2", ".xz")]
     by_name = _ENDINGS.get(endings[-1]) if endings else None
     lines = (line.strip() for line in start.split("\n", 5000))

@@ -82,7 +82,10 @@ def converted(
     options: "Options",
     notes: Iterable[str],
 ) -> Stream:
-    """These columns of the batches, each converted to its type; missing where a batch lacks it."""
+    """A stream of these columns of the batches, each converted to its type.
+
+    Where a batch lacks a column, its values are missing.
+    """
     schema = pa.schema([(name, to) for name, (to, _) in columns.items()])
 
     def blanked(name: str, values: pa.Array) -> pa.Array:
@@ -173,7 +176,11 @@ class Options:
         return self.decimal or self.conventions.decimal or "."
 
     def remembered(self, native: bool) -> Conventions:
-        """Real numbers are not in doubt, whatever the model's other files were like."""
+        """The model's conventions, as they apply to this file.
+
+        `native` says that the format stores real numbers, as JSON and xlsx do. Their decimal mark
+        is then not in doubt, whatever the model's other files were like.
+        """
         if not native:
             return self.conventions
         orders = {name: r for name, r in self.conventions.readings.items() if r not in MARKS}
@@ -186,6 +193,7 @@ class Options:
         return name in self.categorical or bool(expected and expected.kind(name) == Kind.CATEGORY)
 
     def rules(self, name: str, native: bool = False) -> Rules:
+        """What the options and the model say about one column. `native` is as in `remembered`."""
         markers = MISSING if self.expected is None else MISSING - self.expected.known_markers(name)
         if name in self.conventions.text:
             markers = frozenset([""])
@@ -208,7 +216,7 @@ class Options:
         return said.over(Conventions.shown_by(self.shown))
 
     def kept(self, names: Sequence[str]) -> list[str]:
-        """The names that `drop` leaves, each of which must be that of one column."""
+        """The names that `drop` leaves. It is an error if none is left, or if two are the same."""
         for name in sorted(self.drop.difference(names)):
             if not isinstance(name, IfPresent):
                 raise ValueError(f"--drop: there is no column {quote(name)}{suggest(name, names)}")
@@ -226,6 +234,7 @@ class Options:
         return kept
 
     def cap(self, n_rows: int) -> int:
+        """How many of these rows `limit` allows."""
         return n_rows if self.limit is None else min(n_rows, self.limit)
 
 

@@ -34,7 +34,12 @@ Floats = NDArray[np.float64]
 
 @dataclass
 class Batch:
-    """Checked rows. What the schema does not know yet is coded -1, until `adopt` adds it."""
+    """Rows that have been checked and turned into numbers, but not yet learned.
+
+    Reading a batch leaves the schema alone, so that a refused call changes nothing. Until `adopt`
+    is called, a category or a label that the schema does not know has the code -1, and waits in one
+    of the `new_` fields.
+    """
 
     schema: Schema
     values: Floats = field(default_factory=lambda: np.empty((0, 0)))  # may be the user's array
@@ -46,7 +51,7 @@ class Batch:
     new_labels: Coded | None = None
     label_dtype: str | None = None
     announced: Coded | None = None  # labels that come ahead of their rows
-    index: Any = None  # of a pandas frame
+    index: Any = None  # X's index, if it was a pandas frame
 
     def __len__(self) -> int:
         return len(self.values)
@@ -83,7 +88,7 @@ class Batch:
 
 
 def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
-    """Rows to predict. Never changes the schema."""
+    """Turn rows to predict into a matrix of numbers. This never changes the schema."""
     batch = Batch(schema)
     _read_features(batch, as_frame(X), owner, learning=False)
     return batch.values
@@ -92,7 +97,10 @@ def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
 def read_examples(
     schema: Schema, X: Any, y: Any, weights: Any = None, owner: str = "the model"
 ) -> Batch:
-    """Rows to learn. Changes the schema only if it had no columns yet."""
+    """Check and encode rows to learn. This changes the schema only if it had no columns yet.
+
+    `owner` is what the error messages call the model.
+    """
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
     schema.begin_call()
@@ -112,7 +120,7 @@ def read_examples(
 
 
 def read_classes(batch: Batch, classes: Any) -> Coded:
-    """The labels announced with a batch."""
+    """Check the labels that `partial_fit` announces with a batch."""
     announced, coded = Batch(batch.schema), as_coded(as_column(classes, "classes"), "classes")
     _read_labels(announced, coded, "classes")
     if announced.new_labels and batch.new_labels:
@@ -121,6 +129,7 @@ def read_classes(batch: Batch, classes: Any) -> Coded:
 
 
 def read_column(values: Any, place: str, rows: int) -> Column:
+    """Take an argument that must have one value for each row. `place` is its name."""
     column = as_column(values, place)
     if len(column) != rows:
         raise ValueError(f"{place} has {len(column)} values, but X has {rows} rows")
@@ -128,7 +137,7 @@ def read_column(values: Any, place: str, rows: int) -> Column:
 
 
 def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Column | None]:
-    """The frame's columns in the model's order."""
+    """The frame's columns in the model's order, with None for one that the frame lacks."""
     schema = batch.schema
     if not schema.defined:
         if not frame.columns and not (frame.sparse_keys and schema.adds_columns):
@@ -163,7 +172,10 @@ def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Colum
 
 
 def _names_by_label(frame: Frame, schema: Schema) -> list[str | int] | None:
-    """For a model that was given labels other than strings; None if the frame goes by order."""
+    """The model's names for a frame's columns; None if they are to be matched by order.
+
+    This is for a model that was fitted on a frame whose column labels were not strings.
+    """
     labels = frame.names or frame.headings or []
     has_names = frame.names and (schema.named or frame.sparse_keys)
     if not (has_names or schema.matches_by_label(labels)):
@@ -175,12 +187,16 @@ def _names_by_label(frame: Frame, schema: Schema) -> list[str | int] | None:
 
 
 def in_order(schema: Schema, frame: Frame) -> Frame:
-    """A frame that `read_rows` took, for another schema that has the names but not the labels."""
+    """Give a checked frame's columns the names that they have in this schema.
+
+    Another schema can then read the frame, even if it has these names but not the labels.
+    """
     names = _names_by_label(frame, schema) if schema.headings else None
     return frame if names is None else Frame(frame.rows, frame.columns, names, sparse_keys=True)
 
 
 def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> None:
+    """Fill in the batch's `values`, and note the columns and categories that are new."""
     schema = batch.schema
     if frame.rows == 0 and not (frame.columns and schema.defined):
         batch.values = np.empty((0, len(schema.names)))
@@ -241,17 +257,21 @@ def _read_categories(
 def _warn_of_unknown(
     name: str | int, known: Vocabulary, coded: Coded, codes: list[float], quiet: bool
 ) -> None:
-    """With `quiet`, values that are all unknown are to be expected, unless for their type."""
+    """Warn of new categories that look like a mistake.
+
+    With `quiet`, new values are to be expected, so only values of the wrong type are warned of.
+    """
     unknown = [value for value, code in zip(coded.levels, codes, strict=True) if code < 0]
     if any(warn_of_other_type(name, known, value) for value in unknown[:20]) or quiet:
         return
-    # New values that never repeat are ids, and one alone is simply a new category.
+    # Values that never repeat are probably ids, and a single one is simply a new category.
     if len(unknown) == len(codes) and 2 <= len(unknown) <= len(coded) / 2:
         message = f"none of the values in column {name!r} is a category that the model knows"
         warn(f"{message}; check their spelling and type", UnknownValuesWarning)
 
 
 def flattened(y: Any) -> Any:
+    """Make a target that was given as a matrix of one column one-dimensional, with a warning."""
     shape = getattr(y, "shape", None)
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | np.ndarray):
         shape = (y := np.array(y, dtype=object)).shape
@@ -267,6 +287,7 @@ def flattened(y: Any) -> Any:
 
 
 def _refuse_first(bad: NDArray[np.bool_], place: str, cause: str) -> None:
+    """Raise an error that names the first row for which `bad` is true, if there is one."""
     if bad.any():
         raise RowValueError(cause, place, int(np.argmax(bad)))
 

@@ -18,7 +18,10 @@ from sapwood.table.schema import check_name, column_order, names_in_row
 
 @dataclass(frozen=True)
 class Coded:
-    """A column as its distinct values, and each row's index among them (-1 where missing)."""
+    """A column as its distinct values, `levels`, and each row's index among them.
+
+    The index is -1 where the value is missing.
+    """
 
     indexes: NDArray[np.int64]
     levels: list[Any]
@@ -27,6 +30,7 @@ class Coded:
         return len(self.indexes)
 
     def spread(self, per_level: Sequence[float]) -> NDArray[np.float64]:
+        """Give each row the number of its level, or NaN where its value is missing."""
         return np.array([*per_level, np.nan])[self.indexes]
 
     def convert_levels(self, convert: Callable[[Any], float], place: Place) -> list[float]:
@@ -45,7 +49,7 @@ Column = NDArray[Any] | Coded
 
 @dataclass(frozen=True)
 class Frame:
-    """A table taken apart."""
+    """Any library's table, taken apart into columns. `names` is None if they go by order."""
 
     rows: int
     columns: list[Column]
@@ -56,6 +60,7 @@ class Frame:
 
 
 def as_frame(X: Any) -> Frame:
+    """Take apart any table that a user may pass as X."""
     if isinstance(X, Frame):
         return X
     if isinstance(X, pa.Table | pa.RecordBatch):
@@ -93,18 +98,19 @@ def _name_of(label: Any) -> str | int:
 
 
 def _cells(row: Any) -> Any:
-    """As objects, NumPy would turn nanosecond dates into plain integers."""
+    """Keep a row's dates as dates: in an array of objects, NumPy makes nanoseconds integers."""
     return list(row) if isinstance(row, np.ndarray) and row.dtype.kind in "Mm" else row
 
 
 def _in_order(frame: Frame, first: Sequence[Any]) -> Frame:
-    """Rows taken from a table stand for that table: its columns keep their order."""
+    """Put the columns named in `first` first, so that rows taken from a table keep its order."""
     columns = dict(zip(frame.names or (), frame.columns, strict=True))
     names = [*{**dict.fromkeys(map(check_name, first)), **columns}]
     return Frame(frame.rows, [columns[name] for name in names], names)
 
 
 def _unmasked(values: Any) -> NDArray[Any]:
+    """The values as an array, with None for those that a masked array hides."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     return np.asarray(values)
@@ -141,15 +147,16 @@ def _from_dicts(rows: Sequence[Any]) -> Frame:
         if not isinstance(row, Mapping):
             raise TypeError(f"row {index} is not a dict, though row 0 is")
     names = column_order({name for row in rows for name in row})
-    columns: list[Column] = [_objects([row.get(name) for row in rows]) for name in names]
+    columns: list[Column] = [object_array([row.get(name) for row in rows]) for name in names]
     return Frame(len(rows), columns, names, sparse_keys=True)
 
 
-def _objects(values: Any) -> NDArray[np.object_]:
+def object_array(values: Any) -> NDArray[np.object_]:
     return np.fromiter(values, dtype=object)
 
 
 def as_column(values: Any, place: Place) -> Column:
+    """Take any one-dimensional sequence that a user may pass. `place` names it in errors."""
     if isinstance(values, Coded):
         return values
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -157,13 +164,13 @@ def as_column(values: Any, place: Place) -> Column:
     if isinstance(values, range):
         return np.arange(values.start, values.stop, values.step)
     if isinstance(values, list | tuple):
-        return _objects(values)
+        return object_array(values)
     if not isinstance(values, np.ndarray):
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             return _from_series(series)
         if not hasattr(values, "__array__") and not isinstance(values, str | bytes | Mapping):
-            return _objects(values) if hasattr(values, "__iter__") else _refuse(values, place)
+            return object_array(values) if hasattr(values, "__iter__") else _refuse(values, place)
     array = _unmasked(values)
     if array.ndim != 1:
         return _refuse(values, place)
@@ -183,9 +190,9 @@ def _from_series(series: nw.Series[Any]) -> Column:
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return as_column(native.to_numpy(), InColumn(series.name))
     if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
-        return _used(native.cat.codes.to_numpy(), list(native.cat.categories))
+        return with_used_levels(native.cat.codes.to_numpy(), list(native.cat.categories))
     if series.dtype in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128):
-        return _objects(series.to_list())
+        return object_array(series.to_list())
     return _from_arrow(series.to_arrow())
 
 
@@ -199,25 +206,25 @@ def _from_arrow(array: Any) -> Column:
         array = pc.dictionary_encode(array)
     if pa.types.is_dictionary(array.type):
         indexes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        return _used(indexes, array.dictionary.to_pylist())
+        return with_used_levels(indexes, array.dictionary.to_pylist())
     whole = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not array.null_count
     if whole or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return np.asarray(array.to_numpy(zero_copy_only=False))
-    return _objects(array.to_pylist())
+    return object_array(array.to_pylist())
 
 
-def _used(indexes: NDArray[Any], levels: list[Any]) -> Coded:
-    """Only the levels that occur, so that a column's declared levels never matter."""
+def with_used_levels(indexes: NDArray[Any], levels: list[Any]) -> Coded:
+    """A coded column with only the levels that occur, so that declared ones never matter."""
     indexes = indexes.astype(np.int64, copy=False)
     present = np.flatnonzero(np.bincount(indexes + 1)[1:])
-    places, kept = factorize(_objects(levels[index] for index in present), "a category")
+    places, kept = factorize(object_array(levels[index] for index in present), "a category")
     moved = np.full(len(levels) + 1, -1, dtype=np.int64)
     moved[present] = places
     return Coded(moved[indexes], kept)
 
 
 def type_of_column(column: Column) -> tuple[Kind, Form | None]:
-    """The kind and the form of its first value that is not missing."""
+    """The kind and the form of the column's first value that is not missing."""
     if isinstance(column, Coded):
         return Kind.CATEGORY if column.levels else Kind.UNTYPED, None
     if column.dtype != object and len(column) and column[0] != column[0]:
@@ -243,24 +250,27 @@ def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:
 
 
 def as_microseconds(column: NDArray[Any]) -> NDArray[np.int64]:
+    """A column of NumPy dates or durations as whole microseconds."""
     return column.astype(f"{column.dtype.char}8[us]").astype(np.int64)
 
 
 def as_coded(column: Column, place: Place) -> Coded:
+    """The column as categories, whatever its type."""
     if isinstance(column, Coded):
         return column
     if column.dtype == object:
         return Coded(*factorize(column, place))
     if column.dtype.kind in "biu" and len(column) and column.min() >= 0 and column.max() < 4096:
         levels = np.arange(int(column.max()) + 1).astype(column.dtype)  # counting beats sorting
-        return _used(column, levels.tolist())
+        return with_used_levels(column, levels.tolist())
     levels, indexes = np.unique(column, return_inverse=True)
     if column.dtype.kind in "Mm":
         levels = levels.astype(f"{column.dtype.char}8[us]")
-    return _used(indexes, levels.tolist())
+    return with_used_levels(indexes, levels.tolist())
 
 
 def as_values(column: Column) -> list[Any]:
+    """The column as a list of its values."""
     if isinstance(column, Coded):
-        return list(_objects([*column.levels, None])[column.indexes])
+        return list(object_array([*column.levels, None])[column.indexes])
     return list(column) if column.dtype.kind in "Mm" else list(column.tolist())

@@ -22,11 +22,12 @@ class Conventions:
     missing: list[str] = field(default_factory=list)  # the user's words for a missing value
     text: list[str] = field(default_factory=list)  # columns that are taken as written
     encoding: str | None = None  # only if it had to be named
-    text_keys: bool = False  # a model that is empty for a while has no key to tell it by
+    text_keys: bool = False  # remembered, since an empty model has no key to show their type
     complete: bool = True  # False if the model learned files before there was this record
 
     @classmethod
     def saved(cls, metadata: Mapping[str, Any]) -> Self:
+        """The conventions that a model remembers, checked."""
         if "conventions" not in metadata:
             return cls(complete="columns" not in metadata or "feed" in metadata)
         try:
@@ -43,6 +44,7 @@ class Conventions:
         )
 
     def metadata(self) -> dict[str, Any]:
+        """The entry for `metadata_`, without the fields that have their defaults."""
         default = asdict(Conventions())
         return {"conventions": {n: v for n, v in asdict(self).items() if v != default[n]}}
 
@@ -61,7 +63,11 @@ class Conventions:
 
     @classmethod
     def shown_by(cls, readings: Mapping[str, str]) -> Self:
-        """From the reading of each column whose values needed one."""
+        """The conventions that a file shows, given the reading of each column that needed one.
+
+        If its columns agree on a decimal mark or a date order, that becomes the convention.
+        Otherwise each column's own reading is kept.
+        """
         agreed: list[str | None] = []
         exceptions: dict[str, str] = {}
         for choices in (MARKS, ORDERS):

@@ -47,7 +47,7 @@ def parse_time(cell: str) -> time | None:
 
 
 def parse_date(cell: str, order: str) -> datetime | None:
-    """`order` applies only where the spelling leaves the order open."""
+    """The date that a cell spells, or None. `order` counts only where the spelling is unclear."""
     match = _DATE.fullmatch(cell)
     if not match:
         return None
@@ -76,6 +76,7 @@ def parse_date(cell: str, order: str) -> datetime | None:
 
 
 def is_date(cell: str) -> bool:
+    """Whether the cell is a time of day, or a date in any order."""
     return parse_time(cell) is not None or any(parse_date(cell, order) for order in ORDERS)
 
 

@@ -46,6 +46,7 @@ class Expected:
         return self.schema.positions.get(self.schema.headings.get(name, name), -1)
 
     def kind(self, name: str) -> Kind:
+        """Whether the model takes the column's values as numbers or as categories."""
         schema, roles = self.schema, self.roles
         if name in (roles.time, roles.weight):
             return Kind.NUMBER
@@ -63,7 +64,7 @@ class Expected:
         return None if column < 0 else self.schema.vocabularies[column]
 
     def type(self, name: str) -> ValueType | None:
-        """None for a column with no values yet, or with categories of several types.
+        """The column's type; None if it has no values yet, or categories of several types.
 
         This looks at each of the column's categories, so ask once and not for every row.
         """

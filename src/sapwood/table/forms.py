@@ -33,7 +33,10 @@ def form_of(value: Any) -> Form | None:
 
 
 def _as_microseconds(seconds: NDArray[np.float64], form: Form) -> NDArray[np.int64] | None:
-    """None where one of them, having come as a plain number, is beyond the form."""
+    """The seconds as microseconds; None if the form cannot show one of them.
+
+    That happens when a plain number was given in a column of dates or times.
+    """
     low, high = FORMS[form]
     if not ((low / 1e6 <= seconds) & (seconds <= high / 1e6)).all():
         return None
@@ -43,6 +46,7 @@ def _as_microseconds(seconds: NDArray[np.float64], form: Form) -> NDArray[np.int
 
 
 def as_arrow(numbers: NDArray[np.float64], form: Form | None) -> "pa.Array":
+    """The numbers as an Arrow array of dates, times or durations if they have a form."""
     import pyarrow as pa  # a predictor loads without it
 
     missing = np.isnan(numbers)
@@ -53,7 +57,7 @@ def as_arrow(numbers: NDArray[np.float64], form: Form | None) -> "pa.Array":
 
 
 def as_text(number: float, form: Form | None) -> str:
-    """Such as 2024-03-20, 2024-03-20 12:00, 09:30:15 or 1d12h."""
+    """A number as people write its form: 2024-03-20, 2024-03-20 12:00, 09:30:15 or 1d12h."""
     if form is None or (micros := _as_microseconds(np.array([number]), form)) is None:
         return f"{number:.15g}"
     if form == "duration":

@@ -46,6 +46,7 @@ def _array(words: frozenset[str]) -> pa.Array:
 
 
 def trim(cells: pa.Array) -> pa.Array:
+    """The cells without the blanks around them, including those that cannot be seen."""
     return pc.utf8_trim(cells, " \t\n\r\u00a0\u202f\u2009\u3000\u200b\ufeff")
 
 
@@ -97,6 +98,7 @@ def is_value(cell: str) -> bool:
 
 
 def _any(cells: pa.Array, pattern: str) -> bool:
+    """Whether any cell has a match of this regular expression."""
     return bool(pc.match_substring_regex(cells, pattern).true_count)
 
 
@@ -130,7 +132,11 @@ class Evidence:
 
 
 class TextColumn:
-    """What the values seen so far say about one column."""
+    """What the cells seen so far say about one column's type.
+
+    Give `see` each batch of cells, and then call `settle` for the type and its converter. `open`
+    lists the readings that still fit: a decimal mark, an order of dates, "time" or "bool".
+    """
 
     def __init__(self, name: str, rules: Rules) -> None:
         self.name, self.rules, self.is_key = name, rules, rules.is_key
@@ -155,20 +161,25 @@ class TextColumn:
 
     @property
     def as_written(self) -> bool:
-        """Among a feature's codes of digits NA is no code, even if they are asked for as text."""
+        """Whether words such as NA are kept as categories, because the user asked for text.
+
+        In a feature whose other values all look like numbers, such as codes, NA is still missing.
+        """
         return self.rules.as_written and (self.is_target or self._has_words or not self._has_values)
 
     def _values(self, cells: pa.Array) -> pa.Array:
-        """Nulls for all that is missing, unless the column is text."""
+        """The cells, with nulls for all that counts as missing among numbers and dates."""
         if self.is_key:
             return without(cells, _EMPTY)
         return without(cells, _FOLDED | self.rules.missing, any_case=True)
 
     def _texts(self, cells: pa.Array) -> pa.Array:
+        """The cells, with nulls for all that counts as missing in a column of text."""
         markers = _EMPTY if self.as_written else self.rules.markers
         return without(without(cells, markers), self.rules.missing, any_case=True)
 
     def see(self, cells: pa.Array, first_row: int | None) -> None:
+        """Rule out the readings that these cells do not fit. `first_row` is for the messages."""
         if self.rules.as_written and not self._has_words:
             distinct = pc.unique(self._values(cells).drop_null())
             self._has_values |= len(distinct) > 0
@@ -216,7 +227,7 @@ class TextColumn:
             )
 
     def remark(self, remembered: Conventions) -> str | None:
-        """What the user should know of a settled column: a likely mistake, in one sentence."""
+        """A sentence for the user if the settled column looks like a mistake; otherwise None."""
         usual = remembered.decimal if self.shown in MARKS else remembered.date_order
         usual = remembered.readings.get(self.name, usual)
         flag = self.rules.decimal if self.shown in MARKS else self.rules.date_order
@@ -270,8 +281,9 @@ class TextColumn:
         return fitting
 
     def _fitting_marks(self, values: pa.Array, marks: list[str]) -> list[str]:
+        """Those of the decimal marks under which all these values are numbers."""
         if not self.must_be_number and _any(values, r"^0[0-9]+$"):
-            return []  # a code, whose zeros matter
+            return []  # it is a code such as 007, whose zeros matter
         floats = numerals.cast_all(values, pa.float64())
         is_plain = floats is not None and not pc.is_finite(floats).false_count
         marks = [
@@ -288,7 +300,7 @@ class TextColumn:
         return marks
 
     def settle(self, evidence: Evidence) -> tuple[pa.DataType, Converter]:
-        """The column's type and its converter."""
+        """Decide the column's type, and give it with the function that converts cells to it."""
         if self.is_key:
             to = pa.int64() if self.open else pa.string()
             return to, lambda cells: self._values(cells).cast(to)
@@ -320,6 +332,7 @@ class TextColumn:
         return to, lambda cells: numerals.parse(self._values(cells), reading, to)
 
     def _choose(self, evidence: Evidence) -> str:
+        """Pick one of the open readings, or raise an error that says how to settle the doubt."""
         if len(self.open) == 1 or not self.unclear:
             return self.open[0]
         remembered = evidence.remembered

@@ -11,6 +11,7 @@ _MINUS = "\\-\u2212\u2013"
 
 
 def _pattern(decimal: str) -> str:
+    """A regular expression for any number that is written with this decimal mark."""
     group = f"[{',' if decimal == '.' else '.'}'\u2019{_SPACE}]"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+{lakhs})"
@@ -28,6 +29,7 @@ _EITHER = re.compile("|".join(_PATTERNS.values()))
 
 
 def is_number(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
     return _EITHER.match(cell) is not None
 
 
@@ -37,7 +39,7 @@ def matches(cells: pa.Array, decimal: str) -> pa.Array:
 
 
 def cast_all(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
-    """The cells in this type, if all are written as a program would write them."""
+    """The cells in this type, or None unless all are written as a program would write them."""
     try:
         cells.slice(0, 16).cast(to)  # a cast that fails is slow, so fail on a few
         return cells.cast(to)

@@ -56,14 +56,17 @@ class Roles:
         return {"columns": {**columns, "drop": drop}, "key_columns": list(self.key)}
 
     def over(self, other: "Roles") -> "Roles":
-        """These roles, and the other's where these are silent. A column with a part is kept."""
+        """These roles, and the other's where these are silent.
+
+        A column that has a role is never dropped, even if the other drops it.
+        """
         target, key = self.target or other.target, self.key or other.key
         time, weight = self.time or other.time, self.weight or other.weight
         drop = [n for n in other.drop + self.drop if n not in (target, *key, time, weight)]
         return Roles(target, key, time, tuple(dict.fromkeys(drop)), weight)
 
     def agreed_with(self, saved: "Roles") -> "Roles":
-        """As `over`, for a source that must stay the model's own: only `drop` may grow."""
+        """As `over`, but refuse roles that contradict the saved ones. Only `drop` may grow."""
         for role in ("target", "key", "time", "weight"):
             old, new = (_names(getattr(roles, role) or None) for roles in (saved, self))
             if old and new and old != new:
@@ -90,6 +93,7 @@ class Roles:
         return [*self.key, *filter(None, (self.target, self.time, self.weight))]
 
     def features(self, names: Iterable[str]) -> list[str]:
+        """Those of the names that have no role and are not dropped."""
         others = {*self.needed(), *self.drop}
         return [name for name in names if name not in others]
 

@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.table.columns import Coded, Column, Frame, _objects, _used, as_values
+from sapwood.table.columns import Coded, Column, Frame, as_values, object_array, with_used_levels
 
 
 def cut_column(column: Column, part: slice) -> Column:
-    return _used(column.indexes[part], column.levels) if isinstance(column, Coded) else column[part]
+    return (
+        with_used_levels(column.indexes[part], column.levels)
+        if isinstance(column, Coded)
+        else column[part]
+    )
 
 
 def cut_frame(X: Frame, part: slice) -> Frame:
@@ -20,17 +24,18 @@ def cut_frame(X: Frame, part: slice) -> Frame:
 
 
 def join_columns(columns: Sequence[Column]) -> Column:
+    """The columns one after another. Columns of different types become one of objects."""
     arrays = [column for column in columns if not isinstance(column, Coded)]
     if len(arrays) == len(columns) and len({array.dtype for array in arrays}) == 1:
         return np.concatenate(arrays)
     if arrays:
-        return _objects(value for column in columns for value in as_values(column))
+        return object_array(value for column in columns for value in as_values(column))
     indexes, levels = [], list[Any]()
     for column in columns:
         assert isinstance(column, Coded)
         indexes.append(np.where(column.indexes < 0, -1, column.indexes + len(levels)))
         levels += column.levels
-    return _used(np.concatenate(indexes), levels)
+    return with_used_levels(np.concatenate(indexes), levels)
 
 
 def join_frames(frames: Sequence[Frame]) -> Frame:

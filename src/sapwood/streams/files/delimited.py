@@ -104,7 +104,10 @@ def _reader(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
 
 
 def _rows(text: Text, separator: str, taken: list[str]) -> Iterator[Row]:
-    """Parse one block, and as much more as its last record needs. `taken` gets the text."""
+    """Parse one block with `csv`, and as much more text as its last record needs.
+
+    All the text that is used is appended to `taken`, so that the caller can put it back.
+    """
     number = text.line
     taken.append(block := text.block())
     at, overran = 0, False
@@ -144,12 +147,14 @@ def _rows(text: Text, separator: str, taken: list[str]) -> Iterator[Row]:
 
 
 def _well_quoted(record: str, separator: str) -> bool:
+    """Whether every quote that opens a cell also closes at that cell's end."""
     s = re.escape(separator)
     cell = rf'(?: *+"(?:[^"]++|"")*+"[ \t]*?|(?! *+")[^{s}\n]*+)'
     return re.fullmatch(rf"{cell}(?:{s}{cell})*\n", record) is not None
 
 
 def _blocks(text: Text, separator: str, body: Body) -> Iterator[Block]:
+    """The rest of the text as columns of cells, parsed by Arrow wherever it is regular."""
     while block := text.block(max(BLOCK, 1024 * body.width)):
         if (arrays := _regular(block, separator, body.width)) is not None:
             yield arrays
@@ -159,7 +164,7 @@ def _blocks(text: Text, separator: str, body: Body) -> Iterator[Block]:
 
 
 def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:
-    """The block's columns, if each line is one whole row."""
+    """Parse a block with Arrow; None unless each line is one whole row."""
     if separator in (" ", _NO_SEPARATOR) or not separator.isascii():
         return None
     if '"' in block:

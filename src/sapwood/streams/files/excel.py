@@ -19,7 +19,7 @@ from sapwood.table.wording import listed, quote, suggest
 _MAX_ROWS = 2**20  # Excel's own
 _MAX_HELD = 2**28  # bytes of the parts that openpyxl holds in memory, such as shared strings
 _MAX_TAGS = 2**18  # in one row; Excel's 16,384 cells take far fewer
-_CHUNK = 2**18  # bytes, which are too few to pass a limit
+_CHUNK = 2**18  # bytes read at a time; a part this small is within every limit
 _HOLDS_CELLS = re.compile(rb"<(?:\w+:)?(?:worksheet|sst)\b")
 _ITEM = re.compile(rb"<(?:\w+:)?(?:row|si)[\s>/]")
 _END_OF_ROWS = re.compile(rb"</(?:\w+:)?sheetData")

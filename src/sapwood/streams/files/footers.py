@@ -46,7 +46,10 @@ def fits(row: dict[str, str], apart: bool, body: Stream) -> bool:
 
 
 def _is_no_sum(numbers: dict[str, str], row: dict[str, str], body: Stream) -> bool:
-    """False if its numbers add up the columns, or it lacks a value that every other row has."""
+    """Whether a row that is labelled as a total is data after all.
+
+    It is not if its numbers add up the columns, or if it lacks a value that every other row has.
+    """
     types = {field.name: type_of_arrow(field.type) for field in body.schema}
     sums = {name: 0.0 for name in numbers if types.get(name) in (ValueType.INTEGER, ValueType.REAL)}
     always_filled = {name for name in types if not row[name]}

@@ -22,7 +22,7 @@ Block = list[pa.Array]  # columns of cells; a null stands for a cell that the li
 
 
 def read_grid(rows: Iterator[Row], options: Options, notes: Iterable[str] = ()) -> Stream:
-    """The table in rows that have real numbers and may lack their last cells, as a sheet's do."""
+    """Read a table from rows such as a sheet's, which may lack their last cells."""
     sample = list(islice(rows, SAMPLE_ROWS))
     width = max((len(cells) for _, cells in sample), default=0)
 
@@ -43,7 +43,7 @@ def read_grid(rows: Iterator[Row], options: Options, notes: Iterable[str] = ()) 
 
 
 class Body:
-    """The rows from a layout's first line on."""
+    """Turns the rows below a layout's header into a stream, and counts what it leaves out."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.options, self.width = layout, layout.options, len(layout.names)
@@ -58,6 +58,10 @@ class Body:
             yield [pa.array(cells, pa.string()) for cells in zip(*table, strict=True)]
 
     def _evened(self, rows: Iterable[Row]) -> Iterator[tuple[list[str | None], int]]:
+        """Each row with exactly the table's width, and the length of its text.
+
+        Comments are left out, and a row with extra cells that are not empty is an error.
+        """
         layout, width, after_blank = self.layout, self.width, False
         for line, cells in rows:
             if len(cells) != width and not any(map(str.strip, cells)):
@@ -84,6 +88,7 @@ class Body:
             yield [*cells[:width], *[None] * (width - len(cells))], sum(map(len, cells))
 
     def stream(self, blocks: Iterable[Block], point: Point) -> Stream:
+        """Read all the blocks. Rows that may be a footer are held back until more data follows."""
         layout, cells = self.layout, Cells(self.options, point)
         held = pa.record_batch([pa.array([], pa.string())] * self.width, names=layout.names)
         held_apart = np.zeros(0, bool)
@@ -170,6 +175,7 @@ class Body:
 
 
 def _rows_equal(block: Block, row: list[str]) -> NDArray[np.bool_]:
+    """Which of the block's rows have exactly these cells."""
     same = pc.equal(block[0], row[0])
     for cells, cell in zip(block[1:], row[1:], strict=False):
         if not same.true_count:

@@ -17,6 +17,7 @@ def holds_a_list(name: str) -> ValueError:
 
 
 def records(scanner: Scanner, options: Options, notes: list[str]) -> Records:
+    """Each row of the JSON text, with the length of its text."""
     if scanner.peek() == "{":
         yield from _first_object(scanner, options, notes)
     depth = 0
@@ -33,9 +34,10 @@ def records(scanner: Scanner, options: Options, notes: list[str]) -> Records:
 
 
 def _first_object(scanner: Scanner, options: Options, notes: list[str]) -> Records:
-    """It is the first row, unless nothing follows it and it has the shape of a table.
+    """The rows in the text's first object.
 
-    An array of objects in it is read as it comes, since it may be of any length.
+    The object is one row, unless nothing follows it and it has the shape of a table. An array of
+    objects in it is read as it comes, since it may be of any length.
     """
     members: Record = {}
     wrapped, size = None, 0
@@ -69,6 +71,7 @@ def _first_object(scanner: Scanner, options: Options, notes: list[str]) -> Recor
 
 
 def _wrapped(scanner: Scanner, before: Record, options: Options) -> Records:
+    """The rows of an array inside an object. `before` has the object's earlier members."""
     schema = before.get("schema")
     # With orient="table", pandas calls an index that has no name "index".
     numbered = isinstance(schema, dict) and "pandas_version" in schema and options.key != "index"
@@ -158,7 +161,10 @@ def _is_word(value: Any) -> bool | None:
 def _keyed(
     rows: list[Record], labels: Iterable[Any], options: Options, notes: list[str]
 ) -> list[Record]:
-    """An index has lost its name in JSON. It is the key column, if that is not among the others."""
+    """Make the rows' labels the key column, if the rows lack one.
+
+    pandas saves a frame's index as these labels, without its name.
+    """
     labels = list(labels)
     if options.key is not None and rows and options.key not in rows[0] and len(labels) == len(rows):
         positions = list(map(str, range(len(labels))))

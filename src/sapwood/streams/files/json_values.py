@@ -14,7 +14,7 @@ _LONGEST_WORD = 16  # a number, a constant or an escape that fails this near the
 
 
 class Scanner:
-    """Numbers stay text, so that they get their types as the cells of a CSV file do."""
+    """Steps through JSON. Numbers stay text, so that they get types as a CSV file's cells do."""
 
     def __init__(self, text: Text, decimal: str) -> None:
         spell = str if decimal == "." else methodcaller("replace", ".", decimal)
@@ -24,7 +24,11 @@ class Scanner:
         self._text, self._buffer, self._at = text, "", 0
 
     def _read_more(self) -> bool:
-        """A value that outgrows a block gets all that it may have, so it is not decoded often."""
+        """Add text to the buffer, and say whether there was any.
+
+        Once a value is longer than a block, this reads up to the limit at once. Otherwise the value
+        would be decoded again after every block.
+        """
         ahead = len(self._buffer) - self._at
         more = self._text.chunk(BLOCK if ahead <= BLOCK else max(MAX_LINE - ahead, 0) + 64)
         if more:
@@ -84,7 +88,7 @@ class Scanner:
                 return value, length
 
     def other_members(self) -> tuple[Any, int]:
-        """In place of a step of `items`: the rest of the object at once, up to its last brace."""
+        """Inside `items` of an object: take all its remaining members, and the closing brace."""
         self._buffer, self._at = "{" + self._buffer[self._at :], 0
         return self.value()
 

@@ -23,7 +23,12 @@ def names_keys(cell: str, key: str = "id") -> bool:
 
 
 def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
-    """Whether `first` is unlike the rows below it."""
+    """Whether the row `first` holds names, judging by how it differs from the rows below it.
+
+    Where the options and the model do not settle it, each cell casts a vote. A number or a date
+    (`values`) and a word that occurs again below (`recurring`) suggest data. A word above numbers
+    (`labels`), any other word (`words`) and a cell unlike all below it (`novel`) suggest a header.
+    """
     if len(first) == 1 and options.key is not None and options.holds(first[0]):
         return False
     features = options.expected and options.expected.features
@@ -92,7 +97,11 @@ def _is_units(cells: list[str], body: list[list[str]]) -> bool:
 
 
 class Layout:
-    """The columns of a table, and the line on which its data starts, from its first rows."""
+    """The columns of a table, and the line on which its data starts, from its first rows.
+
+    `unit` is what messages call a row: "line" in a text, and "row" in a sheet. `unnamed` lists the
+    columns that may be only the trace of a stray separator, and are left out if empty.
+    """
 
     def __init__(self, sample: list[Row], options: Options, unit: str = "line") -> None:
         self.options, self.unit = options, unit
@@ -139,6 +148,7 @@ class Layout:
             self.first_line = line + 1
 
     def _names_in(self, header: list[str], line: int, below: list[list[str]]) -> list[str]:
+        """The columns' names, from the header on this line."""
         key = self.options.key
         if below and all(len(c) == len(header) + 1 and c[-1] for c in below) and header[-1]:
             raise ValueError(
@@ -162,6 +172,7 @@ class Layout:
         return name[2:] in known or not (counts or self.unit == "row")
 
     def _no_names(self, first: list[str], below: list[list[str]]) -> list[str]:
+        """An empty name for each column of a table that has no header."""
         names = [""] * max(len(cells) for cells in [first, *below[:20]])
         if len(names) == 1 and self.options.key is not None:
             return [self.options.key]
@@ -173,6 +184,7 @@ class Layout:
         return names
 
     def has_held_key(self, cells: Sequence[str]) -> bool:
+        """Whether the row has a key that the model holds, which shows that it is data."""
         at = self._key_at
         return at is not None and at < len(cells) and self.options.holds(cells[at].strip())
 

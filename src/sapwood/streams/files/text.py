@@ -38,7 +38,10 @@ class _Rejoined(io.RawIOBase):
 
 
 def unpack(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
-    """The first bytes of the contents, and all of them; seekable only for a plain file."""
+    """Give the first bytes of the decompressed contents, and a file with all of them.
+
+    That file can seek only if the given one can, and is not compressed.
+    """
     rewinds = file.seekable() and file.tell() == 0
     # Without the file's name, xopen goes by the contents: a browser may have unpacked a .gz.
     packed = io.BufferedReader(_Rejoined(file.read(_HEAD), file))
@@ -64,7 +67,10 @@ codecs.register_error("sapwood-windows", _as_windows)
 
 
 def _guess_encoding(head: bytes) -> str:
-    """Only UTF-16 and UTF-32 have zero bytes. Without a byte order mark, most must be ASCII."""
+    """UTF-16 or UTF-32 if the first bytes show it, and otherwise UTF-8.
+
+    Only those two have zero bytes. Without a byte order mark, most characters must also be ASCII.
+    """
     for sample in (head, head[:-2]) if 0 in head else ():  # the head may end inside a character
         for match in from_bytes(sample, threshold=math.inf, cp_isolation=_WIDE):
             if match.bom or 2 * sum(map(str.isascii, str(match))) > len(str(match)):

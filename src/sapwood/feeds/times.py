@@ -32,7 +32,7 @@ def moment_seconds(text: str) -> float | None:
     return to_microseconds(datetime.fromisoformat(text)) / 10**6 + eras * _ERA
 
 
-def clock_seconds(text: str) -> float:
+def _clock_seconds(text: str) -> float:
     """A time of day, up to 24:00. One with a zone becomes the time of day in UTC."""
     match = _CLOCK.fullmatch(text)
     if not match:
@@ -45,7 +45,7 @@ def clock_seconds(text: str) -> float:
     return micros / 10**6
 
 
-def duration_seconds(text: str) -> float | None:
+def _duration_seconds(text: str) -> float | None:
     """An ISO 8601 duration, with a year of 365.25 days. An infinite one is missing."""
     if text.endswith("infinity"):
         return None
@@ -57,6 +57,6 @@ def duration_seconds(text: str) -> float | None:
 
 READERS: dict[ValueType, Callable[[str], float | None]] = {
     ValueType.DATE: moment_seconds,
-    ValueType.TIME: clock_seconds,
-    ValueType.DURATION: duration_seconds,
+    ValueType.TIME: _clock_seconds,
+    ValueType.DURATION: _duration_seconds,
 }

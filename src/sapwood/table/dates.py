@@ -39,14 +39,14 @@ def _clock(match: re.Match[str]) -> time:
     return time(hour, int(match["minute"] or 0), int(match["second"] or 0), micro)
 
 
-def parse_time(cell: str) -> time | None:
+def _parse_time(cell: str) -> time | None:
     try:
         return _clock(match) if (match := _TIME.fullmatch(cell)) else None
     except ValueError:
         return None
 
 
-def parse_date(cell: str, order: str) -> datetime | None:
+def _parse_date(cell: str, order: str) -> datetime | None:
     """The date that a cell spells, or None. `order` counts only where the spelling is unclear."""
     match = _DATE.fullmatch(cell)
     if not match:
@@ -77,7 +77,7 @@ def parse_date(cell: str, order: str) -> datetime | None:
 
 def is_date(cell: str) -> bool:
     """Whether the cell is a time of day, or a date in any order."""
-    return parse_time(cell) is not None or any(parse_date(cell, order) for order in ORDERS)
+    return _parse_time(cell) is not None or any(_parse_date(cell, order) for order in ORDERS)
 
 
 def parse(cells: pa.Array, order: str) -> pa.Array:
@@ -88,7 +88,7 @@ def parse(cells: pa.Array, order: str) -> pa.Array:
     coded = pc.dictionary_encode(cells)
     distinct = coded.dictionary.to_pylist()
     if order == "time":
-        values = pa.array([parse_time(cell) for cell in distinct], pa.time64("us"))
+        values = pa.array([_parse_time(cell) for cell in distinct], pa.time64("us"))
     else:
-        values = pa.array([parse_date(cell, order) for cell in distinct], TIMESTAMP)
+        values = pa.array([_parse_date(cell, order) for cell in distinct], TIMESTAMP)
     return values.take(coded.indices)

@@ -102,7 +102,7 @@ def _any(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.match_substring_regex(cells, pattern).true_count)
 
 
-def whole_numbers(cells: pa.Array) -> bool:
+def _whole_numbers(cells: pa.Array) -> bool:
     """Whether each cell is an integer that would be written back the same, unlike 007 or +7."""
     numbers = numerals.cast_all(cells, pa.int64())
     return numbers is not None and bool(numbers.cast(pa.string()).equals(cells))
@@ -257,7 +257,7 @@ class TextColumn:
     def _fitting(self, values: pa.Array) -> list[str]:
         """The open readings that fit all these values."""
         marks = [mark for mark in self.open if mark in MARKS]
-        if marks and whole_numbers(values):
+        if marks and _whole_numbers(values):
             return marks
         if self.is_key:
             return []

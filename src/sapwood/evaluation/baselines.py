@@ -1,7 +1,6 @@
 """What a model has to beat. A baseline can only be evaluated, so it works a batch at a time."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sapwood.evaluation.refit import Refitting
 from sapwood.evaluation.rules import Baseline, Rule
 from sapwood.evaluation.turn import Turn
 from sapwood.model import parameters
+from sapwood.model.constructors import declares_parameters
 from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema
 
@@ -122,7 +122,7 @@ class MeanRegressor(MajorityClassifier):
     _classifies = False
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declares_parameters
 class RefitClassifier(Baseline):
     """A scikit-learn tree, fitted again whenever `epsilon` / 2 of the window's rows are new.
 
@@ -156,7 +156,7 @@ class RefitRegressor(RefitClassifier):
     _classifies = False
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declares_parameters
 class RefitBoostingClassifier(Baseline):
     """scikit-learn's histogram boosting, fitted again on the window after every `every` rows.
 

@@ -1,10 +1,10 @@
 """What `evaluate` needs of a model that is not compiled: a baseline, or another library's."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from sapwood.evaluation.turn import Turn
 from sapwood.model.base import Model
+from sapwood.model.constructors import declares_parameters
 from sapwood.model.learner import Learner
 from sapwood.table.batch import Batch
 from sapwood.table.columns import Frame, as_frame
@@ -24,7 +24,7 @@ class Rule(Learner):
         return 0
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declares_parameters
 class Baseline(Model[Rule]):
     """A model that can only be evaluated."""
 

@@ -1,5 +1,6 @@
 """Random forests of dynamic trees, all on one store of rows."""
 
+from dataclasses import field
 from typing import Any
 
 from sapwood.dynamic.audit import Audit
@@ -10,6 +11,7 @@ from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.forest.base import Forest
 from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
+from sapwood.model.constructors import declares_parameters
 from sapwood.table.schema import Schema
 from sapwood.unlearning.audit import audit_exact
 from sapwood.unlearning.exact_learner import ExactLearner
@@ -34,19 +36,26 @@ n_estimators : int
         Threads for batches; -1 is every core. It never changes a result."""
 
 
+@declares_parameters
 class DynamicForest(Forest[TreeLearner], DynamicModel):
-    max_samples: float
-    n_thresholds: int | None
-    epsilon: float
-    schedule: str
-    criterion: str
-    max_depth: int | None
-    min_samples_split: int
-    min_samples_leaf: int
-    min_gain: float
-    categorical_splits: str
-    shrinkage: float
-    window: Any
+    n_estimators: int = field(default=100, kw_only=False)
+    max_samples: float = 0.5
+    max_features: int | float | str | None = "sqrt"
+    n_thresholds: int | None = None
+    epsilon: float = 0.1
+    schedule: str = "worst-case"
+    criterion: str = "gini"
+    max_depth: int | None = 20
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_gain: float = 0.0
+    categorical_splits: str = "one"
+    shrinkage: float = 0.0
+    window: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    categorical_features: Any = None
+    unknown_features: str = "error"
 
     def _make_core(self, schema: Schema) -> TreeLearner:
         if self.n_thresholds is None:
@@ -68,6 +77,7 @@ class DynamicForest(Forest[TreeLearner], DynamicModel):
         )
 
 
+@declares_parameters
 class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
     __doc__ = f"""A random forest that follows any inserts and deletes, and can unlearn exactly.
 
@@ -98,32 +108,10 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
     True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_samples: float = 0.5,
-        max_features: int | float | str | None = "sqrt",
-        n_thresholds: int | None = None,
-        epsilon: float = 0.1,
-        schedule: str = "worst-case",
-        criterion: str = "gini",
-        max_depth: int | None = 20,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_gain: float = 0.0,
-        categorical_splits: str = "one",
-        shrinkage: float = 0.0,
-        window: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-        class_weight: Any = None,
-    ) -> None:
-        self._keep(locals())
+    class_weight: Any = None
 
 
+@declares_parameters
 class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
     __doc__ = f"""A random forest for regression that follows any inserts and deletes.
 
@@ -145,26 +133,6 @@ class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
     30.0
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_samples: float = 0.5,
-        max_features: int | float | str | None = 1.0,
-        n_thresholds: int | None = None,
-        epsilon: float = 0.1,
-        schedule: str = "worst-case",
-        criterion: str = "squared_error",
-        max_depth: int | None = 20,
-        min_samples_split: int = 5,
-        min_samples_leaf: int = 1,
-        min_gain: float = 0.0,
-        categorical_splits: str = "one",
-        shrinkage: float = 0.0,
-        window: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    max_features: int | float | str | None = 1.0
+    criterion: str = "squared_error"
+    min_samples_split: int = 5

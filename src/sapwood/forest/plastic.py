@@ -1,28 +1,17 @@
 """An adaptive random forest of PLASTIC trees."""
 
+from dataclasses import field
 from typing import Any
 
 from sapwood.forest.adaptive import AdaptiveForest
 from sapwood.forest.bagging import Bagging
 from sapwood.forest.base import Forest
 from sapwood.incremental.descriptions import describes_parameters
-from sapwood.incremental.options import Options
+from sapwood.incremental.options import GrowthParameters, Options
 from sapwood.model.base import Classifier
+from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import number
 from sapwood.table.schema import Schema
-
-_OF_EACH_TREE = (
-    "grace_period",
-    "reevaluation_period",
-    "split_confidence",
-    "tie_threshold",
-    "max_depth",
-    "max_branch_length",
-    "max_multiway",
-    "leaf_prediction",
-    "max_memory_mb",
-    "class_weight",
-)
 
 
 @describes_parameters(
@@ -37,7 +26,8 @@ _OF_EACH_TREE = (
     random_state=("int, NumPy generator or None", "The seed, which fixes every random choice."),
     n_jobs=("int or None", "Threads for batches; -1 is every core. It never changes a result."),
 )
-class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]):
+@declares_parameters
+class PlasticForestClassifier(GrowthParameters, Forest[AdaptiveForest], Classifier[AdaptiveForest]):
     """An adaptive random forest (Gomes et al., 2017) of PLASTIC trees, for streams that drift.
 
     It keeps no rows. When a tree's error rises, a new tree grows in the background, and takes its
@@ -52,34 +42,19 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
     'night'
     """
 
-    poisson_rate: float
-    warning_confidence: float
-    drift_confidence: float
-
-    def __init__(
-        self,
-        n_estimators: int = 10,
-        *,
-        max_features: int | float | str | None = "sqrt+1",
-        poisson_rate: float = 6,
-        warning_confidence: float = 0.01,
-        drift_confidence: float = 0.001,
-        grace_period: float = 20,
-        reevaluation_period: float = 500,
-        split_confidence: float = 0.1,
-        tie_threshold: float = 0.05,
-        max_depth: int | None = 20,
-        max_branch_length: int = 5,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    n_estimators: int = field(default=10, kw_only=False)
+    max_features: int | float | str | None = "sqrt+1"
+    poisson_rate: float = 6
+    warning_confidence: float = 0.01
+    drift_confidence: float = 0.001
+    grace_period: float = 20
+    reevaluation_period: float = 500
+    split_confidence: float = 0.1
+    max_branch_length: int = 5
+    random_state: Any = None
+    n_jobs: int | None = None
+    categorical_features: Any = None
+    unknown_features: str = "error"
 
     def _make_core(self, schema: Schema) -> AdaptiveForest:
         bagging = Bagging(
@@ -90,8 +65,7 @@ class PlasticForestClassifier(Forest[AdaptiveForest], Classifier[AdaptiveForest]
             number("drift_confidence", self.drift_confidence, "(0, 1)"),
             self.random_state,
         )
-        options = Options(**{name: getattr(self, name) for name in _OF_EACH_TREE})
-        return AdaptiveForest(schema, options, bagging)
+        return AdaptiveForest(schema, Options.among(self.get_params(deep=False)), bagging)
 
     @property
     def events_(self) -> dict[str, int]:

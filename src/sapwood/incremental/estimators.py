@@ -4,18 +4,25 @@ from typing import Any, ClassVar
 
 from sapwood.incremental.core import StreamLearner
 from sapwood.incremental.descriptions import describes_parameters
-from sapwood.incremental.options import Options
+from sapwood.incremental.options import (
+    AdaptationParameters,
+    GrowthParameters,
+    Options,
+    RevisionParameters,
+)
 from sapwood.model.base import Classifier
+from sapwood.model.constructors import declares_parameters
 from sapwood.table.schema import Schema
 
 
-class StreamClassifier(Classifier[StreamLearner]):
+@declares_parameters
+class StreamClassifier(GrowthParameters, Classifier[StreamLearner]):
     _policies: ClassVar[dict[str, Any]]
+    categorical_features: Any = None
+    unknown_features: str = "error"
 
     def _make_core(self, schema: Schema) -> StreamLearner:
-        parameters = self.get_params(deep=False)
-        del parameters["categorical_features"], parameters["unknown_features"]
-        return StreamLearner(schema, Options(**self._policies, **parameters))
+        return StreamLearner(schema, Options.among(self._policies | self.get_params(deep=False)))
 
     @property
     def events_(self) -> dict[str, int]:
@@ -30,6 +37,7 @@ class StreamClassifier(Classifier[StreamLearner]):
 
 
 @describes_parameters()
+@declares_parameters
 class HoeffdingTreeClassifier(StreamClassifier):
     """The Hoeffding tree (Domingos and Hulten, 2000).
 
@@ -47,25 +55,10 @@ class HoeffdingTreeClassifier(StreamClassifier):
 
     _policies: ClassVar = {"eager": False, "revision": "never"}
 
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        split_confidence: float = 0.001,
-        tie_threshold: float = 0.05,
-        max_depth: int | None = 20,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
-
 
 @describes_parameters()
-class EFDTClassifier(StreamClassifier):
+@declares_parameters
+class EFDTClassifier(RevisionParameters, StreamClassifier):
     """The Extremely Fast Decision Tree (Manapragada, Webb and Salehi, 2018).
 
     A leaf splits once that is significantly better than not splitting. When a better test emerges
@@ -82,28 +75,10 @@ class EFDTClassifier(StreamClassifier):
 
     _policies: ClassVar = {"revision": "replace"}
 
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        reevaluation_period: float = 200,
-        split_confidence: float = 0.001,
-        tie_threshold: float = 0.05,
-        revision_tie_threshold: float = 0.05,
-        revision_margin: float = 0.5,
-        max_depth: int | None = 20,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
-
 
 @describes_parameters()
-class EFHATClassifier(StreamClassifier):
+@declares_parameters
+class EFHATClassifier(AdaptationParameters, StreamClassifier):
     """The Extremely Fast Hoeffding Adaptive Tree.
 
     It splits as EFDT does. Where a subtree's error rises, a challenger grows beside it, and takes
@@ -120,28 +95,10 @@ class EFHATClassifier(StreamClassifier):
 
     _policies: ClassVar = {"revision": "never", "adaptation": "every-node"}
 
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        split_confidence: float = 0.001,
-        tie_threshold: float = 0.05,
-        drift_confidence: float = 0.002,
-        swap_confidence: float = 0.05,
-        min_window: int = 200,
-        max_depth: int | None = 20,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
-
 
 @describes_parameters()
-class PlasticClassifier(StreamClassifier):
+@declares_parameters
+class PlasticClassifier(RevisionParameters, StreamClassifier):
     """PLASTIC (Heyden, Gomes, Fouché, Pfahringer and Böhm, 2024).
 
     It splits and revises as EFDT does, but restructures the subtree that EFDT would discard.
@@ -156,30 +113,12 @@ class PlasticClassifier(StreamClassifier):
     """
 
     _policies: ClassVar = {"revision": "restructure"}
-
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        reevaluation_period: float = 200,
-        split_confidence: float = 0.001,
-        tie_threshold: float = 0.05,
-        revision_tie_threshold: float = 0.05,
-        revision_margin: float = 0.5,
-        max_depth: int | None = 20,
-        max_branch_length: int = 5,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    max_branch_length: int = 5
 
 
 @describes_parameters()
-class AdaptivePlasticClassifier(StreamClassifier):
+@declares_parameters
+class AdaptivePlasticClassifier(AdaptationParameters, RevisionParameters, StreamClassifier):
     """PLASTIC-A: when the error rises, a second PLASTIC tree grows, and takes over if it is better.
 
     Examples
@@ -192,26 +131,4 @@ class AdaptivePlasticClassifier(StreamClassifier):
     """
 
     _policies: ClassVar = {"revision": "restructure", "adaptation": "whole-tree"}
-
-    def __init__(
-        self,
-        *,
-        grace_period: float = 200,
-        reevaluation_period: float = 200,
-        split_confidence: float = 0.001,
-        tie_threshold: float = 0.05,
-        revision_tie_threshold: float = 0.05,
-        revision_margin: float = 0.5,
-        drift_confidence: float = 0.002,
-        swap_confidence: float = 0.05,
-        min_window: int = 200,
-        max_depth: int | None = 20,
-        max_branch_length: int = 5,
-        max_multiway: int | None = 16,
-        leaf_prediction: str = "majority",
-        max_memory_mb: float | None = 100,
-        class_weight: dict[Any, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    max_branch_length: int = 5

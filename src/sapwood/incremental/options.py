@@ -1,8 +1,8 @@
 """The policies and parameters of one stream tree, checked. The defaults are PLASTIC's."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import choice, number, whole
 from sapwood.store.settings import read_class_weight
 
@@ -23,29 +23,53 @@ _INTERVALS = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
-    eager: bool = True
-    revision: str = "restructure"
-    adaptation: str = "static"
+@declares_parameters
+class GrowthParameters:
+    """The parameters of every stream tree. An estimator inherits these groups as its own."""
 
     grace_period: float = 200
-    reevaluation_period: float = 200
     split_confidence: float = 0.001
     tie_threshold: float = 0.05
-    revision_tie_threshold: float = 0.05
-    revision_margin: float = 0.5
-    drift_confidence: float = 0.002
-    swap_confidence: float = 0.05
-    min_window: int = 200
     max_depth: int | None = 20
-    max_branch_length: int = 5
     max_multiway: int | None = 16
     leaf_prediction: str = "majority"
     max_memory_mb: float | None = 100
-    class_weight: Any = None
+    class_weight: dict[Any, float] | None = None
 
-    def __post_init__(self) -> None:
+
+@declares_parameters
+class RevisionParameters:
+    """The parameters of a tree that revises its splits."""
+
+    reevaluation_period: float = 200
+    revision_tie_threshold: float = 0.05
+    revision_margin: float = 0.5
+
+
+@declares_parameters
+class AdaptationParameters:
+    """The parameters of a tree that grows challengers when its error rises."""
+
+    drift_confidence: float = 0.002
+    swap_confidence: float = 0.05
+    min_window: int = 200
+
+
+@declares_parameters
+class Options(AdaptationParameters, RevisionParameters, GrowthParameters):
+    eager: bool = True
+    revision: str = "restructure"
+    adaptation: str = "static"
+    max_branch_length: int = 5
+
+    @classmethod
+    def among(cls, given: dict[str, Any]) -> Self:
+        """From an estimator's parameters, checked, and without those that are not a tree's."""
+        options = cls(**{name: value for name, value in given.items() if hasattr(cls, name)})
+        options._check()
+        return options
+
+    def _check(self) -> None:
         if self.adaptation == "every-node" and self.revision != "never":
             raise ValueError("a tree that adapts at every node never revises")
         for name, interval in _INTERVALS.items():

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,6 @@ from sapwood.store.keys import Keys
 from sapwood.table.batch import Batch, Floats
 
 class KeyedLearner(Learner):
-    successor: KeyedLearner | None
     def check_batch(self, batch: Batch) -> None: ...
     def learn_one(
         self, x: Any, y: Any, weight: float, key: Any = None, time: Any = None
@@ -44,7 +43,5 @@ class KeyedLearner(Learner):
     def expire(self, now: int) -> int: ...
     def refresh(self) -> None: ...
     def held_weight(self) -> float: ...
-    @property
-    def rows(self) -> RowStore: ...
-    @property
-    def work(self) -> int: ...
+    rows: Final[RowStore]
+    work: Final[int]

@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any, Final, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 @final
 class Keys:
     def __init__(self, source: NDArray[np.int64] | list[Any]) -> None: ...
-    @property
-    def source(self) -> NDArray[np.int64] | list[Any]: ...
+    source: Final[NDArray[np.int64] | list[Any]]
     def array(self) -> NDArray[Any]: ...
     def check_distinct(self, error: type[Exception]) -> None: ...

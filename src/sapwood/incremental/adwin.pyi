@@ -1,3 +1,0 @@
-from collections.abc import Iterable
-
-def _trace(errors: Iterable[int], confidence: float) -> list[tuple[bool, int, float]]: ...

@@ -1,3 +1,0 @@
-from collections.abc import Iterable
-
-def exact_sum(terms: Iterable[float]) -> float: ...

@@ -14,26 +14,15 @@ from sapwood.incremental.options import ADAPTATIONS, PREDICTORS, REVISIONS
 
 
 cdef Settings settings_of(options) except *:
-    cdef Settings settings
-    settings.eager = options.eager
-    settings.revision = REVISIONS.index(options.revision)
-    settings.adaptation = ADAPTATIONS.index(options.adaptation)
-    settings.predictor = PREDICTORS.index(options.leaf_prediction)
-    settings.grace_period = options.grace_period
-    settings.reevaluation_period = options.reevaluation_period
-    settings.split_confidence = options.split_confidence
-    settings.tie_threshold = options.tie_threshold
-    settings.revision_tie_threshold = options.revision_tie_threshold
-    settings.revision_margin = options.revision_margin
-    settings.drift_confidence = options.drift_confidence
-    settings.swap_confidence = options.swap_confidence
-    settings.min_window = options.min_window
-    settings.max_depth = INT32_MAX if options.max_depth is None else options.max_depth
-    settings.max_branch_length = options.max_branch_length
-    settings.max_bytes = INT64_MAX
-    if options.max_memory_mb is not None:
-        settings.max_bytes = int(min(options.max_memory_mb * 2**20, 2**62))
-    return settings
+    """Cython fills each field of the struct from the dict's entry of that name."""
+    megabytes = options.max_memory_mb
+    return vars(options) | {
+        "revision": REVISIONS.index(options.revision),
+        "adaptation": ADAPTATIONS.index(options.adaptation),
+        "predictor": PREDICTORS.index(options.leaf_prediction),
+        "max_depth": INT32_MAX if options.max_depth is None else options.max_depth,
+        "max_bytes": INT64_MAX if megabytes is None else int(min(megabytes * 2**20, 2**62)),
+    }
 
 
 @cython.final

@@ -16,11 +16,9 @@ def holding(path: str | os.PathLike[str], when_busy: Callable[[], object]) -> It
     """
     lock = FileLock(path, thread_local=False)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         when_busy()
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()

@@ -327,3 +327,11 @@ def test_an_integer_in_one_row_is_the_nearest_float(number):
     model.learn_one({"a": number}, 1)
     model.learn_one([number], 1)
     assert model.rows()["a"].to_pylist()[1:] == [float(number)] * 2
+
+
+def test_an_empty_time_or_weight_is_called_missing():
+    X, y = [[0], [1]], ["a", "b"]
+    with pytest.raises(ValueError, match="times, row 1: the time is missing"):
+        DynamicTreeClassifier(window="1d").fit(X, y, times=np.array(["2024", "NaT"], "M8[us]"))
+    with pytest.raises(ValueError, match="sample_weight, row 1: the weight is missing"):
+        DynamicTreeClassifier().fit(X, y, [1, None])

@@ -41,9 +41,8 @@ class Spellings:
         self.expected = mirror.expected(roles)
         self.markers = Markers(self.expected)
         # These are settled before the first event, since later the feed's own values are held too.
-        self.from_files = bool(
-            position.get("from_files") if position else "conventions" in metadata
-        )
+        was_fitted = "conventions" in metadata and self.handle.schema is not None
+        self.from_files = bool(position.get("from_files") if position else was_fitted)
         types = self.expected.types() if self.from_files else {}
         self.texts = {name for name, known in types.items() if known is ValueType.TEXT}
         self.key_type: str | None = position.get("key_type")

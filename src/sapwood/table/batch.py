@@ -233,7 +233,7 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
 
 def _read_categories(
     batch: Batch, column: int, coded: Coded, place: Place, learning: bool
-) -> list[int]:
+) -> list[float]:
     """The code of each level."""
     known = batch.schema.vocabularies
     vocabulary = known[column] if column < len(known) else None
@@ -299,6 +299,7 @@ def _read_weights(weights: Any, rows: int) -> Floats:
     if isinstance(weights, float | int | np.floating | np.integer):
         weights = np.full(rows, weights)
     numbers = as_numbers(read_column(weights, place, rows), place) + 0.0
+    _refuse_first(np.isnan(numbers), place, "the weight is missing")
     valid = (numbers >= 0) & (numbers <= MAX_MAGNITUDE)
     _refuse_first(~valid, place, f"a weight must be from 0 to {MAX_MAGNITUDE}, never negative")
     return numbers

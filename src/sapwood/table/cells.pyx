@@ -61,7 +61,10 @@ cpdef double to_number(object value) except? -1:
 cpdef int64_t to_microseconds(object value) except? -1:
     """Dates count from 1970 (UTC where no zone is given); plain numbers are seconds."""
     cdef double seconds
-    if kind_of(value) != NUMBER:
+    cdef Kind kind = kind_of(value)
+    if kind == UNTYPED:
+        raise ValueError("the time is missing")
+    if kind != NUMBER:
         raise ValueError(f"expected a date, a time or a number of seconds, got {value!r:.60}")
     if isinstance(value, dt.datetime):
         return (value - (EPOCH if value.utcoffset() is None else UTC_EPOCH)) // MICROSECOND

@@ -259,3 +259,21 @@ def test_days_that_would_count_as_seconds_are_noted(sh, first, is_day):
     for command in ["fit d.csv -o m.sapwood", "evaluate d.csv"]:
         assert ("count as seconds" in sh(f"{command} --time on --window 2d").err) == is_day
     assert "seconds" not in sh("evaluate d.csv --time on --window 2d --numbers on").err
+
+
+def test_follow_takes_and_remembers_the_conventions(sh):
+    def events(*rows):
+        with open("e.jsonl", "a") as file:
+            for key, x, on, y in rows:
+                after = {"id": key, "x": x, "on": on, "y": y}
+                print(json.dumps({"op": "c", "before": None, "after": after}), file=file)
+
+    events((1, 1.5, "2024-01-01", 0.5), (2, "unknown", None, 1.5), (3, 2.5, None, "Unknown"))
+    command = "follow e.jsonl m.sapwood --key id --target y"
+    assert "--decimal must be" in sh.fails(f"{command} --decimal x")
+    assert "regression" in sh(f"{command} --missing unknown --decimal , --date-order mdy").err
+    events((4, "2,5", None, 2.5), (5, "unknown", None, 3.5))
+    sh("follow e.jsonl m.sapwood")
+    model = sapwood.load("m.sapwood")
+    assert model.rows()["x"].to_pylist() == [1.5, None, 2.5, None]
+    assert model.metadata_["conventions"]["date_order"] == "mdy"

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sapwood.feeds.mirror import Status
     from sapwood.feeds.source import Source
     from sapwood.model.base import Model
+    from sapwood.table.conventions import Conventions
 
 _DEFAULT_MODEL = "fudy-wc"
 _REDRAW, _RELOG = 0.2, 10.0  # seconds between status lines, in a terminal and elsewhere
@@ -50,6 +51,9 @@ def follow(
     task: options.TaskFlag = None,
     time: options.Time = None,
     drop: options.Drop = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
     watch: Annotated[
         bool | None,
         Option(
@@ -91,10 +95,12 @@ def follow(
       sapwood follow postgresql:///shop churn.sapwood --drop-slot
     """
     from sapwood.cli import models
+    from sapwood.cli.steps.keys import warn_of_positions
     from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
     from sapwood.feeds.publisher import Publisher
     from sapwood.feeds.source import Request
+    from sapwood.table.conventions import Conventions
     from sapwood.table.roles import Roles
 
     check_outputs(source, model_file, save_every, publish, publish_every)
@@ -102,6 +108,7 @@ def follow(
         check_output(output, source)
     models.check_names([model or _DEFAULT_MODEL])
     parameters = models.parse_settings(settings)
+    conventions = _conventions(names_in(missing), decimal, date_order)
     with locked(model_file), _showing_log():
         made = sapwood.load(model_file) if os.path.exists(model_file) else None
         metadata = {} if made is None else made.metadata_
@@ -112,15 +119,18 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
+            warn_of_positions(made)
         roles = Roles.named(target, names_in(key), time, names_in(drop))
         roles = roles.agreed_with(Roles.saved(metadata))
         request = Request(roles, saved_position(metadata), table, watch, resnapshot)
         opened = open_source(source, request)
         try:
             if made is None:
-                made = _create(
-                    opened, roles.target, model or _DEFAULT_MODEL, parameters, task, skip_malformed
-                )
+                name, words = model or _DEFAULT_MODEL, conventions.missing
+                made = _create(opened, roles.target, name, parameters, task, skip_malformed, words)
+            if conventions != Conventions():
+                saved = Conventions.saved(made.metadata_)
+                made.metadata_.update(conventions.over(saved).metadata())
         except BaseException:
             opened.close()
             raise
@@ -129,6 +139,17 @@ def follow(
         with _catching_signals() as signalled, Follower(opened, mirror) as follower:
             _show_status(follower, signalled)
     print(printable(f"saved {model_file}: {_describe(follower.status)}"))
+
+
+def _conventions(missing: list[str], decimal: str | None, date_order: str | None) -> "Conventions":
+    from sapwood.table.conventions import MARKS, Conventions
+    from sapwood.table.dates import ORDERS
+
+    if decimal not in (None, *MARKS):
+        raise ValueError("--decimal must be . or ,")
+    if date_order not in (None, *ORDERS):
+        raise ValueError(f"--date-order must be one of {', '.join(ORDERS)}")
+    return Conventions(decimal, date_order, missing=missing)
 
 
 def _trial_model(name: str, parameters: dict[str, Any], task: Task | None) -> object:
@@ -151,11 +172,14 @@ def _create(
     parameters: dict[str, Any],
     task: Task | None,
     skips: bool,
+    missing: list[str],
 ) -> "Model[Any]":
     from sapwood.cli import models
     from sapwood.table.types import as_target
 
-    labels = [] if task else source.sample_targets(skips)
+    words = {word.lower() for word in missing}
+    sample = [] if task else source.sample_targets(skips)
+    labels = [label for label in sample if str(label).lower() not in words]
     if task or labels:
         classifies = models.decide_task(task, target, [as_target(labels, skips)], [name])
     else:

@@ -42,6 +42,11 @@ Time = Annotated[
 ]
 Weight = Annotated[str | None, flag("--weight", "COL", "The column of the rows' weights.")]
 Drop = Annotated[list[str] | None, flag("--drop", "COL,COL", "Columns to leave out. Repeatable.")]
+Missing = Annotated[
+    list[str] | None, flag("--missing", "WORD,WORD", "More words for a missing value.")
+]
+Decimal = Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,")]
+DateOrder = Annotated[str | None, flag("--date-order", "ORDER", "dmy, mdy or ymd.")]
 
 # Each but skip_unlabelled is the argument of `sapwood.streams.read` that has its name.
 _FILE_OPTIONS: dict[str, Any] = {
@@ -49,23 +54,21 @@ _FILE_OPTIONS: dict[str, Any] = {
         str | None, flag("--format", "NAME", "csv, tsv, parquet, jsonl, arff, libsvm or xlsx.")
     ],
     "separator": Annotated[str | None, flag("--separator", "CHAR", "A character, tab or space.")],
-    "decimal": Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,")],
+    "decimal": Decimal,
     "encoding": Annotated[str | None, flag("--encoding", "NAME", "Such as utf-8 or cp1252.")],
     "header": Annotated[
         bool | None,
         Option("--header/--no-header", help="Whether the first row has names.", show_default=False),
     ],
     "sheet": Annotated[str | None, flag("--sheet", "NAME", "A worksheet, or its place from 1.")],
-    "date_order": Annotated[str | None, flag("--date-order", "ORDER", "dmy, mdy or ymd.")],
+    "date_order": DateOrder,
     "text": Annotated[
         list[str] | None, flag("--text", "COL,COL", "Columns that stay text, as written.")
     ],
     "numbers": Annotated[
         list[str] | None, flag("--numbers", "COL,COL", "Columns that must be numbers or dates.")
     ],
-    "missing": Annotated[
-        list[str] | None, flag("--missing", "WORD,WORD", "More words for a missing value.")
-    ],
+    "missing": Missing,
     "skip_unlabelled": Annotated[
         bool | None, Option("--skip-unlabelled", help="Leave out the rows that have no target.")
     ],

@@ -36,9 +36,9 @@ write_files()
 print("# 569 real biopsies: predict each one, then learn it.")
 sapwood("evaluate biopsies.csv --key id --model boosting,refit-boosting,fudy-wc,no-change")
 
-print("\n# Keep a saved model current: add rows, erase three, and check its promises.")
+print("\n# Keep a saved model current: add rows, erase three without a trace, and check it.")
 sapwood("fit first.csv --key id --model boosting -o biopsies.sapwood")
-sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15")
+sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15 --refresh")
 sapwood("audit biopsies.sapwood")
 
 print("\n# What you deploy is a predictor, which holds no rows.")

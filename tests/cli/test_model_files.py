@@ -303,3 +303,12 @@ def test_a_broken_guarantee_is_a_failure(sh, fitted, monkeypatch):
 )
 def test_refusals(sh, fitted, command, message):
     assert message in sh.fails(command)
+
+
+def test_show_wraps_its_facts_only_in_a_terminal(sh, fitted, monkeypatch):
+    piped = sh("show m.sapwood").out.partition("\n\n")[0]
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    shown = sh("show m.sapwood").out.partition("\n\n")[0]
+    assert shown.split() == piped.split()
+    assert max(map(len, shown.splitlines())) <= 60 < max(map(len, piped.splitlines()))

@@ -1,7 +1,9 @@
 """What the user sees. Results go to standard output; notes and progress to standard error."""
 
 import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -31,7 +33,14 @@ def say(message: str) -> None:
 def print_facts(facts: dict[str, str]) -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
-        print(printable(f"{name:{width}}  {value}"))
+        lines = [printable(f"{name:{width}}  {value}")]
+        if sys.stdout.isatty():  # a script finds each fact on one line
+            columns = max(shutil.get_terminal_size().columns, 2 * width + 20)
+            indent = " " * (width + 2)
+            lines = textwrap.wrap(
+                lines[0], columns, subsequent_indent=indent, break_on_hyphens=False
+            )
+        print(*lines, sep="\n")
 
 
 def print_table(rows: Sequence[Sequence[str]], spare: Sequence[str] = ()) -> None:

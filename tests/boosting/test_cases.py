@@ -79,6 +79,14 @@ def test_a_category_with_thousands_of_values():
     assert log_loss(noise[20_000:], model.predict_proba(test)) < np.log(2) + 0.005
 
 
+@pytest.mark.parametrize("values", [9000, 65_000])
+def test_many_equally_common_categories_all_get_a_bin(values):
+    codes = np.repeat(np.arange(values), 4)
+    X, y = np.r_[codes, np.nan][:, None], np.r_[codes % 7 == 0, False]
+    model = DynamicBoostingClassifier(1, learning_rate=1, categorical_features=[0]).fit(X, y)
+    assert model.score(X, y) == 1
+
+
 def test_more_bins_than_sixteen_bits_count():
     rng = np.random.default_rng(0)
     X = rng.random((400, 270))

@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
 from sapwood.boosting import arrays, audit
-from sapwood.kernels.memory import fail_allocations
 
 ROWS = [{"age": age, "plan": "ab"[age % 2]} for age in range(100)]
 COUNTS = [float(age // 10) for age in range(100)]

@@ -23,6 +23,7 @@ from sapwood.boosting.job cimport (
     Ranked,
     Span,
     Sums,
+    fewest_category_rows,
     in_order,
     on_rows,
 )
@@ -72,7 +73,7 @@ cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
         if at < fit.recipe.directed_columns and not categories:
             column.direction = fit.recipe.directions[at]
         room = min(column.codes, <int32_t>MAX_CATEGORIES) if categories else fit.recipe.max_bins
-        room = min(room, rows) + 2
+        room = min(room, rows // fewest_category_rows(fit) if categories else rows) + 2
         bins, widest, codes = bins + room, max(widest, room), max(codes, <size_t>column.codes)
         column.marks = <double*>carve(block, &used, 8 * room)
         column.by_row = <uint16_t*>carve(block, &used, 2 * rows)
@@ -123,7 +124,8 @@ cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
 
 cdef void estimate_work(Fit* fit, double outputs, double bins, double stride) noexcept nogil:
     """A tree may be deeper than this allows for; the schedule then speeds the fit up."""
-    cdef double rows = fit.rows, leaves = fit.max_leaves, halvings = bit_length(fit.max_leaves - 1)
+    cdef double rows = fit.rows, leaves = fit.max_leaves
+    cdef double halvings = bit_length(fit.max_leaves - 1) if fit.max_leaves > 1 else 0
     cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
     cdef double tree = rows * (11 + levels + (1 + halvings / 2) * (3 + stride / 2))
     tree += 5 * min(leaves * bins, bins + levels * rows * fit.column_count)

@@ -29,7 +29,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_LANES = 64
-    MAX_CATEGORIES = 8192  # of one column that get a bin; the rarest beyond these share one
+    MAX_CATEGORIES = 65000  # of one column that get a bin, whose number must fit in 16 bits
 
 # The low `Fit.count_bits` bits of `h` count the rows.
 cdef struct Sums:

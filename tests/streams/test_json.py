@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from sapwood.streams import read
+from sapwood.streams.options import Options
 from sapwood.streams.sources import open_stream
-from sapwood.streams.stream import Options
 
 TABLE = {"id": list(range(50, 80)), "size": [1.234, None, 3.5] * 10, "kind": ["a", "b", "é"] * 10}
 FRAME = pd.DataFrame(TABLE)

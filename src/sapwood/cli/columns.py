@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from sapwood.cli import mistakes
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
+from sapwood.streams.options import IfPresent, Options
 from sapwood.streams.sources import open_stream
-from sapwood.streams.stream import IfPresent, Options, Stream
+from sapwood.streams.stream import Stream
 from sapwood.table.errors import RowError, UnknownValuesWarning
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles

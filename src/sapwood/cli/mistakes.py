@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.streams.files.layout import names_keys
-from sapwood.streams.stream import Options, Stream, converted
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, converted
 from sapwood.table.cells import Kind, kind_of
 from sapwood.table.expected import AS_NUMBER, Expected
 from sapwood.table.inference import Converter

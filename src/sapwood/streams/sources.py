@@ -21,7 +21,8 @@ from sapwood.streams.files.columnar import conform, read_parquet
 from sapwood.streams.files.delimited import read_delimited
 from sapwood.streams.files.jsonl import ARRAY_OF_ARRAYS, read_jsonl
 from sapwood.streams.files.text import Text, unpack
-from sapwood.streams.stream import Options, Stream
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream
 from sapwood.streams.synthetic import generators
 from sapwood.table.wording import suggest
 

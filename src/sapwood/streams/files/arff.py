@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from sapwood.streams.files.columnar import conform
 from sapwood.streams.files.spool import Spool, in_lists
 from sapwood.streams.files.text import Text
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, batch_rows, check_width
 from sapwood.table import dates
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote

@@ -6,7 +6,8 @@ from typing import Literal
 import pyarrow as pa
 
 from sapwood.streams.files.spool import Spool
-from sapwood.streams.stream import Options, Stream, converted
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, converted
 from sapwood.table.inference import Evidence, TextColumn, normalise
 
 # How likely the point in 1.234 is to be a decimal one. "usual" means unless there is a sign of

@@ -6,7 +6,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width, converted
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, batch_rows, check_width, converted
 from sapwood.table.inference import Converter, Evidence, TextColumn
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote

@@ -13,7 +13,8 @@ import pyarrow.csv
 from sapwood.streams.files.grid import Block, Body
 from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.text import BLOCK, Text
-from sapwood.streams.stream import MAX_LINE, Options, Stream, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import MAX_LINE, Stream, check_width
 from sapwood.table import numerals
 from sapwood.table.wording import counted
 

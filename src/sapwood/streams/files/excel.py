@@ -13,7 +13,8 @@ from openpyxl.cell.read_only import ReadOnlyCell
 
 from sapwood.streams.files.grid import read_grid
 from sapwood.streams.files.layout import Row
-from sapwood.streams.stream import MAX_LINE, Options, Stream, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import MAX_LINE, Stream, check_width
 from sapwood.table.wording import listed, quote, suggest
 
 _MAX_ROWS = 2**20  # Excel's own

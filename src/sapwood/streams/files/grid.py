@@ -13,7 +13,8 @@ from sapwood.streams.files import footers
 from sapwood.streams.files.cells import Cells, Point
 from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.spool import in_lists
-from sapwood.streams.stream import Options, Stream, batch_rows
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, batch_rows
 from sapwood.table.inference import trim
 from sapwood.table.wording import counted, quote
 

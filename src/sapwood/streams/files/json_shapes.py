@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sapwood.streams.files.json_values import Scanner
-from sapwood.streams.stream import MAX_LINE, Options, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import MAX_LINE, check_width
 from sapwood.table.wording import listed, quote
 
 Record = dict[str, Any]

@@ -13,7 +13,8 @@ from sapwood.streams.files.json_values import Scanner
 from sapwood.streams.files.layout import Row
 from sapwood.streams.files.spool import in_lists
 from sapwood.streams.files.text import Text
-from sapwood.streams.stream import Options, Stream, batch_rows, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, batch_rows, check_width
 from sapwood.table.inference import trim
 from sapwood.table.wording import counted, quote
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sapwood.streams.stream import Options, check_width
+from sapwood.streams.options import Options
+from sapwood.streams.stream import check_width
 from sapwood.table.inference import MISSING, PLACEHOLDERS, is_value
 from sapwood.table.wording import quote
 

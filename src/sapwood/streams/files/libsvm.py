@@ -10,7 +10,8 @@ import pyarrow as pa
 from sapwood.streams.files.columnar import conform
 from sapwood.streams.files.spool import Spool, in_lists
 from sapwood.streams.files.text import Text
-from sapwood.streams.stream import Options, Stream, batch_rows
+from sapwood.streams.options import Options
+from sapwood.streams.stream import Stream, batch_rows
 from sapwood.table.schema import MAX_COLUMNS
 from sapwood.table.wording import quote
 

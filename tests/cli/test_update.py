@@ -291,3 +291,11 @@ def test_an_emptied_window_is_said(sh):
     assert json.loads(Path("r.json").read_text())["not_found"] == [1]
     for command in ["predict m.sapwood d.csv", "export m.sapwood -o p.sapwood"]:
         assert "holds no rows" in sh(command).err
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")
+def test_a_receipt_that_cannot_be_written_is_printed(sh, fitted):
+    result = sh.run("update m.sapwood --delete 1001 --receipt /dev/full")
+    assert (result.status, json.loads(result.out)["erased"]) == (1, [1001])
+    assert "the model was saved" in result.err
+    assert 1001 not in sapwood.load("m.sapwood")

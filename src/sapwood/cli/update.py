@@ -1,7 +1,7 @@
 import json
 import os
 from contextlib import ExitStack
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,6 +9,9 @@ import sapwood
 from sapwood.cli import options
 from sapwood.cli.files import check_output, locked, save_model, writing
 from sapwood.cli.options import flag
+
+if TYPE_CHECKING:
+    from sapwood.model.base import Model
 
 
 @options.reads_files
@@ -105,11 +108,26 @@ def update(
             save_model(model, saved_to)
         else:
             evidence = {"model": saved_to, **changes.receipt(model), "sha256_before": before}
-            with writing(receipt) as file:  # first, so that a failure to open it stops the update
-                save_model(model, saved_to)
-                evidence["sha256_after"] = sha256(saved_to)
-                file.write(f"{json.dumps(evidence, indent=2)}\n".encode())
+            _save_with_receipt(model, saved_to, receipt, evidence)
     print(outcome)
+
+
+def _save_with_receipt(
+    model: "Model[Any]", saved_to: str, receipt: str, evidence: dict[str, Any]
+) -> None:
+    from sapwood.cli.steps.updating import sha256
+
+    text = None
+    try:
+        with writing(receipt) as file:  # first, so that a failure to open it stops the update
+            save_model(model, saved_to)
+            text = json.dumps({**evidence, "sha256_after": sha256(saved_to)}, indent=2)
+            file.write(f"{text}\n".encode())
+    except OSError as error:
+        if text is None or isinstance(error, BrokenPipeError):
+            raise
+        print(text)  # a second run could not give it, since the keys are gone
+        raise OSError(f"{error}; the model was saved, and its receipt is printed instead") from None
 
 
 def _check_receipt(receipt: str, saved_to: str, dry_run: bool) -> None:

@@ -254,6 +254,21 @@ def test_threads_order_and_history_change_nothing(kind):
     )
 
 
+def test_a_large_batch_is_never_answered_by_older_trees():
+    X, y = line(800)
+    model = DynamicBoostingRegressor(3).fit(X[:500], y[:500])
+
+    def check():
+        assert model.predict(X)[:3].tolist() == [model.predict_one(x) for x in X[:3]]
+
+    for at in range(500, 620):  # past a landing
+        model.learn_one(X[at], y[at])
+        check()
+    for change in model.refresh, lambda: model.delete_one(0), model.refit:
+        change()
+        check()
+
+
 def test_decision_function_gives_the_raw_scores():
     X, y = line(300)
     model = DynamicBoostingClassifier(10).fit(X, y > 0.5)

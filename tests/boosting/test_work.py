@@ -63,6 +63,19 @@ def test_labels_that_have_gone_do_not_speed_the_shadow_up():
     assert works(model, X, y, 4000, 4500).max() < 1.5 * works(fresh, X, y, 4000, 4500).max()
 
 
+def test_labels_and_categories_without_rows_do_not_move_a_landing():
+    X, y = rows(1500)
+    X = [{"x": x, "shop": f"s{int(z * 30 + at / 50)}"} for at, (x, z, _) in enumerate(X)]
+    y = [int(value > 0.75) if at < 900 or at % 3 else 2 for at, value in enumerate(y)]
+    plain, ahead = (DynamicBoostingClassifier(4).fit(X[:500], y[:500]) for _ in range(2))
+    unused = [{"x": 0, "shop": f"unused {at}"} for at in range(200)]
+    ahead.insert(unused, [at % 9 for at in range(200)], np.zeros(200))
+    for x, label in zip(X[500:], y[500:], strict=True):
+        for model in plain, ahead:
+            model.learn_one(x, label)
+        assert plain.predict_proba_one(x)[1] == ahead.predict_proba_one(x)[1]
+
+
 def test_a_class_that_comes_during_a_shadow_leaves_the_next_one_a_whole_span():
     X, y = rows(2400)
     model = DynamicBoostingClassifier(4).fit(X[:2000], (y[:2000] > 0.75).astype(int))

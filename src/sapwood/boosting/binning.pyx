@@ -53,7 +53,7 @@ cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 
 cdef int start_column(Fit* fit) noexcept nogil:
     if at_hand(fit).categories:
-        return in_order(fit, clear_counts, at_hand(fit).codes, 1, start_counting)
+        return in_order(fit, clear_counts, fit.rows, 1, start_counting)
     fit.binner.any_bits, fit.binner.all_bits = 0, ~(<uint64_t>0)
     return in_order(fit, make_keys, fit.rows, 2, next_digit)
 
@@ -94,7 +94,7 @@ cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
         if value != value:
             column.by_row[row] = column.bins
         elif column.categories:
-            column.by_row[row] = min(fit.binner.numbering[<int32_t>value], column.bins - 1)
+            column.by_row[row] = min(~fit.binner.numbering[<int32_t>value], column.bins - 1)
         else:
             column.by_row[row] = bin_of(&column, value)
 
@@ -218,10 +218,13 @@ cdef int end_edges(Fit* fit) noexcept nogil:
     return keep_column(fit)
 
 
-# Categories
+# Categories. Each pass is over the rows, so that codes without rows do not change a fit's work.
 
 cdef void clear_counts(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    memset(fit.binner.numbering + begin, 0, (end - begin) * sizeof(int32_t))
+    cdef int64_t row
+    for row in range(begin, end):
+        if fit.scores[row] == fit.scores[row]:
+            fit.binner.numbering[<int32_t>fit.scores[row]] = 0
 
 
 cdef int start_counting(Fit* fit) noexcept nogil:
@@ -249,20 +252,25 @@ cdef int start_numbering(Fit* fit) noexcept nogil:
     while fit.binner.counts[power] > MAX_CATEGORIES:
         power += 1
     fit.binner.least_rows = max(fit.binner.least_rows, 1 << power)
-    return in_order(fit, number_categories, at_hand(fit).codes, 2, end_numbering)
+    return in_order(fit, number_categories, fit.rows, 2, end_numbering)
 
 
 cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Binner* binner = &fit.binner
     cdef BinnedColumn* column = at_hand(fit)
-    cdef int64_t code
-    cdef int32_t rows
-    for code in range(begin, end):
-        rows, binner.numbering[code] = binner.numbering[code], MAX_CATEGORIES
+    cdef int64_t row
+    cdef int32_t code, rows
+    for row in range(begin, end):
+        if fit.scores[row] != fit.scores[row]:
+            continue
+        code = <int32_t>fit.scores[row]
+        if binner.numbering[code] < 0:
+            continue
+        rows, binner.numbering[code] = binner.numbering[code], ~(<int32_t>MAX_CATEGORIES)
         if rows >= binner.least_rows:
             if rows > binner.longest:
                 binner.longest, column.common = rows, column.bins
-            binner.numbering[code], column.marks[column.bins] = column.bins, code
+            binner.numbering[code], column.marks[column.bins] = ~column.bins, code
             column.bins += 1
 
 

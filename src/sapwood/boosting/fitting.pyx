@@ -55,7 +55,7 @@ cdef inline void* carve(char* block, size_t* used, size_t size) noexcept nogil:
 cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
     """Give every array its place in the block, and give the size that they take."""
     cdef size_t used = 0, rows = fit.rows, width = fit.width, leaves = fit.max_leaves
-    cdef size_t room, entries, bins = 0, widest = 0, codes = 0
+    cdef size_t room, entries, bins = 0, number_bins = 0, widest = 0, codes = 0
     cdef size_t outputs = min(fit.label_codes, <int32_t>MAX_CLASSES) if fit.label_codes > 2 else 1
     cdef const Lexicon* categories
     cdef BinnedColumn column
@@ -69,12 +69,15 @@ cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
         categories = fit.store.layout.columns[at].categories
         memset(&column, 0, sizeof(BinnedColumn))
         column.column, column.categories = at, categories
-        column.codes = categories.size if categories else 0
         if at < fit.recipe.directed_columns and not categories:
             column.direction = fit.recipe.directions[at]
-        room = min(column.codes, <int32_t>MAX_CATEGORIES) if categories else fit.recipe.max_bins
-        room = min(room, rows // fewest_category_rows(fit) if categories else rows) + 2
-        bins, widest, codes = bins + room, max(widest, room), max(codes, <size_t>column.codes)
+        if categories:
+            room = min(categories.size, fit.rows // fewest_category_rows(fit))
+            room, codes = min(room, <size_t>MAX_CATEGORIES) + 2, max(codes, <size_t>categories.size)
+        else:
+            room = min(fit.recipe.max_bins, fit.rows) + 2
+            number_bins += room
+        bins, widest = bins + room, max(widest, room)
         column.marks = <double*>carve(block, &used, 8 * room)
         column.by_row = <uint16_t*>carve(block, &used, 2 * rows)
         if block:
@@ -111,10 +114,11 @@ cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
     fit.candidates = <Candidate*>carve(block, &used, 2 * width * sizeof(Candidate))
     fit.drawn = <uint8_t*>carve(block, &used, 2 * width)
     fit.sides = <uint8_t*>carve(block, &used, widest)
-    fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * (BINNING_WORK * rows + 3 * codes)
-    # Many of the labels' codes may have no rows any more, and those get no trees.
+    fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * BINNING_WORK * rows
+    # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
+    # categories count only in the estimate that follows the binning.
     outputs = min(outputs, <size_t>fit.source.class_count if fit.source.class_count > 2 else 1)
-    estimate_work(fit, outputs, bins, width)
+    estimate_work(fit, outputs, number_bins, width)
     return used
 
 

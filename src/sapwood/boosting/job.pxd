@@ -44,7 +44,6 @@ cdef struct BinnedColumn:
     int32_t first             # its place in a histogram of all the columns
     int32_t common            # a bin so full that rows do not list it; -1 if there is none
     int32_t direction
-    int32_t codes             # how many category codes there were when the fit began
     const Lexicon* categories
     double* marks             # by bin: its upper edge, or its category's code
     uint16_t* by_row
@@ -115,7 +114,7 @@ cdef struct Binner:
     Sequel sequel
     uint64_t* keys
     uint64_t* spare
-    int32_t* numbering   # by code: first a count of rows, then a bin
+    int32_t* numbering   # by code: first a count of rows, then ~bin, which is negative
     int32_t present      # rows with a value
     uint64_t any_bits
     uint64_t all_bits

@@ -141,6 +141,7 @@ def main():
         for name, seconds in found[schedule].items():
             print(f"{name} update, {schedule}: F/{F / seconds:,.0f} ({seconds * 1e6:,.1f} µs)")
     print(f"predict: {found['peer predict'] / found['predict']:.2f} times scikit-learn's speed")
+    print("targets at 100,000 rows: fit F/30; worst-case updates F/120,000 and at most F/4,000")
     print(f"memory added, worst-case: {found['memory']:,.0f} MB")
 
 

@@ -86,18 +86,18 @@ cdef Node* build_now(Builder* job, Tree* tree, const Node* source, Scope scope) 
 cdef void move_to_base(Tree* tree, Node* subtree, Base* base, int32_t start) noexcept nogil:
     """Let a subtree read its rows from a copy in another base, so that its old base can go."""
     cdef int32_t side, shift = start - subtree.start
-    cdef Node* waiting = subtree
-    cdef Node* node
-    waiting.next = NULL
-    while waiting:
-        node, waiting = waiting, waiting.next
+    cdef Node* node = subtree
+    cdef Node* last = subtree
+    while node:  # level by level, so that a node has time to arrive in the cache
         if node.base:
             release_base(tree, node.base)
             node.base, node.start = base, node.start + shift
             base.users += 1
         for side in range(2 if node.children[0] else 0):
-            prefetch_node(node.children[side])
-            node.children[side].next, waiting = waiting, node.children[side]
+            last.next = node.children[side]
+            last = last.next
+            prefetch_node(last)
+        node = NULL if node == last else node.next
 
 
 cdef void graft_twins(Tree* tree, Node* built) noexcept nogil:

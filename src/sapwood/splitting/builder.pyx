@@ -269,6 +269,9 @@ cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
     if job.at < source.built_rows:
         slots = source.base.slots + source.start
         stop = pause_at(job.at, source.built_rows, &rows)
+        for i in range(job.at, min(job.at + AHEAD, stop)):  # most builds have no more rows
+            prefetch(row_at(store, slots[i]))
+            prefetch(<const char*>row_at(store, slots[i]) + 64)
         for i in range(job.at, stop):
             prefetch(row_at(store, slots[min(i + AHEAD, stop - 1)]))
             consider(job, slots[i])

@@ -276,7 +276,9 @@ cdef class Schema:
             raise ValueError(f"the row has {len(x)} values, but the model has {self.layout.width}")
         row = row if row else self.row
         for column in range(self.layout.width):
-            self.read_cell(column, x[column], row, purpose)
+            value = x[column]
+            if not read_plainly(self.layout.columns[column].kind, value, &row[column]):
+                self.read_cell(column, value, row, purpose)
         return 0
 
     cdef int read_dict(self, dict x, double* row, Purpose purpose) except -1:
@@ -327,10 +329,9 @@ cdef class Schema:
         return -1
 
     cdef int read_cell(self, int32_t column, object value, double* row, Purpose purpose) except -1:
+        """The general way to read a value. The callers try `read_plainly` first."""
         cdef Kind kind = self.layout.columns[column].kind
         cdef Vocabulary vocabulary
-        if read_plainly(kind, value, &row[column]):
-            return 0
         try:
             if kind == NUMBER:
                 row[column] = to_number(value)

@@ -16,7 +16,7 @@ from sapwood.incremental.class_factors cimport ClassFactors
 from sapwood.incremental.core cimport StreamTree
 from sapwood.incremental.stream_freezing cimport flatten_trees
 from sapwood.incremental.learning cimport add_proba, learn, predict
-from sapwood.incremental.nodes cimport StreamNode, TreeState, clear, next_on_path
+from sapwood.incremental.nodes cimport MAJORITY, StreamNode, TreeState, clear, next_on_path
 from sapwood.incremental.observers cimport note_row
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
@@ -229,15 +229,18 @@ cdef class AdaptiveForest(Learner):
         cdef double* work = &room[0] if classes <= FEW_CLASSES else <double*>malloc(size)
         cdef double vote, total = 0
         cdef int32_t index
-        cdef TreeState tree
+        cdef TreeState copy
+        cdef TreeState* tree
         if rows == 1:
             warm_paths(self.members, self.size, x)
         for index in range(self.size if work else 0):
-            # A copy with scratch of its own, for other threads may be asking the same tree.
-            tree, vote = self.members[index].tree[0], vote_of(&self.members[index])
-            tree.features.work = work
+            tree, vote = self.members[index].tree, vote_of(&self.members[index])
+            if tree.settings.predictor != MAJORITY:
+                # Naive Bayes needs scratch of its own, for other threads may be asking this tree.
+                copy = tree[0]
+                copy.features.work, tree = work, &copy
             for row in range(rows):
-                add_proba(&tree, x + row * width, vote, out + row * stride)
+                add_proba(tree, x + row * width, vote, out + row * stride)
             total += vote
         for row in range(rows * stride if total else 0):
             out[row] /= total  # last, so that rounding never takes a probability past 1

@@ -4,6 +4,7 @@ import sys
 from urllib.error import URLError
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,6 +12,8 @@ from sklearn.utils import Bunch
 
 from sapwood.streams import read
 from sapwood.streams.files import spool
+from sapwood.streams.options import Options
+from sapwood.streams.sources import open_stream
 
 
 @pytest.fixture
@@ -106,3 +109,17 @@ def test_importing_leaves_the_heavy_libraries_alone():
         "print({'sklearn', 'openpyxl', 'pandas'} & (set(sys.modules) - before))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("header", [[], ["id"]])
+def test_lists_of_keys_on_two_sheets_are_not_half_read(tmp_path, header):
+    book = openpyxl.Workbook()
+    book.active.append(["To be erased"])
+    for title, key in ("a", "007"), ("b", "008"):
+        sheet = book.create_sheet(title)
+        for cell in [*header, key]:
+            sheet.append([cell])
+    book.save(path := tmp_path / "keys.xlsx")
+    options = Options(key="id", holds=lambda key: not header and key in ("007", "008"))
+    with pytest.raises(ValueError, match=r"several sheets hold tables \('a', 'b'\)"):
+        open_stream(path, options)

@@ -34,7 +34,7 @@ def read_excel(file: IO[bytes], options: Options) -> Stream:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         except Exception as error:  # openpyxl passes on whatever its parsers raise
             raise ValueError(f"cannot read this as an xlsx workbook: {error}") from None
-        sheet, others = _choose(book.worksheets, options.sheet)
+        sheet, others = _choose(book.worksheets, options)
         notes = [f"read the sheet {quote(sheet.title)}; --sheet chooses another"] if others else []
         return read_grid(_rows(sheet, options.native_decimal), options, notes)
 
@@ -65,9 +65,9 @@ def _check_items(xml: IO[bytes]) -> None:
             raise ValueError("a row has far more cells than Excel's limit of 16,384")
 
 
-def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
+def _choose(sheets: list[Any], options: Options) -> tuple[Any, bool]:
     """The sheet to read, and whether it was picked from several."""
-    titles = [sheet.title for sheet in sheets]
+    titles, wanted = [sheet.title for sheet in sheets], options.sheet
     if wanted is not None:
         if wanted in titles:
             return sheets[titles.index(wanted)], False
@@ -78,18 +78,21 @@ def _choose(sheets: list[Any], wanted: str | int | None) -> tuple[Any, bool]:
             f"the sheets are {listed(titles)}"
         )
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    counts = [[len(cells) for _, cells in islice(_filled_rows(sheet), 20)] for sheet in visible]
-    filled = [sheet for sheet, start in zip(visible, counts, strict=True) if start]
-    # A cover or a page of notes has no two rows with several cells.
-    tables = [
-        s for s, start in zip(visible, counts, strict=True) if len(start) - start.count(1) > 1
-    ]
+    starts = {s: [[*cells.values()] for _, cells in islice(_filled_rows(s), 20)] for s in visible}
+    filled = [sheet for sheet in visible if starts[sheet]]
+    tables = [sheet for sheet in filled if _is_table(starts[sheet], options)]
     if not filled:
         raise ValueError("there are no rows")
     if len(tables) > 1:
         names = listed([sheet.title for sheet in tables])
         raise ValueError(f"several sheets hold tables ({names}); choose one with --sheet")
     return (tables or filled)[0], len(filled) > 1
+
+
+def _is_table(start: list[list[str]], options: Options) -> bool:
+    """Whether a sheet's first rows are those of a table or a list of keys, not a cover or notes."""
+    alone = [cells[0] for cells in start if len(cells) == 1]
+    return len(start) - len(alone) > 1 or options.key in alone or any(map(options.holds, alone))
 
 
 def _rows(sheet: Any, decimal: str) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from sapwood.tree.structure import Test
+from sapwood.tree.structure import SplitView
 from tests.incremental.samples import assert_same_tree, restless, shifting, train
 from tests.oracles.stream_tree import StreamTree
 
@@ -20,12 +20,12 @@ def snapshot(model):
 def random_test(rng, model):
     column = int(rng.choice([0, 0, 0, 1, 2, 3, 4]))  # often the same, so that thresholds meet
     if column < 2:
-        return Test(column, None, threshold=int(rng.integers(1, 8)) / 8)
+        return SplitView(column, None, threshold=int(rng.integers(1, 8)) / 8)
     if rng.random() < 0.5:
-        return Test(column, None, multiway=True)
+        return SplitView(column, None, multiway=True)
     values = model._core.schema.vocabularies[column].values()
     code = int(rng.integers(len(values)))
-    return Test(column, None, categories=(values[code],), codes=(code,))
+    return SplitView(column, None, categories=(values[code],), codes=(code,))
 
 
 def random_inner_node(rng, tree):
@@ -136,7 +136,7 @@ def test_a_threshold_move_affects_only_the_rows_between():
         former = before.nodes[index].test
         if former.threshold is None:
             continue
-        test = Test(former.column, None, threshold=np.random.default_rng(seed).random())
+        test = SplitView(former.column, None, threshold=np.random.default_rng(seed).random())
         low, high = sorted([former.threshold, test.threshold])
         after = force(model, index, test)
         for row in model.encode(ROWS):
@@ -165,7 +165,9 @@ def test_every_conversion_is_the_oracles():
                 continue
             tree = snapshot(model)
             index = random_inner_node(rng, tree)
-            test = Test(0, None, threshold=rng.random()) if stripes else random_test(rng, model)
+            test = (
+                SplitView(0, None, threshold=rng.random()) if stripes else random_test(rng, model)
+            )
             node = oracle.root
             for step, child in steps_to(tree, index):
                 node = node.children[step.categories[child] if step.multiway else child]

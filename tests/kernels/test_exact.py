@@ -2,7 +2,6 @@ import math
 
 from hypothesis import given
 from hypothesis import strategies as st
-
 from sapwood.kernels.exact import exact_sum
 
 terms = st.lists(st.floats(-1e300, 1e300) | st.floats(-1, 1) | st.floats(-1e-310, 1e-310))

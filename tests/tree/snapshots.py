@@ -9,7 +9,7 @@ from sapwood.table.schema import Schema
 from sapwood.tree.detaching import schema_from
 from sapwood.tree.flattening import no_trees
 from sapwood.tree.stored import pack_trees, unpack_trees
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from sapwood.tree.views import TreeViews
 
 COLUMNS = ["tenure", "plan", "spend", "country"]
@@ -20,15 +20,15 @@ def random_test(rng, stream):
     column = int(rng.integers(len(COLUMNS)))
     missing = None if stream else int(rng.integers(2))
     if not stream and rng.random() < 0.15:
-        return Test(column, 1)
+        return SplitView(column, 1)
     if column not in LEVELS:
-        return Test(column, missing, threshold=float(rng.integers(-8, 8) / 10))
+        return SplitView(column, missing, threshold=float(rng.integers(-8, 8) / 10))
     codes = rng.permutation(len(LEVELS[column])).tolist()
     multiway = stream and rng.random() < 0.6
     subset = not stream and rng.random() < 0.5
     codes = codes[: rng.integers(1, len(codes) + 1)] if multiway or subset else codes[:1]
     names = tuple(LEVELS[column][code] for code in codes)
-    return Test(column, missing, None, names, tuple(codes), multiway, subset)
+    return SplitView(column, missing, None, names, tuple(codes), multiway, subset)
 
 
 def random_tree(seed, depth=4, classes=("no", "maybe", "yes"), stream=False):
@@ -57,13 +57,13 @@ def random_tree(seed, depth=4, classes=("no", "maybe", "yes"), stream=False):
             }
             value = {label: weight for label, weight in value.items() if weight}
             weight = float(sum(value.values()))
-        nodes[index] = Node(weight, value, test, children)
+        nodes[index] = NodeView(weight, value, test, children)
         return index
 
     grow(0)
     if classes is None:
-        return Tree(nodes, COLUMNS, None, "squared_error")
-    return Tree(nodes, COLUMNS, sorted(classes), "gini")
+        return TreeView(nodes, COLUMNS, None, "squared_error")
+    return TreeView(nodes, COLUMNS, sorted(classes), "gini")
 
 
 def random_rows(seed, rows=200):
@@ -83,28 +83,28 @@ def chain(depth):
     for level in range(depth):
         left = depth + 1 - level
         value = {level % 2: float((left + 1) // 2), 1 - level % 2: float(left // 2)}
-        test = Test(0, 1, threshold=level + 0.5)
-        nodes.append(Node(float(left), value, test, (2 * level + 1, 2 * level + 2)))
-        nodes.append(Node(1.0, {level % 2: 1.0}))
-    return Tree([*nodes, Node(1.0, {depth % 2: 1.0})], [0], [0, 1], "gini")
+        test = SplitView(0, 1, threshold=level + 0.5)
+        nodes.append(NodeView(float(left), value, test, (2 * level + 1, 2 * level + 2)))
+        nodes.append(NodeView(1.0, {level % 2: 1.0}))
+    return TreeView([*nodes, NodeView(1.0, {depth % 2: 1.0})], [0], [0, 1], "gini")
 
 
 def fan(width, column="city"):
     codes = tuple(range(width))
     names = tuple(f"c{code}" for code in codes)
-    leaves = [Node(code + 1.0, {code % 2: code + 1.0}) for code in codes]
+    leaves = [NodeView(code + 1.0, {code % 2: code + 1.0}) for code in codes]
     value = {label: sum(leaf.value.get(label, 0.0) for leaf in leaves) for label in (0, 1)}
-    test = Test(0, None, categories=names, codes=codes, multiway=True)
-    root = Node(sum(value.values()), value, test, tuple(range(1, width + 1)))
-    return Tree([root, *leaves], [column], [0, 1], "gini")
+    test = SplitView(0, None, categories=names, codes=codes, multiway=True)
+    root = NodeView(sum(value.values()), value, test, tuple(range(1, width + 1)))
+    return TreeView([root, *leaves], [column], [0, 1], "gini")
 
 
 LEAVES = {
-    "one class": Tree([Node(1.0, {"a": 1.0})], COLUMNS, ["a"], "gini"),
-    "no rows": Tree([Node(0.0, {})], COLUMNS, ["a", "b"], "gini"),
-    "no classes": Tree([Node(0.0, {})], COLUMNS, [], "gini"),
-    "one value": Tree([Node(1.0, 2.5)], COLUMNS, None, "squared_error"),
-    "no values": Tree([Node(0.0, 0.0)], COLUMNS, None, "squared_error"),
+    "one class": TreeView([NodeView(1.0, {"a": 1.0})], COLUMNS, ["a"], "gini"),
+    "no rows": TreeView([NodeView(0.0, {})], COLUMNS, ["a", "b"], "gini"),
+    "no classes": TreeView([NodeView(0.0, {})], COLUMNS, [], "gini"),
+    "one value": TreeView([NodeView(1.0, 2.5)], COLUMNS, None, "squared_error"),
+    "no values": TreeView([NodeView(0.0, 0.0)], COLUMNS, None, "squared_error"),
 }
 
 

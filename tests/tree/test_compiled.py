@@ -8,7 +8,7 @@ import pytest
 
 from sapwood.model.frozen import FrozenLearner
 from sapwood.tree.stored import pack_trees, unpack_trees
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.tree.snapshots import chain, fan, flattened, random_rows, random_tree, views
 
 KINDS = {"classes": {}, "means": {"classes": None}, "stream": {"stream": True}}
@@ -48,13 +48,15 @@ def test_a_forest_is_the_weighted_mean_of_its_trees(kind, rows):
 
 
 def split_by(test):
-    return Tree([Node(2, 0.0, test, (1, 2)), Node(1, 1.0), Node(1, 2.0)], [0], None, "gini")
+    return TreeView(
+        [NodeView(2, 0.0, test, (1, 2)), NodeView(1, 1.0), NodeView(1, 2.0)], [0], None, "gini"
+    )
 
 
 @pytest.mark.parametrize("missing", [0, 1])
 @pytest.mark.parametrize("codes", [(0,), (61,), (62,), (991,), (992,), (3, 61), (61, 62), (5, 999)])
 def test_categories_at_the_edges_of_a_key(codes, missing):
-    tree = split_by(Test(0, missing, categories=codes, codes=codes, subset=len(codes) > 1))
+    tree = split_by(SplitView(0, missing, categories=codes, codes=codes, subset=len(codes) > 1))
     X = np.append(np.arange(-1.0, 1100), math.nan)[:, None]
     np.testing.assert_array_equal(answers(frozen([tree]), X), walked(tree, X))
     summed = frozen([tree], outputs=[0], link="identity", base=[0])
@@ -63,7 +65,7 @@ def test_categories_at_the_edges_of_a_key(codes, missing):
 
 @pytest.mark.parametrize("threshold", [0.0, -0.0, 5e-324, -5e-324, 1.7e308, -1.7e308])
 def test_numbers_at_the_edges(threshold):
-    tree = split_by(Test(0, 0, threshold))
+    tree = split_by(SplitView(0, 0, threshold))
     X = np.array([[0.0, -0.0, 5e-324, -5e-324, 1.79e308, -1.79e308, threshold, math.nan]]).T.copy()
     np.testing.assert_array_equal(answers(frozen([tree]), X), walked(tree, X))
 
@@ -78,7 +80,7 @@ def test_the_heavier_class_wins_though_two_shares_round_to_one():
     value = {"a": 1.75, "b": math.nextafter(1.75, 2), "c": 1.5}
     totals = (5 + n * 2.0**-50 for n in range(99))
     weight = next(w for w in totals if value["a"] / w == value["b"] / w)
-    tree = Tree([Node(weight, value)], [0], ["a", "b", "c"], "gini")
+    tree = TreeView([NodeView(weight, value)], [0], ["a", "b", "c"], "gini")
     assert frozen([tree]).predict_one([0]) == "b"
 
 
@@ -104,7 +106,11 @@ def test_summed_trees_add_up_in_order_to_the_last_bit(rows, deepest):
 
 @pytest.mark.parametrize("raw", [-800.0, -2.0, 0.0, 3.0, 800.0])
 def test_the_links(raw):
-    given = {"trees": [Tree([Node(1, raw)], [0], None, "gain")], "outputs": [0], "base": [0]}
+    given = {
+        "trees": [TreeView([NodeView(1, raw)], [0], None, "gain")],
+        "outputs": [0],
+        "base": [0],
+    }
     assert frozen(**given, link="identity").predict_one([0]) == raw
     assert frozen(**given, link="exp").predict_one([0]) == math.exp(min(raw, 709))
     two = frozen(**given, link="logistic", labels=[0, 1], classes=["no", "yes"])
@@ -125,6 +131,6 @@ def test_a_view_along_a_row_has_that_rows_path(kind):
 
 
 def test_a_set_on_a_column_of_numbers_is_refused():
-    flat, schema = flattened([split_by(Test(0, 1, 0.5))])
+    flat, schema = flattened([split_by(SplitView(0, 1, 0.5))])
     with pytest.raises(ValueError, match="does not suit its column"):
         unpack_trees(pack_trees(flat) | {"set_sizes": np.zeros(1, np.int32)}, schema)

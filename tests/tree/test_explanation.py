@@ -5,16 +5,18 @@ import numpy as np
 import pytest
 
 from sapwood.tree.explanation import explain
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.tree.snapshots import LEAVES, chain, fan, random_rows, random_tree
 
-CHURN = Tree(
+CHURN = TreeView(
     [
-        Node(10, {"go": 4, "stay": 6}, Test(0, 1, threshold=3.5), (1, 4)),
-        Node(5, {"go": 4, "stay": 1}, Test(1, 1, categories=("basic",), codes=(0,)), (2, 3)),
-        Node(3, {"go": 3}),
-        Node(2, {"go": 1, "stay": 1}),
-        Node(5, {"stay": 5}),
+        NodeView(10, {"go": 4, "stay": 6}, SplitView(0, 1, threshold=3.5), (1, 4)),
+        NodeView(
+            5, {"go": 4, "stay": 1}, SplitView(1, 1, categories=("basic",), codes=(0,)), (2, 3)
+        ),
+        NodeView(3, {"go": 3}),
+        NodeView(2, {"go": 1, "stay": 1}),
+        NodeView(5, {"stay": 5}),
     ],
     ["tenure", "plan"],
     ["go", "stay"],

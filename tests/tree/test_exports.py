@@ -7,7 +7,7 @@ import pytest
 
 from sapwood import DynamicTreeClassifier
 from sapwood.tree import shap_export
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.oracles.shapley import shapley_values
 from tests.tree.snapshots import LEAVES, chain, fan, random_rows, random_tree, views
 
@@ -88,9 +88,9 @@ def exclusions(columns):
     """Test n asks its column for code 2n, and the other categories go on."""
     nodes = []
     for n, column in enumerate(columns):
-        test = Test(column, 1, categories=(n,), codes=(2 * n,))
-        nodes += [Node(len(columns) + 1 - n, 0, test, (2 * n + 1, 2 * n + 2)), Node(1, n)]
-    return Tree([*nodes, Node(1, -1)], sorted(set(columns)), None, "squared_error")
+        test = SplitView(column, 1, categories=(n,), codes=(2 * n,))
+        nodes += [NodeView(len(columns) + 1 - n, 0, test, (2 * n + 1, 2 * n + 2)), NodeView(1, n)]
+    return TreeView([*nodes, NodeView(1, -1)], sorted(set(columns)), None, "squared_error")
 
 
 def test_shap_is_not_trusted_on_deep_trees():

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.outline import outline
 from sapwood.tree.plot import plot_tree
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.tree.snapshots import LEAVES, chain, fan, random_tree
 
 BIG = random_tree(1, 10)
@@ -61,9 +61,16 @@ def test_a_big_tree_spends_no_box_on_single_rows():
     # Twelve splits each set one row aside, before the one that matters.
     nodes = []
     for n in range(12):
-        nodes += [Node(2012 - n, 0.0, Test(0, 1, n), (2 * n + 1, 2 * n + 2)), Node(1, 9.0)]
-    nodes += [Node(2000, 0.0, Test(0, 1, 50), (25, 26)), Node(900, 1.0), Node(1100, 2.0)]
-    texts = [text.get_text() for text in plot_tree(Tree(nodes, ["x"], None, "gini")).texts]
+        nodes += [
+            NodeView(2012 - n, 0.0, SplitView(0, 1, n), (2 * n + 1, 2 * n + 2)),
+            NodeView(1, 9.0),
+        ]
+    nodes += [
+        NodeView(2000, 0.0, SplitView(0, 1, 50), (25, 26)),
+        NodeView(900, 1.0),
+        NodeView(1100, 2.0),
+    ]
+    texts = [text.get_text() for text in plot_tree(TreeView(nodes, ["x"], None, "gini")).texts]
     assert texts[::2] == ["all rows", "… x <= 50", "… x > 50 or missing"]
     assert texts[1::2] == ["0 (weight 2,012), +24 light", "1 (weight 900)", "2 (weight 1,100)"]
 

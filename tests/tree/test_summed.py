@@ -12,7 +12,7 @@ from sapwood.model.predictor import explain_row
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.lightgbm_export import to_lightgbm
 from sapwood.tree.shap_export import to_shap
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from sapwood.tree.text import ensemble_text
 from tests.tree.snapshots import flattened, random_rows, random_tree, views
 
@@ -62,9 +62,9 @@ def test_lightgbm_predicts_the_same(case):
 
 
 def test_names_and_large_codes_survive_in_lightgbm():
-    test = Test(1, 1, categories=(0, 31, 32, 900), codes=(0, 31, 32, 900), subset=True)
-    nodes = [Node(2, 0.0, test, (1, 2)), Node(1, 1.0), Node(1, 2.0)]
-    tree = Tree(nodes, ["a b", "a_b", 'é"\n=', 7], None, "gain")
+    test = SplitView(1, 1, categories=(0, 31, 32, 900), codes=(0, 31, 32, 900), subset=True)
+    nodes = [NodeView(2, 0.0, test, (1, 2)), NodeView(1, 1.0), NodeView(1, 2.0)]
+    tree = TreeView(nodes, ["a b", "a_b", 'é"\n=', 7], None, "gain")
     text = to_lightgbm(views([tree], outputs=[0], link="identity", base=[0]))
     booster = pytest.importorskip("lightgbm").Booster(model_str=text)
     assert booster.feature_name() == ["a_b_0", "a_b_1", "é____2", "Column_7_3"]
@@ -107,11 +107,11 @@ def test_explanations_add_up_to_the_raw_scores(case):
 
 def test_text_dict_and_importances():
     def stump(test, gain):
-        nodes = [Node(4, 0.0, test, (1, 2), gain=gain), Node(1, -0.75), Node(3, 0.25)]
-        return Tree(nodes, ["age", "city"], None, "gain")
+        nodes = [NodeView(4, 0.0, test, (1, 2), gain=gain), NodeView(1, -0.75), NodeView(3, 0.25)]
+        return TreeView(nodes, ["age", "city"], None, "gain")
 
-    cities = Test(1, 1, None, tuple("abcdefghi"), tuple(range(9)), subset=True)
-    stumps = [stump(Test(0, 0, 3.5), 6), stump(cities, 2)]
+    cities = SplitView(1, 1, None, tuple("abcdefghi"), tuple(range(9)), subset=True)
+    stumps = [stump(SplitView(0, 0, 3.5), 6), stump(cities, 2)]
     trees = views(stumps, outputs=[0, 0], criterion="gain", **LINKS["two classes"])
     assert ensemble_text(trees).splitlines() == [
         "the raw score for 'b' starts at 0.5",

@@ -17,7 +17,7 @@ from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.store.keyed import KeyedLearner
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 
 _ROUNDING = 1e-9  # of a node's impurity: ten times the tolerance of the rule's ties
 _WORD = 2**64 - 1
@@ -101,7 +101,7 @@ def training_error(learner: KeyedLearner) -> float:
 class TreeAudit:
     """Judges each node of one tree."""
 
-    def __init__(self, learner: TreeLearner, index: int, tree: Tree) -> None:
+    def __init__(self, learner: TreeLearner, index: int, tree: TreeView) -> None:
         self.index, self.tree, self.schema = index, tree, learner.schema
         self.settings: Settings = learner.settings
         self.feasibility = feasibility(self.settings)
@@ -252,7 +252,7 @@ class TreeAudit:
         slack = per_row * settings.epsilon if settings.epsilon else 0.0
         return (slack + is_leaf * settings.min_gain) / (1 - settings.epsilon)
 
-    def _is_current(self, node: Node, rows: NDArray[np.intp]) -> bool:
+    def _is_current(self, node: NodeView, rows: NDArray[np.intp]) -> bool:
         weights, targets, labels = self.weights[rows], self.targets[rows], self.schema.labels
         if node.weight != math.fsum(weights):
             return False
@@ -272,7 +272,7 @@ def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.inf if part else 0.0
 
 
-def _goes_left(test: Test, values: Floats) -> Mask:
+def _goes_left(test: SplitView, values: Floats) -> Mask:
     if test.threshold is not None:
         left = values <= test.threshold
     else:

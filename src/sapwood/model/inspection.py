@@ -14,7 +14,7 @@ from sapwood.tree.explanation import Explanation
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
-from sapwood.tree.structure import Tree
+from sapwood.tree.structure import TreeView
 from sapwood.tree.text import ensemble_text, export_text
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Inspectable:
     def _inspecting(self) -> AbstractContextManager[Learner]:
         raise NotImplementedError
 
-    def _trees(self) -> list[Tree]:
+    def _trees(self) -> list[TreeView]:
         with self._inspecting() as core:
             return list(core.trees())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from sapwood.tree.structure import Tree, shares
+from sapwood.tree.structure import TreeView, shares
 from sapwood.tree.text import column_name, condition, shown_name
 from sapwood.tree.views import TreeViews
 
@@ -48,7 +48,7 @@ _NO_CLASSES = Explanation(None, 0.0, 0.0, {}, [], "the model has no classes")
 
 
 def explain(
-    trees: Sequence[Tree], row: Sequence[float], prediction: Any, label: Any, forest: bool
+    trees: Sequence[TreeView], row: Sequence[float], prediction: Any, label: Any, forest: bool
 ) -> Explanation:
     """`prediction` is the model's own for the encoded row: a number, or `{label: probability}`."""
     classes, output = trees[0].classes, 0
@@ -98,7 +98,7 @@ def _place_of(label: Any, classes: list[Any]) -> int:
 
 
 def _add_up(
-    trees: list[tuple[Tree, float]], row: Sequence[float], output: int
+    trees: list[tuple[TreeView, float]], row: Sequence[float], output: int
 ) -> tuple[float, dict[str | int, float], list[list[_Step]]]:
     """The base and the contributions of trees with these factors, and each tree's steps."""
     base, by_column, steps = 0.0, dict[str | int, float](), []
@@ -141,7 +141,7 @@ def mean_explanation(
     return Explanation(label, prediction, base, ranked, paths, text)
 
 
-def _steps(tree: Tree, row: Sequence[float], output: int) -> list[_Step]:
+def _steps(tree: TreeView, row: Sequence[float], output: int) -> list[_Step]:
     path, steps = tree.path(row), []
     for parent, child in pairwise(path):
         test = tree.nodes[parent].test

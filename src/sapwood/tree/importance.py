@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.tree.structure import Node, Tree
+from sapwood.tree.structure import NodeView, TreeView
 
 
 def _loss(weights: Iterable[float], criterion: str) -> float:
@@ -17,7 +17,7 @@ def _loss(weights: Iterable[float], criterion: str) -> float:
     return sum(weight * (1 - weight / total) for weight in weights)
 
 
-def _gain(tree: Tree, node: Node, scale: float) -> float:
+def _gain(tree: TreeView, node: NodeView, scale: float) -> float:
     if tree.criterion == "gain":
         return node.gain
     # The children alone are compared: in a stream tree they have not seen all the parent's rows.
@@ -37,7 +37,7 @@ def _normalised(shares: NDArray[np.float64]) -> NDArray[np.float64]:
     return shares / shares.sum() if shares.sum() > 0 else shares
 
 
-def feature_importances(trees: Sequence[Tree]) -> NDArray[np.float64]:
+def feature_importances(trees: Sequence[TreeView]) -> NDArray[np.float64]:
     total = np.zeros(len(trees[0].columns))
     for tree in trees:
         gains = np.zeros_like(total)

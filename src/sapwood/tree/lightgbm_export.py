@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from sapwood.tree.exports import check_exportable
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 from sapwood.tree.views import TreeViews
 
 # The bits of a split's `decision_type`.
@@ -17,7 +17,7 @@ _OF_EVERY_TREE = (
     "split_feature split_gain threshold decision_type left_child right_child leaf_value "
     "leaf_weight leaf_count internal_value internal_weight internal_count"
 )
-_NOTHING = Tree([Node(0.0, 0.0)], [], None, "gain")
+_NOTHING = TreeView([NodeView(0.0, 0.0)], [], None, "gain")
 
 
 def to_lightgbm(trees: TreeViews) -> str:
@@ -28,7 +28,7 @@ def to_lightgbm(trees: TreeViews) -> str:
         raise ValueError("LightGBM cannot express a classifier that has one class")
     places, base = trees.raw_scores()
     # LightGBM takes one tree for each score in turn, and keeps the base in the first of them.
-    by_score: list[list[Tree]] = [[] for _ in base]
+    by_score: list[list[TreeView]] = [[] for _ in base]
     for tree in trees:
         if tree.output is not None:
             by_score[places[tree.output]].append(tree)
@@ -72,7 +72,7 @@ def _feature_names(columns: list[str | int]) -> list[str]:
     return names if is_distinct else [f"{name}_{at}" for at, name in enumerate(names)]
 
 
-def _tree_text(tree: Tree, base: float) -> str:
+def _tree_text(tree: TreeView, base: float) -> str:
     fields: dict[str, list[Any]] = defaultdict(list, {name: [] for name in _OF_EVERY_TREE.split()})
     # A node, the share of its weight that comes this way, whether its split has been told apart
     # from missing values, and the place that must point to it.
@@ -94,7 +94,7 @@ def _tree_text(tree: Tree, base: float) -> str:
         if test.codes and test.missing == 0 and not is_present:
             # LightGBM sends missing categories right, so these get a split and a copy of their own.
             test, sides = (
-                Test(test.column, 1),
+                SplitView(test.column, 1),
                 [(index, share, True), (node.children[0], 0.0, False)],
             )
         fields["split_gain"].append(0.0 if sides[0][2] else node.gain * (share > 0))
@@ -109,7 +109,7 @@ def _tree_text(tree: Tree, base: float) -> str:
     return _lines({**counts, **fields, "is_linear": 0, "shrinkage": 1})
 
 
-def _add_split(fields: dict[str, list[Any]], test: Test) -> None:
+def _add_split(fields: dict[str, list[Any]], test: SplitView) -> None:
     fields["split_feature"].append(test.column)
     if not test.codes:
         fields["threshold"].append(sys.float_info.max if test.threshold is None else test.threshold)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from html import escape
 
 from sapwood.tree.outline import Box, outline
-from sapwood.tree.structure import Tree
+from sapwood.tree.structure import TreeView
 
 _ROWS, _DEPTH, _WIDEST, _OPEN_DEPTH = 128, 12, 24, 2
 
 
-def tree_html(trees: Sequence[Tree]) -> str:
+def tree_html(trees: Sequence[TreeView]) -> str:
     tree = trees[0]
     heading = f"nodes: {len(tree.nodes):,}, depth: {max(tree.depths):,}"
     if len(trees) > 1:

@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass, field, replace
 
-from sapwood.tree.structure import Tree
+from sapwood.tree.structure import TreeView
 from sapwood.tree.text import condition, outcome
 
 _LONGEST_LINE = 44
@@ -25,7 +25,7 @@ class Box:
         return f"+{self.hidden:,} node{'s' * (self.hidden > 1)}" if self.hidden else ""
 
 
-def outline(tree: Tree, rows: int, depth: int, widest: int, light: float = 0.0) -> list[Box]:
+def outline(tree: TreeView, rows: int, depth: int, widest: int, light: float = 0.0) -> list[Box]:
     """The boxes to draw, parents first: the heaviest nodes are opened while there is room.
 
     A node with less than the share `light` of the weight gets no box, and a split that only sets
@@ -64,7 +64,7 @@ def outline(tree: Tree, rows: int, depth: int, widest: int, light: float = 0.0) 
     return boxes
 
 
-def _next_fork(tree: Tree, index: int, least: float) -> tuple[int, int]:
+def _next_fork(tree: TreeView, index: int, least: float) -> tuple[int, int]:
     """The first node from here down with several children of this weight, and how many; or 0."""
     while True:
         heavy = [child for child in tree.nodes[index].children if tree.nodes[child].weight >= least]
@@ -78,11 +78,11 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_LINE else f"{text[: half - 4]}…{text[-half - 3 :]}"
 
 
-def _outcome(tree: Tree, index: int) -> str:
+def _outcome(tree: TreeView, index: int) -> str:
     return _shortened(outcome(tree, index))
 
 
-def _condition(tree: Tree, index: int, branch: int) -> str:
+def _condition(tree: TreeView, index: int, branch: int) -> str:
     test = tree.nodes[index].test
     assert test is not None
     if test.threshold is not None and tree.form(test.column):

@@ -12,7 +12,7 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
 from sapwood.tree.outline import Box, outline
-from sapwood.tree.structure import Tree
+from sapwood.tree.structure import TreeView
 
 # Lengths are in points, at the full size of the font.
 _FONT = 9.0
@@ -24,7 +24,7 @@ _LIGHT = 0.005  # in a tree that does not fit, a node with less of the weight ge
 _MOST_ROWS, _MOST_DEPTH = 512, 40  # beyond them Matplotlib's canvas would not hold the picture
 
 
-def plot_tree(tree: Tree, ax: Axes | None = None, max_depth: int | None = None) -> Axes:
+def plot_tree(tree: TreeView, ax: Axes | None = None, max_depth: int | None = None) -> Axes:
     """Without `ax`, a new figure is made in the size that the tree needs."""
     rows, depth = (_ROWS, _DEPTH) if ax is None else _room(ax)
     if max_depth is not None:
@@ -91,7 +91,7 @@ def _columns(boxes: list[Box]) -> tuple[list[tuple[float, float]], float]:
     return edges, max([edges[-1][1], *ends]) + _PAD
 
 
-def _fills(tree: Tree, boxes: list[Box]) -> list[tuple[float, ...]]:
+def _fills(tree: TreeView, boxes: list[Box]) -> list[tuple[float, ...]]:
     """A class's colour, deeper the purer the node is; for a regressor, blue (low) to red."""
     answers = {box.index: tree.answer(box.index) for box in boxes if box.index is not None}
     fills: dict[int | None, tuple[float, ...]] = {}
@@ -112,7 +112,7 @@ def _fills(tree: Tree, boxes: list[Box]) -> list[tuple[float, ...]]:
 
 
 def _draw(
-    ax: Axes, tree: Tree, boxes: list[Box], edges: list[tuple[float, float]], scale: float
+    ax: Axes, tree: TreeView, boxes: list[Box], edges: list[tuple[float, float]], scale: float
 ) -> None:
     # Users' names are text, whatever dollar signs they hold.
     style: dict[str, Any] = {"parse_math": False, "usetex": False, "va": "center_baseline"}

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.tree.exports import check_exportable
-from sapwood.tree.structure import Tree, shares
+from sapwood.tree.structure import TreeView, shares
 from sapwood.tree.views import TreeViews
 
 _LEAST_SHARE = 1e-12  # of its parent's weight for an empty branch, by which SHAP divides
@@ -74,7 +74,7 @@ def to_shap(trees: TreeViews) -> dict[str, Any]:
     return model
 
 
-def _spans(tree: Tree, index: int, low: float, high: float) -> list[_Span]:
+def _spans(tree: TreeView, index: int, low: float, high: float) -> list[_Span]:
     """A node's branches in the order of their values, for rows with codes from `low` to `high`."""
     node, test = tree.nodes[index], tree.nodes[index].test
     assert test is not None
@@ -118,7 +118,7 @@ def _fork(spans: list[_Span], missing: int | None) -> _Fork | _Span:
     )
 
 
-def _binary(tree: Tree, answers: NDArray[np.float64], copies: int) -> dict[str, NDArray[Any]]:
+def _binary(tree: TreeView, answers: NDArray[np.float64], copies: int) -> dict[str, NDArray[Any]]:
     @cache  # a node's copies mostly repeat
     def fork_at(index: int, missing: int | None, codes: tuple[float, float]) -> _Fork | _Span:
         return _fork(_spans(tree, index, *codes), missing)

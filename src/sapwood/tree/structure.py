@@ -10,15 +10,13 @@ from sapwood.table.forms import Form
 
 
 @dataclass(frozen=True, slots=True)
-class Test:
+class SplitView:
     """What an inner node asks of one column.
 
     With `threshold`, `x <= threshold` takes child 0. With `categories`, those take child 0 and all
     others child 1, unless the test is `multiway`, where each has its own child. With neither, the
     test is "is missing".
     """
-
-    __test__ = False  # not for pytest
 
     column: int
     missing: int | None  # the child that takes missing values; None where they stop here
@@ -40,18 +38,18 @@ class Test:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class NodeView:
     weight: float
     value: Any  # {label: weight} in the classes' order without zero entries, or the mean
-    test: Test | None = None
+    test: SplitView | None = None
     children: tuple[int, ...] = ()
     answer: Any = None  # {label: probability} or a number; None where `value` implies it
     gain: float = 0.0  # of its split, where the tree's criterion is "gain"
 
 
 @dataclass(frozen=True)
-class Tree:
-    nodes: list[Node]  # in preorder
+class TreeView:
+    nodes: list[NodeView]  # in preorder
     columns: list[str | int]
     classes: list[Any] | None  # sorted; None for regression
     criterion: str  # "gini", "entropy", "squared_error", or "gain" if the nodes have theirs
@@ -80,9 +78,9 @@ class Tree:
         return depths
 
     @cached_property
-    def speakers(self) -> list[Node]:
+    def speakers(self) -> list[NodeView]:
         """For each node, the one that answers for it: itself, or its nearest ancestor with rows."""
-        speakers: list[Node] = []
+        speakers: list[NodeView] = []
         for node, parent in zip(self.nodes, self.parents, strict=True):
             speaks = node.weight > 0 or node.answer is not None or parent < 0
             speakers.append(node if speaks else speakers[parent])
@@ -131,7 +129,7 @@ class Tree:
         return entry
 
 
-def shares(trees: Sequence[Tree]) -> list[float]:
+def shares(trees: Sequence[TreeView]) -> list[float]:
     """Each tree's part in the model's prediction."""
     total = math.fsum(tree.weight for tree in trees)
     return [tree.weight / total if total else 1 / len(trees) for tree in trees]

@@ -4,14 +4,14 @@ from typing import Any
 
 from sapwood.table.cells import to_number
 from sapwood.table.forms import as_text, form_of
-from sapwood.tree.structure import Test, Tree
+from sapwood.tree.structure import SplitView, TreeView
 from sapwood.tree.views import TreeViews
 
 _DEEPEST_INDENT = 40  # past it the depth is written out, or a deep tree's text would be quadratic
 _LONGEST_SET = 8  # `to_dict` has all of a longer one
 
 
-def column_name(tree: Tree, column: int) -> str:
+def column_name(tree: TreeView, column: int) -> str:
     return shown_name(tree.columns[column])
 
 
@@ -31,7 +31,7 @@ def _set(values: tuple[Any, ...]) -> str:
     return f"{{{', '.join(map(_category, shown))}{rest}}}"
 
 
-def condition(tree: Tree, test: Test, branch: int) -> str:
+def condition(tree: TreeView, test: SplitView, branch: int) -> str:
     """What is true of the rows that take this branch."""
     name = column_name(tree, test.column)
     if test.threshold is not None:
@@ -47,7 +47,7 @@ def condition(tree: Tree, test: Test, branch: int) -> str:
     return f"{rule} or missing" if branch == test.missing else rule
 
 
-def outcome(tree: Tree, index: int) -> str:
+def outcome(tree: TreeView, index: int) -> str:
     """What a node predicts, and on how much weight."""
     node = tree.speakers[index]
     weight = f"weight {tree.nodes[index].weight:,.7g}"
@@ -60,7 +60,7 @@ def outcome(tree: Tree, index: int) -> str:
     return f"{label!r} ({shares[label]:.1%}, {weight})"
 
 
-def export_text(tree: Tree) -> str:
+def export_text(tree: TreeView) -> str:
     if tree.nodes[0].test is None:
         return f"-> {outcome(tree, 0)}\n"
     lines = []

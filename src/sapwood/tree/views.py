@@ -8,12 +8,12 @@ from typing import Any
 
 from sapwood.table.schema import Schema
 from sapwood.tree.flat import MULTIWAY, FlatTrees
-from sapwood.tree.structure import Node, Test, Tree
+from sapwood.tree.structure import NodeView, SplitView, TreeView
 
 _NO_CHANCE = -1e6  # the raw score of a class that summed trees do not speak of
 
 
-class TreeViews(Sequence[Tree]):
+class TreeViews(Sequence[TreeView]):
     """Each tree is described when it is first asked for, so the schema must not change until then.
 
     With `along`, an encoded row, the nodes beside that row's path appear as leaves.
@@ -27,7 +27,7 @@ class TreeViews(Sequence[Tree]):
         self.classes = None if labels is None else [labels.value(code) for code in codes]
         self.is_summed = flat.combination == "summed"
         self._outputs = flat.outputs().tolist() if self.is_summed else [-1] * len(flat.roots)
-        self._made: dict[int, Tree] = {}
+        self._made: dict[int, TreeView] = {}
 
     def __len__(self) -> int:
         return len(self.flat.roots)
@@ -36,7 +36,7 @@ class TreeViews(Sequence[Tree]):
         if index not in self._made:
             flat, nodes = self.flat, self._nodes(self.flat.roots.item(index))
             classes, output = None if self.is_summed else self.classes, self._outputs[index]
-            self._made[index] = Tree(
+            self._made[index] = TreeView(
                 nodes,
                 self.columns,
                 classes,
@@ -80,7 +80,7 @@ class TreeViews(Sequence[Tree]):
         link = "softmax" if len(base) > 1 else self.flat.link
         return {"trees": trees, "base": base, "link": link}
 
-    def _nodes(self, root: int) -> list[Node]:
+    def _nodes(self, root: int) -> list[NodeView]:
         found: list[tuple[Any, ...]] = []
         pending: list[tuple[int, bool, list[int]]] = [(root, True, [])]
         while pending:
@@ -97,7 +97,7 @@ class TreeViews(Sequence[Tree]):
                     pending.append((child + order[branch], on_path, children))
             found.append((weight, test, children, gain, *self._answers(index, first)))
         return [
-            Node(weight, value, test, tuple(children), answer, gain)
+            NodeView(weight, value, test, tuple(children), answer, gain)
             for weight, test, children, gain, value, answer in found
         ]
 
@@ -112,15 +112,15 @@ class TreeViews(Sequence[Tree]):
 
     def _test(
         self, low: float, high: float, column: int, missing: int, subset: int
-    ) -> tuple[Test, Sequence[int]]:
+    ) -> tuple[SplitView, Sequence[int]]:
         """The test, and which of the flat node's children each of its branches is."""
         side = missing if missing >= 0 else None
         if subset < 0 and low == -math.inf:
-            return Test(column, side, None if high == math.inf else high), (0, 1)
+            return SplitView(column, side, None if high == math.inf else high), (0, 1)
         vocabulary = self.schema.vocabularies[column]
         assert vocabulary is not None
         held = [int(low)] if subset < 0 else self.flat.codes(subset).tolist()
         codes = tuple(sorted(held, key=cmp_to_key(vocabulary.compare)))
         values, multiway = tuple(map(vocabulary.value, codes)), missing == MULTIWAY
-        test = Test(column, side, None, values, codes, multiway, subset >= 0 and not multiway)
+        test = SplitView(column, side, None, values, codes, multiway, subset >= 0 and not multiway)
         return test, [bisect_left(held, code) for code in codes] if multiway else (0, 1)

@@ -1,5 +1,6 @@
 """Gradient boosting that follows any inserts and deletes."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sapwood.boosting.boosting_learner import BoostingLearner
 from sapwood.boosting.settings import read_settings
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
+from sapwood.model.constructors import declares_parameters
 from sapwood.model.frozen import FrozenLearner
 from sapwood.store.base import KeyedModel
 from sapwood.table.batch import Floats, read_rows
@@ -81,7 +83,26 @@ _REGRESSOR_PARAMETERS = _PARAMETERS.format(
 )
 
 
+@declares_parameters
 class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
+    n_estimators: int = field(default=100, kw_only=False)
+    learning_rate: float = 0.1
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 1.0
+    max_bins: int = 255
+    max_features: float = 1.0
+    monotonic_cst: Any = None
+    epsilon: float = 0.2
+    responsiveness: float | str = "auto"
+    schedule: str = "worst-case"
+    window: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    categorical_features: Any = None
+    unknown_features: str = "error"
+
     def _make_core(self, schema: Schema) -> BoostingLearner:
         return BoostingLearner(schema, read_settings(self.get_params(deep=False), self._classifies))
 
@@ -108,6 +129,7 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
             return to_lightgbm(core.trees())
 
 
+@declares_parameters
 class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
     __doc__ = f"""Gradient-boosted trees for classes, current after every insert and delete.
 
@@ -125,30 +147,8 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
     'young'
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 1.0,
-        max_bins: int = 255,
-        max_features: float = 1.0,
-        monotonic_cst: Any = None,
-        epsilon: float = 0.2,
-        responsiveness: float | str = "auto",
-        schedule: str = "worst-case",
-        window: Any = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    loss: str = "log_loss"
+    class_weight: Any = None
 
     def decision_function(self, X: Any) -> Floats:
         """The raw scores, from which the probabilities are made.
@@ -173,6 +173,7 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
         return scores[:, 0] if classes == 2 else scores
 
 
+@declares_parameters
 class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
     __doc__ = f"""Gradient-boosted trees for numbers, current after every insert and delete.
 
@@ -189,27 +190,5 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
     20
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        loss: str = "squared_error",
-        quantile: float | None = None,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 1.0,
-        max_bins: int = 255,
-        max_features: float = 1.0,
-        monotonic_cst: Any = None,
-        epsilon: float = 0.2,
-        responsiveness: float | str = "auto",
-        schedule: str = "worst-case",
-        window: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    loss: str = "squared_error"
+    quantile: float | None = None

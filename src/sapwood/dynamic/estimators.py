@@ -1,18 +1,27 @@
 """The fully-dynamic trees of Bressan and Sozio, "Fully-Dynamic Approximate Decision Trees With
 Worst-Case Update Time Guarantees" (2024)."""
 
+from dataclasses import field
 from typing import Any, Self
 
 from sapwood.dynamic.base import DynamicModel
 from sapwood.dynamic.feasibility import feasible_parameters
 from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS, SCHEDULE
-from sapwood.dynamic.settings import Settings, greedy_settings, read_label_range, upkeep_settings
+from sapwood.dynamic.settings import (
+    CommonParameters,
+    GreedyParameters,
+    Settings,
+    common_settings,
+    greedy_settings,
+    read_label_range,
+)
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
+from sapwood.model.constructors import declares_parameters
 
 
-class _DynamicTree(DynamicModel):
+class _DynamicTree(GreedyParameters, DynamicModel):
     @classmethod
     def feasible(cls, alpha: float, beta: float, **params: Any) -> Self:
         """A model whose `epsilon` and `min_gain` keep it (alpha, beta)-feasible.
@@ -38,9 +47,11 @@ class _DynamicTree(DynamicModel):
         for name in sorted(params.keys() & {"epsilon", "min_gain"}):
             raise TypeError(f"feasible chooses {name} itself, from alpha and beta")
         params = {"max_depth": None, **params}
-        return cls(**params, **feasible_parameters(cls(**params)._settings(), alpha, beta))
+        params |= feasible_parameters(cls(**params)._settings(), alpha, beta)
+        return cls(**params)
 
 
+@declares_parameters
 class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
     __doc__ = f"""A decision tree that stays near the greedy tree under any inserts and deletes.
 
@@ -68,25 +79,8 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
     'kept'
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.1,
-        schedule: str = "worst-case",
-        criterion: str = "gini",
-        max_depth: int | None = 10,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_gain: float = 0.0,
-        categorical_splits: str = "one",
-        shrinkage: float = 0.0,
-        window: Any = None,
-        max_rows: int | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-        class_weight: Any = None,
-    ) -> None:
-        self._keep(locals())
+    max_rows: int | None = None
+    class_weight: Any = None
 
     def _settings(self) -> Settings:
         most = self.max_rows
@@ -94,6 +88,7 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
         return Settings(**greedy_settings(self, True), max_rows=most)
 
 
+@declares_parameters
 class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
     __doc__ = f"""A regression tree that stays near the greedy tree under any inserts and deletes.
 
@@ -114,31 +109,16 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
     20.0
     """
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.1,
-        schedule: str = "worst-case",
-        criterion: str = "squared_error",
-        max_depth: int | None = 10,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_gain: float = 0.0,
-        categorical_splits: str = "one",
-        shrinkage: float = 0.0,
-        window: Any = None,
-        label_range: float | tuple[float, float] | None = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "squared_error"
+    label_range: float | tuple[float, float] | None = None
 
     def _settings(self) -> Settings:
         bounds = read_label_range(self.label_range)
         return Settings(**greedy_settings(self, False), label_range=bounds)
 
 
-class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
+@declares_parameters
+class BoundedErrorTreeClassifier(CommonParameters, DynamicModel, Classifier[TreeLearner]):
     __doc__ = f"""A tree whose error on the rows it holds stays within `max_error`.
 
     A node splits for the best Gini gain with its classes rescaled to equal weight, until its own
@@ -160,19 +140,9 @@ class BoundedErrorTreeClassifier(DynamicModel, Classifier[TreeLearner]):
     0.0
     """
 
-    def __init__(
-        self,
-        max_error: float = 0.05,
-        *,
-        schedule: str = "worst-case",
-        max_depth: int | None = None,
-        window: Any = None,
-        categorical_features: Any = None,
-        unknown_features: str = "error",
-        class_weight: Any = None,
-    ) -> None:
-        self._keep(locals())
+    max_error: float = field(default=0.05, kw_only=False)
+    class_weight: Any = None
 
     def _settings(self) -> Settings:
         error = parameters.number("max_error", self.max_error, "(0, 1)")
-        return Settings("gini", error / 4, max_error=error, **upkeep_settings(self))
+        return Settings("gini", error / 4, max_error=error, **common_settings(self))

@@ -1,11 +1,12 @@
 """An estimator's parameters, checked and in the form that the tree learner takes."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from sapwood.model import parameters
+from sapwood.model.constructors import declares_parameters
 from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 
 
@@ -27,25 +28,32 @@ class Settings(StoreSettings):
     seed: int = 0
 
 
-class HasUpkeep(Protocol):
-    """An estimator with these parameters, which are not checked yet."""
+@declares_parameters
+class CommonParameters:
+    """The parameters of every dynamic tree and forest, as the user gave them."""
 
-    schedule: Any
-    max_depth: Any
-    window: Any
-
-
-class HasGreedyRule(HasUpkeep, Protocol):
-    criterion: Any
-    epsilon: Any
-    min_samples_split: Any
-    min_samples_leaf: Any
-    min_gain: Any
-    categorical_splits: Any
-    shrinkage: Any
+    schedule: str = "worst-case"
+    max_depth: int | None = None
+    window: Any = None
+    categorical_features: Any = None
+    unknown_features: str = "error"
 
 
-def upkeep_settings(model: HasUpkeep) -> dict[str, Any]:
+@declares_parameters
+class GreedyParameters(CommonParameters):
+    """The parameters of those that split for the best gain."""
+
+    epsilon: float = 0.1
+    criterion: str = "gini"
+    max_depth: int | None = 10
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_gain: float = 0.0
+    categorical_splits: str = "one"
+    shrinkage: float = 0.0
+
+
+def common_settings(model: CommonParameters) -> dict[str, Any]:
     """What every dynamic model has, apart from its rule and `epsilon`."""
     depth = model.max_depth
     rows, micros = read_window(model.window)
@@ -58,11 +66,11 @@ def upkeep_settings(model: HasUpkeep) -> dict[str, Any]:
     }
 
 
-def greedy_settings(model: HasGreedyRule, classifies: bool) -> dict[str, Any]:
+def greedy_settings(model: GreedyParameters, classifies: bool) -> dict[str, Any]:
     """The max-gain rule, and how closely to follow it."""
     criteria = ("gini", "entropy") if classifies else ("squared_error",)
     return {
-        **upkeep_settings(model),
+        **common_settings(model),
         "criterion": parameters.choice("criterion", model.criterion, criteria),
         "epsilon": parameters.number("epsilon", model.epsilon, "[0, 1)"),
         "min_samples_split": parameters.whole("min_samples_split", model.min_samples_split, 2),

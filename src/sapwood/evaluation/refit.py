@@ -97,7 +97,7 @@ class _RefitClassifier(Baseline):
     _classifies = True
 
     def __init__(self, estimator: Any, every: int, window: int | None) -> None:
-        self._keep(locals())
+        self.estimator, self.every, self.window = estimator, every, window
         # Stacking's default last step has probabilities, but that shows only once it is fitted.
         stacks = getattr(estimator, "final_estimator", False) is None
         self.has_probabilities = hasattr(estimator, "predict_proba") or stacks

@@ -6,7 +6,7 @@ from typing import Any
 from sapwood.dynamic.audit import Audit
 from sapwood.dynamic.base import DynamicModel
 from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS
-from sapwood.dynamic.settings import Settings, greedy_settings
+from sapwood.dynamic.settings import GreedyParameters, Settings, greedy_settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.forest.base import Forest
 from sapwood.model import parameters
@@ -37,25 +37,14 @@ n_estimators : int
 
 
 @declares_parameters
-class DynamicForest(Forest[TreeLearner], DynamicModel):
+class DynamicForest(GreedyParameters, Forest[TreeLearner], DynamicModel):
     n_estimators: int = field(default=100, kw_only=False)
     max_samples: float = 0.5
     max_features: int | float | str | None = "sqrt"
     n_thresholds: int | None = None
-    epsilon: float = 0.1
-    schedule: str = "worst-case"
-    criterion: str = "gini"
     max_depth: int | None = 20
-    min_samples_split: int = 2
-    min_samples_leaf: int = 1
-    min_gain: float = 0.0
-    categorical_splits: str = "one"
-    shrinkage: float = 0.0
-    window: Any = None
     random_state: Any = None
     n_jobs: int | None = None
-    categorical_features: Any = None
-    unknown_features: str = "error"
 
     def _make_core(self, schema: Schema) -> TreeLearner:
         if self.n_thresholds is None:

@@ -53,12 +53,6 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     _classifies: ClassVar[bool]
     _forgets: ClassVar[bool] = False  # whether the core counts its uses of categories and labels
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` untouched, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if name not in ("self", "__class__"):
-                setattr(self, name, value)
-
     def _make_core(self, schema: Schema) -> Core:
         """Check the parameters and make an empty core."""
         raise NotImplementedError

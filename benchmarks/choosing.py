@@ -1,8 +1,8 @@
 """Every kind of model at its defaults on one table and one stream, as a Markdown table.
 
 The table is Adult: a fit on its first 32,561 rows, the AUC on the others, and the mean time of
-`learn_one` over 6,000 of those. The stream is Electricity, test-then-train, where a model that holds
-its rows has a window of 2,000.
+`learn_one` over 6,000 of those. The stream is Electricity, test-then-train, where a model that
+holds its rows has a window of 2,000.
 """
 
 import time

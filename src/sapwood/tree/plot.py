@@ -19,6 +19,7 @@ _FONT = 9.0
 _ROW, _BOX, _PAD, _GAP = 34.0, 28.0, 5.0, 16.0
 _TYPICAL_WIDTH = 165.0
 _SMALLEST_SCALE = 0.7  # given axes show fewer nodes rather than smaller letters
+_LEGIBLE_SCALE = 0.62  # what rules that are wider than typical may shrink the letters to
 _ROWS, _DEPTH = 24, 5  # shown unless a depth is asked for
 _LIGHT = 0.005  # in a tree that does not fit, a node with less of the weight gets no box
 _MOST_ROWS, _MOST_DEPTH = 512, 40  # beyond them Matplotlib's canvas would not hold the picture
@@ -28,11 +29,12 @@ def plot_tree(tree: TreeView, ax: Axes | None = None, max_depth: int | None = No
     """Without `ax`, a new figure is made in the size that the tree needs."""
     rows, depth = (_ROWS, _DEPTH) if ax is None else _room(ax)
     if max_depth is not None:
-        rows, depth = _MOST_ROWS, min(max_depth, _MOST_DEPTH)
-    boxes = outline(tree, rows, depth, widest=12 if max_depth is None else rows)
-    if max_depth is None and len(boxes) < len(tree.nodes):
-        heavy = outline(tree, rows, depth, 12, _LIGHT)
-        boxes = heavy if len(heavy) > 1 else boxes
+        boxes = outline(tree, _MOST_ROWS, min(max_depth, _MOST_DEPTH), widest=_MOST_ROWS)
+    else:
+        boxes = _heaviest(tree, rows, depth)
+        # Long rules, such as sets of categories, leave room for fewer levels.
+        while ax is not None and depth > 1 and _LEGIBLE_SCALE * _columns(boxes)[1] > _size(ax)[0]:
+            boxes = _heaviest(tree, rows, depth := depth - 1)
     height = _stack(boxes)
     edges, width = _columns(boxes)
     if ax is None:
@@ -46,6 +48,13 @@ def plot_tree(tree: TreeView, ax: Axes | None = None, max_depth: int | None = No
     ax.set_axis_off()
     _draw(ax, tree, boxes, edges, scale)
     return ax
+
+
+def _heaviest(tree: TreeView, rows: int, depth: int) -> list[Box]:
+    """The boxes of the whole tree if it fits, and otherwise those of its heavy nodes."""
+    boxes = outline(tree, rows, depth, widest=12)
+    heavy = outline(tree, rows, depth, 12, _LIGHT) if len(boxes) < len(tree.nodes) else []
+    return heavy if len(heavy) > 1 else boxes
 
 
 def _size(ax: Axes) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from sapwood.boosting.ensemble cimport (
     Class,
     Ensemble,
-    Node,
+    BoostNode,
     add_leaf,
     class_of,
     current_value,
@@ -77,7 +77,7 @@ def read_trees(ScoringTrees learner not None):
     """The nodes, each tree's root, and the sets of categories: each a count and then its codes."""
     cdef const Ensemble* e = learner.booster.live
     cdef Saved[::1] nodes = np.zeros(e.node_count, dtype=NODE_FIELDS)
-    cdef const Node* node
+    cdef const BoostNode* node
     cdef int32_t at
     sets = []
     for at in range(e.node_count):
@@ -169,7 +169,7 @@ def plant(
 
 cdef int plant_node(Ensemble* e, const Saved* saved, const int32_t* codes) except -1:
     cdef int32_t at = add_leaf(e)
-    cdef Node* node = &e.nodes[at]
+    cdef BoostNode* node = &e.nodes[at]
     cdef Split split = Split(saved.low, saved.high, saved.column, saved.missing, NULL)
     if codes:
         split.subset = <CategorySet*>ensemble_take(e, set_size(codes[0]))

@@ -38,7 +38,7 @@ cdef struct Recipe:
     int32_t directed_columns  # the length of `directions`
 
 # A leaf's value is `fitted`, moved by the change of its Newton step since the fit.
-cdef struct Node:
+cdef struct BoostNode:
     Split split
     int32_t child   # the index of child 0, which child 1 follows; 0 in a leaf
     double gain
@@ -65,7 +65,7 @@ cdef struct Class:
     int32_t rank          # among the witness's classes, in the labels' order; -1 for a late class
     int32_t witness_rows
     int32_t added         # rows since the witness
-    int64_t weight        # of a late class's rows, on the scale of `Node.weight`
+    int64_t weight        # of a late class's rows, on the scale of `BoostNode.weight`
 
 cdef struct Page:
     Page* next
@@ -80,7 +80,7 @@ cdef struct Ensemble:
     int32_t trees      # tree t adds to output t % outputs
     int32_t node_count
     int32_t* roots
-    Node* nodes
+    BoostNode* nodes
     Signpost* signposts
     double* values     # by node: what a leaf adds now
     double* base       # by output
@@ -142,7 +142,7 @@ cdef inline int32_t count_outputs(const Ensemble* ensemble, bint classifies) noe
     return classes if classes > 2 else classes // 2
 
 
-cdef inline double current_value(const Ensemble* ensemble, const Node* leaf) noexcept nogil:
+cdef inline double current_value(const Ensemble* ensemble, const BoostNode* leaf) noexcept nogil:
     cdef double change = live_step(&ensemble.scale, leaf.g, leaf.h) - leaf.step
     return clamp(leaf.fitted + change * ensemble.damping * leaf.reach, leaf.low, leaf.high)
 

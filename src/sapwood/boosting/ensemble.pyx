@@ -33,13 +33,13 @@ cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noe
 cdef int ensemble_reserve(Ensemble* e, int32_t width, int64_t nodes) noexcept nogil:
     cdef int32_t outputs = count_outputs(e, e.recipe.loss == LOG_LOSS)
     cdef size_t trees = <size_t>e.recipe.rounds * outputs
-    cdef size_t size = nodes * (sizeof(Node) + sizeof(Signpost) + 8)
+    cdef size_t size = nodes * (sizeof(BoostNode) + sizeof(Signpost) + 8)
     size += 8 * (3 * outputs + width + trees)
     e.block = <char*>pool_take(e.pool, size) if nodes < 1LL << 31 else NULL
     if not e.block:
         return -1
     e.block_size, e.width, e.outputs = size, width, outputs
-    e.nodes = <Node*>e.block
+    e.nodes = <BoostNode*>e.block
     e.signposts = <Signpost*>(e.nodes + nodes)
     e.values = <double*>(e.signposts + nodes)
     e.base = e.values + nodes
@@ -108,7 +108,7 @@ cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
 
 cdef int32_t add_leaf(Ensemble* e) noexcept nogil:
     cdef int32_t at = e.node_count
-    memset(&e.nodes[at], 0, sizeof(Node))
+    memset(&e.nodes[at], 0, sizeof(BoostNode))
     e.nodes[at].low, e.nodes[at].high = -LARGEST_VALUE, LARGEST_VALUE
     e.signposts[at] = Signpost(INFINITY, 0, 0, at)
     e.values[at] = 0

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from sapwood.boosting.ensemble cimport Ensemble, Node
+from sapwood.boosting.ensemble cimport Ensemble, BoostNode
 from sapwood.boosting.grower cimport grow_tree
 from sapwood.boosting.job cimport (
     THRESHOLD,
@@ -166,7 +166,7 @@ cdef inline int32_t count_nodes(const Fit* fit) noexcept nogil:
     return fit.result.node_count - fit.root
 
 
-cdef inline Node* next_leaf(Fit* fit) noexcept nogil:
+cdef inline BoostNode* next_leaf(Fit* fit) noexcept nogil:
     """Move `fit.at` on to a leaf; NULL after the last."""
     fit.at += 1
     while fit.at < count_nodes(fit) and fit.result.nodes[fit.root + fit.at].child:
@@ -181,7 +181,7 @@ cdef int start_values(Fit* fit) noexcept nogil:
 
 cdef int value_next_leaf(Fit* fit) noexcept nogil:
     cdef const Scale* scale = &fit.result.scale
-    cdef Node* leaf = next_leaf(fit)
+    cdef BoostNode* leaf = next_leaf(fit)
     if not leaf:
         if fit.constrained:
             return in_order(fit, average_upwards, count_nodes(fit), 10, start_confining)
@@ -197,7 +197,7 @@ cdef int value_next_leaf(Fit* fit) noexcept nogil:
 
 cdef int take_quantiles(Fit* fit) noexcept nogil:
     """The quantile loss has no curvature. The spread around the quantile stands in for it."""
-    cdef Node* leaf = &fit.result.nodes[fit.root + fit.at]
+    cdef BoostNode* leaf = &fit.result.nodes[fit.root + fit.at]
     cdef const double* found = fit.selection.found
     leaf.fitted = fit.recipe.learning_rate * found[0]
     leaf.reach *= (found[2] - found[1]) / (2 * quantile_margin(fit.recipe.quantile))
@@ -207,7 +207,7 @@ cdef int take_quantiles(Fit* fit) noexcept nogil:
 
 cdef void average_upwards(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     """Give each inner node the mean value of the rows below it."""
-    cdef Node* nodes = fit.result.nodes
+    cdef BoostNode* nodes = fit.result.nodes
     cdef int32_t i, at, child
     cdef double share
     for i in range(begin, end):
@@ -230,8 +230,8 @@ cdef void confine_downwards(Fit* fit, Lane* lane, int64_t begin, int64_t end) no
 
     However the leaves move within their intervals later, the tree stays monotone.
     """
-    cdef Node* node
-    cdef Node* children
+    cdef BoostNode* node
+    cdef BoostNode* children
     cdef int32_t at, side, direction
     cdef double middle
     for at in range(begin, end):
@@ -256,7 +256,7 @@ cdef int start_scoring(Fit* fit) noexcept nogil:
 
 
 cdef int score_next_leaf(Fit* fit) noexcept nogil:
-    cdef Node* leaf = next_leaf(fit)
+    cdef BoostNode* leaf = next_leaf(fit)
     if not leaf:
         fit.result.trees += 1
         return next_tree(fit)

@@ -5,7 +5,7 @@ from sapwood.boosting.ensemble cimport (
     ABSENT,
     EVERY_BIT,
     OTHER_BIT,
-    Node,
+    BoostNode,
     Signpost,
     class_of,
     current_value,
@@ -42,7 +42,7 @@ cdef void find_leaves(
     """Walk up to ABREAST trees level by level, so that no step waits for the one before it."""
     cdef const Signpost* signposts = e.signposts
     cdef const Signpost* post
-    cdef const Node* node
+    cdef const BoostNode* node
     cdef uint64_t[2][ABREAST] walkers  # a tree's place in `leaves`, above the index of its node
     cdef uint64_t* now = walkers[0]
     cdef uint64_t* later = walkers[1]
@@ -136,7 +136,7 @@ cdef void count_row(
     cdef int32_t output, at, tree = 0
     cdef const double* scores
     cdef Class* entry
-    cdef Node* leaf
+    cdef BoostNode* leaf
     cdef Slope slope
     if labels:
         entry = class_of(e, labels, <int32_t>target)

@@ -1,7 +1,7 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
-from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, Node, Recipe
+from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, BoostNode, Recipe
 from sapwood.boosting.losses cimport G_SCALE, POISSON
 from sapwood.boosting.row_path cimport constant_score, output_of, score_row
 from sapwood.boosting.schedule cimport booster_free, booster_new
@@ -110,7 +110,7 @@ cdef int add_trees(const Ensemble* e, Flattener flattener, const int32_t* places
     """An inner node's value is the mean over the rows that are below it now."""
     cdef double[::1] weights = np.empty(e.node_count), values = np.empty(e.node_count)
     cdef const void* children[2]
-    cdef const Node* node
+    cdef const BoostNode* node
     cdef int32_t tree, at, child
     cdef double share
     for at in range(e.node_count - 1, -1, -1):
@@ -125,7 +125,7 @@ cdef int add_trees(const Ensemble* e, Flattener flattener, const int32_t* places
     for tree in range(e.trees):
         flattener.add_tree(e.nodes + e.roots[tree], 1)
         while flattener.next_node():
-            node = <const Node*>flattener.node
+            node = <const BoostNode*>flattener.node
             at = node - e.nodes
             flattener.set_weight(weights[at])
             flattener.add_answer(places[tree % e.outputs], values[at], values[at])

@@ -63,7 +63,7 @@ _PARTS = """
 
 
 @dataclass(frozen=True)
-class Column:
+class ServerColumn:
     name: str
     number: int
     type: int
@@ -102,7 +102,7 @@ class Table:
     name: str
     title: str  # as it is written in SQL
     partitioned: bool
-    columns: dict[str, Column]
+    columns: dict[str, ServerColumn]
     indexes: list[Index]
     parts: list[Part]
 
@@ -141,7 +141,7 @@ def find_table(link: Link, name: str) -> Table:
             f"{title} is not an ordinary, logged table, so it has no changes to follow"
         )
     columns = {
-        column: Column(column, int(number), int(type_), int(modifier), base, generated == "t")
+        column: ServerColumn(column, int(number), int(type_), int(modifier), base, generated == "t")
         for column, number, type_, modifier, base, generated in link.query(_COLUMNS, int(oid))
     }
     indexes = [

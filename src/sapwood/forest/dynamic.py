@@ -13,7 +13,7 @@ from sapwood.model import parameters
 from sapwood.model.base import Classifier, Regressor
 from sapwood.model.constructors import declares_parameters
 from sapwood.table.schema import Schema
-from sapwood.unlearning.audit import audit_exact
+from sapwood.unlearning.audit import audit_exact, is_exact
 from sapwood.unlearning.exact_learner import ExactLearner
 from sapwood.unlearning.settings import exact_settings
 
@@ -50,6 +50,9 @@ class DynamicForest(GreedyParameters, Forest[TreeLearner], DynamicModel):
         if self.n_thresholds is None:
             return TreeLearner(schema, self._settings())
         return ExactLearner(schema, exact_settings(self._settings(), self.n_thresholds))
+
+    def _is_exact(self, core: TreeLearner) -> bool:
+        return is_exact(core) if isinstance(core, ExactLearner) else super()._is_exact(core)
 
     def _audit(self, core: TreeLearner) -> Audit:
         return audit_exact(core) if isinstance(core, ExactLearner) else super()._audit(core)

@@ -358,6 +358,9 @@ class KeyedModel(Model[Keyed]):
 
     # Reading
 
+    def _is_exact(self, core: Keyed) -> bool:
+        return not core.rows.changed
+
     def audit(self) -> Any:
         """Check the model's promises against the rows held now."""
         raise NotImplementedError

@@ -32,6 +32,12 @@ class KeyedHandle(Handle[KeyedLearner]):
         texts = 0 if self.model._core is None else self.model._core.rows.text_keys
         return None if not self.n_rows or 0 < texts < self.n_rows else str if texts else int
 
+    @property
+    def is_exact(self) -> bool:
+        """`audit().exact`, without the time that the rest of an audit takes."""
+        with self.locked() as learner:
+            return self.model._is_exact(learner)
+
     def holds(self, key: int | str) -> bool:
         return self.model._core is not None and self.model._core.holds(key)
 

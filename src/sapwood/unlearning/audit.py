@@ -23,9 +23,12 @@ Rows = NDArray[np.intp]
 
 def audit_exact(learner: TreeLearner) -> Audit:
     found = audit(learner, ExactTreeAudit)
-    # Balanced class weights stay as the last fit or refresh worked them out.
-    has_old_weights = learner.settings.class_weight == "balanced" and learner.rows.changed
-    return replace(found, exact=found.ok and not has_old_weights)
+    return replace(found, exact=found.ok and is_exact(learner))
+
+
+def is_exact(learner: TreeLearner) -> bool:
+    """Always, except that "balanced" class weights are those of the last refresh."""
+    return not (learner.settings.class_weight == "balanced" and learner.rows.changed)
 
 
 class ExactTreeAudit(TreeAudit):

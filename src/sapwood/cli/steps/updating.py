@@ -114,7 +114,7 @@ class Update:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "erased": self.erasure.erased,
             "not_found": self.erasure.not_found,
-            "exact": isinstance(model, KeyedModel) and bool(model.audit().exact),
+            "exact": isinstance(model, KeyedModel) and KeyedHandle(model).is_exact,
         }
 
 

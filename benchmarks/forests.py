@@ -100,8 +100,23 @@ def adult():
         "R / slowest delete": R / np.min(runs, axis=0).max(),
         "R / delete and refresh": R
         / each_time(lambda key: (fresh.delete_one(key), fresh.refresh()), keys[:200]).mean(),
+        **default_refresh(train, labels, keys),
         "predict_one, after updates / before": after / before,
         "peak MB added": in_own_process("adult_memory()"),
+    }
+
+
+def default_refresh(X, y, keys):
+    """What `refresh()` costs in the default forest, as a share of its `fit`."""
+    model = DynamicForestClassifier(random_state=0)
+    fit = each_time(lambda _: model.fit(X, y), range(2)).min()
+
+    def cost(batches):
+        return each_time(lambda some: (model.delete(some), model.refresh()), batches).mean() / fit
+
+    return {
+        "default forest, refresh after 1 / fit": cost([[key] for key in keys[:20]]),
+        "default forest, refresh after 100 / fit": cost([keys[100:200], keys[200:300]]),
     }
 
 

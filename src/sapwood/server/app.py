@@ -28,6 +28,7 @@ _QUICK_BYTES = 4096
 # A prediction needs the interpreter several times, and a busy thread keeps it this long each time.
 _SWITCH_SECONDS = 0.0005
 _JSON = "application/json"
+_JSON_HEADER = (b"content-type", _JSON.encode())
 
 
 def _json(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -41,12 +42,12 @@ def _header(scope: Scope, name: bytes) -> bytes:
     return b""
 
 
-async def _body(request: Request) -> bytes:
+async def _body(scope: Scope, receive: Receive) -> bytes:
     """The declared length is checked before any of the body is read, and the true one during."""
-    declared = int(_header(request.scope, b"content-length") or 0)
+    declared = int(_header(scope, b"content-length") or 0)
     parts, received = [], 0
     while max(declared, received) <= MAX_BYTES:
-        message = await request.receive()
+        message = await receive()
         if message["type"] != "http.request":
             raise Refusal(400, "the connection was closed before the body ended")
         parts.append(message.get("body", b""))
@@ -106,13 +107,18 @@ class App:
             response = _json(refusal, 401, {"WWW-Authenticate": "Bearer"})
         elif path == "/predict" and scope["method"] == "POST":
             # Starlette's layers take as long as a prediction, so the busiest route skips them.
-            request = Request(scope, receive)
             try:
-                response = await self.predict(request)
+                answer = await self._predicted(scope, receive)
             except Exception as error:
-                response = await _refused(request, error)
+                response = await _refused(Request(scope), error)
                 if not isinstance(error, Refusal):
                     log.exception("a prediction failed")
+            else:
+                self.metrics.count_rows(answer)
+                body = answer.body.encode()
+                headers = [(b"content-length", b"%d" % len(body)), _JSON_HEADER]
+                await counting({"type": "http.response.start", "status": 200, "headers": headers})
+                return await send({"type": "http.response.body", "body": body})
         else:
             return await self.routing(scope, receive, counting)
         await response(scope, receive, counting)
@@ -126,16 +132,19 @@ class App:
         self.metrics.count_rows(answer)
         return Response(answer.body, media_type=_JSON)
 
-    async def predict(self, request: Request) -> Response:
-        body = await _body(request)
+    async def _predicted(self, scope: Scope, receive: Receive) -> Answer:
+        body = await _body(scope, receive)
         served = self.watcher.served
         if len(body) <= _QUICK_BYTES:
-            return self._send(served.predict(body))
-        return self._send(await run_in_threadpool(served.predict, body))
+            return served.predict(body)
+        return await run_in_threadpool(served.predict, body)
+
+    async def predict(self, request: Request) -> Response:
+        return self._send(await self._predicted(request.scope, request.receive))
 
     async def explain(self, request: Request) -> Response:
         """Explaining is slow, so all such requests share one thread, a row at a time."""
-        body = await _body(request)
+        body = await _body(request.scope, request.receive)
         served, results = self.watcher.served, []
         rows, missing = await self._in_turn(served.rows_to_explain, body)
         for row in rows:

@@ -3,7 +3,8 @@
 import datetime as dt
 import json
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from sapwood.table.cells import Kind
 from sapwood.table.errors import InColumn, RowValueError, located
@@ -49,7 +50,8 @@ def rows_in(body: bytes, most: int) -> list[Any]:
     return rows
 
 
-class Feature(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Feature:
     heading: str  # its name in JSON
     name: str | int  # its name in the schema
     key: str | int  # its name in a row that the predictor is given
@@ -92,8 +94,9 @@ class RowReader:
         if type(given) is not dict:
             given = self._by_order(given)
         row: Row = {}
+        find = self.features.get
         for heading, value in given.items():
-            feature = self.features.get(heading)
+            feature = find(heading)
             if feature is None:
                 self._check_ignored(heading, value)
                 continue

@@ -45,6 +45,7 @@ cdef inline void walk_abreast(
     cdef size_t row, moving = <size_t>tree.root.children[0], levels = tree.rule.max_depth
     for row in range(ABREAST):
         ends[row] = tree.root
+        prefetch(x + (row + ABREAST) * width)  # the next call's rows
     while moving and levels:
         moving, levels = 0, levels - 1
         if tree.rule.tries_subsets:
@@ -58,6 +59,7 @@ cdef inline void walk_abreast(
                 ends[row], moving = child if child else ends[row], moving | <size_t>child
     for row in range(ABREAST):
         ends[row] = speaker(ends[row])
+        prefetch(ends[row].tally.shares)
 
 
 cdef inline void walk_trees(const Node** nodes, int count, const double* x) noexcept nogil:

@@ -57,8 +57,8 @@ cdef struct Base:
 cdef struct Node:
     Split split
     Node* children[2]  # NULL in a leaf
+    Tally tally        # it begins in the first cache line, which is all that a prediction reads
     Node* parent
-    Tally tally
     int32_t depth
     bint marked            # in a shadow, whether it is to be rebuilt
     int32_t start          # where its range of `base` begins

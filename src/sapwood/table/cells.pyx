@@ -1,4 +1,7 @@
-from libc.math cimport NAN, fabs, isinf, isnan, llround
+from libc.math cimport INFINITY, NAN, fabs, isinf, isnan, llround
+from libc.stdint cimport uint64_t
+
+from sapwood.kernels.hashing cimport bits_of
 
 import datetime as dt
 import numbers
@@ -119,8 +122,14 @@ def factorize(object[:] values, place):
 
 def find_infinity(const double[:, ::1] values):
     """The row and column of the first infinity, or None."""
-    cdef Py_ssize_t row, column
-    for row in range(values.shape[0]):
+    cdef Py_ssize_t row, column, at, count = values.shape[0] * values.shape[1]
+    cdef const double* cells = &values[0, 0] if count else NULL
+    cdef uint64_t seen = 0, infinite = bits_of(INFINITY)
+    # Nearly always there is none, and a pass without a branch finds that out quickly. Only an
+    # infinity's bits, without the sign, make 0 here, and so a top bit once 1 is subtracted.
+    for at in range(count):
+        seen |= (bits_of(fabs(cells[at])) ^ infinite) - 1
+    for row in range(values.shape[0] if seen >> 63 else 0):
         for column in range(values.shape[1]):
             if isinf(values[row, column]):
                 return row, column

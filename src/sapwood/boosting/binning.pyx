@@ -35,7 +35,7 @@ cdef int next_column(Fit* fit) noexcept nogil:
         return on_rows(fit, measure_lists, fit.column_count, size_lists)
     at_hand(fit)[0] = fit.columns[binner.at]
     binner.at += 1
-    binner.keys = <uint64_t*>fit.gradients  # no tree needs them yet
+    binner.keys = <uint64_t*>fit.gradients  # borrowed, as no tree needs the gradients yet
     binner.spare = binner.keys + fit.rows
     binner.present = binner.run = binner.longest = binner.distinct = 0
     binner.heavy = binner.filled = binner.shift = 0
@@ -43,12 +43,13 @@ cdef int next_column(Fit* fit) noexcept nogil:
 
 
 cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """Copy the column at hand into `fit.scores`, which is free until the rounds start."""
     cdef const uint32_t* slots = fit.result.slots
     cdef int32_t column = at_hand(fit).column
     cdef int64_t row
     for row in range(begin, end):
         prefetch(values_of(row_at(fit.store, slots[min(row + 16, end - 1)])) + column)
-        fit.scores[row] = value_at(fit.store, slots[row], column)  # nor are there scores yet
+        fit.scores[row] = value_at(fit.store, slots[row], column)
 
 
 cdef int start_column(Fit* fit) noexcept nogil:
@@ -59,7 +60,10 @@ cdef int start_column(Fit* fit) noexcept nogil:
 
 
 cdef int keep_column(Fit* fit) noexcept nogil:
-    """Once the marks are known. `binner.longest` rows are in the bin `column.common`."""
+    """Keep the column at hand, whose marks are now known, unless all rows fall in one bin.
+
+    Its fullest bin of values is `column.common`, with `binner.longest` rows.
+    """
     cdef BinnedColumn* column = at_hand(fit)
     cdef int32_t most = max(fit.binner.longest, fit.rows - fit.binner.present)
     if most == fit.rows:

@@ -1,7 +1,14 @@
-from libc.math cimport INFINITY, exp, frexp, ldexp, log
+from libc.math cimport INFINITY, exp, ldexp, log
 from libc.string cimport memmove, memset
 
-from sapwood.boosting.losses cimport G_SCALE, LOG_LOSS, POISSON, QUANTILE, SQUARED_ERROR
+from sapwood.boosting.losses cimport (
+    G_SCALE,
+    LOG_LOSS,
+    POISSON,
+    QUANTILE,
+    SQUARED_ERROR,
+    power_of_two_above,
+)
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take
 from sapwood.table.vocabulary cimport precedes
@@ -82,10 +89,9 @@ cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
     cdef Scale* scale = &e.scale
     cdef Loss loss = e.recipe.loss
     cdef double total = e.witness_classes <= 2, row_h
-    cdef int exponent, output
-    frexp(e.witness_weight, &exponent)
+    cdef int output
     scale.loss, scale.quantile, scale.radius = loss, e.recipe.quantile, radius
-    scale.weight_unit = ldexp(1, min(exponent, 1023))
+    scale.weight_unit = min(power_of_two_above(e.witness_weight), ldexp(1, 1023))  # never infinite
     # A fit keeps a count of rows in the low bits of each sum of h.
     scale.h_scale = ldexp(1, min(49, 61 - bit_length(e.witness_rows | 1)))
     scale.ridge = e.recipe.l2_regularization / scale.weight_unit
@@ -101,6 +107,7 @@ cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
     scale.max_step = 10 if loss == LOG_LOSS else 5 if loss == POISSON else radius
     if loss == QUANTILE:
         scale.max_step = 1  # a share of the weight, which the leaf's reach turns into a distance
+    # With two classes the first has no output. Its score is 0, so `total` began with its e^0.
     for output in range(e.outputs if loss == LOG_LOSS else 0):
         total += exp(e.base[output])
     e.log_total = log(total)

@@ -3,16 +3,13 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.boosting.job cimport Fit
+from sapwood.kernels.carving cimport Workspace
 from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
 
 
-# One fit's scratch memory, which the next may use again: new pages are slow at their first touch.
-cdef struct Workspace:
-    char* block
-    size_t size
-
 # The caller zeroes `fit` and sets the fields under "Given". This takes O(columns) steps; the rows
-# are read later, as they were at the result's cursor and tick.
+# are read later, as they were at the result's cursor and tick. The workspace of an earlier fit is
+# used again if its size suits, because new pages are slow at their first touch.
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil
 # Call this whether the fit is done or not. The result stays with the caller.
 cdef void fit_end(Fit* fit) noexcept nogil

@@ -1,4 +1,4 @@
-from libc.math cimport INFINITY, frexp, ldexp, log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
@@ -27,9 +27,10 @@ from sapwood.boosting.job cimport (
     in_order,
     on_rows,
 )
-from sapwood.boosting.losses cimport LOG_LOSS, POISSON, QUANTILE
+from sapwood.boosting.losses cimport LOG_LOSS, POISSON, QUANTILE, power_of_two_above
 from sapwood.boosting.quantiles cimport find_quantiles
 from sapwood.boosting.rounds cimport start_rounds
+from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take, prefer_huge_pages
@@ -46,22 +47,16 @@ cdef enum:
 
 # Memory
 
-cdef inline void* carve(char* block, size_t* used, size_t size) noexcept nogil:
-    """The next part of a block. Without a block it only adds up the sizes."""
-    used[0] += (size + 63) // 64 * 64
-    return block + used[0] - (size + 63) // 64 * 64 if block else NULL
-
-
-cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
-    """Give every array its place in the block, and give the size that they take."""
-    cdef size_t used = 0, rows = fit.rows, width = fit.width, leaves = fit.max_leaves
+cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
+    """Give every array its place in the workspace. Without a block, this only measures them."""
+    cdef size_t rows = fit.rows, width = fit.width, leaves = fit.max_leaves
     cdef size_t room, entries, bins = 0, number_bins = 0, widest = 0, codes = 0
     cdef size_t outputs = min(fit.label_codes, <int32_t>MAX_CLASSES) if fit.label_codes > 2 else 1
     cdef const Lexicon* categories
     cdef BinnedColumn column
     cdef Lane lane
     cdef int32_t at
-    fit.columns = <BinnedColumn*>carve(block, &used, width * sizeof(BinnedColumn))
+    fit.columns = <BinnedColumn*>carve_lines(space, width * sizeof(BinnedColumn))
     fit.column_count = 0
     for at in range(fit.width):
         if fit.store.layout.columns[at].kind == UNTYPED:
@@ -78,48 +73,47 @@ cdef size_t lay_out(Fit* fit, char* block) noexcept nogil:
             room = min(fit.recipe.max_bins, fit.rows) + 2
             number_bins += room
         bins, widest = bins + room, max(widest, room)
-        column.marks = <double*>carve(block, &used, 8 * room)
-        column.by_row = <uint16_t*>carve(block, &used, 2 * rows)
-        if block:
+        column.marks = <double*>carve_lines(space, 8 * room)
+        column.by_row = <uint16_t*>carve_lines(space, 2 * rows)
+        if space.block:
             fit.columns[fit.column_count] = column
         fit.column_count += 1
-    fit.lanes = <Lane*>carve(block, &used, fit.lane_count * sizeof(Lane))
+    fit.lanes = <Lane*>carve_lines(space, fit.lane_count * sizeof(Lane))
     for at in range(fit.lane_count):
         memset(&lane, 0, sizeof(Lane))
         lane.fit = fit
-        lane.ranges = <Range*>carve(block, &used, 2 * leaves * sizeof(Range))
-        lane.histogram = <Sums*>carve(block, &used, (bins + width) * sizeof(Sums))
-        lane.ranked = <Ranked*>carve(block, &used, widest * sizeof(Ranked))
-        if block:
+        lane.ranges = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
+        lane.histogram = <Sums*>carve_lines(space, (bins + width) * sizeof(Sums))
+        lane.ranked = <Ranked*>carve_lines(space, widest * sizeof(Ranked))
+        if space.block:
             fit.lanes[at] = lane
-    fit.targets = <double*>carve(block, &used, 8 * rows)
-    fit.shares = <double*>carve(block, &used, 8 * rows)
-    fit.scores = <double*>carve(block, &used, 8 * rows * outputs)
-    fit.tops = <double*>carve(block, &used, 8 * rows * (outputs > 1))
-    fit.totals = <double*>carve(block, &used, 8 * rows * (outputs > 1))
-    fit.gradients = <Sums*>carve(block, &used, rows * sizeof(Sums))
+    fit.targets = <double*>carve_lines(space, 8 * rows)
+    fit.shares = <double*>carve_lines(space, 8 * rows)
+    fit.scores = <double*>carve_lines(space, 8 * rows * outputs)
+    fit.tops = <double*>carve_lines(space, 8 * rows * (outputs > 1))
+    fit.totals = <double*>carve_lines(space, 8 * rows * (outputs > 1))
+    fit.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
     for at in range(2):
-        fit.orders[at] = <uint32_t*>carve(block, &used, 4 * rows)
-    fit.listed = carve(block, &used, rows * width * (4 if bins + width > 0xFFFF else 2))
-    fit.class_weights = <ExactSum*>carve(block, &used, fit.label_codes * sizeof(ExactSum))
-    fit.class_rows = <int32_t*>carve(block, &used, 4 * fit.label_codes)
-    fit.binner.numbering = <int32_t*>carve(block, &used, 4 * codes)
-    fit.buds = <Bud*>carve(block, &used, 2 * leaves * sizeof(Bud))
-    fit.queue = <int32_t*>carve(block, &used, 4 * leaves)
-    fit.spans = <Span*>carve(block, &used, leaves * width * sizeof(Span))
+        fit.orders[at] = <uint32_t*>carve_lines(space, 4 * rows)
+    fit.listed = carve_lines(space, rows * width * (4 if bins + width > 0xFFFF else 2))
+    fit.class_weights = <ExactSum*>carve_lines(space, fit.label_codes * sizeof(ExactSum))
+    fit.class_rows = <int32_t*>carve_lines(space, 4 * fit.label_codes)
+    fit.binner.numbering = <int32_t*>carve_lines(space, 4 * codes)
+    fit.buds = <Bud*>carve_lines(space, 2 * leaves * sizeof(Bud))
+    fit.queue = <int32_t*>carve_lines(space, 4 * leaves)
+    fit.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))
     # A row is in a smaller child at most log2(leaves) / 2 times, on average.
     entries = min(leaves * bins, bins + width * rows * bit_length(leaves) // 2) + leaves * width
-    fit.entries = <Sums*>carve(block, &used, entries * sizeof(Sums))
-    fit.entry_bins = <uint16_t*>carve(block, &used, 2 * entries)
-    fit.candidates = <Candidate*>carve(block, &used, 2 * width * sizeof(Candidate))
-    fit.drawn = <uint8_t*>carve(block, &used, 2 * width)
-    fit.sides = <uint8_t*>carve(block, &used, widest)
+    fit.entries = <Sums*>carve_lines(space, entries * sizeof(Sums))
+    fit.entry_bins = <uint16_t*>carve_lines(space, 2 * entries)
+    fit.candidates = <Candidate*>carve_lines(space, 2 * width * sizeof(Candidate))
+    fit.drawn = <uint8_t*>carve_lines(space, 2 * width)
+    fit.sides = <uint8_t*>carve_lines(space, widest)
     fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * BINNING_WORK * rows
     # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
     # categories count only in the estimate that follows the binning.
     outputs = min(outputs, <size_t>fit.source.class_count if fit.source.class_count > 2 else 1)
     estimate_work(fit, outputs, number_bins, width)
-    return used
 
 
 cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
@@ -141,27 +135,30 @@ cdef void estimate_work(Fit* fit, double outputs, double bins, double stride) no
 
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
     cdef const Lexicon* labels = fit.store.layout.labels
+    cdef Workspace measured = Workspace(NULL, 0, 0)
     cdef size_t size
-    cdef int32_t label_codes = labels.size if labels else 0
     fit.rows, fit.width = fit.result.slot_count, fit.store.layout.width
     fit.count_bits = bit_length(fit.rows | 1)
     fit.lane_count = max(min(threads, fit.rows // ROWS_PER_LANE, <int32_t>MAX_LANES), 1)
     fit.max_leaves = max(min(fit.recipe.max_leaves, fit.rows // fit.recipe.min_samples_leaf), 1)
     if fit.recipe.max_depth < 31:
         fit.max_leaves = min(fit.max_leaves, 1 << fit.recipe.max_depth)
-    fit.label_codes = label_codes
-    size = lay_out(fit, NULL) + 64
-    if not size <= workspace.size <= 4 * size:
-        pool_give(pool, workspace.block, workspace.size)
-        workspace.block, workspace.size = <char*>pool_take(pool, size + size // 4), size + size // 4
+    fit.label_codes = labels.size if labels else 0
+    lay_out(fit, &measured)
+    size = measured.size + CACHE_LINE
+    if not size <= workspace.room <= 4 * size:
+        pool_give(pool, workspace.block, workspace.room)
+        workspace.room = size + size // 4
+        workspace.block = <char*>pool_take(pool, workspace.room)
         if not workspace.block:
-            workspace.size = fit.label_codes = 0
+            workspace.room = fit.label_codes = 0  # so that `fit_end` has no class weights to free
             return -1
         if fit.all_at_once:
-            prefer_huge_pages(workspace.block, workspace.size)
-    lay_out(fit, workspace.block + -<size_t>workspace.block % 64)
-    memset(fit.class_weights, 0, label_codes * sizeof(ExactSum))
-    memset(fit.class_rows, 0, label_codes * sizeof(int32_t))
+            prefer_huge_pages(workspace.block, workspace.room)
+    workspace.size = -<size_t>workspace.block % CACHE_LINE  # skip to the start of a line
+    lay_out(fit, workspace)
+    memset(fit.class_weights, 0, fit.label_codes * sizeof(ExactSum))
+    memset(fit.class_rows, 0, fit.label_codes * sizeof(int32_t))
     fit.reading, fit.equal_weights = fit.source.cursor, True
     fit.lowest_target, fit.highest_target = INFINITY, -INFINITY
     return in_order(fit, collect_rows, rows_to_read(fit), COLLECT_WORK, sum_up_rows)
@@ -203,12 +200,6 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
             fit.lowest_target = min(fit.lowest_target, row.target)
             fit.highest_target = max(fit.highest_target, row.target)
             fit.failed |= exact_add(&fit.weighted_targets, row.weight * row.target, pool) < 0
-
-
-cdef double power_of_two_above(double value) noexcept nogil:
-    cdef int exponent
-    frexp(value, &exponent)
-    return ldexp(1, exponent)
 
 
 cdef int sum_up_rows(Fit* fit) noexcept nogil:

@@ -173,7 +173,7 @@ cdef struct Fit:
     bint failed
     Lane* lanes
     int32_t lane_count
-    int64_t epoch      # counts the stages that threads share; -1 sends them home
+    int64_t epoch      # counts the stages that threads share; -1 tells the threads to end
 
     # By row
     double* targets    # in a classifier, the class's rank
@@ -234,8 +234,8 @@ cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil
 # The same without a budget, in threads if there are several lanes. It heeds Ctrl-C.
 cdef int fit_finish(Fit* fit) except -1 nogil
 
-# Set the next stage: on items that one lane does in order, on items that the lanes share, on each
-# lane's rows, or on each lane's rows of one bud.
+# Set the next stage. `in_order` gives all the items to one lane, `shared` divides them among the
+# lanes, and `on_bud` gives each lane its own rows of one bud. `cost` is the work of one item.
 cdef int in_order(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
 cdef int shared(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
 cdef int on_bud(Fit* fit, Task task, int32_t bud, int64_t cost, Sequel sequel) noexcept nogil

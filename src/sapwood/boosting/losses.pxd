@@ -4,6 +4,7 @@ g and h are rounded to integers, on a scale that a fit takes from its rows. Thei
 depend on the order of the rows, and subtracting a row undoes adding it.
 """
 
+from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -43,6 +44,12 @@ cdef struct Scale:
 cdef inline int64_t to_integer(double value) noexcept nogil:
     """The nearest integer to a value below 2^51, in a form that the compiler can vectorise."""
     return <int64_t>(bits_of(value + ROUNDER) - bits_of(ROUNDER))
+
+
+cdef inline double power_of_two_above(double value) noexcept nogil:
+    cdef int exponent
+    frexp(value, &exponent)
+    return ldexp(1, exponent)
 
 
 cdef inline double clamp(double value, double low, double high) noexcept nogil:

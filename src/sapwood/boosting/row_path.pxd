@@ -12,9 +12,11 @@ cdef void score_row(const Ensemble* ensemble, const double* x, double* scores) n
 cdef int32_t output_of(const Ensemble* ensemble, const Class* entry) noexcept nogil
 cdef double constant_score(const Ensemble* ensemble, const Class* entry) noexcept nogil
 
-# Add the row in `ensemble.row` to its leaves, or with a sign of -1 take it out. Its gradients are
-# taken at the scores in `noted`, one for each tree, or without those at the scores of the fit.
-# If it `arrives`, it takes the scores that it meets, and writes them to `noted`.
+# Add the row in `ensemble.row` to its leaves, or with a sign of -1 take it out. To leave no trace,
+# a row must go with the gradients that it came with, and those depend on its score at each tree:
+# - a new row (`arrives`) is scored by the leaves as they are now, and `noted` gets those scores;
+# - a row that came after the fit passes the scores that it was given, in `noted`;
+# - a row of the witness passes NULL, and is scored by the leaves as they were fitted.
 cdef void count_row(
     Ensemble* ensemble,
     const Lexicon* labels,

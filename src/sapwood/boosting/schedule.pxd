@@ -9,8 +9,8 @@ update pays for a slice of it, and it then replays the updates that came meanwhi
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from sapwood.boosting.ensemble cimport Ensemble, Page, Recipe
-from sapwood.boosting.fitting cimport Workspace
 from sapwood.boosting.job cimport Fit
+from sapwood.kernels.carving cimport Workspace
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
 from sapwood.store.rows cimport Store
@@ -22,11 +22,11 @@ cdef struct Booster:
     Store* store
     Ensemble* live
     Ensemble* shadow
-    Fit fit            # of the shadow
-    bint fitting       # whether that is under way
+    Fit fit            # the shadow's fit
+    bint fitting       # whether that fit is under way
     Cursor replayed    # how far the shadow has come in the history
-    double span        # the staleness that the shadow had to finish in
-    double left        # of that
+    double span        # how much staler the live ensemble could get when the shadow started
+    double left        # the part of `span` that updates have not used up yet
     double pace_rows   # one row, and one unit of weight, as a share of the smaller witness
     double pace_weight
     int32_t rows       # these three are as of the last update applied

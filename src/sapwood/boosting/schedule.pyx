@@ -28,7 +28,8 @@ cdef extern from *:
 
 cdef enum:
     TREE_WORK = 60        # of one row's way through one tree
-    RELEASES = 8          # this and the next two are what an update gives back
+    # The memory that one update gives back: deleted rows, pages of old ensembles, large blocks.
+    RELEASES = 8
     PAGES = 2
     TRIM_BYTES = 1 << 18
 
@@ -296,8 +297,8 @@ cdef int refit(Booster* b, int32_t threads) except -1 nogil:
     exact_free(&b.weight, &b.store.pool)
     b.weight, b.overdue = ExactSum(b.live.witness_weight, 0, NULL), False
     if not b.recipe.worst_case:
-        pool_give(&b.store.pool, b.workspace.block, b.workspace.size)
-        b.workspace = Workspace(NULL, 0)
+        pool_give(&b.store.pool, b.workspace.block, b.workspace.room)
+        b.workspace = Workspace(NULL, 0, 0)
     tidy(b, <int64_t>1 << 40)
     return 0
 
@@ -332,8 +333,10 @@ cdef int resume_shadow(Booster* b, int32_t threads) except -1 nogil:
 
 
 cdef void hold_codes(Booster* b, bint holds) noexcept nogil:
-    """A witness's deleted rows keep its codes from being given to other values. A loaded ensemble
-    has no such rows, so it counts as a user itself."""
+    """Keep the codes that a loaded ensemble names from being given to other values.
+
+    For a fitted ensemble its witness's rows do that, even the deleted ones. A file lacks those.
+    """
     cdef Ensemble* e = b.live
     cdef int32_t at, i, change = 1 if holds else -1
     cdef const Split* split

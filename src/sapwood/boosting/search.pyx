@@ -28,9 +28,9 @@ cdef struct Search:
     Sums total
     double ridge
     double least
-    int bits
+    int bits        # the low bits of `Sums.h` that count rows, and their mask
     int64_t mask
-    int64_t fewest  # rows on the left
+    int64_t fewest  # the left side must have from `fewest` to `most` rows
     int64_t most
     double bar      # the merit to beat
     double merit    # of the best so far
@@ -45,6 +45,11 @@ cdef double allowed_step(const Fit* fit, const Bud* bud, Sums sums) noexcept nog
 cdef double allowed_merit(const Fit* fit, const Bud* bud, Sums sums) noexcept nogil:
     cdef double step = allowed_step(fit, bud, sums)
     return -step * (2 * sums.g + step * curvature(&fit.result.scale, sums.h >> fit.count_bits))
+
+
+cdef inline double bar_above(double merit) noexcept nogil:
+    """What a split must exceed to count as better. Under constraints a merit can be negative."""
+    return max(merit * BETTER, merit / BETTER)
 
 
 cdef inline bint improves(
@@ -66,7 +71,7 @@ cdef inline bint improves(
         if not rarely(merit > s.bar * (left_h * right_h)):  # which spares a division
             return False
         merit /= left_h * right_h
-    s.merit, s.bar, s.best.left = merit, max(merit * BETTER, merit / BETTER), left
+    s.merit, s.bar, s.best.left = merit, bar_above(merit), left
     return True
 
 
@@ -114,7 +119,7 @@ cdef Candidate search_column(
     s.bits, s.mask = fit.count_bits, (<int64_t>1 << fit.count_bits) - 1
     s.fewest = fit.recipe.min_samples_leaf
     s.most = rows_in(fit, bud.total) - s.fewest
-    s.merit, s.bar = bud.merit, max(bud.merit * BETTER, bud.merit / BETTER)
+    s.merit, s.bar = bud.merit, bar_above(bud.merit)
     count -= has_missing
     if column.categories:
         trust = try_categories(fit, bud, &s, place, lane.ranked)
@@ -134,7 +139,7 @@ cdef Candidate search_column(
     s.best.gain = (s.merit - bud.merit) * trust
     if has_missing:
         s.merit = bud.merit + s.best.gain
-        s.bar = max(s.merit * BETTER, s.merit / BETTER)
+        s.bar = bar_above(s.merit)
         try_side(fit, bud, &s, minus(bud.total, entries[count]), IS_MISSING, 0)
         if s.best.kind == IS_MISSING:
             s.best.gain = s.merit - bud.merit

@@ -47,23 +47,23 @@ cdef struct Settings:
 
 cdef struct StreamNode:
     StreamTest test
-    StreamNode** children      # NULL where one is absent
-    Counts counts        # inherited ones included
-    double clock         # weight since the last look
-    double n             # weight observed since the last revision
-    int32_t width        # of `children`; 0 in a leaf
+    StreamNode** children  # NULL where one is absent
+    Counts counts          # with the weights that it inherited when its parent split
+    double clock           # the weight observed since it last looked for a test
+    double n               # the weight observed since the last revision
+    int32_t width          # the length of `children`; 0 in a leaf
     int32_t depth
     Adwin* detector
     StreamNode* challenger
     Observers observers
-    Keys outcomes        # of a multiway test's children
-    StreamNode* parent         # a challenger's is its incumbent
-    int32_t position     # among the parent's children; -1 for a challenger
-    bint dormant         # whether the memory cap took its observers
+    Keys outcomes          # under a multiway test, each child's category
+    StreamNode* parent     # of a challenger, the node that it challenges
+    int32_t position       # among the parent's children; -1 for a challenger
+    bint dormant           # whether the memory cap took its observers
     bint alarmed
-    int32_t agreed       # while tidying: the label that all leaves below predict
-    double bayes_lead    # how much more weight naive Bayes has got right here than the majority
-    StreamNode* waiting        # the next challenger that has yet to learn the current row
+    int32_t agreed         # while tidying: the label that all leaves below predict
+    double bayes_lead      # how much more weight naive Bayes has got right here than the majority
+    StreamNode* waiting    # the next challenger that has yet to learn the current row
 
 cdef struct Events:
     int64_t splits
@@ -73,7 +73,7 @@ cdef struct Events:
 
 # Nothing points to this record, so two trees can be exchanged by value.
 cdef struct TreeState:
-    StreamNode* root            # NULL before the first row
+    StreamNode* root      # NULL before the first row
     Settings settings
     Features features
     Events events
@@ -110,7 +110,7 @@ cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil
 # Make a node a leaf, holding its children's summed counts.
 cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil
 cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil
-# The challenger takes the node's place, but not its detector's.
+# The challenger takes the node's place. The node's detector stays where it is.
 cdef void promote(TreeState* tree, StreamNode* node) noexcept nogil
 
 

@@ -18,7 +18,7 @@ cdef struct StreamTest:
     double value
 
 cdef struct Proposal:
-    StreamTest test         # NO_TEST if no column has a valid one
+    StreamTest test   # NO_TEST if no column has a valid one
     double gain
     double runner_up  # with `ranks_two`, the best gain of another column; 0 if there is none
 

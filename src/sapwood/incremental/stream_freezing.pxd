@@ -1,3 +1,5 @@
+"""Stream trees as flat arrays, for predictors and views."""
+
 from sapwood.incremental.nodes cimport TreeState
 from sapwood.table.schema cimport Schema
 

@@ -1,5 +1,3 @@
-"""Stream trees as flat arrays, for predictors and views."""
-
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport qsort

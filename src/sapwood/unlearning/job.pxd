@@ -48,20 +48,20 @@ cdef struct Job:
     int64_t signals_due   # the tree's work at which to look for Ctrl-C
     Node* sprouts[2]      # subtrees being grown, which the tree does not hold yet
     # The rows of one node
-    const Node* loaded    # whose they are
+    const Node* loaded    # that node, or NULL
     Item* items
     int32_t rows
-    int32_t narrowest     # every one of them has so many columns in the store
+    int32_t narrowest     # the fewest columns that any of them has in the store
     bint all_one          # whether they are known to be a classifier's, with weights of 1
-    bint weighed          # whether `entries` are theirs
+    bint weighed          # whether `entries` has been filled in for them
     Entry* entries
     # Memory
     Buffer for_slots
     Buffer for_items
     Buffer for_entries
     Buffer for_column     # whatever one pass over the rows needs
-    Buffer for_groups     # of categories, as is the next
-    Buffer for_orders
+    Buffer for_groups     # a column's categories, while they are drawn
+    Buffer for_orders     # a draw's categories in order, while sets of them are tried
     Buffer for_draws
     Buffer for_scores
 
@@ -80,7 +80,7 @@ cdef inline double read(const Reader* reader, size_t index) noexcept nogil:
 
 
 cdef inline Pool* pool_for(const Job* job, size_t size) noexcept nogil:
-    """Trees hand buffers on, but small ones come and go too often to pass among threads."""
+    """All trees share the scratch pool. Under threads, small buffers would contend for its lock."""
     return job.tree.pool if size <= 1 << 16 and job.tree.pool.shared else job.tree.scratch
 
 

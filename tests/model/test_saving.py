@@ -3,6 +3,7 @@ import datetime as dt
 import enum
 import pickle
 import struct
+from collections import Counter, OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from uuid import UUID
@@ -168,6 +169,20 @@ def test_a_frames_columns_as_a_parameter_come_back_as_a_list(reload):
     assert reload(model).categorical_features == ["a"]
 
 
+@pytest.mark.parametrize("mapping", [Counter, OrderedDict])
+@pytest.mark.parametrize(
+    ("kind", "name", "given"),
+    [
+        ("fudyadt", "class_weight", {0: 2, 1: 5}),
+        ("plastic", "class_weight", {0: 2, 1: 5}),
+        ("boosting", "monotonic_cst", {0: 1, 1: -1}),
+    ],
+)
+def test_any_kind_of_dict_as_a_parameter_keeps_its_values(kind, name, given, mapping, reload):
+    model = zoo.make(kind, **{name: mapping(given)}).fit([[1, 2], [3, 4]], [0, 1])
+    assert reload(model).get_params()[name] == given
+
+
 def test_a_refused_save_names_the_cause_and_keeps_the_old_file(path):
     class Mine(sapwood.DynamicTreeClassifier):
         pass
@@ -183,6 +198,7 @@ def test_a_refused_save_names_the_cause_and_keeps_the_old_file(path):
     for model, cause in [
         (zoo.make("fudyadt").fit([[0], [1]], list(Size)), "a label: .* type Size"),
         (zoo.make("fudyadt", epsilon=print), "the parameter epsilon"),
+        (zoo.make("fudyadt", class_weight={0: print}), "the parameter class_weight"),
         (with_metadata({"a": object()}), "metadata_: .* type object"),
         (with_metadata([]), "must be a dict"),
         (with_metadata(circle), "circular"),

@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
@@ -165,9 +165,12 @@ def check_storable(place: str, value: Any) -> None:
 
 
 def storable_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, checked, with other kinds of dict and list turned into plain ones."""
     held = {}
     for name, value in parameters.items():
-        if isinstance(value, Collection) and not isinstance(value, str) and not can_pack(value):
+        if isinstance(value, Mapping):
+            value = dict(value)  # such as a Counter of labels
+        elif isinstance(value, Collection) and not isinstance(value, str) and not can_pack(value):
             value = list(value)  # such as a frame's columns
         check_storable(f"the parameter {name}", value)
         held[name] = value

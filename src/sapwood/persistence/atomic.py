@@ -28,11 +28,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     for folder in target.parent.glob(f"{glob.escape(prefix)}*.saving"):
         _remove_if_abandoned(folder)
     with (
-        tempfile.TemporaryDirectory(".saving", prefix, target.parent, True) as private,
+        tempfile.TemporaryDirectory(
+            suffix=".saving", prefix=prefix, dir=target.parent, ignore_cleanup_errors=True
+        ) as private,
         open(Path(private, "draft"), "wb") as file,
     ):
+        # The lock shows other writers that this one is alive. filelock does not serve here: it
+        # opens its file for writing, and they must test a draft that may already be read-only.
         with _unless_unsupported():
-            fcntl.flock(file, fcntl.LOCK_EX)  # it shows other writers that this one is alive
+            fcntl.flock(file, fcntl.LOCK_EX)
         with open(file.fileno(), "wb", closefd=False) as lent:  # the caller may close this one
             yield lent
         if old is not None:
@@ -89,7 +93,8 @@ def _remove_if_abandoned(folder: Path) -> None:
             with open(draft, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 shutil.rmtree(folder)
-        elif time.time() - folder.stat().st_mtime > 24 * 3600:  # or its writer may be starting
+        # The writer of an empty draft may not have taken its lock yet, so only age can tell.
+        elif time.time() - folder.stat().st_mtime > 24 * 3600:
             shutil.rmtree(folder)
 
 

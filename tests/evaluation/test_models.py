@@ -149,6 +149,14 @@ def test_a_delay_that_is_a_duration(model):
         assert result.scores == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    "delay", [dt.timedelta(0), np.timedelta64(0, "D"), np.timedelta64(0, "ns")]
+)
+def test_a_duration_of_zero_is_no_delay(delay):
+    X, y = [[1]] * 4, list("aaaa")
+    assert sapwood.evaluate(small("ht"), X, y, delay=delay).scores["accuracy"] == 0.75
+
+
 def test_a_time_that_goes_back_between_batches_is_named():
     table = pa.table({"x": range(6), "on": [1, 2, 3, 2, 5, 6], "y": list("ababab")})
     with pytest.raises(ValueError, match="times, row 3: the time is earlier"):

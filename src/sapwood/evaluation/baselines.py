@@ -60,7 +60,17 @@ class _Float32(Numbers):
         return turn.batch.values.clip(-_FLOAT32, _FLOAT32).astype(np.float32)  # as a tree has them
 
 
-class _RefittingTree(Refitting):
+class _RefittingOnCodes(Refitting):
+    """Fits on the labels' codes, because scikit-learn refuses some labels, such as dates."""
+
+    def labels_of(self, codes: Floats) -> Any:
+        return codes
+
+    def codes_of(self, labels: Any) -> Any:
+        return labels.astype(np.intp)
+
+
+class _RefittingTree(_RefittingOnCodes):
     def __init__(self, schema: Schema, tree: Any, window: Any, epsilon: float) -> None:
         self.epsilon = epsilon
         super().__init__(schema, tree, _Float32(schema), 1, window)
@@ -72,24 +82,15 @@ class _RefittingTree(Refitting):
         with warnings.catch_warnings(action="ignore"):  # it doubts labels that nearly all differ
             return self.estimator.fit(X, targets, **arguments)
 
-    def codes_of(self, labels: Any) -> Any:
-        return labels.astype(np.intp)
-
     def count_nodes(self) -> int:
         return 0 if self.fitted is None else int(self.fitted.tree_.node_count)
 
 
-class _RefittingBoosting(Refitting):
+class _RefittingBoosting(_RefittingOnCodes):
     def interval(self, held: int) -> int:
         # Early on it is also fitted whenever the rows have doubled, or a short file would get no
         # predictions at all.
         return min(max(self.rows, 1), self.every - self.rows % self.every)
-
-    def labels_of(self, codes: Floats) -> Any:
-        return codes  # scikit-learn refuses some labels, such as dates
-
-    def codes_of(self, labels: Any) -> Any:
-        return labels.astype(np.intp)
 
     def fit(self, X: Any, targets: Floats, **arguments: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):
@@ -115,11 +116,16 @@ class MajorityClassifier(Baseline):
     _classifies = True
 
     def _make_core(self, schema: Schema) -> Rule:
-        return _Majority(schema) if self._classifies else _Mean(schema)
+        return _Majority(schema)
 
 
-class MeanRegressor(MajorityClassifier):
+class MeanRegressor(Baseline):
+    """The mean of the values so far."""
+
     _classifies = False
+
+    def _make_core(self, schema: Schema) -> Rule:
+        return _Mean(schema)
 
 
 @declares_parameters

@@ -67,7 +67,7 @@ class TimeDelay:
 def read_delay(delay: Any) -> RowDelay | TimeDelay:
     if not isinstance(delay, str | dt.timedelta | np.timedelta64):
         return RowDelay(parameters.whole("delay", delay, 0))
-    if delay == dt.timedelta(0):
+    if not isinstance(delay, str) and not delay:  # a duration of 0, in any unit
         return RowDelay(0)
     try:
         return TimeDelay(read_window(delay)[1])

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import time
-from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -10,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sapwood.evaluation import metrics, rows
 from sapwood.evaluation.delays import RowDelay, TimeDelay, read_delay
-from sapwood.evaluation.metrics import ClassScores, Outcomes, ValueScores
+from sapwood.evaluation.metrics import Outcomes
 from sapwood.evaluation.refit import Refit
-from sapwood.evaluation.rows import Examples
+from sapwood.evaluation.rows import Backlog, Examples, batches_of, examples_of, is_one_table, join
 from sapwood.evaluation.rules import Baseline, Rule
+from sapwood.evaluation.scoreboard import Scoreboard
 from sapwood.evaluation.turn import Counts, Turn, play_in_runs
 from sapwood.model import parameters
 from sapwood.model.base import Model
@@ -120,12 +119,12 @@ def evaluate(
     [1000, 2000, 3000]
     """
     run = Run(_as_model(model), window, every, delay, probabilities)
-    if rows.is_one_table(X, y):
-        examples = rows.examples_of(X, y, times)
+    if is_one_table(X, y):
+        examples = examples_of(X, y, times)
         run.check(examples)
         run.feed(examples)
     else:
-        for examples in rows.batches_of(X, y, times):
+        for examples in batches_of(X, y, times):
             run.feed(examples)
     return run.finish()
 
@@ -152,20 +151,20 @@ class Run:
         self, model: Model[Any], window: int, every: int | None, delay: Any, probabilities: bool
     ) -> None:
         self.model = Handle(model)
-        self.window = parameters.whole("window", window, 1)
-        self.every = self.window if every is None else parameters.whole("every", every, 1)
+        window = parameters.whole("window", window, 1)
+        self.every = window if every is None else parameters.whole("every", every, 1)
         self.delay = read_delay(delay)
         has_them = model.has_probabilities if isinstance(model, Baseline) else True
         self.probabilities = bool(probabilities) and self.model.classifies and has_them
-        self.total = ClassScores(self.probabilities) if self.model.classifies else ValueScores()
-        self.recent: deque[Outcomes] = deque()  # the latest steps, just enough to fill the window
-        self.recent_rows = 0
-        self.backlog = rows.Backlog()
-        self.ids: dict[Any, int] = {}  # a model may reuse a code, so labels are numbered here
-        self.latest_id = 0  # of the last label that has arrived
-        self.rows = 0
+        self.board = Scoreboard(self.model.classifies, self.probabilities, window)
+        self.backlog = Backlog()
         self.seconds = self.slowest = 0.0
         self.history: list[dict[str, float]] = []
+
+    @property
+    def rows(self) -> int:
+        """How many rows have been predicted."""
+        return self.board.rows
 
     def check(self, examples: Examples) -> None:
         """Refuse bad rows before any is learned."""
@@ -212,7 +211,7 @@ class Run:
         """Evaluate on more rows, in steps that end at each checkpoint."""
         start = 0
         while start < len(examples):
-            width = len(self.ids) + len(examples.X.columns) + 1
+            width = len(self.board.ids) + len(examples.X.columns) + 1
             size = min(_STEP_ROWS, _STEP_CELLS // width, self.every - self.rows % self.every)
             self._step(examples.cut(start, start + size))
             start += size
@@ -226,9 +225,9 @@ class Run:
         if self.rows % self.every:
             self._checkpoint()
         while self.backlog.rows:
-            self._learn(rows.join(self.backlog.pop(min(self.backlog.rows, _STEP_ROWS))))
+            self._learn(join(self.backlog.pop(min(self.backlog.rows, _STEP_ROWS))))
         history, nodes = pa.Table.from_pylist(self.history), self.model.count_nodes()
-        return Evaluation(self.rows, self.total.values(), nodes, self.seconds, history)
+        return Evaluation(self.rows, self.board.total.values(), nodes, self.seconds, history)
 
     def _learn(self, due: Examples) -> None:
         self.model.update(lambda learner: self._play(learner, due, np.array([len(due)]), 0))
@@ -240,85 +239,33 @@ class Run:
             if waiting:  # joining could hide that the new rows have other columns
                 self.check(new)
             arrived = self.delay.arrived(waiting, new)
-        due = int(arrived[-1])
-        old = min(due, waiting)
+        due = int(arrived[-1])  # the labels that arrive in this step
+        old = min(due, waiting)  # those of them that belong to rows of earlier steps
         lag = old + self.delay.rows - waiting if isinstance(self.delay, RowDelay) else None
-        both = rows.join([*self.backlog.pop(old), new])
+        both = join([*self.backlog.pop(old), new])
 
         def change(learner: Learner) -> tuple[Outcomes, Turn]:
             with rows_from(self.rows - old):
                 turn = self._play(learner, both, arrived, lag)
-            return (self._class_outcomes if turn.codes else _value_outcomes)(turn), turn
+            return self.board.outcomes_of(turn), turn
 
         outcomes, turn = self.model.update(change)
         if due - old < len(new):
             self.backlog.push(new.cut(due - old, len(new)))
-        self.rows += len(new)
         self.seconds += float(turn.seconds.sum())
         self.slowest = max(self.slowest, float(turn.seconds.max()))
-        self.total.add(outcomes)
-        self.recent.append(outcomes)
-        self.recent_rows += len(outcomes)
-        while self.recent_rows - len(self.recent[0]) >= self.window:
-            self.recent_rows -= len(self.recent.popleft())
-
-    def _class_outcomes(self, turn: Turn) -> Outcomes:
-        """What happened at each prediction of a classifier's turn, as records for the scores."""
-        labels, known = turn.batch.schema.labels, len(self.ids)
-        assert labels is not None
-        ids = [self.ids.setdefault(labels.value(code), len(self.ids) + 1) for code in turn.codes]
-        id_at = np.array([*ids, 0])
-        places = turn.places[turn.batch.targets.astype(np.intp)]
-        true_places = places[turn.first :]
-        latest_ids = np.concatenate([[self.latest_id], id_at[places]])
-        self.latest_id = latest_ids[turn.learned]
-
-        outcomes = np.zeros(len(true_places), metrics.CLASS_OUTCOME)
-        outcomes["truth"] = id_at[true_places]
-        outcomes["guess"] = id_at[turn.places[np.nan_to_num(turn.answers, nan=-1).astype(np.intp)]]
-        outcomes["repeats"] = outcomes["truth"] == latest_ids[turn.seen]
-        if turn.proba is not None:
-            outcomes["p_truth"] = turn.proba[np.arange(len(outcomes)), true_places]
-            outcomes["positive"] = true_places == len(ids) - 1
-            outcomes["p_positive"] = turn.proba[:, -1]
-            assert isinstance(self.total, ClassScores)
-            if len(self.ids) > 2:
-                self.total.area = None
-            elif known == 1 and ids[-1] == 2:
-                self._turn_negative(self.total)
-        return outcomes
-
-    def _turn_negative(self, total: ClassScores) -> None:
-        """Redo the AUC when a second label arrives that sorts after the first.
-
-        The higher of two labels is the positive one. All rows so far were therefore negative, and
-        the model gave the positive label the probability 0.
-        """
-        total.area = metrics.AreaUnderCurve()
-        total.area.add(np.zeros(self.rows, dtype=bool), np.zeros(self.rows))
-        for outcomes in self.recent:
-            outcomes["positive"], outcomes["p_positive"] = False, 0.0
+        self.board.add(outcomes)
 
     def _checkpoint(self) -> None:
         """Add a row to the history."""
-        classifies, two_classes = self.model.classifies, len(self.ids) <= 2
-        windowed = ClassScores(self.probabilities, two_classes) if classifies else ValueScores()
-        windowed.add(np.concatenate(self.recent)[-self.window :])
         self.history.append(
             {
                 "rows": self.rows,
-                **self.total.values(),
-                **{f"window_{name}": value for name, value in windowed.values().items()},
+                **self.board.total.values(),
+                **{f"window_{name}": value for name, value in self.board.window_scores().items()},
                 "nodes": self.model.count_nodes(),
                 "seconds": self.seconds,
                 "slowest": self.slowest,
             }
         )
         self.slowest = 0.0
-
-
-def _value_outcomes(turn: Turn) -> Outcomes:
-    outcomes = np.empty(len(turn.answers), metrics.VALUE_OUTCOME)
-    outcomes["truth"] = turn.batch.targets[turn.first :]
-    outcomes["guess"] = np.nan_to_num(turn.answers)
-    return outcomes

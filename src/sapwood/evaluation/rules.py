@@ -32,7 +32,7 @@ class Baseline(Model[Rule]):
 
     unknown_features = "error"
     has_probabilities = True
-    # Otherwise only the targets are checked and encoded, and the rule reads `Turn.examples`.
+    # If False, only the targets are checked and encoded, and the rule reads `Turn.examples`.
     encodes_features = True
 
     def leave_features_alone(self) -> None:

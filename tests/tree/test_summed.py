@@ -23,8 +23,16 @@ LINKS = {
     "a late class": {"link": "logistic", "base": [0.5], "labels": [2, 0], "classes": [*"abc"]},
     "classes": {"link": "softmax", "base": [0.5, 1, 2], "labels": [0, 1, 3], "classes": [*"abcd"]},
 }
+
+
+def as_boosted(node):
+    """Every node of a boosted tree has an answer, and missing categories take child 1."""
+    test = replace(node.test, missing=1) if node.test and node.test.codes else node.test
+    return replace(node, test=test, answer=node.value)
+
+
 TREES = [random_tree(n, n % 6, classes=None) for n in range(13)]
-TREES = [replace(t, nodes=[replace(n, answer=n.value) for n in t.nodes]) for t in TREES]
+TREES = [replace(tree, nodes=list(map(as_boosted, tree.nodes))) for tree in TREES]
 X = random_rows(0)
 
 

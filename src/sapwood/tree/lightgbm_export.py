@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import defaultdict
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Any
 
 from sapwood.tree.exports import check_exportable
@@ -73,39 +73,24 @@ def _feature_names(columns: list[str | int]) -> list[str]:
 
 
 def _tree_text(tree: TreeView, base: float) -> str:
+    """LightGBM numbers splits and leaves apart, and names leaf n as the child ~n."""
+    splits, leaves = count(), count()
+    numbers = [~next(leaves) if node.test is None else next(splits) for node in tree.nodes]
+    if next(leaves) > _MOST_LEAVES:
+        raise ValueError(f"a tree would need over {_MOST_LEAVES:,} leaves in LightGBM")
     fields: dict[str, list[Any]] = defaultdict(list, {name: [] for name in _OF_EVERY_TREE.split()})
-    # A node, the share of its weight that comes this way, whether its split has been told apart
-    # from missing values, and the place that must point to it.
-    pending: list[tuple[int, float, bool, list[Any], int]] = [(0, 1.0, False, [0], 0)]
-    while pending:
-        index, share, is_present, links, place = pending.pop()
-        node, test = tree.nodes[index], tree.nodes[index].test
-        kind = "leaf" if test is None else "internal"
-        at = len(fields[f"{kind}_value"])
-        if at >= _MOST_LEAVES:
-            raise ValueError(f"a tree would need over {_MOST_LEAVES:,} leaves in LightGBM")
-        links[place] = ~at if test is None else at
+    for index, node in enumerate(tree.nodes):
+        kind = "leaf" if node.test is None else "internal"
         fields[f"{kind}_value"].append(base + tree.answer(index)[0])
-        fields[f"{kind}_weight"].append(share * node.weight)
-        fields[f"{kind}_count"].append(min(max(round(share * node.weight), 1), 2**31 - 1))
-        if test is None:
-            continue
-        sides = [(child, share, False) for child in node.children]
-        if test.codes and test.missing == 0 and not is_present:
-            # LightGBM sends missing categories right, so these get a split and a copy of their own.
-            test, sides = (
-                SplitView(test.column, 1),
-                [(index, share, True), (node.children[0], 0.0, False)],
-            )
-        fields["split_gain"].append(0.0 if sides[0][2] else node.gain * (share > 0))
-        _add_split(fields, test)
-        for name, side in zip(("right_child", "left_child"), reversed(sides), strict=True):
-            fields[name].append(None)
-            pending.append((*side, fields[name], at))
-    counts = {
-        "num_leaves": len(fields["leaf_value"]),
-        "num_cat": len(fields.get("cat_boundaries", "0")) - 1,
-    }
+        fields[f"{kind}_weight"].append(node.weight)
+        fields[f"{kind}_count"].append(min(max(round(node.weight), 1), 2**31 - 1))
+        if node.test is not None:
+            fields["split_gain"].append(node.gain)
+            fields["left_child"].append(numbers[node.children[0]])
+            fields["right_child"].append(numbers[node.children[1]])
+            _add_split(fields, node.test)
+    sets = len(fields["cat_boundaries"]) - 1 if "cat_boundaries" in fields else 0
+    counts = {"num_leaves": len(fields["leaf_value"]), "num_cat": sets}
     return _lines({**counts, **fields, "is_linear": 0, "shrinkage": 1})
 
 
@@ -115,7 +100,8 @@ def _add_split(fields: dict[str, list[Any]], test: SplitView) -> None:
         fields["threshold"].append(sys.float_info.max if test.threshold is None else test.threshold)
         fields["decision_type"].append(_NAN_IS_MISSING + _MISSING_GOES_LEFT * (test.missing == 0))
         return
-    # The threshold counts the tree's sets, which are bit fields in words of 32 bits.
+    assert test.missing == 1, "boosting sends missing categories right, as LightGBM does"
+    # The threshold is the number of one of the tree's sets, which are bit fields of 32-bit words.
     words = [0] * (max(test.codes) // 32 + 1)
     for code in test.codes:
         words[code // 32] |= 1 << code % 32

@@ -33,7 +33,8 @@ class _Questions(NamedTuple):
 def to_onnx(trees: TreeViews) -> ModelProto:
     check_exportable(trees, "ONNX")
     flat, classes = trees.flat, trees.classes
-    questions, width = _questions(flat), 1 if trees.is_summed else len(classes or "1")
+    questions = _questions(flat)
+    width = 1 if trees.is_summed or classes is None else len(classes)  # numbers in each leaf
     if 8 * len(questions.leaves) * width + 100 * len(questions.yes) > _MOST_BYTES:
         raise ValueError("the model is too large for an ONNX graph, which holds 2 GB")
     name, shape = ("prediction", []) if classes is None else ("probabilities", [len(classes)])

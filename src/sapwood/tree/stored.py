@@ -22,6 +22,7 @@ from sapwood.tree.flat import (
     starts_of,
 )
 
+_AS_THEY_ARE = ("combination", "criterion", "link", "naive_bayes", "votes", "base", "numbers")
 _OF_NODES = ("weight", "column")
 _OF_SPLITS = ("low", "high", "gain", "missing")
 _CRITERIA = ("gini", "entropy", "squared_error", "gain")
@@ -42,11 +43,7 @@ def pack_trees(flat: FlatTrees) -> dict[str, Any]:
         "evidence_sizes": np.diff(evidence["first_number"], append=len(flat.numbers)),
     }
     return {
-        **{
-            name: getattr(flat, name)
-            for name in ("combination", "criterion", "link", "naive_bayes")
-        },
-        **{name: getattr(flat, name) for name in ("votes", "base", "numbers")},
+        **{name: getattr(flat, name) for name in _AS_THEY_ARE},
         **{name: nodes[name].copy() for name in _OF_NODES},
         **{name: splits[name].copy() for name in _OF_SPLITS},
         **{name: flat.answers[name].copy() for name in ("amount", "answer", "output")},
@@ -157,11 +154,7 @@ def _check_combination(flat: FlatTrees, schema: Schema) -> None:
     if flat.combination == "summed":
         outputs = len(flat.labels) if flat.link == "softmax" else 1
         labels = {"softmax": len(flat.base), "logistic": 2}.get(flat.link, 0)
-        fits = (len(flat.base), len(set(flat.labels)), len(flat.labels)) == (
-            outputs,
-            labels,
-            labels,
-        )
+        fits = len(flat.base) == outputs and len(flat.labels) == len(set(flat.labels)) == labels
         classifies = flat.link in ("logistic", "softmax")
         _need(fits and classifies == (schema.labels is not None), "the link does not fit")
         _need(_are_labels(flat.labels, schema), "the link has an unknown label")

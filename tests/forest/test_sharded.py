@@ -170,14 +170,16 @@ def test_other_estimators_are_sharded_reopened_and_frozen(client, tmp_path, esti
     assert np.array_equal(getattr(sapwood.load(tmp_path / "frozen"), ask)(X), answers)
 
 
-def test_columns_labelled_with_numbers_are_matched_by_label(client):
-    X = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=[2023, 2024])
-    y, turned = X[2023] > 0.5, X[[2024, 2023]]
+@pytest.mark.parametrize("labels", [[2023, 2024], [1, 0]])
+def test_columns_labelled_with_numbers_are_matched_by_label(client, labels):
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=labels)
+    y, turned = X[labels[0]] > 0.5, X[labels[::-1]]
     with ShardedForest(FOREST, n_shards=2, client=client) as model:
         model.fit(X[:100], y[:100]).insert(turned[100:], y[100:])
         assert model.score(X, y) > 0.9
         for each in (model, model.freeze()):
             assert np.array_equal(each.predict_proba(turned), model.predict_proba(X))
+        assert [each.predict_one(x) for _, x in turned.iterrows()] == model.predict(X).tolist()
 
 
 def test_what_only_boosting_refuses_is_never_committed(client):
@@ -283,11 +285,44 @@ def test_it_starts_empty_and_takes_new_columns(client):
         assert model.insert([{"a": 1}], ["x"]).tolist() == [0]
         assert model.predict([{"a": 2, "b": 3}]).tolist() == ["x"]
         model.upsert([{"b": "p"}, {"a": 2}], ["y", "y"], keys=["k", 5])
+        for each in (model, model.freeze()):
+            absent, blank = each.predict_proba([{"a": 2}]), each.predict_proba([[2, None]])
+            assert np.array_equal(absent, blank)
+            assert each.predict([]).tolist() == []
         assert model.delete([0, "k", 5]) == 3
         assert model.predict_proba([{"a": 1}]).tolist() == [[0.5, 0.5]]
         assert model.refresh().predict([{"a": 1}]).tolist() == [None]
     with pytest.raises(ValueError, match="closed"):
         model.insert([{"a": 1}], ["x"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"), [(DynamicForestClassifier, "abc"), (DynamicForestRegressor, range(3))]
+)
+def test_a_column_that_only_one_shard_has_met(client, tmp_path, kind, names):
+    X = np.random.default_rng(0).random((60, 3))
+    rows = [dict(zip(names, row, strict=True)) for row in X]
+    early = [dict(zip(names[:2], row[:2], strict=True)) for row in X]
+    forest = kind(3, unknown_features="add", random_state=0)
+    with ShardedForest(forest, n_shards=3, client=client) as model:
+        model.fit(early, (X[:, 0] > 0.5).astype(int)).insert(rows[:1], [1])
+        expected = model.predict(rows).tolist()
+        assert model.predict(X).tolist() == expected
+        model.freeze().save(tmp_path / "frozen")
+    frozen = sapwood.load(tmp_path / "frozen")
+    assert frozen.predict(X).tolist() == frozen.predict(rows).tolist() == expected
+    series = [pd.Series(row) for row in rows]
+    for each in (X, rows, series):
+        assert [frozen.predict_one(x) for x in each] == expected
+        assert frozen.explain(each[0]) == frozen.explain(rows[0])
+    with pytest.raises(ValueError, match="the row has 4 values, but the model has 3"):
+        frozen.predict_one([1, 2, 3, 4])
+
+
+def test_default_keys_are_never_negative(client):
+    with ShardedForest(FOREST, n_shards=1, client=client) as model:
+        model.fit([[1], [2]], ["a", "b"], keys=["text", -5])
+        assert model.insert([[3]], ["a"]).tolist() == [0]
 
 
 def test_refresh_erases_a_row_from_every_file(client, tmp_path):
@@ -338,7 +373,7 @@ def test_an_update_is_committed_on_all_shards_or_none(client, tmp_path, monkeypa
     with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
         model.fit(**arguments(customers(40)))
         with monkeypatch.context() as patch:
-            patch.setattr(model._ledger, "commit", full_disk)
+            patch.setattr(model._shards.ledger, "commit", full_disk)
             with pytest.raises(OSError, match="no space"):
                 model.delete(range(30))
         assert model.n_rows_ == 40
@@ -361,7 +396,7 @@ def test_a_directory_is_reopened_on_a_cluster_of_its_own(client, tmp_path, socke
         unopened.insert(**arguments(rows))
     with ShardedForest.open(tmp_path) as model:
         assert np.array_equal(model.predict_proba(rows[FEATURES]), expected)
-        own = model._crew.client
+        own = model._shards.crew.client
         (worker,) = own.run(os.getpid).values()
     assert own.status == "closed"
     assert f"{worker} 127.0.0.1" in sockets.read_text()

@@ -1,4 +1,4 @@
-"""The doors to optional libraries, which are imported only when they are used."""
+"""Importing an optional library, with an error that says how to install it if it is absent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

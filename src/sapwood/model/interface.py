@@ -5,14 +5,12 @@ These are not methods of the estimators, because every public name of those is k
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-from sapwood.model.base import Core, Model
+from sapwood.model.base import Core, Model, Result
 from sapwood.model.stand_in import before_writing
 from sapwood.table.batch import Batch
 from sapwood.table.schema import Schema
-
-Result = TypeVar("Result")
 
 
 class Handle(Generic[Core]):
@@ -31,9 +29,12 @@ class Handle(Generic[Core]):
         given: dict[str, Any] = self.model.get_params(deep=False)
         if self.model._core is None:
             return given
-        # A new `n_jobs` counts at once, and a seed that was drawn is not one that was given.
-        as_given = ["n_jobs", *["random_state"] * (type(given.get("random_state")) is not int)]
-        return self.model._core.parameters | {n: given[n] for n in as_given if n in given}
+        in_force = dict(self.model._core.parameters)
+        if "n_jobs" in given:  # a new value of this one counts at once
+            in_force["n_jobs"] = given["n_jobs"]
+        if "random_state" in given and type(given["random_state"]) is not int:
+            in_force["random_state"] = given["random_state"]  # and not the seed drawn from it
+        return in_force
 
     def new_learner(self) -> Core:
         """An empty learner that the model does not keep. Making it checks the parameters."""

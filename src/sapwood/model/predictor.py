@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sapwood.model.frozen import FrozenLearner
 from sapwood.model.learner import Learner
+from sapwood.model.shard_input import by_position, frame_for, row_for
 from sapwood.persistence import format as file_format
 from sapwood.persistence.values import storable_metadata, storable_schema
 from sapwood.table.schema import Schema
@@ -216,19 +217,19 @@ class MeanPredictor(Predictor):
     _members: list[tuple[int, Predictor]]
 
     def _mean(self, X: Any) -> "Floats":
-        from sapwood.table.batch import in_order
         from sapwood.table.columns import as_frame
 
         frame, labels = as_frame(X), self._learner.schema.labels
         places = {code: at for at, code in enumerate([0] if labels is None else labels.codes())}
         mean = np.zeros((len(self._encode(frame)), len(places)))
-        frame = in_order(self._learner.schema, frame)
+        frame = by_position(self._learner.schema, frame)
         for weight, member in self._members:
+            rows = frame_for(member._learner.schema, frame)
             if labels is None:
-                mean[:, 0] += weight * member.predict(frame)
+                mean[:, 0] += weight * member.predict(rows)
             else:
                 columns = [places[labels.find(label)] for label in member.classes_]
-                mean[:, columns] += weight * member.predict_proba(frame)
+                mean[:, columns] += weight * member.predict_proba(rows)
         return mean / sum(weight for weight, _ in self._members)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -243,20 +244,22 @@ class MeanPredictor(Predictor):
         return self._mean(X)
 
     def predict_one(self, x: Any) -> Any:
-        if not self._members:
-            return super().predict_one(x)
-        if self._learner.schema.labels is not None:
+        if self._members and self._learner.schema.labels is not None:
             return max((proba := self.predict_proba_one(x)), key=proba.__getitem__)
+        alone = super().predict_one(x)  # this checks the row
+        if not self._members:
+            return alone
         total = 0.0
         for weight, member in self._members:
-            total += weight * member.predict_one(x)
+            total += weight * member.predict_one(row_for(member._learner.schema, x))
         return total / sum(weight for weight, _ in self._members)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         uniform = super().predict_proba_one(x)
         sums, total = dict.fromkeys(uniform, 0.0), sum(weight for weight, _ in self._members)
         for weight, member in self._members:
-            for label, probability in member.predict_proba_one(x).items():
+            row = row_for(member._learner.schema, x)
+            for label, probability in member.predict_proba_one(row).items():
                 sums[label] += weight * probability
         return {label: value / total for label, value in sums.items()} if total else uniform
 
@@ -270,9 +273,9 @@ class MeanPredictor(Predictor):
         alone = super().explain(x, label=label)
         parts = []
         for weight, member in self._members:
-            own = member._learner.schema.labels
+            own, row = member._learner.schema.labels, row_for(member._learner.schema, x)
             knows = own is None or own.find(label) >= 0
-            parts.append((weight, member.explain(x, label=label) if knows else None))
+            parts.append((weight, member.explain(row, label=label) if knows else None))
         return mean_explanation(alone.label, parts, is_summed) if parts else alone
 
     def _contents(self, for_file: bool) -> dict[str, Any]:
@@ -329,7 +332,8 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
     mean._members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
     for weight, member in mean._members:
         own, labels = member._learner.schema, schema.labels
-        fits = own.names == schema.names and (own.labels is None) == (labels is None)
+        names = schema.names[: len(own.names)] if own.adds_columns else schema.names
+        fits = own.names == names and (own.labels is None) == (labels is None)
         if labels is not None and own.labels is not None:
             known = [label for label in own.labels.values() if label is not None]
             fits &= bool(known) and set(known) <= set(labels.values())
@@ -345,9 +349,8 @@ class PredictorHandle:
         self.schema, self.origin = predictor._learner.schema, predictor._origin
         self.classifies, self.is_ensemble = self.schema.labels is not None, predictor._is_ensemble
         members = predictor._members if isinstance(predictor, MeanPredictor) else []
-        self.n_trees: int = sum(PredictorHandle(member).n_trees for _, member in members) or len(
-            predictor._learner.flatten().roots
-        )
+        holders = [member for _, member in members] or [predictor]
+        self.n_trees = sum(len(each._learner.flatten().roots) for each in holders)
 
 
 def explain_row(learner: Learner, x: Any, label: Any, is_ensemble: bool) -> Explanation:

@@ -19,7 +19,8 @@ _FEWEST_ROWS = 100
 _FEWEST_TREE_UPDATES = 2000  # these take a few milliseconds, which a reader can wait
 _NODES_PER_UPDATE = 16  # freezing this many nodes takes less time than one update of a tree
 
-# By a learner's lock, the fewest rows that were worth freezing it for, when that was last done.
+# How many rows a write must have for freezing to be worth its time, judged by the learner's size
+# when it was last frozen. A learner is known here by its lock.
 _worth_freezing: WeakKeyDictionary[Lock, float] = WeakKeyDictionary()
 
 

@@ -1,13 +1,7 @@
-"""The client's side of a sharded forest."""
+"""The public calls of a sharded forest. `coordinator.py` talks to the shards for them."""
 
 import os
-import tempfile
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,10 +15,10 @@ from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
 from sapwood.model.base import accuracy
 from sapwood.model.predictor import Predictor, average_predictors
-from sapwood.persistence.format import save
+from sapwood.model.shard_input import by_position
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
-from sapwood.sharded.ledger import Manifest
+from sapwood.sharded.coordinator import Coordinator
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.keys import Keys
@@ -75,8 +69,6 @@ class ShardedForest:
         client: Any = None,
         directory: str | os.PathLike[str] | None = None,
     ) -> None:
-        from sapwood.sharded import cluster  # Dask is optional
-
         if not isinstance(estimator, DynamicForest | DynamicBoosting):
             raise TypeError(
                 "estimator must be a DynamicForestClassifier, a DynamicForestRegressor, a "
@@ -89,17 +81,9 @@ class ShardedForest:
         handle = KeyedHandle(estimator)
         self._classifies = handle.classifies
         seeded = storable_parameters(handle.new_learner().parameters)  # the seed is drawn once
-        self._boosted = isinstance(estimator, DynamicBoosting)
-        self._forest = shard.KINDS[self._boosted, self._classifies](**seeded)
-        self._n_shards, self._client, self._is_lazy = n_shards, client, cluster.is_lazy
-        self._lock, self._closed = threading.RLock(), False
-        self._crew: cluster.Crew | None = None
-        self._resources = ExitStack()
-        if directory is None:
-            directory = self._resources.enter_context(
-                tempfile.TemporaryDirectory(prefix="sapwood-", ignore_cleanup_errors=True)
-            )
-        self._ledger = self._resources.enter_context(ledger.claiming(directory))
+        kind = shard.KINDS[isinstance(estimator, DynamicBoosting), self._classifies]
+        self._forest = kind(**seeded)
+        self._shards = Coordinator(self._forest, n_shards, client, directory)
 
     @classmethod
     def open(cls, directory: str | os.PathLike[str], *, client: Any = None) -> Self:
@@ -119,16 +103,13 @@ class ShardedForest:
         """
         manifest = ledger.read_manifest(Path(directory))
         forest = shard.KINDS[manifest.boosted, manifest.classifies](**manifest.parameters)
-        model = cls(forest, n_shards=len(manifest.sequences), client=client, directory=directory)
-        model._ledger.load()
+        model = cls(forest, n_shards=len(manifest.shards), client=client, directory=directory)
+        model._shards.ledger.load()
         return model
 
     def close(self) -> None:
         """Free the workers' memory, and whatever cluster or directory was made for this forest."""
-        with self._lock, self._resources:
-            if self._crew is not None and self._client is not None and self._ledger.manifest:
-                self._forget([self._ledger.root / self._ledger.manifest.generation])
-            self._closed, self._crew = True, None
+        self._shards.close()
 
     def __enter__(self) -> Self:
         return self
@@ -138,72 +119,6 @@ class ShardedForest:
 
     def __reduce__(self) -> Any:
         raise TypeError("a ShardedForest lives in its directory; use ShardedForest.open")
-
-    # Talking to the shards
-
-    @contextmanager
-    def _using(self) -> Iterator[Manifest]:
-        """Hold the lock on a forest that is open and has rows, and give its manifest."""
-        with self._lock:
-            self._check_open()
-            if self._ledger.manifest is None:
-                raise NotFittedError(
-                    "This ShardedForest has not learned any rows yet. To go on with the forest "
-                    "that a directory holds, use ShardedForest.open"
-                )
-            yield self._ledger.manifest
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise ValueError("the ShardedForest is closed")
-
-    def _workers(self) -> Any:
-        """The `Crew`, which is made on first use because it may start a cluster."""
-        from sapwood.sharded.cluster import Crew
-
-        if self._crew is None:
-            self._crew = Crew(self._client, self._n_shards)
-            self._resources.callback(self._crew.close)
-        return self._crew
-
-    def _forget(self, generations: list[Path]) -> None:
-        """Make the workers drop the shards of these earlier fits from their memory."""
-        if generations:
-            self._workers().run_everywhere(partial(shard.forget, generations))
-
-    def _ask(self, questions: Mapping[int, Callable[[shard.Shard], Any]]) -> dict[int, Any]:
-        """Run each function on its shard, once that has caught up. Gives the results by shard."""
-        with self._using() as manifest:
-            tasks = {
-                i: partial(shard.ask, self._ledger.folder(manifest, i), manifest.sequences[i], each)
-                for i, each in questions.items()
-            }
-            return dict(self._workers().run(tasks))
-
-    def _ask_all(self, name: str, *arguments: Any) -> list[Any]:
-        """Call this method of `Shard` on every shard."""
-        with self._using() as manifest:
-            every = range(len(manifest.sequences))
-            return list(self._ask(dict.fromkeys(every, methodcaller(name, *arguments))).values())
-
-    def _commit(self, manifest: Manifest, updates: Mapping[int, dict[str, Any]]) -> None:
-        """Put the updates on disk, all or none, and wait until their shards have them."""
-        sequences = list(manifest.sequences)
-        for index, update in updates.items():
-            sequences[index] += 1
-            folder = self._ledger.folder(manifest, index)
-            save(folder / f"update-{sequences[index]}", update)
-        self._ledger.commit(replace(manifest, sequences=sequences))
-        self._ask(dict.fromkeys(updates, methodcaller("count")))
-
-    def _held(self, manifest: Manifest, keys: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which of these keys the shards hold."""
-        positions = dict(rows.divide(keys, len(manifest.sequences)))
-        held = np.zeros(len(keys), dtype=bool)
-        questions = {index: methodcaller("holds", keys[at]) for index, at in positions.items()}
-        for index, found in self._ask(questions).items():
-            held[positions[index]] = found
-        return held
 
     # Learning
 
@@ -229,45 +144,8 @@ class ShardedForest:
         ShardedForest
             This object.
         """
-        self._start(lambda manifest: self._build(manifest, X, y, sample_weight, keys))
+        self._shards.fit(X, y, sample_weight, keys)
         return self
-
-    def _start(self, build: Callable[[Manifest], Manifest]) -> None:
-        """Make new shards with `build`. They replace the old ones only if it succeeds."""
-        with self._lock:
-            self._check_open()
-            count = self._n_shards or len(self._workers().workers())
-            self._ledger.sweep()  # which also refuses a directory with someone else's manifest
-            forest, new = self._forest, self._ledger.new_generation(count)
-            try:
-                manifest = Manifest(self._classifies, forest.get_params(), new, [0] * count)
-                self._ledger.commit(build(replace(manifest, boosted=self._boosted)))
-            finally:
-                self._forget(self._ledger.sweep())
-
-    def _build(self, manifest: Manifest, X: Any, y: Any, weights: Any, keys: Any) -> Manifest:
-        """Divide the rows among the new shards' folders, and have each shard fit its own."""
-        folders = [self._ledger.folder(manifest, i) for i in range(len(manifest.sequences))]
-        spread = partial(shard.spread, self._forest, folders)
-        if self._is_lazy(X):
-            others = {"y": y, "sample_weight": weights, "keys": keys}
-            found = [each for each in self._workers().map_partitions(spread, X, others) if each]
-        else:
-            found = [each for each in [spread(0, 0, X, y, weights, keys)] if each]
-        if not found:
-            raise ValueError("X has 0 rows, while fit needs at least 1")
-        outline = rows.merge_outlines(self._forest, [outline for outline, _ in found])
-        return self._plant(replace(manifest, outline=outline, next_key=max(k for _, k in found)))
-
-    def _plant(self, manifest: Manifest) -> Manifest:
-        """Have each shard fit the rows in its folder, under a seed of its own."""
-        tasks, seed = {}, manifest.parameters["random_state"]
-        for index in range(len(manifest.sequences)):
-            own = {**manifest.parameters, "random_state": (seed + index) % 2**64}
-            folder = self._ledger.folder(manifest, index)
-            tasks[index] = partial(shard.build, folder, type(self._forest), own)
-        self._workers().run(tasks)
-        return manifest
 
     def insert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None
@@ -314,10 +192,8 @@ class ShardedForest:
         return self._put(X, y, sample_weight, read_keys(keys).source, replaces=True)
 
     def _put(self, X: Any, y: Any, weights: Any, keys: Any, replaces: bool) -> NDArray[Any]:
-        with self._lock:
-            if self._ledger.manifest is None and self._ledger.stored_generation() is None:
-                self._start(self._plant)
-        with self._using() as manifest:
+        self._shards.start_if_new()
+        with self._shards.using() as manifest:
             batch = rows.read_checked(self._forest, manifest.outline, X, y, weights)
             if keys is not None:
                 checked = read_keys(keys, len(batch))
@@ -328,16 +204,16 @@ class ShardedForest:
             given = checked.array()
             if keys is not None and not replaces:
                 checked.check_distinct(ValueError)
-                if (held := self._held(manifest, given)).any():
+                if (held := self._shards.held(manifest, given)).any():
                     raise ValueError(
                         f"the key {plain(given[held.argmax()])!r} is already held; "
                         "use upsert to replace its row"
                     )
-            parts = rows.divide_batch(batch, checked, len(manifest.sequences))
+            parts = rows.divide_batch(batch, checked, len(manifest.shards))
             updates = {index: {"call": "upsert", "rows": vars(part)} for index, part in parts}
             next_key = max(manifest.next_key, rows.key_after(given))
             outline = rows.outline_of(batch.schema) if batch.schema.defined else {}
-            self._commit(replace(manifest, outline=outline, next_key=next_key), updates)
+            self._shards.commit(replace(manifest, outline=outline, next_key=next_key), updates)
             return given
 
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
@@ -359,16 +235,16 @@ class ShardedForest:
         if not missing_ok:
             checked.check_distinct(KeyError)
         given = read_keys(list(dict.fromkeys(checked.array().tolist()))).array()
-        with self._using() as manifest:
-            held = self._held(manifest, given)
+        with self._shards.using() as manifest:
+            held = self._shards.held(manifest, given)
             if not (missing_ok or held.all()):
                 raise KeyError(f"the key {plain(given[held.argmin()])!r} is not held")
             given = given[held]
             updates = {
                 index: {"call": "delete", "keys": rows.plain_keys(given[at])}
-                for index, at in rows.divide(given, len(manifest.sequences))
+                for index, at in rows.divide(given, len(manifest.shards))
             }
-            self._commit(manifest, updates)
+            self._shards.commit(manifest, updates)
         return len(given)
 
     def refresh(self) -> Self:
@@ -379,62 +255,40 @@ class ShardedForest:
         ShardedForest
             This object.
         """
-        with self._using() as manifest:
-            every = range(len(manifest.sequences))
-            self._commit(manifest, {index: {"call": "refresh"} for index in every})
-            self._ask_all("checkpoint")
-            self._forget(self._ledger.sweep())
-            if manifest.outline.get("labels"):
-                self._drop_unused_classes()
+        self._shards.refresh()
         return self
-
-    def _drop_unused_classes(self) -> None:
-        used = {label for labels in self._ask_all("labels") for label in labels}
-        with self._using() as manifest:
-            kept = [label for label in manifest.outline["labels"] if label in used]
-            self._ledger.commit(replace(manifest, outline={**manifest.outline, "labels": kept}))
 
     # Reading
 
     @property
     def n_rows_(self) -> int:
         """How many rows are held, on all shards."""
-        return sum(self._ask_all("count"))
+        return sum(self._shards.ask_all("count"))
 
     @property
     def classes_(self) -> NDArray[Any]:
         """A classifier's labels on all shards, in order."""
-        with self._using() as manifest:
+        with self._shards.using() as manifest:
             if not manifest.classifies:
                 raise AttributeError("a regressor has no classes")
             return sorted_labels(rows.new_schema(self._forest, manifest.outline))
 
     def _answers(self, X: Any) -> Floats:
         """Each row's probabilities, or its mean as a row of one."""
-        with self._using() as manifest:
+        with self._shards.using() as manifest:
             schema = rows.new_schema(self._forest, manifest.outline)
             classes = self.classes_.tolist() if manifest.classifies else [None]
             places = {label: place for place, label in enumerate(classes)}
             pieces = [np.empty((0, len(places)))]
-            for table in self._workers().partitions(X) if self._is_lazy(X) else [X]:
+            for table in self._shards.tables_in(X):
                 frame = as_frame(table)
                 read_rows(schema, frame, "ShardedForest")  # so that an error counts rows in X
+                frame = by_position(schema, frame)
                 step = max(CELLS_PER_TASK // max(len(frame.columns), 1), 1)
                 for start in range(0, frame.rows, step):
-                    pieces.append(self._vote(cut_frame(frame, slice(start, start + step)), places))
+                    part = cut_frame(frame, slice(start, start + step))
+                    pieces.append(self._shards.mean_answer(part, places))
             return np.concatenate(pieces)
-
-    def _vote(self, frame: Any, places: dict[Any, int]) -> Floats:
-        """The mean of the shards' answers. `places` gives each label's column in the result."""
-        answers = [answer for answer in self._ask_all("answer", frame) if answer[0]]
-        total = sum(count for count, _, _ in answers)
-        mean = np.zeros((frame.rows, len(places)))
-        for count, labels, answer in answers:
-            columns = [places[label] for label in labels or [None]]
-            mean[:, columns] += count * answer.reshape(frame.rows, -1)
-        if answers:
-            return mean / int(total)
-        return mean if None in places else mean + 1 / max(len(places), 1)
 
     def predict_proba(self, X: Any) -> Floats:
         """Give each row's probabilities. A regressor raises TypeError.
@@ -482,7 +336,7 @@ class ShardedForest:
         ndarray of shape (rows,)
             The likeliest label, or the predicted value, of each row.
         """
-        with self._lock:
+        with self._shards.using():  # so that the classes are still those of the answers
             answers = self._answers(X)
             if not self._classifies:
                 return answers[:, 0]
@@ -498,8 +352,8 @@ class ShardedForest:
         Predictor
             It answers as this forest does now, needs no cluster, and can be saved and served.
         """
-        with self._using() as manifest:
-            members = [member for member in self._ask_all("freeze") if member]
+        with self._shards.using() as manifest:
+            members = [member for member in self._shards.ask_all("freeze") if member]
             schema = rows.new_schema(self._forest, manifest.outline)
             if not schema.defined:
                 raise NotFittedError("This ShardedForest has not learned any rows yet")

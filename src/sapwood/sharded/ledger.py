@@ -36,6 +36,10 @@ class Manifest:
     next_key: int = 0
     boosted: bool = False  # whether the shards are boosted models, and not forests
 
+    @property
+    def shards(self) -> range:
+        return range(len(self.sequences))
+
 
 def read(path: Path) -> Any:
     with loading(path) as contents:

@@ -52,9 +52,9 @@ def plain_keys(keys: NDArray[Any]) -> NDArray[Any] | list[Any]:
 
 
 def key_after(keys: NDArray[Any]) -> int:
-    """The first default key that is above all of these."""
+    """The first default key that is above all of these. Default keys are never negative."""
     if keys.dtype == object:
-        return max((key + 1 for key in keys if not isinstance(key, str)), default=0)
+        keys = np.array([key for key in keys if not isinstance(key, str)], dtype=np.int64)
     return int(keys.max(initial=-1)) + 1
 
 

@@ -12,11 +12,13 @@ from sapwood.boosting.estimators import DynamicBoostingClassifier, DynamicBoosti
 from sapwood.forest.dynamic import DynamicForestClassifier, DynamicForestRegressor
 from sapwood.model.base import restore_model
 from sapwood.model.predictor import Predictor
+from sapwood.model.shard_input import frame_for
 from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.batch import Floats
 from sapwood.table.columns import Frame
 
 # A checkpoint is due after this many updates, or after so many rows that replaying them would
@@ -116,13 +118,18 @@ class Shard:
     def freeze(self) -> tuple[int, Predictor] | None:
         return (self.count(), self.model.freeze()) if self.count() else None
 
-    def answer(self, frame: Frame) -> tuple[int, list[Any], Any]:
-        """The shard's rows, its classes, and its probabilities or means."""
-        if not self.count():
-            return 0, [], None
-        if KeyedHandle(self.model).classifies:
+    def answer(self, frame: Frame) -> tuple[int, list[Any], Floats] | None:
+        """How many rows the shard has, its labels, and its probabilities for these rows.
+
+        A regressor gives the one label None, and its values. A shard without rows has no answer.
+        """
+        handle = KeyedHandle(self.model)
+        if handle.schema is None or not self.count():
+            return None
+        frame = frame_for(handle.schema, frame)
+        if handle.classifies:
             return self.count(), self.labels(), self.model.predict_proba(frame)
-        return self.count(), [], self.model.predict(frame)
+        return self.count(), [None], self.model.predict(frame)
 
 
 _held: dict[Path, Shard] = {}

@@ -1,0 +1,46 @@
+"""Rows that a sharded ensemble has checked, in a form that each of its shards can read.
+
+Under `unknown_features="add"` a new column reaches a shard only with that shard's next row, so a
+shard's columns are the first few of the ensemble's.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sapwood.table.schema import Schema, names_in_row
+
+if TYPE_CHECKING:
+    from sapwood.table.columns import Frame
+
+
+def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
+    """Put the columns in the ensemble's order and drop their names, so no shard matches again."""
+    from sapwood.table.batch import in_order  # loading a predictor must not import Arrow
+
+    frame = in_order(ensemble, frame)
+    if frame.names is not None and (ensemble.named or frame.sparse_keys or not ensemble.names):
+        given = dict(zip(frame.names, frame.columns, strict=True))
+        missing = np.full(frame.rows, np.nan)
+        columns = [given.get(name, missing) for name in ensemble.names]
+        frame = replace(frame, columns=columns, matrix=None)
+    return replace(frame, names=None, headings=None, sparse_keys=False)
+
+
+def frame_for(shard: Schema, frame: "Frame") -> "Frame":
+    """What `by_position` gave, without the columns that this shard has not met."""
+    width = len(shard.names)
+    if len(frame.columns) == width:
+        return frame
+    return replace(frame, columns=frame.columns[:width], matrix=None)
+
+
+def row_for(shard: Schema, x: Any) -> Any:
+    """One row for this shard. It ignores a name that it has not met, but not a value too many."""
+    width = len(shard.names)
+    if len(x) <= width or isinstance(x, Mapping) or (shard.named and names_in_row(x)):
+        return x
+    by_label = hasattr(x, "iloc") and shard.matches_by_label(x.index)
+    return x if by_label else list(x)[:width]

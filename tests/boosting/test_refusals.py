@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from sapwood.kernels.memory import fail_allocations
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
 from sapwood.boosting import arrays, audit
+from tests.allocations import memory_for
 
 ROWS = [{"age": age, "plan": "ab"[age % 2]} for age in range(100)]
 COUNTS = [float(age // 10) for age in range(100)]
@@ -98,15 +98,11 @@ def test_running_out_of_memory_anywhere(schedule):
     failures = 0
     for allowed in range(40):
         model = DynamicBoostingRegressor(3, min_samples_leaf=2, schedule=schedule).fit(ROWS, COUNTS)
-        fail_allocations(allowed)
-        try:
+        with memory_for(allowed) as attempt:
             for age in range(60):
                 model.learn_one({"age": age, "plan": "cdefg"[age % 5]}, age % 5 * 7)
             model.refresh()
-        except MemoryError:
-            failures += 1
-        finally:
-            fail_allocations(None)
+        failures += attempt.ran_out
         assert model.audit().ok
     assert failures > 15
 

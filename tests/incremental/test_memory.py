@@ -2,12 +2,12 @@ import pickle
 
 import numpy as np
 import pytest
-from sapwood.kernels.memory import fail_allocations
 
 from sapwood.incremental.core import StreamLearner
 from sapwood.incremental.options import Options
 from sapwood.table.batch import read_examples
 from sapwood.table.schema import Schema
+from tests.allocations import memory_for
 from tests.incremental.samples import KINDS, depth_of, make, numbers_of, restless, shifting, train
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -60,14 +60,11 @@ def test_a_failed_allocation_leaves_a_usable_model(kind):
         model = restless(kind, max_depth=4, leaf_prediction="adaptive", max_memory_mb=0.06)
         train(model, [(x, y, 0) for x, y, _ in rows])
         for row, (x, y, _) in enumerate(rows):
-            fail_allocations(row * 13 % period)
-            try:
+            with memory_for(row * 13 % period) as attempt:
                 model.learn_one(x, y)
+            if not attempt.ran_out:
                 continue
-            except MemoryError:
-                failures += 1
-            finally:
-                fail_allocations(None)
+            failures += 1
             if failures % 4 == 0:  # restoring checks the whole tree
                 copy = pickle.loads(pickle.dumps(model))
                 assert copy.predict_proba_one(x) == model.predict_proba_one(x)
@@ -90,14 +87,11 @@ def test_every_failure_within_a_restructuring():
             continue
         for allowed in range(10_000):
             copy = pickle.loads(saved)
-            fail_allocations(allowed)
-            try:
+            with memory_for(allowed) as attempt:
                 copy.learn_one(x, y)
+            if not attempt.ran_out:
                 break
-            except MemoryError:
-                tried += 1
-            finally:
-                fail_allocations(None)
+            tried += 1
             train(pickle.loads(pickle.dumps(copy)), rows[:20])
             copy._core.member._clear()
             assert held(copy) == 0

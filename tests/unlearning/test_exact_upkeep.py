@@ -5,13 +5,13 @@ import signal
 
 import numpy as np
 import pytest
-from sapwood.kernels.memory import fail_allocations
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import sapwood
 from sapwood.dynamic.audit import audit
 from sapwood.unlearning.audit import ExactTreeAudit
+from tests.allocations import memory_for
 from tests.oracles.greedy import divide, shrunk
 from tests.unlearning.tables import draw_row, forest, fresh_fit, numbers, table
 
@@ -69,13 +69,9 @@ def test_running_out_of_memory_anywhere_loses_no_row(criterion, splits, n_jobs):
     for allowed in [*range(10), *range(10, 400, 31)]:
         keys = rng.choice(900, 70 if n_jobs > 1 else rng.choice([1, 9]), replace=False).tolist()
         changes = {key: draw_row(rng, criterion, weights=(1, 0.1, 1e-20)) for key in keys}
-        fail_allocations(allowed)
-        try:
+        with memory_for(allowed) as attempt:
             model.upsert(**table(changes))
-        except MemoryError:
-            failures += 1
-        finally:
-            fail_allocations(None)
+        failures += attempt.ran_out
         model.upsert(**table(changes))
         rows.update(changes)
         assert model.to_dict() == fresh_fit(model, rows).to_dict()
@@ -88,12 +84,9 @@ def test_running_out_of_memory_while_compacting_keeps_the_old_trees():
     model.delete(range(1800))
     before = model.to_dict()
     for allowed in range(0, 200, 9):
-        fail_allocations(allowed)
-        try:
-            with pytest.raises(MemoryError):
-                model.refresh()
-        finally:
-            fail_allocations(None)
+        with memory_for(allowed) as attempt:
+            model.refresh()
+        assert attempt.ran_out
         assert model.to_dict() == before
 
 

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
@@ -91,6 +92,19 @@ def test_a_window_may_pass_over_any_number_of_classes():
         model.learn_one({"tag": f"t{label}"}, label)
     assert len(model.classes_) < 400
     assert model.audit().ok
+
+
+def test_constraints_never_reach_the_wrong_column():
+    X = pd.DataFrame({"a": np.arange(100), "b": 0})
+
+    def predictions(constraints):
+        return DynamicBoostingRegressor(3, monotonic_cst=constraints).fit(X, X["a"]).predict(X)
+
+    assert np.ptp(predictions(pd.Series({"a": -1, "b": 0}))) == 0
+    with pytest.raises(ValueError, match=r"'b' in another place than X has; pass its to_dict\(\)"):
+        predictions(pd.Series({"b": 0, "a": -1}))
+    with pytest.raises(ValueError, match="monotonic_cst must be a dict"):
+        predictions({-1, 0})
 
 
 @pytest.mark.parametrize("schedule", ["worst-case", "amortized"])

@@ -74,6 +74,12 @@ def _check_constraints(
         raise ValueError(
             f"monotonic_cst lists {settings.monotonic_length} columns, but there are {len(names)}"
         )
+    for place, label in enumerate(settings.monotonic_index):
+        if label in names and names.index(label) != place:
+            raise ValueError(
+                f"monotonic_cst is a Series, which is read in order, but it has {label!r} in "
+                "another place than X has; pass its to_dict() to match by name"
+            )
     for name, direction in settings.monotonic.items():
         at = _column(settings, name, names)
         if at is None and not schema.adds_columns:

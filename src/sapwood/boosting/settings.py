@@ -1,12 +1,13 @@
 """A boosted model's parameters, checked and in the form that its learner takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
 from sapwood.model import parameters
 from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 from sapwood.table.cells import plain
+from sapwood.table.schema import names_in_row
 
 LOSSES = ("log_loss", "squared_error", "poisson", "quantile")  # as in losses.pxd
 _REGRESSION_LOSSES = ("squared_error", "absolute_error", "poisson", "quantile")
@@ -30,6 +31,7 @@ class BoostingSettings(StoreSettings):
     seed: int
     monotonic: dict[str | int, int]
     monotonic_length: int | None  # if the constraints came as a list
+    monotonic_index: list[str]  # if that list was a pandas Series with names, those names
     epsilon: float
     responsiveness: float
     schedule: str
@@ -74,6 +76,7 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         seed=given["random_state"],
         monotonic=monotonic,
         monotonic_length=length,
+        monotonic_index=list(names_in_row(given["monotonic_cst"]) or ()),
         epsilon=number("epsilon", "[0, 1)"),
         responsiveness=responsiveness,
         schedule=parameters.choice("schedule", given["schedule"], ("worst-case", "amortized")),
@@ -87,7 +90,7 @@ def _read_constraints(given: Any) -> tuple[dict[str | int, int], int | None]:
     """The direction by column, and the length of a list."""
     if given is None:
         return {}, None
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes | Set) or not isinstance(given, Iterable):
         raise ValueError(
             f"monotonic_cst must be a dict such as {{'age': 1}}, or a list; got {given!r:.60}"
         )

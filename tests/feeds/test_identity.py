@@ -75,9 +75,21 @@ def of(name, op, key=None):
 @pytest.mark.parametrize("table", [None, "t"])
 def test_a_table_of_the_same_name_elsewhere_is_refused(apply, path, table, other):
     apply(of("public.t", "c", 1), table=table)
-    with pytest.raises(ValueError, match=r"not 'shop\.public\.t'; choose with --table"):
+    with pytest.raises(ValueError, match="another of that name; choose with --table"):
         apply(of(*other))
     assert apply(of("public.t", "c", 2), table="shop.public.t").keys() == {1, 2}
+
+
+@pytest.mark.parametrize("table", [None, "t"])
+def test_tables_of_one_name_are_followed_together_while_their_keys_differ(apply, caplog, table):
+    events = [of("a.t", "c", 1), of("b.t", "c", 2), of("b.t", "c", 3), of("c.t", "c", 4)]
+    assert apply(*events, table=table).keys() == {1, 2, 3, 4}
+    assert caplog.text.count("following the table 'shop.b.t' too") == 1
+    assert apply(of("b.t", "d", 2), of("a.t", "c", 2), of("a.t", "d", 1)).keys() == {2, 3, 4}
+    clashes = [of("a.t", "d", 3), of("b.t", "c", 2), of("b.t", "d", 4), of("a.t", "t")]
+    assert apply(*clashes, skip_malformed=True).keys() == {2, 3, 4}
+    assert apply.status.skipped == len(clashes)
+    assert apply(of("b.t", "d", 3), of("c.t", "d", 4), of("a.t", "t")) == {}
 
 
 def test_a_pipe_remembers_its_table_but_a_new_file_may_have_another(apply, file, path, tmp_path):
@@ -95,13 +107,17 @@ def test_a_pipe_remembers_its_table_but_a_new_file_may_have_another(apply, file,
 
 @pytest.mark.parametrize(
     ("pattern", "a", "b"),
-    [("public.orders_*", "public.orders_a", "public.orders_b"), ("*.t", "a.t", "b.t")],
+    [
+        ("public.orders_*", "public.orders_a", "public.orders_b"),
+        ("*.t", "a.t", "b.t"),
+        ("t_*", "a.t_1", "b.t_1"),
+    ],
 )
 def test_under_a_pattern_only_a_tables_own_rows_go(apply, caplog, pattern, a, b):
     apply(of(a, "c", 1), of(a, "c", 2), of(b, "c", 3), of(b, "c", 4), table=pattern)
     assert apply(of(b, "d", 1), of(b, "d", 4)).keys() == {1, 2, 3}
     assert apply(of(a, "t")).keys() == {3}
-    assert not caplog.text
+    assert "keys must be unique" not in caplog.text
     # A row moves to another partition, and the two topics' events cross.
     assert apply(of(a, "c", 3), of(b, "d", 3), of(b, "t")).keys() == {3}
     assert "keys must be unique" in caplog.text

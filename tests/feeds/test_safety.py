@@ -1,5 +1,6 @@
 """Following never harms the database or its application, and never drifts from it in silence."""
 
+import contextlib
 import random
 import threading
 import time
@@ -17,6 +18,7 @@ PARTITIONED = """
     CREATE TABLE high PARTITION OF t FOR VALUES FROM (3) TO (10)
 """
 ALL_FULL = "; ".join(f"ALTER TABLE {name} REPLICA IDENTITY FULL" for name in ("t", "low", "high"))
+KEYS_OF_THEIR_OWN = "ALTER TABLE low ADD PRIMARY KEY (id); ALTER TABLE high ADD PRIMARY KEY (id)"
 THIRD = "CREATE TABLE third PARTITION OF t FOR VALUES FROM (10) TO (20)"
 
 
@@ -115,15 +117,31 @@ def test_the_owner_is_asked_to_end_a_publication_that_the_follower_cannot(db, sy
     write(db)
 
 
-@pytest.mark.parametrize("key", ["", "PRIMARY KEY DEFERRABLE"])
-def test_a_table_whose_new_partitions_could_not_be_written_is_refused(db, sync, key):
-    db(f"{PARTITIONED.format(key)}; {ALL_FULL}")
-    with pytest.raises(ValueError, match="each new partition"):
-        sync(key="id")
-    assert untouched(db)
+@on_both
+@pytest.mark.parametrize(
+    ("key", "identity"),
+    [
+        ("", ALL_FULL),
+        ("PRIMARY KEY DEFERRABLE", ALL_FULL),
+        ("", "ALTER TABLE t REPLICA IDENTITY FULL; " + KEYS_OF_THEIR_OWN),
+    ],
+    ids=["no key", "deferrable", "keys of their own"],
+)
+def test_a_table_whose_new_partitions_would_have_no_identity(db, sync, caplog, key, identity):
+    db(f"{PARTITIONED.format(key)}; {identity}; {ROWS}")
+    assert sync(key="id") == db.labelled()
+    assert "a new partition of public.t will have no replica identity" in caplog.text
+    db(f"{THIRD}; ALTER TABLE third REPLICA IDENTITY FULL; INSERT INTO t VALUES (11, 1, true)")
+    db("INSERT INTO t VALUES (8, 1, true); DELETE FROM t WHERE id = 8")
+    db("UPDATE t SET x = 7; UPDATE t SET id = 9 WHERE id = 2; UPDATE t SET x = 8")
+    write(db)
+    assert sync() == db.labelled()
+    if identity == ALL_FULL:
+        db("UPDATE t SET id = id - 1")
+        assert sync() == db.labelled()
 
 
-def test_such_a_table_that_is_followed_already_is_noticed(db, sync, path):
+def test_a_new_partition_without_an_identity_ends_the_publication(db, sync, path):
     db(f"{PARTITIONED.format('PRIMARY KEY')}; {ALL_FULL}; {ROWS}")
     sync()
     db("ALTER TABLE t DROP CONSTRAINT t_pkey")
@@ -165,6 +183,32 @@ def test_rows_that_come_or_go_with_a_partition_are_warned_of(db, sync, caplog):
 
 
 PARTS = ("lost", "low"), ("gained", "old")
+
+
+@on_both
+@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        (["TRUNCATE low"], "'low'"),
+        (["TRUNCATE t", ROWS, "TRUNCATE high"], "'high'"),
+        ([THIRD, "INSERT INTO t VALUES (11, 1, true)", "TRUNCATE third"], "'third'"),
+        (["TRUNCATE t", ROWS, THIRD, "ANALYZE t", "VACUUM t"], None),
+    ],
+)
+def test_a_truncated_partition_is_warned_of_once(db, sync, path, caplog, running, changes, named):
+    db(f"{PARTITIONED.format('PRIMARY KEY')}; {ROWS}")
+    sync()
+    with resumed(db, path) if running else contextlib.nullcontext():
+        for change in changes:
+            db(change)
+        if running:
+            until(lambda: caplog.text) if named else time.sleep(0.3)
+    for _ in range(2):
+        sync()
+        said = [message.partition(" was truncated")[0] for message in caplog.messages]
+        assert said == ([f"the partition {named}"] if named else [])
+    assert sync(resnapshot=True) == db.labelled()
 
 
 @pytest.mark.parametrize("limit", ["WHERE (id > 2)", "(id, x)"])

@@ -9,7 +9,7 @@ from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes
 from sapwood.feeds.debezium.events import Event, Events
 from sapwood.feeds.debezium.identity import KeyCheck
 from sapwood.feeds.debezium.lines import Lines
-from sapwood.feeds.debezium.tables import Owners, Tables
+from sapwood.feeds.debezium.tables import Namesakes, Owners, Tables
 from sapwood.feeds.debezium.unsent import Unsent
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
 from sapwood.feeds.remembered import Spellings
@@ -75,8 +75,10 @@ class DebeziumSource:
         self.unsent = Unsent(mirror, self.roles, position)
         self.keys = KeyCheck(mirror, self.roles, columns.is_blank, position, self.notes)
         self.spellings = Spellings(mirror, self.roles, position)
-        several = any(wildcard in (self.tables.pattern or "") for wildcard in "*?[")
-        self.owners = Owners(mirror, position, self.notes) if several else None
+        if self.tables.has_wildcard:
+            self.owners = Owners(mirror, position, self.notes)
+        else:
+            self.owners = Namesakes(mirror, self.tables, position, self.notes)
         names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
             raise ValueError(f"the model uses {listed(taken)} as a feature")
@@ -167,13 +169,13 @@ class DebeziumSource:
         change = self.unsent.complete(event) if event.partial else event.change
         if self.mirror.handle.schema is None and change.x is not None:
             self._define_columns(change)
-        if self.owners is None or not event.table:
-            self.unsent.apply(change, may_move)
-        elif change == CLEAR:
-            self.owners.truncate(event.table)
-        elif confined := self.owners.confine(change, event.table):
+        owners, table = self.owners, event.table
+        if not table:
+            return self.unsent.apply(change, may_move)
+        confined = owners.truncate(table) if change == CLEAR else owners.confine(change, table)
+        if confined:
             self.unsent.apply(confined, may_move)
-            self.owners.record(confined, event.table)
+            owners.record(confined, table)
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
@@ -189,7 +191,6 @@ class DebeziumSource:
         if not self.unsaved or self._is_fruitless():
             return self.mirror.postpone()
         position = self.lines.position() | self.tables.state() | self.unsent.state()
-        position |= self.keys.state() | self.spellings.state()
-        position |= self.owners.state() if self.owners else {}
+        position |= self.keys.state() | self.spellings.state() | self.owners.state()
         self.mirror.save(self.roles, position)
         self.unsaved, self._events_saved = False, self.mirror.events

@@ -74,14 +74,15 @@ def _harm(table: Table) -> str | None:
 
 
 def check_publishable(table: Table) -> None:
-    """Refuse a table whose writers would suffer from its being published, now or later."""
+    """Refuse a table whose writers would suffer from its being published; warn if they may."""
     if harm := _harm(table):
         raise ValueError(f"following {table.title} would make its updates and deletes fail: {harm}")
     if table.partitioned and not any(index.primary and index.immediate for index in table.indexes):
-        raise ValueError(
-            f"following {table.title} would make updates and deletes fail in each new partition, "
-            "since those do not inherit a REPLICA IDENTITY; give the table a primary key that is "
-            "not deferrable"
+        log.warning(
+            "a new partition of %s will have no replica identity, and its updates and deletes will "
+            "fail while the table is published; give each one REPLICA IDENTITY FULL as it is made, "
+            "or give the table a primary key that is not deferrable",
+            table.title,
         )
 
 

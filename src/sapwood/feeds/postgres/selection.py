@@ -57,7 +57,9 @@ class Selection:
         for name in sent.keys() - {*self.names, *self.roles.drop, *generated}:
             self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
         self.arrange(list(sent))
-        self._identity = [self.places[name] for name in self.names if sent[name].identifies]
+        # The stream announces the whole table's identity, but a partition may send less than that.
+        carried = self.table.identity()
+        self._identity = [self.places[n] for n in self.names if sent[n].identifies and n in carried]
 
     def decode(self, cells: Cells, key_only: bool = False) -> Row:
         row = {}

@@ -20,6 +20,7 @@ from sapwood.feeds.postgres.link import (
     Stopped,
     parse_url,
 )
+from sapwood.feeds.postgres.partitions import Partitions
 from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text, status_update
 from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.snapshot import read_snapshot
@@ -31,7 +32,6 @@ from sapwood.feeds.postgres.table import (
     check_changes_are_sent,
     find_again,
     find_table,
-    note_partitions,
     require,
     with_key,
 )
@@ -41,11 +41,18 @@ from sapwood.feeds.source import SAMPLE, Request
 from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
+_POSITION = """
+    SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+    ELSE pg_current_wal_flush_lsn() END
+"""
 
 
 class PostgresSource:
-    """`link` runs queries and `feed` replicates. `origin` says what a position is a position in;
-    it is empty until there is a snapshot."""
+    """A table on a server, over two connections: `link` runs queries, and `feed` replicates.
+
+    `origin` names the server, the table and the slot that the model's position belongs to. It is
+    empty until there is a snapshot.
+    """
 
     def __init__(self, url: str, request: Request) -> None:
         self.parameters, self.request = parse_url(url), request
@@ -56,6 +63,7 @@ class PostgresSource:
         self.origin = {} if request.resnapshot else dict(saved)
         position = lsn_number(self.origin.pop("lsn", "0/0"))
         self.progress = Progress(applied=position, saved=position, in_file=position)
+        self.partitions = Partitions(self.origin)
         self.published: str | None = None  # a publication of this run's that no saved model needs
         self._links: list[Link] = []
         try:
@@ -202,8 +210,9 @@ class PostgresSource:
             "publication": self.publication,
             "membership": member,
             "slot": slot,
-            "partitions": note_partitions(table, None),
         }
+        self.partitions = Partitions({})
+        self.partitions.see(table, position)
         self._save_first()
 
     def _save_first(self) -> None:
@@ -228,6 +237,7 @@ class PostgresSource:
     def _resume(self) -> None:
         position = self.progress.applied
         self._check_table()
+        self.partitions.see(self.table, self.server_position)
         slots.check_slot(self.link, self.origin["slot"], position)
         if position > self.server_position:
             raise ValueError(f"the server was restored to before the model's position; {AFRESH}")
@@ -270,8 +280,12 @@ class PostgresSource:
                 f"may be missing; {AFRESH}"
             )
         check_changes_are_sent(table, self.roles.key, f"; then {AFRESH}")
-        origin["partitions"] = note_partitions(table, origin.get("partitions"))
         self.table = self.selection.table = table
+
+    def _check_again(self) -> None:
+        self._check_table()
+        if self.table.partitioned:
+            self.partitions.see(self.table, lsn_number(self.link.query(_POSITION)[0][0]))
 
     def _save(self, final: bool = False) -> None:
         """After a `final` save, the model's file is enough to resume from, wherever it is moved."""
@@ -282,7 +296,8 @@ class PostgresSource:
         if mirror.path is None:
             mirror.save(self.roles, {})
         elif final or mirror.has_changed():
-            mirror.save(self.roles, {**self.origin, "lsn": lsn_text(progress.applied)})
+            position = self.origin | self.partitions.state() | {"lsn": lsn_text(progress.applied)}
+            mirror.save(self.roles, position)
             progress.in_file = progress.applied
             Bookmark(mirror.path, self.origin["slot"]).remove()
         elif progress.saved != progress.applied:
@@ -357,10 +372,16 @@ class PostgresSource:
 
     def _stream(self) -> None:
         stream = Stream(
-            self.feed, self.link, self.selection, self.mirror, self.progress, self._save_and_confirm
+            self.feed,
+            self.link,
+            self.selection,
+            self.mirror,
+            self.progress,
+            self.partitions,
+            self._save_and_confirm,
         )
         try:
-            stream.run(self._check_table)
+            stream.run(self._check_again)
         except ServerError as error:
             self._check_table()
             slots.check_slot(self.link, self.origin["slot"], self.progress.applied)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
 from sapwood.feeds.postgres.link import Link
+from sapwood.feeds.postgres.partitions import Partitions
 from sapwood.feeds.postgres.pgoutput import BEGIN, BODY, COMMIT, RELATION, TRUNCATE
 from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.transaction import Transaction
@@ -36,6 +37,7 @@ class Stream:
     selection: Selection
     mirror: Mirror
     progress: Progress
+    partitions: Partitions
     save: Callable[[], None]
     _open: Transaction | None = None
     _idle: bool = False
@@ -46,6 +48,7 @@ class Stream:
         next_report, next_check = 0.0, time.monotonic() + CHECK_EVERY
         try:
             while not feed.stopping.is_set():
+                self.partitions.judge(progress.applied)
                 if progress.goal is not None and progress.applied >= progress.goal:
                     self.mirror.lag = 0.0
                     return
@@ -106,6 +109,8 @@ class Stream:
             progress.torn = True
             transaction.apply()
             progress.applied, progress.torn = end, False
+            if transaction.truncates:
+                self.partitions.table_was_truncated(transaction.xid)
             self.mirror.lag = max(time.time() - seconds, 0.0)
         transaction.close()
         self._open = None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from sapwood.feeds.changes import log
 from sapwood.feeds.postgres.link import NO_PRIVILEGE, Link, ServerError
 from sapwood.feeds.postgres.values import TYPES
 from sapwood.table.roles import Roles
@@ -58,7 +57,7 @@ _PARTS = """
             AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
             AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
         ))
-    ) FROM tree JOIN pg_class USING (oid)
+    ), relfilenode, pg_class.xmin FROM tree JOIN pg_class USING (oid)
 """
 
 
@@ -93,6 +92,8 @@ class Part(NamedTuple):
     logged: bool
     attached: bool  # it was a table of its own first, and may have brought rows
     identity: dict[str, str]  # the columns that a delete carries: "s"tored, "v"irtual or plain ""
+    file: int  # the number of the file that holds its rows
+    altered_by: int  # the id of the transaction that last changed its entry in the catalog
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,12 @@ class Table:
     def indexes_on(self, key: Sequence[str]) -> list[Index]:
         """The indexes that make this key unique."""
         return [index for index in self.indexes if set(index.columns) <= set(key)]
+
+    def identity(self) -> set[str]:
+        """The columns that a delete carries, whichever partition it is from."""
+        return set(self.columns).intersection(
+            *(part.identity for part in self.parts if part.holds_rows)
+        )
 
     def type_of(self, name: str) -> ValueType:
         return TYPES.get(self.columns[name].base, ValueType.TEXT)
@@ -148,11 +155,15 @@ def find_table(link: Link, name: str) -> Table:
         Index(tuple(json.loads(names)), primary == "t", immediate == "t")
         for names, primary, immediate in link.query(_UNIQUE, int(oid))
     ]
-    parts = [
-        Part(int(part), called, leaf == "t", logged == "t", old == "t", json.loads(sent or "{}"))
-        for part, called, leaf, logged, old, sent in link.query(_PARTS, int(oid))
-    ]
+    parts = [_part(*row) for row in link.query(_PARTS, int(oid))]
     return Table(int(oid), schema, name, title, kind == "p", columns, indexes, parts)
+
+
+def _part(
+    oid: str, name: str, leaf: str, logged: str, attached: str, sent: str, file: str, xid: str
+) -> Part:
+    flags = leaf == "t", logged == "t", attached == "t"
+    return Part(int(oid), name, *flags, json.loads(sent or "{}"), int(file), int(xid))
 
 
 def find_again(link: Link, oid: int, title: str) -> Table:
@@ -186,19 +197,6 @@ def check_changes_are_sent(table: Table, key: Sequence[str], then: str = "") -> 
                 f"key that is not deferrable, or run: ALTER TABLE {part.name} REPLICA IDENTITY "
                 f"FULL{then}"
             )
-
-
-def note_partitions(table: Table, known: dict[str, str] | None) -> dict[str, str]:
-    """Warn of rows that came or went with a whole partition. Gives the partitions' names by id."""
-    now = {str(part.oid): part.name for part in table.parts if part.oid != table.oid}
-    if known is not None:
-        if gone := [name for oid, name in known.items() if oid not in now]:
-            message = "%s lost the partition %s, whose rows stay in the model; %s"
-            log.warning(message, table.title, listed(gone), AFRESH)
-        if new := [p.name for p in table.parts if p.attached and str(p.oid) not in known]:
-            message = "%s gained the partition %s, and the model lacks any rows it brought; %s"
-            log.warning(message, table.title, listed(new), AFRESH)
-    return now
 
 
 def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:

@@ -27,6 +27,7 @@ class Transaction:
         self._file: IO[bytes] | None = None
         self._touched: set[Key | None] = set()
         self._visible = False
+        self.truncates = False
         indexes = selection.table.indexes_on(selection.roles.key)
         self._keys_may_collide = not any(index.immediate for index in indexes)
 
@@ -35,6 +36,7 @@ class Transaction:
             self._file.close()
 
     def add_truncate(self, position: int) -> None:
+        self.truncates = True
         self._entries.append(Entry(position, CLEAR))
         self._count += 1 + self.mirror.handle.n_rows
 

@@ -73,6 +73,32 @@ def test_refusals(sh, fitted, command, message):
     assert not list(Path().glob("out*"))
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("export m.sapwood -o", "other.sapwood"),
+        ("export m.sapwood -o", "other.json"),
+        ("predict m.sapwood customers.csv -o", "other.sapwood"),
+        ("evaluate customers.csv --report", "other.sapwood"),
+        ("update m.sapwood --refresh --receipt", "other.sapwood"),
+        ("show m.sapwood --plot", "other.svg"),
+        ("follow events.jsonl new.sapwood --key id --target y --publish", "other.sapwood"),
+    ],
+)
+def test_only_a_model_takes_the_place_of_a_model(sh, fitted, command, name):
+    Path("events.jsonl").write_text(json.dumps({"op": "c", "after": {"id": 1, "x": 1, "y": 1}}))
+    saved = Path("m.sapwood").read_bytes()
+    for contents, cause in (saved, "holds a saved model"), (saved[:-1], "may hold a saved model"):
+        Path(name).write_bytes(contents)
+        assert f"{name} {cause}" in sh.fails(command, name)
+        assert Path(name).read_bytes() == contents
+    sh("fit customers.csv -o", name)
+    sh("update m.sapwood --refresh -o", name)
+    sapwood.load("m.sapwood").freeze().save(name)
+    for _ in range(2):  # over a predictor, and then over its own output
+        sh(command, name)
+
+
 def test_show_prints_the_parameters_in_force(sh, fitted):
     assert "note" not in sh("show m.sapwood").err
     sapwood.load("m.sapwood").set_params(max_depth=1).save("m.sapwood")

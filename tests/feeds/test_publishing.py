@@ -87,6 +87,13 @@ def test_the_command_publishes_a_predictor_without_rows(command, file, path, liv
         assert (status, cause in printed) == (1, True)
 
 
+def test_a_saved_model_is_not_published_over(file, live):
+    sapwood.DynamicTreeClassifier().fit([[1]], [1]).save(live)
+    with pytest.raises(ValueError, match="holds a saved model"):
+        sapwood.follow(file, sapwood.DynamicTreeClassifier(), key="id", target="y", publish=live)
+    assert sapwood.load(live).n_rows_ == 1
+
+
 def test_a_killed_publisher_leaves_a_whole_file_of_whole_transactions(db, path, live):
     db(TABLE.format(200))
     flags = "--table", "t", "--target", "y", "--task", "regression", "--publish", live

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 
 def check_output(path: str, *inputs: str) -> None:
+    """As `check_model_output`, for any other output, which must not take a model's place."""
+    from sapwood.persistence.overwriting import check_holds_no_model
+
+    check_model_output(path, *inputs)
+    check_holds_no_model(path)
+
+
+def check_model_output(path: str, *inputs: str) -> None:
     """Refuse now what would fail after the work, or would overwrite its input."""
     if os.path.isdir(path) or not os.path.basename(path):
         raise ValueError(f"{path or repr(path)} is a folder; name a file")

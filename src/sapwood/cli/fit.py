@@ -5,7 +5,7 @@ from typer import Context
 from sapwood.catalog import MODELS
 from sapwood.cli import options
 from sapwood.cli.console import counted, printable, say
-from sapwood.cli.files import check_output, locked, save_model
+from sapwood.cli.files import check_model_output, locked, save_model
 from sapwood.cli.settings import parse_settings, parse_value
 
 
@@ -47,7 +47,7 @@ def fit(
 
         check_names([model])
     parameters = parse_settings(settings)
-    check_output(output, data)
+    check_model_output(output, data)
     roles = roles_of_flags(target, key, time, drop, weight)
     categorical = parameters.get("categorical_features", ())
     source = open_source(data, roles, reading, categorical=categorical).labelled()

@@ -14,7 +14,7 @@ import sapwood
 from sapwood import catalog
 from sapwood.cli import options
 from sapwood.cli.console import counted, printable, say
-from sapwood.cli.files import check_output, locked, save_model
+from sapwood.cli.files import check_model_output, locked, save_model
 from sapwood.cli.options import Task, flag, names_in
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def follow(
 
     check_outputs(source, model_file, save_every, publish, publish_every)
     for output in [model_file] if publish is None else [model_file, publish]:
-        check_output(output, source)
+        check_model_output(output, source)
     models.check_names([model or _DEFAULT_MODEL])
     parameters = models.parse_settings(settings)
     conventions = _conventions(names_in(missing), decimal, date_order)

@@ -7,7 +7,7 @@ from typer import Option
 
 import sapwood
 from sapwood.cli import options
-from sapwood.cli.files import check_output, locked, save_model, writing
+from sapwood.cli.files import check_model_output, check_output, locked, save_model, writing
 from sapwood.cli.options import flag
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def update(
         upsert, delete, expire, parse_settings(settings), refresh, missing_ok, flags, reading
     )
     os.stat(model_file)  # a mistyped folder is not a lock's error to report
-    check_output(saved_to, *upsert, *delete)
+    check_model_output(saved_to, *upsert, *delete)
     if receipt is not None:
         _check_receipt(receipt, saved_to, dry_run)
         check_output(receipt, model_file, *upsert, *delete)

@@ -13,6 +13,7 @@ from sapwood.feeds.mirror import Mirror, Status, saved_position
 from sapwood.feeds.publisher import Publisher
 from sapwood.feeds.source import Request, Source, holds_address, postgres_url
 from sapwood.model import parameters
+from sapwood.persistence.overwriting import check_holds_no_model
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.roles import Roles
@@ -68,7 +69,8 @@ def follow(
         Read the PostgreSQL table afresh, instead of resuming.
     publish : str or path, optional
         A file that is replaced, in one step, by `model.freeze()` whenever the model has changed.
-        It holds no rows, and `sapwood.load` and `sapwood serve` read it.
+        It holds no rows, and `sapwood.load` and `sapwood serve` read it. A file that holds a
+        saved model is refused.
     publish_every : float, default=1.0
         The fewest seconds between two such replacements.
 
@@ -136,6 +138,8 @@ def check_outputs(
             raise FileNotFoundError(errno.ENOENT, "No such folder", folder)
         if taken.setdefault(real, role) != role:
             raise ValueError(f"{role}, {os.fspath(path)}, is also {taken[real]}; name another")
+    if publish is not None:
+        check_holds_no_model(publish)
 
 
 class Follower:

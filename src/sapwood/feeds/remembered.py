@@ -12,25 +12,12 @@ from sapwood.table.types import ValueType
 _WIDEST_KEY = 20  # digits
 
 
-class Markers:
-    """The words and numbers that `--missing` named. They are missing in a table, too."""
-
-    def __init__(self, expected: Expected) -> None:
-        self.expected, self.numbers = expected, set[float]()
-        for word in expected.conventions.missing:
-            with suppress(ValueError):
-                self.numbers.add(float(word))
-
-    def remove(self, change: Change) -> Change:
-        if not self.expected.conventions.missing or change.x is None:
-            return change
-        x = {name: self._read(value) for name, value in change.x.items()}
-        return change._replace(x=x, y=self._read(change.y))
-
-    def _read(self, value: Any) -> Any:
-        if type(value) is str:
-            return None if self.expected.is_missing(value) else value
-        return None if type(value) in (int, float) and value in self.numbers else value
+def without_markers(change: Change, expected: Expected) -> Change:
+    """The words and numbers that `--missing` named are missing in a feed, too."""
+    if not expected.conventions.missing or change.x is None:
+        return change
+    x = {name: None if expected.is_missing(value) else value for name, value in change.x.items()}
+    return change._replace(x=x, y=None if expected.is_missing(change.y) else change.y)
 
 
 class Spellings:
@@ -39,7 +26,6 @@ class Spellings:
     def __init__(self, mirror: Mirror, roles: Roles, position: dict[str, Any]) -> None:
         self.handle, self.roles, metadata = mirror.handle, roles, mirror.model.metadata_
         self.expected = mirror.expected(roles)
-        self.markers = Markers(self.expected)
         # These are settled before the first event, since later the feed's own values are held too.
         was_fitted = "conventions" in metadata and self.handle.schema is not None
         self.from_files = bool(position.get("from_files") if position else was_fitted)
@@ -57,7 +43,7 @@ class Spellings:
     def adapt(self, change: Change) -> Change:
         if self.key_type:
             change = change._replace(gone=self._key(change.gone), key=self._key(change.key))
-        change = self.markers.remove(change)
+        change = without_markers(change, self.expected)
         if self.texts and change.x is not None:
             x = {name: self._code(name, value) for name, value in change.x.items()}
             change = change._replace(x=x, y=self._code(self.roles.target, change.y))

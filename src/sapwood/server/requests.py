@@ -80,12 +80,11 @@ class RowReader:
             plain: tuple[Any, ...] = (bool, int) if kind == Kind.CATEGORY else (int, float)
             if found is ValueType.TEXT:
                 plain = (str,)
-            if found in _EXAMPLES or expected.conventions.missing:
+            conventions = expected.conventions
+            if found in _EXAMPLES or conventions.missing or heading in conventions.percent:
                 plain = ()
             key = heading if by_heading else name
             self.features[heading] = Feature(heading, name, key, kind, found, plain)
-        words = expected.conventions.missing
-        self.missing_numbers = {float(word) for word in words if _NUMBER.fullmatch(word)}
         # A row straight from the table also has its key, its target and so on.
         self.ignored = {*expected.roles.needed(), *expected.roles.drop}
 
@@ -126,10 +125,18 @@ class RowReader:
     def _convert(self, feature: Feature, value: Any) -> Any:
         if isinstance(value, list | dict):
             raise ValueError(_NOT_NESTED)
-        if isinstance(value, str):
-            return None if self.expected.is_missing(value) else _from_text(feature, value)
-        if type(value) in (int, float) and value in self.missing_numbers:
+        if self.expected.is_missing(value):
             return None
+        is_percent = feature.heading in self.expected.conventions.percent
+        if isinstance(value, str):
+            if is_percent and "%" in value:
+                return self.expected.read_text(feature.heading, value)
+            return _from_text(feature, value)
+        if is_percent and type(value) in (int, float) and abs(value) > 1:
+            raise ValueError(
+                f"{value!r:.20} is in doubt, since the model's files had percent signs here; send "
+                'a fraction up to 1, or text such as "10%" or "150%"'
+            )
         if feature.type in _EXAMPLES and value is not None and value == value:
             # It may count days, seconds or milliseconds, and a wrong guess would not show.
             raise _not_a_moment(feature.type, value)

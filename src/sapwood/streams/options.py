@@ -47,9 +47,10 @@ class Options:
     expected: Expected | None = None
     holds: Callable[[str], bool] = lambda key: False  # a row whose key is held is always data
     # The reader fills these in: the decimal mark or the date order of each column that showed
-    # one, and the columns of `text` in which words such as NA were kept.
+    # one, the columns of `text` in which words such as NA were kept, and those with percent signs.
     shown: dict[str, str] = field(default_factory=dict)
     as_written: list[str] = field(default_factory=list)
+    percent: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for flag, value, allowed in [
@@ -127,7 +128,7 @@ class Options:
         said = Conventions(
             self.decimal, self.date_order, {}, [*self.missing], self.as_written, self.encoding
         )
-        return said.over(Conventions.shown_by(self.shown))
+        return said.over(replace(Conventions.shown_by(self.shown), percent=self.percent))
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """The names that `drop` leaves. It is an error if none is left, or if two are the same."""

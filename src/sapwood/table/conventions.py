@@ -24,6 +24,7 @@ class Conventions:
     encoding: str | None = None  # only if it had to be named
     text_keys: bool = False  # remembered, since an empty model has no key to show their type
     complete: bool = True  # False if the model learned files before there was this record
+    percent: list[str] = field(default_factory=list)  # columns in which 0.1 was written as 10%
 
     @classmethod
     def saved(cls, metadata: Mapping[str, Any]) -> Self:
@@ -32,7 +33,7 @@ class Conventions:
             return cls(complete="columns" not in metadata or "feed" in metadata)
         try:
             saved = cls(**metadata["conventions"])
-            words = [*saved.missing, *saved.text, saved.encoding or ""]
+            words = [*saved.missing, *saved.text, *saved.percent, saved.encoding or ""]
             valid = saved.decimal in (None, *MARKS) and saved.date_order in (None, *ORDERS)
             valid &= set(saved.readings.values()) <= {*MARKS, *ORDERS}
             if valid and all(isinstance(word, str) for word in words):
@@ -59,6 +60,7 @@ class Conventions:
             self.encoding or other.encoding,
             self.text_keys or other.text_keys,
             self.complete and other.complete,
+            list(dict.fromkeys(self.percent + other.percent)),
         )
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -29,6 +30,10 @@ class Expected:
         self.schema, self.roles = schema, roles
         self.conventions = Conventions.saved(metadata)
         self._missing = {word.lower() for word in self.conventions.missing}
+        self._missing_numbers: set[float] = set()
+        for word in self._missing:
+            with suppress(ValueError):
+                self._missing_numbers.add(float(word))
         # A schema knows its features' forms, but not those of the target and the time.
         self._dates = metadata.get("date_columns", ())
         self._codes: dict[str, dict[str, list[str]]] = {}
@@ -121,9 +126,11 @@ class Expected:
                     matched[value] = fitting[0]
         return matched
 
-    def is_missing(self, text: str) -> bool:
-        """Whether this is one of the words that `--missing` named."""
-        return text.lower() in self._missing
+    def is_missing(self, value: Any) -> bool:
+        """Whether this is one of the words or numbers that `--missing` named."""
+        if isinstance(value, str):
+            return value.lower() in self._missing
+        return type(value) in (int, float) and value in self._missing_numbers
 
     def read_text(self, name: str, text: str) -> Any:
         """One value that a person wrote, read as a cell of the model's files would be.

@@ -151,6 +151,7 @@ class TextColumn:
         self.filled = False  # it has a value that is not missing
         self.n_typed = 0  # values that are not placeholders either
         self.fractional: set[str] = set()  # the decimal marks under which it is not an int64
+        self.has_percents = False  # whether a number has a percent sign
         self.digits_only = rules.exact  # whether it fits `_EXACT`, if that matters
         self.unclear: str | None = None  # a value on which the open readings differ
         self.misfit: tuple[int, str] | None = None  # the row and value that made it text
@@ -291,6 +292,7 @@ class TextColumn:
             for mark in marks
             if (mark == "." and is_plain) or not numerals.matches(values, mark).false_count
         ]
+        self.has_percents = self.has_percents or (not is_plain and _any(values, "%"))
         if len(marks) == 2 and not self.unclear:
             marked = values.filter(pc.match_substring_regex(values, "[.,]"))
             self.unclear = marked[0].as_py() if len(marked) else None

@@ -54,7 +54,7 @@ def parse(cells: pa.Array, decimal: str, to: pa.DataType) -> pa.Array:
             return values
         return pc.ascii_ltrim(cells, "+").cast(to)
     group = "," if decimal == "." else "."
-    percent = pc.ends_with(cells, "%")
+    percent = pc.match_substring(cells, "%")
     negative = pc.match_substring_regex(cells, f"^[^0-9]*[({_MINUS}]|-$")
     cells = pc.replace_substring_regex(cells, f"[{group}'\u2019{_SPACE}{_CURRENCY}%()]", "")
     cells = pc.replace_substring(pc.utf8_trim(cells, "+-\u2212\u2013"), ",", ".")

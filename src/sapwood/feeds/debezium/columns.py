@@ -23,6 +23,7 @@ class Columns:
         self.types: dict[str, ValueType] = {}  # of the columns known to hold dates or times
         self._expected: Expected | None = None  # until there is a model
         self._dated: dict[str, ValueType] = {}  # the columns that the model has dates or times in
+        self._percents: list[str] = []  # those that had percent signs in the model's files
         self._fields: dict[str, dict[str, Any]] = {}
         self._decoders: dict[str, Decoder] = {}
         self._scaled: set[str] = set()  # columns where even a float needs its decoder
@@ -30,7 +31,7 @@ class Columns:
         self._doubted: set[str] = set()  # text columns whose every value could be a decimal
 
     def expect(self, expected: Expected) -> None:
-        self._expected = expected
+        self._expected, self._percents = expected, expected.conventions.percent
         names = [*map(str, expected.schema.names), self.roles.target, self.roles.time or ""]
         found = {name: expected.type(name) for name in names if expected.kind(name) == Kind.NUMBER}
         self._dated = {name: known for name, known in found.items() if known and known.form}
@@ -68,6 +69,7 @@ class Columns:
                     self._check_seconds(name, row[name], typed)
                 except ValueError as error:
                     raise _unreadable(name, row[name], error) from None
+        sent = self._percents and {name: row.get(name) for name in self._percents}
         for name, value in row.items():
             kind = type(value)
             if kind is float and name not in scaled:
@@ -87,6 +89,8 @@ class Columns:
                     row[name] = decoders[name](value)
             except _UNREADABLE as error:
                 raise _unreadable(name, value, error) from None
+        if sent:
+            self._note_plain_percents(sent, row)
         if not typed and roles.time and type(row.get(roles.time)) is int:
             if row[roles.time] in temporal.DAYS:
                 self.notes.say(
@@ -118,6 +122,19 @@ class Columns:
                 "the model knows it as dates or times, and this number's unit is not stated; send "
                 "events with their schema"
             )
+
+    def _note_plain_percents(self, sent: Row, decoded: Row) -> None:
+        assert self._expected is not None
+        for name, value in sent.items():
+            number = decoded.get(name)
+            is_large = isinstance(number, int | float) and abs(number) > 1
+            if is_large and "%" not in str(value) and not self._expected.is_missing(number):
+                self.notes.say(
+                    "column %r had percent signs in the model's files, where 10%% became 0.1, but "
+                    "an event has a plain number above 1, which is held as it is. If the table "
+                    "has 10 for 10%%, fit the model again on numbers like the table's",
+                    name,
+                )
 
     def _kind(self, name: str) -> Kind:
         return Kind.UNTYPED if self._expected is None else self._expected.kind(name)
@@ -154,6 +171,12 @@ class Columns:
                 if name in self._dated:
                     self._check_seconds(name, number, typed=True)
                 return number
+        if "%" in text and name not in self._percents:
+            self.notes.say(
+                "column %r has percent signs, so 10%% counts as 0.1, but the model has no record "
+                "of them there",
+                name,
+            )
         return expected.read_text(name, text)
 
     def _may_be_decimal(self, name: str, text: str) -> bool:

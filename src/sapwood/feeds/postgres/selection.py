@@ -8,7 +8,8 @@ from sapwood.feeds.postgres.collisions import Mark
 from sapwood.feeds.postgres.pgoutput import Cells, Field
 from sapwood.feeds.postgres.table import AFRESH, Table, changed_column
 from sapwood.feeds.postgres.values import decoder_of
-from sapwood.feeds.remembered import Markers
+from sapwood.feeds.remembered import without_markers
+from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 
@@ -17,9 +18,9 @@ class Selection:
     """The columns that are read, and how. A row's cells may be in any order that is `arranged`."""
 
     def __init__(
-        self, table: Table, roles: Roles, features: Sequence[str], markers: Markers
+        self, table: Table, roles: Roles, features: Sequence[str], expected: Expected
     ) -> None:
-        self.markers = markers
+        self.expected = expected
         self.table, self.roles, self.features = table, roles, list(features)
         self.names = list(dict.fromkeys([*roles.needed(), *features]))
         self.decoders = {
@@ -84,7 +85,7 @@ class Selection:
         """`unsent` has the values of the cells that are `UNCHANGED`."""
         row, time = self.decode(cells), self.roles.time
         change = change_to(row | unsent if unsent else row, self.roles, old_key)
-        change = self.markers.remove(change)
+        change = without_markers(change, self.expected)
         if time is not None and time in self.roles.key:  # and so was read as a key is
             decoder = decoder_of(self.table.columns[time].base)
             return change._replace(time=decoder(cells[self.places[time]]))

@@ -36,7 +36,6 @@ from sapwood.feeds.postgres.table import (
     with_key,
 )
 from sapwood.feeds.postgres.values import decoder_of
-from sapwood.feeds.remembered import Markers
 from sapwood.feeds.source import SAMPLE, Request
 from sapwood.table.wording import listed
 
@@ -129,9 +128,7 @@ class PostgresSource:
         if mirror.path is None:
             self.origin = {}  # the slot belongs to the model's file, which this run will not save
         features = self._choose_features()
-        self.selection = Selection(
-            self.table, self.roles, features, Markers(mirror.expected(self.roles))
-        )
+        self.selection = Selection(self.table, self.roles, features, mirror.expected(self.roles))
         mirror.empty_twin(self.selection.types())  # checks categorical_features
         if self.origin and mirror.path is not None:
             progress, bookmark = self.progress, Bookmark(mirror.path, self.origin["slot"])
@@ -201,6 +198,8 @@ class PostgresSource:
                 f"{error}; a snapshot needs two free: see max_replication_slots"
             ) from None
         mirror.adopt(twin)
+        # The rows are now the table's, so no number among them was read from a percent sign.
+        mirror.model.metadata_.get("conventions", {}).pop("percent", None)
         self.progress.applied, self.progress.saved, self.progress.in_file = position, 0, 0
         self.origin = {
             "system": self.system,

@@ -5,6 +5,7 @@ from typing import Literal
 
 import pyarrow as pa
 
+from sapwood.streams.files.percents import check_percents
 from sapwood.streams.files.spool import Spool
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, converted
@@ -65,4 +66,8 @@ class Cells:
         }
         options.as_written = [column.name for column in kept if column.as_written]
         remarks = [remark for column in kept if (remark := column.remark(remembered))]
+        for name, (to, read) in settled.items():
+            if name != options.key and to in (pa.int64(), pa.float64()):
+                has_signs = self.columns[name].has_percents
+                remarks += check_percents(name, has_signs, self.spool, read, options)
         return converted(self.spool, self.spool.n_rows, settled, options, notes + remarks)

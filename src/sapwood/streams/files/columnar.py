@@ -1,14 +1,16 @@
 """Sources whose columns already have types: Parquet, and the options applied to any of them."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sapwood.streams.files.percents import check_percents
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width, converted
-from sapwood.table.inference import Converter, Evidence, TextColumn
+from sapwood.table.inference import Converter, Evidence, TextColumn, without_values
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
@@ -65,11 +67,14 @@ def conform(stream: Stream, options: Options, kept: list[str] | None = None) -> 
     """Apply the options to a stream of typed columns. `kept` is given if `drop` is done with."""
     source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
     names = kept or options.kept(stream.schema.names)
-    columns = {name: _conformed(source, name, options) for name in names}
-    return converted(source, source.n_rows, columns, options, stream.notes)
+    notes = list(stream.notes)
+    columns = {name: _conformed(source, name, options, notes) for name in names}
+    return converted(source, source.n_rows, columns, options, notes)
 
 
-def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType, Converter]:
+def _conformed(
+    source: Stream, name: str, options: Options, notes: list[str]
+) -> tuple[pa.DataType, Converter]:
     """A column of another type than it must have is spelt out, and read as a file's cells are."""
     arrow = source.schema.field(name).type
     found, wanted = type_of_arrow(arrow), options.types.get(name)
@@ -80,6 +85,9 @@ def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType
         found is ValueType.TEXT or wanted is ValueType.BOOLEAN
     )
     if not (is_other or (name == options.key and not pa.types.is_integer(arrow))):
+        if found in (ValueType.INTEGER, ValueType.REAL):
+            unmarked = partial(without_values, words=options.missing_words)
+            notes += check_percents(name, False, source, unmarked, options)
         return arrow, lambda cells: cells
     column, row = TextColumn(name, options.rules(name)), 1
     for batch in source:
@@ -87,7 +95,13 @@ def _conformed(source: Stream, name: str, options: Options) -> tuple[pa.DataType
         row += batch.num_rows
     to, convert = column.settle(Evidence(remembered=options.conventions))
     options.shown |= {name: column.shown} if column.shown else {}
-    return to, lambda cells: convert(_as_text(cells))
+
+    def read(cells: pa.Array) -> pa.Array:
+        return convert(_as_text(cells))
+
+    if name != options.key and to in (pa.int64(), pa.float64()):
+        notes += check_percents(name, column.has_percents, source, read, options)
+    return to, read
 
 
 def _as_text(values: pa.Array) -> pa.Array:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from datetime import timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import IO, Any
 from zipfile import ZipFile
@@ -23,6 +24,8 @@ _MAX_TAGS = 2**18  # in one row; Excel's 16,384 cells take far fewer
 _CHUNK = 2**18  # bytes read at a time; a part this small is within every limit
 _HOLDS_CELLS = re.compile(rb"<(?:\w+:)?(?:worksheet|sst)\b")
 _ITEM = re.compile(rb"<(?:\w+:)?(?:row|si)[\s>/]")
+# A number format that shows 0.1 as 10%. A sign that is quoted or escaped is only a label.
+_PERCENT = re.compile(r'(?:"[^"]*+"|[\\_*].|[^"\\_*%])*+%.*')
 _END_OF_ROWS = re.compile(rb"</(?:\w+:)?sheetData")
 
 
@@ -132,6 +135,14 @@ def _spell(cell: Any, decimal: str) -> str:
         value = int(value)
     if type(value) is int and value >= 0 and not cell.number_format.strip("0"):
         return str(value).zfill(len(cell.number_format))  # 7 shown as 007
+    if type(value) in (int, float) and _PERCENT.fullmatch(cell.number_format):
+        return _as_percent(value).replace(".", decimal)
     if isinstance(value, float):
         return repr(value).replace(".", decimal)
     return str(value).strip()
+
+
+def _as_percent(fraction: float) -> str:
+    """Exactly, and never with three decimals, which could pass for a group of thousands."""
+    digits = f"{Decimal(repr(fraction)).scaleb(2):f}"
+    return digits + ("0%" if digits[-4:-3] == "." else "%")

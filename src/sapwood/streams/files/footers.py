@@ -66,7 +66,7 @@ def _equals(cell: str, total: float) -> bool:
     cells = pa.array([cell])
     for mark in MARKS:
         if numerals.matches(cells, mark).true_count:
-            decimals = len(re.sub("[^0-9]", "", cell.partition(mark)[2])) + 2 * cell.endswith("%")
+            decimals = len(re.sub("[^0-9]", "", cell.partition(mark)[2])) + 2 * ("%" in cell)
             number = numerals.parse(cells, mark, pa.float64())[0].as_py()
             if math.isclose(
                 number, total, rel_tol=1e-4 * bool(decimals), abs_tol=0.5 * 0.1**decimals

@@ -62,16 +62,19 @@ def path(tmp_path):
     return tmp_path / "model.sapwood"
 
 
+def _resume(source, model, path, options):
+    model = sapwood.load(path) if path.exists() else model
+    _, status = catch_up(source, model, save_to=path, **{"target": "y", **options})
+    return held(sapwood.load(path)), status
+
+
 @pytest.fixture
 def sync(db, path):
     """Follows the table `t` into a new or the saved model, and gives the rows that it saves."""
 
     def run(model=None, url=db.url, **options):
-        model = sapwood.load(path) if path.exists() else model
-        _, run.status = catch_up(
-            url, model, save_to=path, **{"table": "t", "target": "y", **options}
-        )
-        return held(sapwood.load(path))
+        rows, run.status = _resume(url, model, path, {"table": "t", **options})
+        return rows
 
     return run
 
@@ -89,11 +92,8 @@ def apply(file, path):
     def run(*events, model=None, **options):
         with file.open("a") as out:
             out.write(lines(*events))
-        model = sapwood.load(path) if path.exists() else model
-        _, run.status = catch_up(
-            file, model, save_to=path, **{"key": "id", "target": "y", **options}
-        )
-        return held(sapwood.load(path))
+        rows, run.status = _resume(file, model, path, {"key": "id", **options})
+        return rows
 
     return run
 

@@ -13,6 +13,10 @@ from sapwood.feeds.postgres.pgoutput import lsn_number
 
 MARKER = "__debezium_unavailable_value"
 BIG = "(SELECT string_agg(md5(n::text || '{}'), '') FROM generate_series(1, 100) n)"
+TEN_ROWS = """
+    CREATE TABLE t (id int PRIMARY KEY, x float8, note text, y bool);
+    INSERT INTO t SELECT n, n / 7.0, 'n' || n % 3, n > 5 FROM generate_series(1, 10) n
+"""
 
 on_18 = pytest.mark.parametrize("host", ["server_18"], indirect=True)
 on_both = pytest.mark.parametrize("host", ["server", "server_18"], indirect=True)

@@ -155,3 +155,11 @@ def test_a_row_that_is_too_old_is_not_dropped_in_silence(apply):
     ]
     with pytest.warns(UserWarning, match="too old"):
         apply(*events, model=sapwood.DynamicTreeClassifier(window="1d"), time="at")
+
+
+def test_a_snapshot_ends_the_record_of_percent_signs(fit, db, sync, path):
+    fit("id,rate,y / 1,10%,a")
+    assert sapwood.load(path).metadata_["conventions"]["percent"] == ["rate"]
+    db("CREATE TABLE t (id int PRIMARY KEY, rate int, y text); INSERT INTO t VALUES (1, 10, 'a')")
+    assert sync() == {1: (10, "a")}
+    assert "percent" not in sapwood.load(path).metadata_["conventions"]

@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from sapwood.table.wording import counted as counted
-
 _TABLE_WIDTH = 80
 
 

@@ -8,6 +8,7 @@ from sapwood.cli import options
 from sapwood.cli.console import print_table, progress, say
 from sapwood.cli.files import check_output, writing
 from sapwood.cli.options import flag
+from sapwood.cli.settings import parse_settings, parse_value
 
 _STEP = 2048  # rows between two looks at the progress bar
 _POINTS = 200  # on each of the report's curves
@@ -67,8 +68,8 @@ def evaluate(
 
     names = options.names_in(model or ["fudy-wc,no-change"])
     models.check_names(names, baselines=True)
-    parameters = models.parse_settings(settings)
-    late = models.parse_value(str(delay))
+    parameters = parse_settings(settings)
+    late = parse_value(str(delay))
     if isinstance(read_delay(late), TimeDelay) and time is None:
         raise ValueError("the delay is a duration, so name the column of times with --time")
     if report is not None:
@@ -80,7 +81,7 @@ def evaluate(
     if not rows:
         raise ValueError(f"{source.name} has no rows")
     classifies = models.decide_task(task, target, source.targets(), names)
-    kept = None if window is None else models.parse_value(window)
+    kept = None if window is None else parse_value(window)
     made = models.make_models(names, classifies, parameters, kept)
     for each in made.values():
         models.check_times(each, time)

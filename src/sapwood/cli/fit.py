@@ -4,9 +4,10 @@ from typer import Context
 
 from sapwood.catalog import MODELS
 from sapwood.cli import options
-from sapwood.cli.console import counted, printable, say
+from sapwood.cli.console import printable, say
 from sapwood.cli.files import check_model_output, locked, save_model
 from sapwood.cli.settings import parse_settings, parse_value
+from sapwood.table.wording import counted
 
 
 @options.reads_files

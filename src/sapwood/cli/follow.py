@@ -1,11 +1,5 @@
-import logging
 import os
-import shutil
-import signal
-import sys
-import time as clock
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -13,19 +7,15 @@ from typer import Argument, Option
 import sapwood
 from sapwood import catalog
 from sapwood.cli import options
-from sapwood.cli.console import counted, printable, say
+from sapwood.cli.console import printable, say
 from sapwood.cli.files import check_model_output, locked, save_model
-from sapwood.cli.options import Task, flag, names_in
+from sapwood.cli.options import DEFAULT_MODEL, Task, flag, names_in
+from sapwood.cli.settings import parse_settings
 
 if TYPE_CHECKING:
-    from sapwood.feeds.follower import Follower
-    from sapwood.feeds.mirror import Status
     from sapwood.feeds.source import Source
     from sapwood.model.base import Model
     from sapwood.table.conventions import Conventions
-
-_DEFAULT_MODEL = "fudy-wc"
-_REDRAW, _RELOG = 0.2, 10.0  # seconds between status lines, in a terminal and elsewhere
 
 
 def follow(
@@ -45,7 +35,7 @@ def follow(
         str | None, flag("--table", "NAME", "The table to follow; for events, a pattern.")
     ] = None,
     model: Annotated[
-        str | None, flag("--model", "NAME", f"A dynamic model; by default, {_DEFAULT_MODEL}.")
+        str | None, flag("--model", "NAME", f"A dynamic model; by default, {DEFAULT_MODEL}.")
     ] = None,
     settings: options.Settings = None,
     task: options.TaskFlag = None,
@@ -95,6 +85,7 @@ def follow(
       sapwood follow postgresql:///shop churn.sapwood --drop-slot
     """
     from sapwood.cli import models
+    from sapwood.cli.steps import status
     from sapwood.cli.steps.keys import warn_of_positions
     from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
@@ -106,16 +97,16 @@ def follow(
     check_outputs(source, model_file, save_every, publish, publish_every)
     for output in [model_file] if publish is None else [model_file, publish]:
         check_model_output(output, source)
-    models.check_names([model or _DEFAULT_MODEL])
-    parameters = models.parse_settings(settings)
+    models.check_names([model or DEFAULT_MODEL])
+    parameters = parse_settings(settings)
     conventions = _conventions(names_in(missing), decimal, date_order)
-    with locked(model_file), _showing_log():
+    with locked(model_file), status.showing_log():
         made = sapwood.load(model_file) if os.path.exists(model_file) else None
         metadata = {} if made is None else made.metadata_
         if drop_slot:
             return _drop_slot(source, made, model_file, table)
         if made is None:
-            check_model(_trial_model(model or _DEFAULT_MODEL, parameters, task))
+            check_model(_trial_model(model or DEFAULT_MODEL, parameters, task))
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
@@ -126,7 +117,7 @@ def follow(
         opened = open_source(source, request)
         try:
             if made is None:
-                name, words = model or _DEFAULT_MODEL, conventions.missing
+                name, words = model or DEFAULT_MODEL, conventions.missing
                 made = _create(opened, roles.target, name, parameters, task, skip_malformed, words)
             if conventions != Conventions():
                 saved = Conventions.saved(made.metadata_)
@@ -136,9 +127,9 @@ def follow(
             raise
         publisher = None if publish is None else Publisher(publish, publish_every, save_model)
         mirror = Mirror(made, model_file, save_every, skip_malformed, publisher, save_model)
-        with _catching_signals() as signalled, Follower(opened, mirror) as follower:
-            _show_status(follower, signalled)
-    print(printable(f"saved {model_file}: {_describe(follower.status)}"))
+        with status.catching_signals() as signalled, Follower(opened, mirror) as follower:
+            status.show_status(follower, signalled)
+    print(printable(f"saved {model_file}: {status.describe(follower.status)}"))
 
 
 def _conventions(missing: list[str], decimal: str | None, date_order: str | None) -> "Conventions":
@@ -228,70 +219,3 @@ def _drop_slot(source: str, model: "Model[Any] | None", path: str, table: str | 
         del model.metadata_["feed"]
         save_model(model, path)
     print(f"dropped the slot {slot}" if dropped else f"the server has no slot {slot}")
-
-
-def _describe(status: "Status") -> str:
-    parts = [f"{counted(status.events, 'event')} applied", f"{counted(status.rows, 'row')} held"]
-    if status.skipped:
-        parts.insert(1, f"{status.skipped:,} skipped")
-    parts.append("lag unknown" if status.lag is None else f"lag {status.lag:,.1f} s")
-    if status.accuracy is not None:
-        parts.append(f"accuracy {status.accuracy:.1%}")
-    if status.mae is not None:
-        parts.append(f"MAE {status.mae:.4g}")
-    return ", ".join(parts)
-
-
-def _draw(text: str) -> None:
-    """Replace the terminal's last line."""
-    if sys.stderr.isatty():
-        with suppress(OSError):
-            text = text[: shutil.get_terminal_size().columns - 1]
-            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
-
-
-def _show_status(follower: "Follower", signalled: Callable[[], bool]) -> None:
-    said, next_said = "", clock.monotonic() + _RELOG
-    try:
-        while not follower.wait(_REDRAW) and not signalled():
-            if sys.stderr.isatty():
-                _draw(_describe(follower.status))
-            elif clock.monotonic() >= next_said and (text := _describe(follower.status)) != said:
-                say(text)
-                said, next_said = text, clock.monotonic() + _RELOG
-    finally:
-        _draw("")
-
-
-@contextmanager
-def _catching_signals() -> Iterator[Callable[[], bool]]:
-    caught: list[int] = []
-    before = {
-        number: signal.signal(number, lambda number, frame: caught.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield lambda: bool(caught)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _draw("")
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
-
-
-@contextmanager
-def _showing_log() -> Iterator[None]:
-    from sapwood.feeds.changes import log
-
-    handler, level = _Notes(), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)

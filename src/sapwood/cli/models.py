@@ -6,8 +6,7 @@ from typing import Any
 from sapwood import catalog
 from sapwood.cli.console import say
 from sapwood.cli.options import Task
-from sapwood.cli.settings import parse_settings as parse_settings
-from sapwood.cli.settings import parse_value as parse_value
+from sapwood.cli.settings import parse_value
 from sapwood.evaluation.baselines import BASELINES, baseline
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle

@@ -3,9 +3,10 @@ from typing import Annotated
 from typer import Option
 
 from sapwood.cli import options
-from sapwood.cli.console import counted, say
+from sapwood.cli.console import say
 from sapwood.cli.files import check_output
 from sapwood.cli.options import flag
+from sapwood.table.wording import counted
 
 
 @options.reads_files

@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from sapwood.cli import options
-from sapwood.cli.console import counted, print_facts
+from sapwood.cli.console import print_facts
+from sapwood.table.wording import counted
 
 
 @options.reads_files

@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import sapwood
 from sapwood.cli import options
-from sapwood.cli.console import counted, print_facts, printable, say
+from sapwood.cli.console import print_facts, printable, say
 from sapwood.cli.files import check_output, writing
+from sapwood.table.wording import counted
 
 if TYPE_CHECKING:
     from sapwood.model.base import Model

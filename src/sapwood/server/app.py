@@ -20,7 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 from sapwood.server import openapi
 from sapwood.server.metrics import Metrics
 from sapwood.server.requests import MAX_BYTES, Refusal
-from sapwood.server.served import Answer, to_json
+from sapwood.server.served import to_json
 from sapwood.server.watcher import Watcher, log
 
 # A body this small is answered at once, since handing it to a thread would take longer.
@@ -73,7 +73,8 @@ class App:
         self.metrics = Metrics(watcher, shared_folder)
         self.turn_to_explain = asyncio.Lock()
         routes = [
-            Route("/predict", self.predict, methods=["POST"]),
+            # `__call__` answers this one itself. It is listed so that a GET is refused with 405.
+            Route("/predict", self, methods=["POST"]),
             Route("/explain", self.explain, methods=["POST"]),
             Route("/model", self.model),
             Route("/healthz", self.healthz),
@@ -104,43 +105,35 @@ class App:
 
         if not (self.token is None or path == "/healthz" or self._has_token(scope, self.token)):
             refusal = {"error": "this needs the server's token, in Authorization: Bearer TOKEN"}
-            response = _json(refusal, 401, {"WWW-Authenticate": "Bearer"})
+            await _json(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, counting)
         elif path == "/predict" and scope["method"] == "POST":
-            # Starlette's layers take as long as a prediction, so the busiest route skips them.
-            try:
-                answer = await self._predicted(scope, receive)
-            except Exception as error:
-                response = await _refused(Request(scope), error)
-                if not isinstance(error, Refusal):
-                    log.exception("a prediction failed")
-            else:
-                self.metrics.count_rows(answer)
-                body = answer.body.encode()
-                headers = [(b"content-length", b"%d" % len(body)), _JSON_HEADER]
-                await counting({"type": "http.response.start", "status": 200, "headers": headers})
-                return await send({"type": "http.response.body", "body": body})
+            await self.predict(scope, receive, counting)
         else:
-            return await self.routing(scope, receive, counting)
-        await response(scope, receive, counting)
+            await self.routing(scope, receive, counting)
 
     @staticmethod
     def _has_token(scope: Scope, token: bytes) -> bool:
         scheme, _, given = _header(scope, b"authorization").partition(b" ")
         return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token)
 
-    def _send(self, answer: Answer) -> Response:
+    async def predict(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Starlette's layers take as long as a prediction, so the busiest route skips them."""
+        try:
+            asked, served = await _body(scope, receive), self.watcher.served
+            if len(asked) <= _QUICK_BYTES:
+                answer = served.predict(asked)
+            else:
+                answer = await run_in_threadpool(served.predict, asked)
+        except Exception as error:
+            if not isinstance(error, Refusal):
+                log.exception("a prediction failed")
+            response = await _refused(Request(scope), error)
+            return await response(scope, receive, send)
         self.metrics.count_rows(answer)
-        return Response(answer.body, media_type=_JSON)
-
-    async def _predicted(self, scope: Scope, receive: Receive) -> Answer:
-        body = await _body(scope, receive)
-        served = self.watcher.served
-        if len(body) <= _QUICK_BYTES:
-            return served.predict(body)
-        return await run_in_threadpool(served.predict, body)
-
-    async def predict(self, request: Request) -> Response:
-        return self._send(await self._predicted(request.scope, request.receive))
+        body = answer.body.encode()
+        headers = [(b"content-length", b"%d" % len(body)), _JSON_HEADER]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
     async def explain(self, request: Request) -> Response:
         """Explaining is slow, so all such requests share one thread, a row at a time."""
@@ -151,7 +144,9 @@ class App:
             if await request.is_disconnected():
                 raise Refusal(400, "the connection was closed before the answer was ready")
             results.append(await self._in_turn(served.explanation, row))
-        return self._send(await self._in_turn(served.explained, results, missing))
+        answer = await self._in_turn(served.explained, results, missing)
+        self.metrics.count_rows(answer)
+        return Response(answer.body, media_type=_JSON)
 
     async def _in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
         async with self.turn_to_explain:

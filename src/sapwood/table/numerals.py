@@ -38,6 +38,11 @@ def matches(cells: pa.Array, decimal: str) -> pa.Array:
     return pc.match_substring_regex(cells, _PATTERNS[decimal])
 
 
+def have_units(cells: pa.Array) -> pa.Array:
+    """Which cells have a percent sign or a currency's."""
+    return pc.match_substring_regex(cells, f"[%{_CURRENCY}]")
+
+
 def cast_all(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
     """The cells in this type, or None unless all are written as a program would write them."""
     try:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from sapwood.streams.options import Options
 from sapwood.table.cells import Kind
 from sapwood.table.inference import Converter
+from sapwood.table.numerals import have_units
 from sapwood.table.wording import quote
 
 
@@ -45,12 +46,12 @@ def check_percents(
 
 
 def _largest_plain(name: str, batches: Iterable[pa.RecordBatch], read: Converter) -> float:
-    """Of the numbers that have no percent sign, the one furthest from zero; 0 if there is none."""
+    """Of the numbers that have no unit, the one furthest from zero; 0 if there is none."""
     ends = [0.0]
     for batch in batches:
         if name in batch.schema.names:
             cells = batch[name]
             numbers = read(cells).cast(pa.float64(), safe=False)
-            plain = numbers.filter(pc.invert(pc.match_substring(cells.cast(pa.string()), "%")))
+            plain = numbers.filter(pc.invert(have_units(cells.cast(pa.string()))))
             ends += filter(None, pc.min_max(plain.filter(pc.is_finite(plain))).as_py().values())
     return max(ends, key=abs)

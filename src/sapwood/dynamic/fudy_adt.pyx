@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from sapwood.dynamic.rebuilding cimport rebuild
-from sapwood.splitting.builder cimport SUBTREE
+from sapwood.splitting.job cimport SUBTREE
 from sapwood.splitting.node cimport Node, child_for, is_past, is_small
 
 

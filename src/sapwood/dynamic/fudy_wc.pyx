@@ -7,16 +7,20 @@ too stale. On the last update it replaces the node.
 
 Time is measured in shares of the node's witness: an update takes the larger of its share of the
 rows and its share of the weight.
+
+Many shadows are thrown away, because an ancestor's lands first. One that looks set for that puts
+its work off, as long as it could still finish at a few times its pace. Its tree is the same.
 """
 
-from libc.math cimport ceil, ldexp
+from libc.math cimport INFINITY, ceil, ldexp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from sapwood.dynamic.rebuilding cimport UNLIMITED, Shadow, advance_build, rebuild
+from sapwood.dynamic.rebuilding cimport UNLIMITED, Clock, Shadow, advance_build, rebuild
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_take
-from sapwood.splitting.builder cimport SUBTREE, build_begin, build_bound, build_end
+from sapwood.splitting.builder cimport build_begin, build_end
+from sapwood.splitting.job cimport SUBTREE
 from sapwood.splitting.node cimport (
     Node,
     child_for,
@@ -27,6 +31,7 @@ from sapwood.splitting.node cimport (
     replace,
     reserve_update,
 )
+from sapwood.splitting.planning cimport build_bound
 from sapwood.store.rows cimport row_at
 from sapwood.store.update_log cimport DELETION, log_end, log_read
 
@@ -36,6 +41,8 @@ from sapwood.store.update_log cimport DELETION, log_end, log_read
 cdef double START = 0.75, ROOT_END = 0.65
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
+# How many times its pace a shadow may take, to make up for work that it has put off.
+cdef double HASTE = 2
 # A single tree's window and the shares above, for the benchmark that times its updates to them.
 SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 
@@ -43,6 +50,7 @@ SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
     cdef double weight = row_at(tree.store, slot).weight
     cdef Node* node = tree.root
+    cdef double step, to_come, horizon = INFINITY
     while node:
         if is_small(tree, node):
             if is_past(node, tree.rule.epsilon):
@@ -50,8 +58,13 @@ cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
         elif node.shadow or is_due_to_start(tree, node):
             if not node.shadow:
                 start(tree, node, weight)
-            if delay_apx(tree, node, max(1.0 / node.witness_rows, weight / node.witness_weight)):
+            # The updates until it lands, for each one so far. At the pace of the past, the shadow
+            # with the fewest lands first.
+            to_come = (<Shadow*>node.shadow).now.left * node.witness_rows / node.stale_rows
+            step = max(1.0 / node.witness_rows, weight / node.witness_weight)
+            if delay_apx(tree, node, step, to_come > horizon):
                 return 0
+            horizon = min(horizon, to_come)
         node = child_for(tree, node, slot)
     return 0
 
@@ -77,57 +90,96 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
     if not node.parent:
         tree.early = 0
     shadow.window = max(min(tree.rule.shadow_span * epsilon, epsilon - staleness), 0.0)
-    shadow.left, shadow.round_end = shadow.window, shadow.window / 2
+    shadow.now = shadow.done = Clock(0, shadow.window, shadow.window / 2)
     shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
-    shadow.tick, shadow.replayed, shadow.batch_end = tree.tick, log_end(&node.log), node.log.count
+    shadow.tick, shadow.replayed = tree.tick, log_end(&node.log)
+    shadow.batch_ends[0] = node.log.count
     shadow.building, shadow.bound = True, build_bound(tree, node)
     build_begin(&shadow.job, tree, node, tree.tick, SUBTREE)
     return 0
 
 
-cdef int delay_apx(Tree* tree, Node* node, double step) except -1 nogil:
+cdef int delay_apx(Tree* tree, Node* node, double step, bint may_wait) except -1 nogil:
     """Advance the node's shadow by one update's time. Gives whether it has replaced the node."""
     cdef Shadow* shadow = <Shadow*>node.shadow
-    if step > shadow.left or is_past(node, tree.rule.epsilon):
-        work(tree, node, 1, 1)
-        begin_round(shadow, node, shadow.rounds)
-        work(tree, node, 1, 1)
-        if node == tree.root:
-            tree.height = shadow.height  # else a tree that was once deep would overrate its work
-        replace(tree, &tree.root, node, shadow.root)
-        shadow.root = NULL
+    cdef double left
+    if step > shadow.now.left or is_past(node, tree.rule.epsilon):
+        land(tree, node)
         return True
-    while step >= shadow.left - shadow.round_end:  # a heavy row may pay for several rounds
-        work(tree, node, 1, 1)
-        step -= shadow.left - shadow.round_end
-        shadow.left = shadow.round_end
-        if shadow.round + 1 >= shadow.rounds:
-            shadow.left -= step
-            return False
-        begin_round(shadow, node, shadow.round + 1)
-    # The replay takes the first quarter of a round, for only then is the rest of its work known.
-    work(tree, node, 4 * step / shadow.round_end, step / (shadow.left - shadow.round_end))
-    shadow.left -= step
+    pass_time(shadow, node, step)
+    left = HASTE * shadow.now.left if may_wait else shadow.now.left
+    step = min(shadow.done.left - left, HASTE * step)
+    if step > 0:
+        work_for(tree, node, step)
     return False
 
 
-cdef void begin_round(Shadow* shadow, const Node* node, int number) noexcept nogil:
-    shadow.round, shadow.round_end = number, ldexp(shadow.window, -number - 1)
-    shadow.batch, shadow.batch_end = node.log.count - shadow.batch_end, node.log.count
+cdef inline void enter_round(const Shadow* shadow, Clock* clock, int number) noexcept nogil:
+    clock.round, clock.round_end = number, ldexp(shadow.window, -number - 1)
+
+
+cdef inline void pass_time(Shadow* shadow, const Node* node, double step) noexcept nogil:
+    """This alone decides which updates each round replays, and so what the shadow's tree is."""
+    cdef Clock* now = &shadow.now
+    while step >= now.left - now.round_end:  # a heavy row may take several rounds
+        step -= now.left - now.round_end
+        now.left = now.round_end
+        if now.round + 1 >= shadow.rounds:
+            break
+        enter_round(shadow, now, now.round + 1)
+        shadow.batch_ends[now.round] = node.log.count
+    now.left -= step
+
+
+cdef int work_for(Tree* tree, Node* node, double step) except -1 nogil:
+    """Do the work that belongs to this much time."""
+    cdef Shadow* shadow = <Shadow*>node.shadow
+    cdef Clock* done = &shadow.done
+    while step >= done.left - done.round_end:
+        work(tree, node, 1, 1)
+        step -= done.left - done.round_end
+        done.left = done.round_end
+        if done.round == shadow.now.round:
+            return 0
+        begin_round(shadow, done.round + 1)
+    # The replay takes the first quarter of a round, for only then is the rest of its work known.
+    work(tree, node, 4 * step / done.round_end, step / (done.left - done.round_end))
+    done.left -= step
+    return 0
+
+
+cdef void begin_round(Shadow* shadow, int number) noexcept nogil:
+    shadow.batch = shadow.batch_ends[number] - shadow.batch_ends[shadow.done.round]
     shadow.bound = shadow.spent = 0
+    enter_round(shadow, &shadow.done, number)
+
+
+cdef int land(Tree* tree, Node* node) except -1 nogil:
+    """Finish the rounds that have begun, and a last one for the updates since."""
+    cdef Shadow* shadow = <Shadow*>node.shadow
+    work_for(tree, node, INFINITY)
+    shadow.batch_ends[shadow.rounds] = node.log.count
+    begin_round(shadow, shadow.rounds)
+    work(tree, node, 1, 1)
+    if node == tree.root:
+        tree.height = shadow.height  # else a tree that was once deep would overrate its work
+    replace(tree, &tree.root, node, shadow.root)
+    shadow.root = NULL
+    return 0
 
 
 cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except -1 nogil:
     """Do these shares of the round's batch, and of what remains of its builds."""
     cdef Shadow* shadow = <Shadow*>node.shadow
     cdef int64_t steps = UNLIMITED if of_builds >= 1 else <int64_t>ceil(of_batch * shadow.batch)
-    while steps > 0 and shadow.replayed.count < shadow.batch_end:
+    cdef int64_t batch_end = shadow.batch_ends[shadow.done.round]
+    while steps > 0 and shadow.replayed.count < batch_end:
         replay(tree, shadow, log_read(&node.log, &shadow.replayed))
         steps -= 1
     while steps > 0 and shadow.marked:
         sift(tree, shadow)
         steps -= 1
-    if shadow.marked or shadow.replayed.count < shadow.batch_end:
+    if shadow.marked or shadow.replayed.count < batch_end:
         return 0
     if of_builds >= 1:
         return build(tree, shadow, UNLIMITED)
@@ -140,7 +192,8 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
 cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
     cdef uint32_t room, slot = update & ~DELETION
     cdef double epsilon = tree.rule.epsilon
-    cdef double mark = epsilon * (FIRST_MARK + (START - FIRST_MARK) * shadow.round / shadow.rounds)
+    cdef double rise = (START - FIRST_MARK) * shadow.done.round / shadow.rounds
+    cdef double mark = epsilon * (FIRST_MARK + rise)
     cdef Node* node = shadow.root
     if update & DELETION:
         shadow.tick = row_at(tree.store, slot).died
@@ -203,7 +256,7 @@ cdef int resume_shadows(Tree* tree) except -1 nogil:
         if not is_small(tree, node) and is_due_to_start(tree, node):
             start(tree, node, 0)
             work(tree, node, 1, 1)
-            (<Shadow*>node.shadow).left = 0
+            (<Shadow*>node.shadow).now.left = 0
         elif node.children[0]:
             for side in range(2):
                 node.children[side].next, waiting = waiting, node.children[side]

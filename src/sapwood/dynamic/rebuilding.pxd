@@ -2,13 +2,22 @@
 
 from libc.stdint cimport int64_t, uint32_t
 
-from sapwood.splitting.builder cimport Builder, Scope
+from sapwood.splitting.job cimport Builder, Scope
 from sapwood.splitting.node cimport Node, Tree
 from sapwood.store.update_log cimport Cursor
 
 
 cdef extern from *:
     const int64_t UNLIMITED "(1LL << 62)"
+
+cdef enum:
+    MOST_ROUNDS = 32
+
+# A moment in a shadow's window. Time is a share of the node's witness.
+cdef struct Clock:
+    int round
+    double left       # of the window
+    double round_end  # the value of `left` at which this round is due
 
 # A node's replacement in the making: DELAY-APX (Algorithm 3). See fudy_wc.
 cdef struct Shadow:
@@ -19,17 +28,16 @@ cdef struct Shadow:
     int64_t tick         # of the last deletion replayed
     Cursor replayed      # in the log of the node that it shadows
     int64_t batch        # updates to replay in this round
-    int64_t batch_end
     Node* marked
     Node* topmost        # those marked that have no marked ancestor
     int64_t bound        # on the work of this round's builds
     int64_t spent
     int height           # of its deepest build
-    int round
     int rounds
-    double window        # its whole time, as a share of the node's witness
-    double left          # of it
-    double round_end     # the value of `left` at which this round is due
+    double window        # its whole time
+    Clock now
+    Clock done           # how far its work has come, which may be behind
+    int64_t batch_ends[MOST_ROUNDS + 1]  # by round, the length of the log when that began
 
 # Update every node on the row's path, or, if memory runs out, none.
 cdef int count_path(Tree* tree, uint32_t update) except -1 nogil

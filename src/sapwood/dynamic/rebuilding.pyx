@@ -5,8 +5,6 @@ from sapwood.kernels.memory cimport pool_give, pool_trim
 from sapwood.splitting.builder cimport (
     BUILT,
     NO_MEMORY,
-    STALE_NODES,
-    WHOLE_TREE,
     Progress,
     build_begin,
     build_end,
@@ -14,6 +12,7 @@ from sapwood.splitting.builder cimport (
     is_stub,
     release_base,
 )
+from sapwood.splitting.job cimport STALE_NODES, WHOLE_TREE
 from sapwood.splitting.node cimport (
     Base,
     child_for,

@@ -112,7 +112,7 @@ def read_shadows(VotingTrees learner not None, int32_t index):
     shadows = []
     while node:
         if node.shadow:
-            shadows.append((node.depth, (<Shadow*>node.shadow).round))
+            shadows.append((node.depth, (<Shadow*>node.shadow).now.round))
         node = next_in_preorder(node)
     return shadows
 

@@ -7,7 +7,7 @@ from sapwood.dynamic.fudy_wc cimport fudy_wc
 from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage, count_path, rebuild
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
-from sapwood.splitting.builder cimport STALE_NODES, WHOLE_TREE
+from sapwood.splitting.job cimport STALE_NODES, WHOLE_TREE
 from sapwood.splitting.node cimport (
     Node,
     child_for,

@@ -27,6 +27,12 @@ cdef inline uint64_t bits_of(double value) noexcept nogil:
     return bits
 
 
+cdef inline double double_of(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, 8)
+    return value
+
+
 cdef inline uint64_t hash_text(const char* text, size_t length, uint64_t seed) noexcept nogil:
     cdef uint64_t word = 0, state = seed ^ length
     cdef size_t i

@@ -13,6 +13,11 @@ cdef extern from * nogil:
     #define sw_rarely(x) __builtin_expect(!!(x), 0)
     /* GCC drops a function that only prefetches, unless it is told of a side effect. */
     #define sw_prefetch(p) do { __builtin_prefetch(p); __asm__ volatile(""); } while (0)
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+    #define SW_VECTORIZED __attribute__((flatten, target_clones("avx2", "default"))) void
+    #else
+    #define SW_VECTORIZED __attribute__((flatten)) void
+    #endif
     #ifdef __SANITIZE_ADDRESS__
     #define SW_SANITIZED 1
     #else
@@ -21,6 +26,8 @@ cdef extern from * nogil:
     """
     ctypedef long long int128 "__int128"
     ctypedef unsigned long long uint128 "unsigned __int128"
+    # A function of this type is compiled with AVX2 too, and the processor decides which one runs.
+    ctypedef void vectorized "SW_VECTORIZED"
     const bint SANITIZED "SW_SANITIZED"
 
     void spin_acquire "sw_acquire"(int* flag)

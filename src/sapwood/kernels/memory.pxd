@@ -40,6 +40,8 @@ cdef void* pool_take(Pool* pool, size_t size) noexcept nogil
 cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil
 # Ask for huge pages under a block. They are quicker in sum, but each takes long to arrive.
 cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil
+# A zeroed block with huge pages under it, which only `pool_destroy` takes back.
+cdef void* pool_take_huge(Pool* pool, size_t size) noexcept nogil
 # Return about `size` bytes of retired blocks to the system; gives the bytes returned.
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil
 cdef void pool_destroy(Pool* pool) noexcept nogil
@@ -50,7 +52,10 @@ cdef struct Chunks:
     char** chunks
     size_t count
     size_t room
+    size_t borrowed  # so many of the first chunks lie in memory that another frees
 
+# Give an empty array its first chunks in zeroed memory. Gives where they end.
+cdef char* chunks_borrow(Chunks* array, char* memory, size_t count, size_t item_size) noexcept nogil
 cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil
 cdef void chunks_destroy(Chunks* array) noexcept nogil
 

@@ -110,7 +110,8 @@ cdef void* take_large(Pool* pool, size_t size) noexcept nogil:
     if SANITIZED:
         mapping = <Mapping*>malloc(size)
     else:
-        size = (size + PAGES - 1) // PAGES * PAGES
+        # Linux aligns a mapping to huge pages only if its length is a whole number of them.
+        size = (size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
         mapping = <Mapping*>mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
     if not mapping or mapping == MAP_FAILED:
         return NULL
@@ -166,8 +167,18 @@ cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil:
 
 
 cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil:
-    if size > 4 * LARGEST_SMALL and not SANITIZED:
-        advise_huge(<char*>block - HEADER, size)
+    cdef Mapping* mapping = <Mapping*>(<char*>block - HEADER)
+    if size > LARGEST_SMALL and not SANITIZED:
+        advise_huge(mapping, mapping.size)
+
+
+cdef void* pool_take_huge(Pool* pool, size_t size) noexcept nogil:
+    cdef char* block = <char*>pool_take(pool, size)
+    if block and SANITIZED:
+        memset(block, 0, size)
+    elif block:
+        prefer_huge_pages(block, size)
+    return block
 
 
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil:
@@ -202,6 +213,16 @@ cdef void pool_destroy(Pool* pool) noexcept nogil:
     memset(pool, 0, sizeof(Pool))
 
 
+cdef char* chunks_borrow(Chunks* array, char* memory, size_t count, size_t item_size) noexcept nogil:
+    cdef size_t i
+    array.chunks = <char**>allocate(count * sizeof(char*))
+    if array.chunks:  # else the array stays empty, and grows as any other
+        array.count = array.room = array.borrowed = count
+        for i in range(count):
+            array.chunks[i] = memory + i * CHUNK_ITEMS * item_size
+    return memory + count * CHUNK_ITEMS * item_size
+
+
 cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil:
     cdef char** chunks
     cdef char* chunk
@@ -222,7 +243,7 @@ cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nog
 
 cdef void chunks_destroy(Chunks* array) noexcept nogil:
     cdef size_t i
-    for i in range(array.count):
+    for i in range(array.borrowed, array.count):
         free(array.chunks[i])
     free(array.chunks)
     memset(array, 0, sizeof(Chunks))

@@ -1,16 +1,13 @@
-from libc.stdint cimport uint16_t, uint64_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport bit_length, prefetch
-from sapwood.kernels.memory cimport pool_take, prefer_huge_pages
+from sapwood.splitting.collecting cimport collect_rows
 from sapwood.splitting.cuts cimport UNWEIGHED, cut_begin, make_split, route
 from sapwood.splitting.features cimport (
+    BINNED,
     CODED,
-    GATHER_WORK,
-    MOST_CELLS,
     Feature,
-    features_lay_out,
     gather,
     is_known_constant,
     is_prepared,
@@ -20,50 +17,50 @@ from sapwood.splitting.features cimport (
     sorted_varies,
 )
 from sapwood.splitting.fixed_point cimport (
-    FEW_LABELS,
     gains_enough,
     may_split,
     tally_begin,
     tally_end,
     tally_rows,
+    tally_runs,
     weigh_begin,
     weigh_end,
     weigh_rows,
 )
-from sapwood.splitting.gains cimport ClassSums
-from sapwood.splitting.grouping cimport grouper_lay_out
-from sapwood.splitting.node cimport SQUARED_ERROR, decides, discard, features_wanted, new_node
+from sapwood.splitting.gains cimport TOLERANCE, ClassSums
+from sapwood.splitting.job cimport (
+    ALLOCATE,
+    CHOOSE,
+    DONE,
+    GATHER,
+    NODE_WORK,
+    PARTITION,
+    PUBLISH,
+    RENUMBER,
+    ROUTE,
+    SCAN,
+    SPLIT,
+    TALLY,
+    WEIGH,
+    WHOLE_TREE,
+    enter,
+)
+from sapwood.splitting.node cimport decides, discard, features_wanted, new_node
+from sapwood.splitting.pairs cimport (
+    TINY,
+    pairs_begin,
+    pairs_resume,
+    pairs_route,
+    pairs_split,
+    pairs_try,
+)
+from sapwood.splitting.planning cimport allocate_workspace
+from sapwood.splitting.renumbering cimport renumber_begin, renumber_run
 from sapwood.splitting.scan cimport scan_begin, scan_run
+from sapwood.splitting.screen cimport screen_begin, screen_column
 from sapwood.splitting.sorting cimport pause_at
-from sapwood.splitting.subsets cimport MOST_ORDERINGS
-from sapwood.splitting.workspace cimport carve, give_block, take_block
-from sapwood.store.rows cimport Row, Store, row_at
-from sapwood.store.update_log cimport DELETION, log_read
-from sapwood.table.vocabulary cimport Lexicon
+from sapwood.splitting.workspace cimport give_block
 from sapwood.tree.split cimport Split, set_codes
-
-
-cdef enum:
-    ALLOCATE
-    COLLECT    # the snapshot's rows
-    TALLY      # from here on, once per node
-    WEIGH
-    GATHER     # the values, when a node first needs them
-    CHOOSE     # the columns to try, preparing each on its first use
-    SCAN
-    SPLIT
-    ROUTE      # each row to its side
-    PARTITION  # each sorted column
-    PUBLISH    # a leaf's rows, in the base
-    DONE
-
-cdef enum:
-    # Work is counted in steps of a scan. Collecting a row reads it from anywhere in the store.
-    COLLECT_WORK = 16
-    ORDERING_WORK = 20  # of an item, in both passes of a search
-    NODE_WORK = 32
-    MAPPING_WORK = 1 << 16  # of a large workspace
-    AHEAD = 16  # rows to prefetch
 
 
 cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
@@ -72,16 +69,19 @@ cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
     while budget[0] > 0 and job.stage != DONE and not failed:
         if job.stage == ALLOCATE:
             failed = allocate_workspace(job, budget)
-        elif job.stage == COLLECT:
-            collect(job, budget)
+        elif job.stage < TALLY:
+            if collect_rows(job, budget):
+                next_node(job)
         elif job.stage == TALLY:
             failed = tally(job, budget)
         elif job.stage == WEIGH:
             weigh(job, budget)
         elif job.stage == GATHER:
-            job.gathered = gather(&job.features, budget)
+            job.gathered = gather(&job.features, job.top, job.ids[0], budget)
             if job.gathered:
                 begin_choice(job)
+        elif job.stage == RENUMBER:
+            renumber(job, budget)
         elif job.stage == CHOOSE:
             choose(job, budget)
         elif job.stage == SCAN:
@@ -124,176 +124,10 @@ cdef Node* build_end(Builder* job) noexcept nogil:
     return NULL
 
 
-cdef int64_t bound_orderings(const Tree* tree, const Node* source, int64_t levels) noexcept nogil:
-    """The work of looking for sets of categories. Large nodes have far fewer groups than rows."""
-    cdef int64_t rows = source.tally.rows, classes = max(source.tally.used, 1u), cells, items = 0
-    cdef const Lexicon* categories
-    cdef int32_t column, grouped_levels
-    for column in range(tree.store.layout.width):
-        categories = tree.store.layout.columns[column].categories
-        if categories:
-            cells = (categories.size + 1) * classes
-            grouped_levels = bit_length(rows // cells | 1) - 1 if 2 * cells < MOST_CELLS else 0
-            items += rows * min(levels, max(levels - grouped_levels, 0) + 1)
-    return items * ORDERING_WORK * (min(classes, <int64_t>MOST_ORDERINGS) if classes > 2 else 1)
-
-
-cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil:
-    cdef int64_t work, rows = source.tally.rows, width = tree.store.layout.width
-    cdef int64_t levels = max(tree.height - source.depth, bit_length(rows | 1)) + 2
-    levels = min(levels, tree.rule.max_depth - source.depth)
-    work = COLLECT_WORK * (source.built_rows + source.log.count)
-    work += rows * ((GATHER_WORK + 7) * width + levels * (3 * width + 7))
-    return work + bound_orderings(tree, source, levels) if tree.rule.tries_subsets else work
-
-
-cdef inline void enter(Builder* job, int stage) noexcept nogil:
-    job.stage = stage
-    job.at = job.found = job.drawn = 0
-
-
 cdef inline uint32_t* ids_at(const Builder* job, const Node* node) noexcept nogil:
     """The array in which this node and its sibling have their ranges."""
     return job.ids[(node.depth - job.top.depth) & 1]
 
-
-# The snapshot
-
-cdef void plan_columns(Builder* job) noexcept nogil:
-    """Set how few values a column must have for counting its rows to beat sorting them."""
-    cdef Features* f = &job.features
-    cdef int32_t labels = job.tree.store.layout.labels.size if job.tree.store.layout.labels else 1
-    f.store, f.rows, f.width = job.tree.store, job.rows, job.width
-    job.weigher.few_labels = labels if labels <= FEW_LABELS else 0
-    if labels > FEW_LABELS:
-        return
-    f.label_bits = bit_length(labels - 1) if labels > 1 else 0
-    # In a forest, a sorted column is partitioned even where it is not drawn, and a coded one rests.
-    f.most_values = job.rows if job.wanted < job.width else job.rows // 4
-    f.most_values = min(f.most_values, MOST_CELLS >> max(f.label_bits, 1))
-
-
-cdef void lay_out(Builder* job) noexcept nogil:
-    cdef size_t rows = job.rows, width = job.width
-    cdef Workspace* space = &job.space
-    space.size = 0
-    job.is_chosen = <uint8_t*>carve(space, width)
-    job.draw = <int32_t*>carve(space, 4 * width)
-    job.chosen = <int32_t*>carve(space, 4 * width)
-    job.scan.records = <double*>carve(space, 8 * width)
-    job.slots = <uint32_t*>carve(space, 4 * rows if job.source.depth else 0)
-    job.ids[0] = <uint32_t*>carve(space, 4 * rows)
-    job.ids[1] = <uint32_t*>carve(space, 4 * rows)
-    job.cutter.sides = <uint8_t*>carve(space, rows)
-    job.cutter.side_by_rank = <uint8_t*>carve(space, job.features.most_values)
-    job.weigher.weights = <double*>carve(space, 8 * rows)
-    if job.tree.rule.criterion == SQUARED_ERROR:
-        job.weigher.targets = <double*>carve(space, 8 * rows)
-        job.weigher.int_targets = <int64_t*>carve(space, 8 * rows)
-    else:
-        job.weigher.flags = <uint8_t*>carve(space, rows)
-        job.weigher.labels = <uint32_t*>carve(space, 4 * rows)
-    grouper_lay_out(&job.scan.grouper, job.scan.groups, &job.features, space)
-    features_lay_out(&job.features, space)
-    job.weigher.classes = <uint32_t*>carve(space, 0 if job.weigher.few_labels else 4 * rows)
-    job.weigher.int_weights = <int64_t*>carve(space, 8 * rows)
-    job.weigher.sizes = <int64_t*>carve(space, 8 * rows)
-    if job.tree.rule.tries_subsets:
-        job.scan.ordering.keys = <uint64_t*>carve(space, 8 * rows)
-        job.scan.ordering.places = <uint64_t*>carve(space, 8 * rows)
-
-
-cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Tree* tree = job.tree
-    cdef size_t size = sizeof(Base) + (4 if job.source.depth else 8) * <size_t>job.rows
-    plan_columns(job)
-    lay_out(job)
-    if take_block(&job.space, tree.pool, tree.shelf) < 0:
-        return -1
-    job.base = <Base*>pool_take(tree.pool, size)
-    if job.base:
-        job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))
-    job.top = new_node(tree, NULL, 0)
-    if not job.base or not job.top:
-        return -1
-    if job.scope != SUBTREE:  # a batch call, so no single update waits for a huge page
-        prefer_huge_pages(job.space.block, job.space.size)
-    lay_out(job)
-    # The root has a range of its own, after that of its leaves. There the rows keep the order in
-    # which they came, and so mostly that of the store, where its next build reads them far faster.
-    if not job.source.depth:
-        job.slots = job.base.slots + job.rows
-    job.top.depth, job.top.path = job.source.depth, job.source.path
-    job.top.twin = <Node*>job.source if job.scope == STALE_NODES else NULL
-    job.top.built_rows, job.waiting, job.weigher.all_unit = job.rows, job.top, True
-    job.features.slots, job.features.labels = job.slots, job.weigher.labels
-    job.scan.features, job.scan.chosen = &job.features, job.chosen
-    job.scan.tries_subsets = tree.rule.tries_subsets
-    job.scan.ordering.sorter = &job.features.sorter
-    job.scan.ordering.labels = tree.store.layout.labels
-    budget[0] -= NODE_WORK + job.width + min(job.rows // 8, <int>MAPPING_WORK)
-    enter(job, COLLECT)
-    return 0
-
-
-cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
-    cdef const Row* row
-    cdef int32_t number, is_one
-    if update & DELETION:
-        return
-    row = row_at(job.tree.store, update)
-    if row.died > job.tick:
-        # Of two labels, one takes its ids from the end, so that an id alone tells the label.
-        is_one = (job.weigher.few_labels == 2) & (row.target == 1)
-        number = job.rows - 1 - job.ones if is_one else job.found - job.ones
-        job.ones += is_one
-        job.slots[number], job.ids[0][number] = update, number
-        # A later step writes all over this. Its pages must arrive one by one, not in one update.
-        job.cutter.sides[number] = 0
-        job.weigher.weights[number] = row.weight
-        job.weigher.all_unit &= row.weight == 1
-        if job.tree.rule.criterion == SQUARED_ERROR:
-            job.weigher.targets[number] = row.target
-        else:
-            job.weigher.labels[number] = <uint32_t>row.target
-        job.found += 1
-
-
-cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
-    cdef const Store* store = job.tree.store
-    cdef const Node* source = job.source
-    cdef const uint32_t* slots
-    cdef uint32_t update
-    cdef int64_t rows = max(budget[0] // COLLECT_WORK, 1)
-    cdef int32_t i, stop
-    if job.at < source.built_rows:
-        slots = source.base.slots + source.start
-        stop = pause_at(job.at, source.built_rows, &rows)
-        for i in range(job.at, min(job.at + AHEAD, stop)):  # most builds have no more rows
-            prefetch(row_at(store, slots[i]))
-            prefetch(<const char*>row_at(store, slots[i]) + 64)
-        for i in range(job.at, stop):
-            prefetch(row_at(store, slots[min(i + AHEAD, stop - 1)]))
-            consider(job, slots[i])
-        budget[0] -= <int64_t>(stop - job.at) * COLLECT_WORK
-        job.at = stop
-        return
-    while budget[0] > 0:
-        budget[0] -= COLLECT_WORK
-        if job.logged.count < job.logged_end:
-            consider(job, log_read(&source.log, &job.logged))
-        elif job.unapplied.count < job.unapplied_end:
-            update = log_read(&job.tree.history.log, &job.unapplied)
-            # A batch's rows lie in slots that follow one another.
-            prefetch(row_at(store, min((update & ~DELETION) + 2 * AHEAD, store.last_slot)))
-            consider(job, update)
-        else:
-            job.weigher.first_one = job.rows - job.ones if job.weigher.few_labels == 2 else 0
-            next_node(job)
-            return
-
-
-# One node
 
 cdef void next_node(Builder* job) noexcept nogil:
     cdef Node* node = job.waiting
@@ -321,11 +155,15 @@ cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
     cdef const uint32_t* ids = ids_at(job, node) + node.start
     cdef int32_t at = job.at
     cdef int outcome
-    job.at = pause_at(at, node.built_rows, budget)
-    if tally_rows(&job.weigher, job.tree, node, ids + at, job.at - at) < 0:
-        return -1
-    if job.at < node.built_rows:
-        return 0
+    if job.weigher.runs:
+        if tally_runs(&job.weigher, job.tree, node, ids) < 0:
+            return -1
+    else:
+        job.at = pause_at(at, node.built_rows, budget)
+        if tally_rows(&job.weigher, job.tree, node, ids + at, job.at - at) < 0:
+            return -1
+        if job.at < node.built_rows:
+            return 0
     tally_end(&job.weigher, job.tree, node)
     budget[0] -= NODE_WORK + 2 * node.tally.used
     if node.parent and node.parent.split.missing == UNWEIGHED:
@@ -333,7 +171,12 @@ cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
     if is_stub(node) or not may_split(&job.weigher, job.tree, node):
         enter(job, PUBLISH)
         return 0
-    outcome = weigh_begin(&job.weigher, job.tree, node, &job.scan, node == job.top)
+    job.is_tiny = job.pairs != NULL and node.built_rows <= TINY
+    if job.is_tiny:
+        pairs_begin(job.pairs, ids, node.built_rows)
+        begin_choice(job)
+        return 0
+    outcome = weigh_begin(&job.weigher, job.tree, node, &job.scan)
     enter(job, WEIGH)
     if outcome == 0:
         job.at = node.built_rows
@@ -351,16 +194,32 @@ cdef void weigh(Builder* job, int64_t* budget) noexcept nogil:
         return
     if not weigh_end(&job.weigher, job.tree, node, &job.scan):
         enter(job, PUBLISH)
-    elif job.gathered:
-        begin_choice(job)
-    else:
+    elif not job.gathered:
         enter(job, GATHER)
+    elif may_renumber(job) and renumber_begin(&job.renumberer, node, job.rows):
+        enter(job, RENUMBER)
+    else:
+        begin_choice(job)
+
+
+cdef inline bint may_renumber(const Builder* job) noexcept nogil:
+    if job.features.id_room == <size_t>job.rows or job.features.unbinned:
+        return False
+    return job.tree.rule.max_depth - job.node.depth > 2  # else too little would gain from it
+
+
+cdef void renumber(Builder* job, int64_t* budget) noexcept nogil:
+    cdef uint32_t* ids = ids_at(job, job.node) + job.node.start
+    if renumber_run(&job.renumberer, &job.features, job.node, ids, budget):
+        begin_choice(job)
 
 
 cdef void begin_choice(Builder* job) noexcept nogil:
     cdef int32_t column
     for column in range(job.width):
         job.draw[column], job.is_chosen[column] = column, False
+    if job.screen and not job.is_tiny:
+        screen_begin(job.screen, job.node, ids_at(job, job.node), TOLERANCE * job.scan.totals.loss)
     enter(job, CHOOSE)
     draw_column(job)
 
@@ -389,32 +248,63 @@ cdef inline bint find_variety(Builder* job, Feature* feature, int64_t* budget) n
     return at < stop or at == rows
 
 
+cdef inline int examine(Builder* job, int32_t column, int64_t* budget) noexcept nogil:
+    """Whether a column may vary at the node; in a forest, whether it does. -1 if paused."""
+    cdef Feature* feature = &job.features.each[column]
+    cdef bint varies
+    if is_known_constant(feature, job.node):
+        return False
+    if job.is_tiny:
+        varies = pairs_try(job.pairs, column)
+        budget[0] -= 3 * job.node.built_rows
+    elif feature.form == BINNED:
+        if not screen_column(job.screen, feature.bins, budget):
+            return -1
+        varies = job.screen.varies
+    elif not is_prepared(feature) and not prepare(&job.features, column, budget):
+        return -1
+    elif feature.form != CODED:
+        varies = sorted_varies(feature, job.node)
+    elif job.wanted < job.width and not is_known_constant(feature, job.node):
+        return not is_known_constant(feature, job.node) if find_variety(job, feature, budget) else -1
+    else:
+        return not is_known_constant(feature, job.node)
+    if not varies:
+        note_constant(feature, job.node)
+    return varies
+
+
+cdef inline bint may_win(const Builder* job, int32_t column) noexcept nogil:
+    """A screen says nothing of sets of categories."""
+    cdef const Feature* feature = &job.features.each[column]
+    if feature.form != BINNED or (job.scan.tries_subsets and feature.bins.is_categorical):
+        return True
+    return feature.bins.ceiling >= job.screen.floor
+
+
 cdef void choose(Builder* job, int64_t* budget) noexcept nogil:
     """All columns that may vary; in a forest, the first few drawn that do vary."""
     cdef int32_t column
-    cdef Feature* feature
+    cdef int varies
+    if job.is_tiny:
+        pairs_resume(job.pairs)
     while job.drawn < job.width and job.found < job.wanted:
         column = job.draw[job.drawn]
-        feature = &job.features.each[column]
-        if not is_prepared(feature) and not prepare(&job.features, column, budget):
+        varies = examine(job, column, budget) if budget[0] > 0 else -1
+        if varies < 0:
             return
-        if budget[0] <= 0:
-            return
-        if feature.form != CODED:
-            job.is_chosen[column] = sorted_varies(feature, job.node)
-        elif not is_known_constant(feature, job.node):
-            if job.wanted < job.width and not find_variety(job, feature, budget):
-                return
-            job.is_chosen[column] = not is_known_constant(feature, job.node)
-        job.found += job.is_chosen[column]
+        job.is_chosen[column], job.found = varies, job.found + varies
         job.drawn, job.at = job.drawn + 1, 0
         budget[0] -= 1
         if job.found < job.wanted:
             draw_column(job)
+    if job.is_tiny:
+        enter(job, SPLIT if pairs_split(job.pairs, job.tree, job.node) else PUBLISH)
+        return
     job.scan.chosen_count = 0
     for column in range(job.width):
         job.chosen[job.scan.chosen_count] = column
-        job.scan.chosen_count += job.is_chosen[column]
+        job.scan.chosen_count += job.is_chosen[column] != 0 and may_win(job, column)
     job.scan.grouper.node, job.scan.grouper.ids = job.node, ids_at(job, job.node)
     scan_begin(&job.scan)
     enter(job, SCAN)
@@ -446,9 +336,11 @@ cdef bint routes_alike(const Split* new, const Split* old) noexcept nogil:
 
 cdef int split(Builder* job, int64_t* budget) noexcept nogil:
     cdef Node* node = job.node
-    cdef int side, outcome = make_split(&job.cutter, &job.scan, job.tree, node, budget)
-    if outcome < 1:
-        return outcome
+    cdef int side, outcome
+    if not job.is_tiny:
+        outcome = make_split(&job.cutter, &job.scan, job.tree, node, budget)
+        if outcome < 1:
+            return outcome
     for side in range(2):
         node.children[side] = new_node(job.tree, node, side)
         if not node.children[side]:
@@ -464,15 +356,19 @@ cdef void divide(Builder* job, int64_t* budget) noexcept nogil:
     cdef Node* left = node.children[0]
     cdef Node* right = node.children[1]
     cdef int larger
-    if not route(&job.cutter, &job.scan, ids_at(job, node), ids_at(job, left), budget):
+    if job.is_tiny:
+        left.built_rows = pairs_route(job.pairs, node, ids_at(job, left) + node.start)
+    elif route(&job.cutter, &job.scan, ids_at(job, node), ids_at(job, left), budget):
+        left.built_rows = job.cutter.kept
+    else:
         return
-    left.start, left.built_rows = node.start, job.cutter.kept
-    right.start, right.built_rows = node.start + left.built_rows, job.cutter.moved
-    # The larger child goes first, while the coded columns still hold its parent's counts.
+    left.start, right.start = node.start, node.start + left.built_rows
+    right.built_rows = node.built_rows - left.built_rows
+    # The larger child goes first, while the columns still hold its parent's counts.
     larger = right.built_rows > left.built_rows
     node.children[larger].next = node.children[1 - larger]
     node.children[1 - larger].next, job.waiting = job.waiting, node.children[larger]
-    if decides(job.tree, left):
+    if job.features.sorted_count and not job.is_tiny and decides(job.tree, left):
         enter(job, PARTITION)
     else:
         next_node(job)

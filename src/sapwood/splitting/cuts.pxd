@@ -13,8 +13,8 @@ cdef enum:
     UNWEIGHED = -1  # a Split's side for missing values, until both children are tallied
 
 cdef struct Cutter:
-    uint8_t* sides         # by id, the child that a row takes
-    uint8_t* side_by_rank  # in a coded column
+    uint8_t* sides         # by id, the child that a row takes; NULL where no column is sorted
+    uint8_t* side_by_cell  # in a coded column by rank, and in a binned one by bin
     int step
     int32_t at
     int32_t kept           # categories in the set so far; then rows on the left

@@ -1,10 +1,13 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint16_t, uint64_t
 
-from sapwood.splitting.features cimport CODED
-from sapwood.splitting.node cimport add_to_subset, count_split, open_subset
+from sapwood.kernels.intrinsics cimport trailing_zeros
+from sapwood.splitting.bins cimport UNDECIDED, divide_bins
+from sapwood.splitting.features cimport BINNED, CODED, SORTED, Feature, Features, Form
+from sapwood.splitting.node cimport add_to_subset, count_split, open_subset, threshold_between
 from sapwood.splitting.scan cimport Cut, item_value
 from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, pause_at, rank_of
+from sapwood.store.rows cimport value_at
 from sapwood.tree.split cimport Split, branch, tests_category
 
 
@@ -13,6 +16,9 @@ cdef enum:
     FILL_SET
     MARK       # each row's side, or each value's
     DIVIDE
+
+cdef enum:
+    GROUP = 16  # rows
 
 
 cdef void cut_begin(Cutter* cutter) noexcept nogil:
@@ -31,7 +37,7 @@ cdef Split plain_split(const Scan* scan, const Tree* tree) noexcept nogil:
     """A threshold, one category, or "is missing"."""
     cdef const Cut* cut = &scan.cut
     cdef Split split = Split(-INFINITY, INFINITY, scan.column, 1, NULL)
-    cdef double value, above
+    cdef double value
     if cut.is_missing:
         return split
     if has_missing(scan):
@@ -44,10 +50,7 @@ cdef Split plain_split(const Scan* scan, const Tree* tree) noexcept nogil:
     if scan.categories:
         split.low = split.high = value
     else:
-        above = item_value(scan, cut.last + 1)
-        split.high = value / 2 + above / 2
-        if not value <= split.high < above:
-            split.high = value
+        split.high = threshold_between(value, item_value(scan, cut.last + 1))
     return split
 
 
@@ -117,7 +120,7 @@ cdef void mark_values(Cutter* cutter, const Scan* scan, const Split* split) noex
     cdef int32_t place
     for place in range(scan.count):
         rank = min(rank_of(scan.entries[place]), last_rank)
-        cutter.side_by_rank[rank] = branch(split, values[rank])
+        cutter.side_by_cell[rank] = branch(split, values[rank])
 
 
 cdef void mark_rows(
@@ -138,37 +141,80 @@ cdef void mark_rows(
             sides[id_of(entries[i])] = missing if rank == MISSING_RANK else rank > highest
 
 
-cdef inline void divide(
-    Cutter* cutter, const Scan* scan, const uint32_t* ids, uint32_t* divided, size_t stop,
-    bint is_coded,
+cdef inline uint64_t read_sides(
+    const uint8_t* sides, const uint16_t* cells, int label_bits, const uint32_t* ids, size_t count
 ) noexcept nogil:
-    """The right child's rows fill the range from its end. Ids thus stay in ascending or descending
-    order, in which the arrays that they index are read quickest."""
-    cdef const uint16_t* cells = scan.features.each[scan.column].cells
-    cdef const uint8_t* side_by_rank = cutter.side_by_rank
-    cdef uint8_t* sides = cutter.sides
-    cdef size_t i, row, side, moved = cutter.moved, last = scan.grouper.node.built_rows - 1
-    cdef int label_bits = scan.features.label_bits
-    for i in range(cutter.at, stop):
-        row = ids[i]
-        if is_coded:
-            side = side_by_rank[cells[row] >> label_bits]
-            sides[row] = side
+    """Two bits for each row. `sides` are by cell, or without cells by id."""
+    cdef uint64_t packed = 0
+    cdef size_t i, row
+    for i in range(count):
+        row = ids[count - 1 - i]
+        packed = 4 * packed + sides[cells[row] >> label_bits if cells else row]
+    return packed
+
+
+cdef inline uint64_t decide_by_value(
+    const Scan* scan, const uint32_t* ids, uint64_t packed
+) noexcept nogil:
+    cdef const Features* f = scan.features
+    cdef uint64_t is_right, undecided = (packed // UNDECIDED) & 0x55555555
+    packed &= 0x55555555
+    while undecided:
+        is_right = (
+            value_at(f.store, f.slots[ids[trailing_zeros(undecided) // 2]], scan.column)
+            > scan.grouper.node.split.high
+        )
+        packed, undecided = packed | is_right << trailing_zeros(undecided), undecided & (undecided - 1)
+    return packed
+
+
+cdef inline void divide(
+    Cutter* cutter, const Scan* scan, const uint32_t* ids, uint32_t* divided, size_t stop, Form form
+) noexcept nogil:
+    """The right child's rows fill the range from its end. Rows thus keep their order, or reverse
+    it: labels stay together, and the arrays that ids index are read quickest.
+
+    A group's sides are read before any row is written, so no load waits to learn where one goes.
+    """
+    cdef const Feature* feature = &scan.features.each[scan.column]
+    cdef const uint16_t* cells = feature.bins.cells if form == BINNED else feature.cells
+    cdef const uint8_t* sides = cutter.sides if form == SORTED else cutter.side_by_cell
+    cdef uint8_t* by_id = cutter.sides if form != SORTED and scan.features.sorted_count else NULL
+    cdef int label_bits = scan.features.label_bits if form == CODED else 0
+    cdef uint32_t* left = divided + cutter.at - cutter.moved
+    cdef uint32_t* right = divided + scan.grouper.node.built_rows - 1 - cutter.moved
+    cdef size_t i, count, at = cutter.at
+    cdef uint64_t packed
+    if form == SORTED:
+        cells = NULL
+    while at < stop:
+        count = min(stop - at, <size_t>GROUP)
+        if count == GROUP:
+            packed = read_sides(sides, cells, label_bits, ids + at, GROUP)
         else:
-            side = sides[row]
-        divided[i - moved] = divided[last - moved] = row  # a later row overwrites the wrong one
-        moved += side
-    cutter.kept, cutter.moved = stop - moved, moved
+            packed = read_sides(sides, cells, label_bits, ids + at, count)
+        if form == BINNED:
+            packed = decide_by_value(scan, ids + at, packed)
+        for i in range(count if by_id else 0):
+            by_id[ids[at + i]] = packed >> 2 * i & 1
+        for i in range(count):
+            left[0] = right[0] = ids[at + i]  # a later row overwrites the wrong one
+            left, right, packed = left + 1 - (packed & 1), right - (packed & 1), packed >> 2
+        at += count
+    cutter.kept = left - divided
+    cutter.moved = stop - cutter.kept
 
 
 cdef bint route(
     Cutter* cutter, const Scan* scan, const uint32_t* ids, uint32_t* divided, int64_t* budget
 ) noexcept nogil:
     cdef const Node* node = scan.grouper.node
-    cdef bint is_coded = scan.features.each[scan.column].form == CODED
+    cdef const Feature* feature = &scan.features.each[scan.column]
     cdef int32_t stop
     if cutter.step == MARK:
-        if is_coded:
+        if feature.form == BINNED:
+            divide_bins(feature.bins, node, cutter.side_by_cell)
+        elif feature.form == CODED:
             mark_values(cutter, scan, &node.split)
             budget[0] -= scan.count
         else:
@@ -179,9 +225,12 @@ cdef bint route(
                 return False
         enter(cutter, DIVIDE)
     stop = pause_at(cutter.at, node.built_rows, budget)
-    if is_coded:
-        divide(cutter, scan, ids + node.start, divided + node.start, stop, True)
+    ids, divided = ids + node.start, divided + node.start
+    if feature.form == BINNED:
+        divide(cutter, scan, ids, divided, stop, BINNED)
+    elif feature.form == CODED:
+        divide(cutter, scan, ids, divided, stop, CODED)
     else:
-        divide(cutter, scan, ids + node.start, divided + node.start, stop, False)
+        divide(cutter, scan, ids, divided, stop, SORTED)
     cutter.at = stop
     return stop == node.built_rows

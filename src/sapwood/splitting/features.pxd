@@ -1,8 +1,9 @@
 """A build's own copy of the columns, each in the form that is quickest to search.
 
-A column with few distinct values is *coded*: each row has the rank of its value, and a node counts
-its rows by rank (see `grouping`). Any other column is *sorted* once, and then partitioned at every
-split, so that each node has a sorted range of it. Both forms lead to the same split.
+For Gini with unit weights a column is *binned* (see `bins`). Otherwise, one with few distinct values
+is *coded*: each row has the rank of its value, and a node counts its rows by rank (see `grouping`).
+Any other column is *sorted* once, and then partitioned at every split, so that each node has a
+sorted range of it. All forms lead to the same split.
 
 Rows are known by their id, a number from 0 within the build. Every step can pause anywhere: it
 spends from `budget`, and gives whether it has finished.
@@ -11,9 +12,10 @@ spends from `budget`, and gives whether it has finished.
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from sapwood.kernels.carving cimport Workspace
+from sapwood.splitting.bins cimport Binner, Bins
 from sapwood.splitting.node cimport Node
 from sapwood.splitting.sorting cimport MISSING_RANK, Sorter, id_of, rank_of
-from sapwood.splitting.workspace cimport Workspace
 from sapwood.store.rows cimport Store, value_at
 
 
@@ -26,9 +28,11 @@ cdef enum Form:
     KEYED     # it has too many values for that, so each row has an order key; it becomes SORTED
     CODED
     SORTED
+    BINNED
 
 cdef struct Feature:
     Form form
+    Bins* bins            # BINNED needs nothing else but the last two
     uint64_t* entries     # KEYED: order keys by id; SORTED: entries, as `sorting` makes them
     uint16_t* cells       # by id. NUMBERED: the value's number; CODED: rank << label_bits | label
     double* values        # by number, and then by rank. A missing value has the last rank
@@ -44,14 +48,20 @@ cdef struct Feature:
 cdef struct Features:
     # Given
     const Store* store
-    const uint32_t* slots   # by id
-    const uint32_t* labels  # by id
+    uint32_t* slots         # by id
+    uint32_t* labels        # by id
     int32_t rows
+    size_t id_room          # of a binned column: its rows, and any that are renumbered
     int32_t width
+    int32_t label_count     # where the labels are few
+    bint bins_columns       # wherever that can be done
+    bint is_drawn           # whether a node tries only some of the columns
     int label_bits          # 0 in regression
     int32_t most_values     # of a coded column
     # Made
     Feature* each
+    int32_t unbinned        # how many columns
+    Binner binner
     int32_t* sorted         # the columns that are not coded
     int32_t sorted_count
     uint64_t* differences   # by column, the bits in which the rows of the block at hand differ
@@ -67,8 +77,10 @@ cdef struct Features:
 
 
 cdef void features_lay_out(Features* features, Workspace* space) noexcept nogil
-# Read every row's values from the store.
-cdef bint gather(Features* features, int64_t* budget) noexcept nogil
+# Read every row's values from the store. `ids` are those of the build's first node.
+cdef bint gather(
+    Features* features, const Node* top, const uint32_t* ids, int64_t* budget
+) noexcept nogil
 # Make a gathered column CODED or SORTED.
 cdef bint prepare(Features* features, int32_t column, int64_t* budget) noexcept nogil
 # Give each child of the node its range of every sorted column. `sides` is by id.

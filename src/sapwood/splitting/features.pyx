@@ -1,7 +1,9 @@
 from libc.string cimport memcpy, memset
 
+from sapwood.kernels.carving cimport carve
 from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
+from sapwood.splitting.bins cimport bins_lay_out, bins_wanted, find_bins, make_scale
 from sapwood.splitting.sorting cimport (
     order_key,
     pause_at,
@@ -9,7 +11,6 @@ from sapwood.splitting.sorting cimport (
     sort_run,
     sorter_lay_out,
 )
-from sapwood.splitting.workspace cimport carve
 from sapwood.store.rows cimport row_at, values_of, width_of
 from sapwood.tree.split cimport tests_category
 
@@ -27,26 +28,40 @@ cdef enum:  # the steps of `prepare`
     RECODE
 
 
-cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
-    cdef size_t column, rows = f.rows, width = f.width, values = f.most_values + 1
-    cdef size_t coded_rows = rows if f.most_values else 0
-    cdef size_t cell_count = f.most_values << f.label_bits
+cdef inline void lay_out_numbers(const Features* f, Feature* feature, Workspace* space) noexcept nogil:
     cdef int hash_bits = bit_length(SPREAD * max(f.most_values, 1) - 1)
+    feature.cells = <uint16_t*>carve(space, 2 * <size_t>f.rows if f.most_values else 0)
+    feature.values = <double*>carve(space, 8 * (f.most_values + 1))
+    feature.numbers = <uint16_t*>carve(space, 2 << hash_bits)
+    feature.counts = <int32_t*>carve(space, 4 * f.most_values << f.label_bits)
+
+
+cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
+    cdef size_t column, rows = f.rows, width = f.width
+    cdef Feature measured  # while there is no block, these two stand in for each column's
+    cdef Bins measured_bins
+    cdef Feature* feature
+    cdef int32_t room
     f.each = <Feature*>carve(space, width * sizeof(Feature))
     f.differences = <uint64_t*>carve(space, 8 * width)
     f.sorted = <int32_t*>carve(space, 4 * width)
-    cdef uint16_t* cells = <uint16_t*>carve(space, 2 * coded_rows * width)
-    cdef double* by_number = <double*>carve(space, 8 * values * width)
-    cdef uint16_t* numbers = <uint16_t*>carve(space, 2 * width << hash_bits)
-    cdef int32_t* counts = <int32_t*>carve(space, 4 * cell_count * width)
+    f.binner, f.unbinned = Binner(f.store, f.slots, &f.sorter), 0
+    for column in range(width):
+        feature = &f.each[column] if space.block else &measured
+        memset(feature, 0, sizeof(Feature))
+        room = bins_wanted(f.store, column, f.rows, f.label_count, f.is_drawn) if f.bins_columns else 0
+        if room:
+            feature.form, feature.bins = BINNED, <Bins*>carve(space, sizeof(Bins))
+            feature.bins = feature.bins if space.block else &measured_bins
+            feature.bins.column, feature.bins.room = column, room
+            feature.bins.cells = <uint16_t*>carve(space, 2 * f.id_room)
+            bins_lay_out(feature.bins, f.store, f.rows, f.label_count, f.is_drawn, space)
+        else:
+            lay_out_numbers(f, feature, space)
+            f.unbinned += 1
     sorter_lay_out(&f.sorter, space, rows)
-    f.free_entries = <uint64_t*>carve(space, 8 * rows)
-    f.untaken = <uint64_t*>carve(space, 8 * rows * width)
-    for column in range(width if space.block else 0):
-        f.each[column] = Feature(
-            NUMBERED, NULL, cells + column * coded_rows, by_number + column * values,
-            numbers + (column << hash_bits), 0, 0, 0, counts + column * cell_count, NULL, 0, 0,
-        )
+    f.free_entries = <uint64_t*>carve(space, 8 * rows if f.unbinned else 0)
+    f.untaken = <uint64_t*>carve(space, 8 * rows * f.unbinned)
 
 
 # Gathering
@@ -113,12 +128,30 @@ cdef inline bint number_block(
     return feature.distinct < seen or seen * seen < 8 * f.most_values or f.rows <= f.most_values
 
 
+cdef inline void bin_block(
+    const Features* f, const Bins* bins, const double** rows, size_t column, int count
+) noexcept nogil:
+    cdef double[BLOCK] values
+    cdef uint16_t* cells = bins.cells + f.row
+    cdef int i, looked_up = count if f.differences[f.column] else 1
+    cdef uint16_t cell
+    for i in range(looked_up):
+        values[i] = rows[i][column]
+    find_bins(bins, values, looked_up, cells)
+    cell = cells[0]
+    for i in range(looked_up, count):
+        cells[i] = cell
+
+
 cdef inline void gather_block(
     Features* f, const double** rows, size_t column, int count
 ) noexcept nogil:
     cdef Feature* feature = &f.each[f.column]
     cdef uint64_t* keys
     cdef int i
+    if feature.form == BINNED:
+        bin_block(f, feature.bins, rows, column, count)
+        return
     if feature.form == NUMBERED:
         if f.most_values and number_block(f, feature, rows, column, count):
             return
@@ -151,7 +184,9 @@ cdef inline void compare_rows(
             differences[column] |= bits_of(rows[i][column]) ^ bits_of(first[column])
 
 
-cdef bint gather(Features* f, int64_t* budget) noexcept nogil:
+cdef bint gather(
+    Features* f, const Node* top, const uint32_t* ids, int64_t* budget
+) noexcept nogil:
     cdef const double* rows[2 * BLOCK]  # the block's, and then those of the next block
     cdef const double* copies[BLOCK]
     cdef double[BLOCK] copied
@@ -170,6 +205,8 @@ cdef bint gather(Features* f, int64_t* budget) noexcept nogil:
             if budget[0] <= 0:
                 return False
             column = f.column
+            if f.row == 0 and f.each[column].form == BINNED:
+                make_scale(f.each[column].bins, &f.binner, top, ids, budget)
             if column < narrowest:
                 gather_block(f, rows, column, count)
             else:

@@ -7,6 +7,7 @@ from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 from sapwood.splitting.gains cimport (
     INFORMATION,
     LOG_TABLE,
+    TOLERANCE,
     TWO_CLASS_GINI,
     UNIT_GINI,
     VARIANCE,
@@ -21,7 +22,7 @@ from sapwood.splitting.gains cimport (
     narrow,
 )
 from sapwood.splitting.node cimport ENTROPY, GINI, SQUARED_ERROR, Rule, decides
-from sapwood.splitting.scan cimport TOLERANCE
+from sapwood.splitting.runs cimport find_runs, run_length
 from sapwood.splitting.tally cimport (
     Share,
     Tally,
@@ -49,26 +50,15 @@ cdef void tally_begin(Weigher* w) noexcept nogil:
     w.unit, w.lowest, w.highest = True, INFINITY, -INFINITY
 
 
-cdef inline int count_few_labels(
-    const Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
-) noexcept nogil:
-    cdef int32_t[FEW_LABELS] counts
+cdef int tally_runs(Weigher* w, const Tree* tree, Node* node, const uint32_t* ids) noexcept nogil:
     cdef Share* share
-    cdef int32_t i, ones = 0
-    if w.few_labels == 2:  # a sum need not wait for the count before it
-        for i in range(count):
-            ones += ids[i] >= w.first_one
-        counts[0], counts[1] = count - ones, ones
-    else:
-        memset(counts, 0, sizeof(counts))
-        for i in range(count):
-            counts[w.labels[ids[i]]] += 1
-    for i in range(w.few_labels):
-        if counts[i]:
-            share = tally_share(&node.tally, i, tree.pool)
-            if not share:
-                return -1
-            share.rows += counts[i]
+    cdef int32_t run
+    find_runs(w.runs, w.labels, ids, node.built_rows)
+    for run in range(w.runs.count):
+        share = tally_share(&node.tally, w.runs.labels[run], tree.pool)
+        if not share:
+            return -1
+        share.rows = run_length(w.runs, run)
     return 0
 
 
@@ -100,8 +90,6 @@ cdef int tally_rows(
     cdef double weight, target
     cdef Share* share
     cdef int32_t i
-    if only_counts(w, tree) and w.few_labels:
-        return count_few_labels(w, tree, node, ids, count)
     if only_counts(w, tree):
         for i in range(count):
             share = tally_share(&node.tally, w.labels[ids[i]], tree.pool)
@@ -163,15 +151,13 @@ cdef int make_class_room(Weigher* w, const Tree* tree, Totals* t, size_t room) n
     return 0
 
 
-cdef int weigh_begin(
-    Weigher* w, const Tree* tree, const Node* node, Scan* scan, bint is_top
-) noexcept nogil:
+cdef int weigh_begin(Weigher* w, const Tree* tree, const Node* node, Scan* scan) noexcept nogil:
     cdef const Rule* rule = tree.rule
     cdef Totals* t = &scan.totals
     cdef int exponent, row_bits = bit_length(node.tally.rows)
     cdef uint32_t i = 0
     w.unit &= rule.max_error == 0
-    t.by_label, t.flags, t.x_log_x = w.few_labels > 0, w.flags, X_LOG_X
+    t.by_label, t.x_log_x = w.few_labels > 0, X_LOG_X
     scan.grouper.rows = Items(w.int_weights, w.sizes, w.int_targets, w.labels)
     if w.unit:
         scan.grouper.rows.weights = NULL
@@ -192,17 +178,11 @@ cdef int weigh_begin(
         w.stretch = ldexp(1, 61 - row_bits) if w.unit else 1
         return 1
     if rule.criterion == GINI and w.unit and w.present == 2:
-        scan.kind = TWO_CLASS_GINI
-        if not w.flags_hold:
-            while not node.tally.shares[i].tag:
-                i += 1
-            t.flagged = 1 if w.first_one else node.tally.shares[i].tag - 1
-            t.first_flagged = w.first_one
-        t.sum = probe(node.tally.shares, node.tally.room, t.flagged + 1).rows
-        if w.flags_hold:
-            return 0
-        w.flags_hold = is_top
-        return 1
+        while not node.tally.shares[i].tag:
+            i += 1
+        t.flagged, t.sum = node.tally.shares[i].tag - 1, node.tally.shares[i].rows
+        scan.kind, scan.grouper.rows.classes = TWO_CLASS_GINI, w.labels
+        return 0
     scan.kind = INFORMATION if rule.criterion == ENTROPY else UNIT_GINI if w.unit else WEIGHTED_GINI
     t.class_count = w.few_labels if t.by_label else node.tally.room
     if make_class_room(w, tree, t, t.class_count) < 0:
@@ -239,10 +219,7 @@ cdef void weigh_rows(
     cdef double offset, pull
     cdef uint32_t row, index
     cdef int32_t i
-    if scan.kind == TWO_CLASS_GINI:
-        for i in range(count):
-            w.flags[ids[i]] = w.labels[ids[i]] == t.flagged
-    elif scan.kind == VARIANCE:
+    if scan.kind == VARIANCE:
         for i in range(count):
             row = ids[i]
             offset = (w.targets[row] - w.centre) / w.reach

@@ -6,10 +6,13 @@ and `score`, and let the builder choose it.
 """
 
 from libc.math cimport M_LN2, log1p, log2
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 from sapwood.kernels.intrinsics cimport int128, rarely
 
+
+cdef extern from *:
+    const double TOLERANCE "1e-10"  # scores tie within this share of the node's loss
 
 cdef enum GainKind:
     TWO_CLASS_GINI  # unit weights
@@ -65,8 +68,6 @@ cdef struct Totals:
     double loss         # weight times impurity
     Items items
     uint32_t flagged        # of two classes, the label of one
-    const uint8_t* flags    # by a row's id, whether it has that label
-    uint32_t first_flagged  # if not 0, exactly the rows from this id on have it
     ClassSums* by_class
     uint32_t class_count    # its length
     bint by_label           # whether a class's place is its label, or else that in the node's tally
@@ -116,9 +117,8 @@ cdef inline uint32_t class_index(const Totals* t, uint32_t label, uint32_t place
 
 cdef inline int64_t flagged_weight(const Totals* t, uint32_t item) noexcept nogil:
     """Of two classes. Their rows weigh 1, so items that have weights are groups."""
-    if t.items.weights:
-        return t.items.weights[item] & -<int64_t>(t.items.classes[item] == t.flagged)
-    return t.flags[item]
+    cdef int64_t is_flagged = t.items.classes[item] == t.flagged
+    return t.items.weights[item] & -is_flagged if t.items.weights else is_flagged
 
 
 cdef inline void renew(ClassSums* sums, const Sides* s) noexcept nogil:
@@ -139,7 +139,7 @@ cdef inline void move(
         if Gain is not TwoClassGini and Gain is not UnitGini:
             s.size += t.items.sizes[item]
     if Gain is TwoClassGini:
-        s.sum += flagged_weight(t, item) if weighted else t.flags[item]
+        s.sum += flagged_weight(t, item) if weighted else <int64_t>(t.items.classes[item] == t.flagged)
     elif Gain is Variance:
         s.sum += t.items.targets[item]
     else:

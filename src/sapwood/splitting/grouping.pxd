@@ -6,10 +6,10 @@ All sums are integers, so the groups give exactly the scores that the rows would
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from sapwood.kernels.carving cimport Workspace
 from sapwood.splitting.features cimport MOST_CELLS, Feature, Features
 from sapwood.splitting.gains cimport Items
 from sapwood.splitting.node cimport Node
-from sapwood.splitting.workspace cimport Workspace
 
 
 # One column's groups, in the order of their values.
@@ -21,6 +21,7 @@ cdef struct Groups:
     int64_t* sizes
     int64_t* targets
     uint32_t* classes
+    double* values      # in a binned column
 
 cdef struct Grouper:
     # Given for each node

@@ -1,9 +1,9 @@
 from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
+from sapwood.kernels.carving cimport carve
 from sapwood.kernels.intrinsics cimport trailing_zeros
 from sapwood.splitting.sorting cimport MISSING_RANK, entry, pause_at, rank_of
-from sapwood.splitting.workspace cimport carve
 
 
 cdef enum:  # the methods of counting
@@ -13,6 +13,7 @@ cdef enum:  # the methods of counting
 
 cdef enum:
     LANES = 4
+    TOGETHER = 8  # rows
     MOST_LANED_CELLS = 256
 
 # What a cell adds up. Cython compiles each loop once for each of these.
@@ -41,14 +42,17 @@ cdef void grouper_lay_out(
 ) noexcept nogil:
     cdef size_t side, cells = features.most_values << features.label_bits
     cdef size_t places = max(cells, LANES * min(cells, <size_t>MOST_LANED_CELLS))
-    cdef size_t groups = min(cells, <size_t>features.rows) + 1
+    cdef size_t counted = min(cells, <size_t>features.rows) + 1
+    cdef size_t listed = features.rows + 1 if features.bins_columns else 0
+    cdef size_t groups = max(counted, listed)
     g.sums = <int64_t*>carve(space, sizeof(WeightedTargets) * places)
     for side in range(2):
         pair[side].entries = <uint64_t*>carve(space, 8 * groups)
         pair[side].weights = <int64_t*>carve(space, 8 * groups)
-        pair[side].sizes = <int64_t*>carve(space, 8 * groups)
-        pair[side].targets = <int64_t*>carve(space, 8 * groups)
+        pair[side].sizes = <int64_t*>carve(space, 8 * counted)
+        pair[side].targets = <int64_t*>carve(space, 8 * counted)
         pair[side].classes = <uint32_t*>carve(space, 4 * groups)
+        pair[side].values = <double*>carve(space, 8 * listed)
 
 
 cdef inline bint only_counts(const Grouper* g) noexcept nogil:
@@ -73,19 +77,38 @@ cdef void group_begin(Grouper* g, Features* features, int32_t column) noexcept n
 
 
 cdef inline void add_row(Sums* sums, const Items* rows, size_t row) noexcept nogil:
+    cdef Sums total = sums[0]  # a copy, which the compiler can add to as one vector
     if Sums is Counts or Sums is Targets:
-        sums.weight += 1
+        total.weight += 1
     else:
-        sums.weight += rows.weights[row]
-        sums.size += rows.sizes[row]
+        total.weight += rows.weights[row]
+        total.size += rows.sizes[row]
     if Sums is Targets or Sums is WeightedTargets:
-        sums.target += rows.targets[row]
+        total.target += rows.targets[row]
+    sums[0] = total
+
+
+cdef inline void add_groups(
+    Sums* sums, const uint16_t* cells, const Items* rows, const uint32_t* ids, size_t at,
+    size_t stop, size_t lanes,
+) noexcept nogil:
+    """A few rows are read before any is added, so that no load waits to learn where a sum is."""
+    cdef size_t[TOGETHER] places
+    cdef size_t i
+    while at + TOGETHER <= stop:
+        for i in range(TOGETHER):
+            places[i] = cells[ids[at + i]] * lanes + i % lanes
+        for i in range(TOGETHER):
+            add_row(&sums[places[i]], rows, ids[at + i])
+        at += TOGETHER
+    for i in range(at, stop):
+        add_row(&sums[cells[ids[i]] * lanes], rows, ids[i])
 
 
 cdef inline void add_rows(Grouper* g, Sums* sums, size_t stop) noexcept nogil:
     cdef const uint16_t* cells = g.feature.cells
     cdef const uint32_t* ids = g.ids
-    cdef size_t i, lane, cell, at = g.at
+    cdef size_t i, cell, at = g.at
     cdef Items rows = g.rows
     cdef uint64_t words = 0
     if g.method == SPARSE:
@@ -96,16 +119,9 @@ cdef inline void add_rows(Grouper* g, Sums* sums, size_t stop) noexcept nogil:
             add_row(&sums[cell], &rows, ids[i])
         g.marked_words |= words
     elif g.method == DENSE:
-        for i in range(at, stop):
-            add_row(&sums[cells[ids[i]]], &rows, ids[i])
+        add_groups(sums, cells, &rows, ids, at, stop, 1)
     else:
-        while at + LANES <= stop:
-            for lane in range(LANES):
-                i = ids[at + lane]
-                add_row(&sums[<size_t>cells[i] * LANES + lane], &rows, i)
-            at += LANES
-        for i in range(at, stop):
-            add_row(&sums[<size_t>cells[ids[i]] * LANES], &rows, ids[i])
+        add_groups(sums, cells, &rows, ids, at, stop, LANES)
 
 
 cdef inline void merge_lanes(int64_t* sums, size_t cells, size_t per_cell) noexcept nogil:

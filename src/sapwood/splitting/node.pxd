@@ -115,6 +115,12 @@ cdef inline Node* child_for(const Tree* tree, const Node* node, uint32_t slot) n
     return node.children[branch(&node.split, value_at(tree.store, slot, node.split.column))]
 
 
+cdef inline double threshold_between(double value, double above) noexcept nogil:
+    """Midway, unless that rounds up to the higher value."""
+    cdef double middle = value / 2 + above / 2
+    return middle if value <= middle < above else value
+
+
 cdef inline void count_split(const Tree* tree, const Split* split, int change) noexcept nogil:
     """A test of one category keeps its code from being given to another value."""
     if split.low != -INFINITY:

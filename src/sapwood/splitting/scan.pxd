@@ -1,7 +1,7 @@
 """The search for a node's best split. It can pause anywhere.
 
 A column is swept as a list of *items* in the order of their values: the node's rows in a sorted
-column, or its groups of rows in a coded one.
+column, or its groups of rows in a coded or a binned one.
 
 Among splits within `TOLERANCE` times the node's impurity of the best, the first of these wins: the
 lowest column; the lowest threshold or category, with "is missing" after them and sets of categories
@@ -14,12 +14,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from sapwood.splitting.features cimport Features, value_of
 from sapwood.splitting.gains cimport GainKind, Sides, Totals
 from sapwood.splitting.grouping cimport Grouper, Groups
+from sapwood.splitting.shortlist cimport Shortlist
+from sapwood.splitting.sorting cimport id_of
 from sapwood.splitting.subsets cimport Ordering
 from sapwood.table.vocabulary cimport Lexicon
 
-
-cdef extern from *:
-    const double TOLERANCE "1e-10"
 
 # A place among one column's items, from which the builder makes a Split.
 cdef struct Cut:
@@ -37,6 +36,7 @@ cdef struct Scan:
     Sides start               # every row on the right
     Features* features
     Grouper grouper           # which also names the node and its rows
+    Shortlist* shortlist
     bint tries_subsets
     const int32_t* chosen     # the columns to try, ascending
     int32_t chosen_count
@@ -49,6 +49,7 @@ cdef struct Scan:
     int32_t column
     const Lexicon* categories  # NULL in a column of numbers
     const uint64_t* entries   # its items
+    const double* values      # theirs by id, in a binned column; else NULL
     int32_t count
     int32_t present           # items with a value
     int32_t last_run          # where its highest value, or its missing ones, begin
@@ -71,4 +72,6 @@ cdef bint scan_run(Scan* scan, int64_t* budget) noexcept nogil
 
 
 cdef inline double item_value(const Scan* scan, int32_t place) noexcept nogil:
+    if scan.values:
+        return scan.values[id_of(scan.entries[place])]
     return value_of(scan.features, scan.column, scan.entries[place])

@@ -1,7 +1,8 @@
 from sapwood.kernels.intrinsics cimport rarely
-from sapwood.splitting.features cimport SORTED, note_constant
+from sapwood.splitting.features cimport BINNED, SORTED, Feature, note_constant
 from sapwood.splitting.gains cimport (
     INFORMATION,
+    TOLERANCE,
     TWO_CLASS_GINI,
     UNIT_GINI,
     WEIGHTED_GINI,
@@ -21,6 +22,7 @@ from sapwood.splitting.gains cimport (
     sides_are_large_enough,
 )
 from sapwood.splitting.grouping cimport group_begin, group_run
+from sapwood.splitting.shortlist cimport shortlist_begin, shortlist_run
 from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, pause_at, rank_of
 from sapwood.splitting.subsets cimport next_ordering, order_items
 from sapwood.table.vocabulary cimport precedes
@@ -29,6 +31,7 @@ from sapwood.table.vocabulary cimport precedes
 cdef enum:
     OPEN           # the next column
     GROUP          # its rows, if it is coded
+    LIST           # or those that matter, if it is binned
     MISSING_RIGHT  # sweep it with the missing rows on the right
     LOAD_MISSING   # move them
     MISSING_LEFT   # and sweep again
@@ -38,9 +41,7 @@ cdef enum:
 
 cdef enum:
     COLUMN_WORK = 8
-    LEAP = 8  # rows
-    LONG_LEAP = 32
-    SCOUT_STEP = 24
+    BETWEEN_LEAPS = 16  # rows
 
 
 # Candidates
@@ -81,78 +82,11 @@ cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last)
 
 # Sweeps
 
-cdef inline int64_t count_flagged(
-    const Totals* t, const uint64_t* entries, int64_t rows
-) noexcept nogil:
-    cdef int64_t i, count = 0
-    if t.first_flagged:  # the subtraction borrows from bit 31 exactly where the id is lower
-        for i in range(rows):
-            count += (entries[i] - t.first_flagged) >> 31 & 1
-        return rows - count
-    for i in range(rows):
-        count += t.flags[id_of(entries[i])]
-    return count
-
-
-cdef double scout(
-    const Scan* scan, Sides sides, const uint64_t* entries, int64_t at, int64_t stop
-) noexcept nogil:
-    """Of two classes: a score that the best split ahead, and all that tie with it, will pass.
-
-    On the slope up to a column's best threshold nearly every row sets a record, and none can be
-    leapt over. A look at a few thresholds lifts the bar above most of that slope.
-    """
-    cdef TwoClassGini* gain = NULL
-    cdef const Totals* t = &scan.totals
-    cdef double value, best = 0
-    while at + SCOUT_STEP <= stop:
-        sides.sum += count_flagged(t, entries + at, SCOUT_STEP)
-        sides.weight, at = sides.weight + SCOUT_STEP, at + SCOUT_STEP
-        value = score(gain, t, &sides)
-        if ends_run(entries, at - 1) and sides_are_large_enough(gain, t, &sides):
-            best = max(best, value)
-    return best - 2 * TOLERANCE * t.loss
-
-
-cdef inline bint leap(
-    const Totals* t, Sides* s, const uint64_t* entries, double hurdle, int64_t rows
-) noexcept nogil:
-    """Of two classes: move some rows at once if no threshold among them can reach the bar."""
-    cdef int64_t flagged = count_flagged(t, entries, rows)
-    cdef int64_t here = s.sum * t.weight - s.weight * t.sum
-    cdef int64_t first = s.weight + 1, last = s.weight + rows
-    cdef double most
-    most = max(here + flagged * (t.weight - t.sum), (rows - flagged) * t.sum - here)
-    if most * most >= hurdle * min(first * (t.weight - first), last * (t.weight - last)):
-        if rank_of(entries[0]) != rank_of(entries[rows]):
-            return False
-    s.sum += flagged
-    s.weight = last
-    return True
-
-
-cdef inline int64_t leap_two_classes(
-    const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
-) noexcept nogil:
-    """Gives the place from which the rows must be moved one by one."""
-    cdef int64_t retry = at if t.weight >= LONG_LEAP * LONG_LEAP else stop
-    while at + LEAP <= stop:
-        if at >= retry and at + LONG_LEAP <= stop:
-            if leap(t, s, entries + at, hurdle, LONG_LEAP):
-                at += LONG_LEAP
-                continue
-            retry = at + LONG_LEAP
-        if not leap(t, s, entries + at, hurdle, LEAP):
-            break
-        at += LEAP
-    return at
-
-
 cdef inline int64_t leap_classes(
     const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
 ) noexcept nogil:
-    """The same for a few classes. One row changes half of a split's Gini loss by less than 1, so
-    as many rows as it is above the hurdle need only be counted."""
+    """One row changes half of a split's Gini loss by less than 1, so as many rows as that is above
+    the hurdle need only be counted. Gives the place from which rows must be moved one by one."""
     cdef int64_t i, rows, left, right, left_squares, right_squares
     cdef ClassSums* sums
     cdef double margin
@@ -182,16 +116,12 @@ cdef inline void sweep_items(
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
-    cdef double ahead = 0
-    cdef bint promising, may_scout = not scan.searching
+    cdef bint promising
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
-        if Gain is TwoClassGini and not weighted:
-            at = leap_two_classes(&totals, &sides, entries, at, stop, hurdle)
-            end = min(at + LEAP, stop)
-        elif Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
+        if Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
             at = leap_classes(&totals, &sides, entries, at, stop, hurdle)
-            end = min(at + 2 * LEAP, stop)
+            end = min(at + BETWEEN_LEAPS, stop)
         for i in range(at, end):
             move(gain, &totals, &sides, id_of(entries[i]), weighted)
             # Only a logarithm costs more than a mispredicted end of a run.
@@ -201,9 +131,7 @@ cdef inline void sweep_items(
                 promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
             if rarely(promising):
                 offer(gain, scan, &sides, i)
-                if Gain is TwoClassGini and not weighted and may_scout:
-                    ahead, may_scout = scout(scan, sides, entries, i + 1, stop), False
-                hurdle = hurdle_for(gain, &totals, max(scan.bar, ahead))
+                hurdle = hurdle_for(gain, &totals, scan.bar)
         at = end
     scan.sides = sides
 
@@ -263,12 +191,15 @@ cdef inline bint take_items(Scan* scan) noexcept nogil:
     cdef const Groups* groups
     scan.column = scan.chosen[scan.choice]
     scan.categories = scan.features.store.layout.columns[scan.column].categories
+    scan.values = NULL
     if scan.features.each[scan.column].form == SORTED:
         scan.entries = scan.features.each[scan.column].entries + scan.grouper.node.start
         scan.count, scan.totals.items = scan.grouper.node.built_rows, scan.grouper.rows
         return True
     groups = &scan.groups[scan.groups[1].column == scan.column]
     scan.entries, scan.count = groups.entries, groups.count
+    if scan.features.each[scan.column].form == BINNED:
+        scan.values = groups.values
     scan.totals.items = Items(groups.weights, groups.sizes, groups.targets, groups.classes)
     if not scan.grouper.rows.weights:
         scan.totals.items.sizes = groups.weights
@@ -278,6 +209,8 @@ cdef inline bint take_items(Scan* scan) noexcept nogil:
 cdef inline int32_t start_of_last_run(const uint64_t* entries, int32_t count) noexcept nogil:
     cdef uint64_t first_of_rank = entries[count - 1] >> 32 << 32
     cdef int32_t half, before = 0, span = count - 1  # the item at `before` has a lower rank
+    if entries[0] >= first_of_rank:
+        return 0
     if entries[count - 2] < first_of_rank:
         return count - 1
     while span > 1:
@@ -288,14 +221,18 @@ cdef inline int32_t start_of_last_run(const uint64_t* entries, int32_t count) no
 
 
 cdef inline void open_column(Scan* scan) noexcept nogil:
+    cdef Feature* feature = &scan.features.each[scan.chosen[scan.choice]]
     cdef int32_t best_column
     if not take_items(scan):
         best_column = scan.chosen[scan.cut.choice] if scan.cut.choice >= 0 else -1
         scan.filling = &scan.groups[scan.groups[0].column == best_column]
-        group_begin(&scan.grouper, scan.features, scan.column)
-        scan.stage = GROUP
-    elif rank_of(scan.entries[0]) == rank_of(scan.entries[scan.count - 1]):
-        note_constant(&scan.features.each[scan.column], scan.grouper.node)
+        scan.stage = LIST if feature.form == BINNED else GROUP
+        if feature.form == BINNED:
+            shortlist_begin(scan.shortlist, feature.bins, scan.filling, scan.tries_subsets)
+        else:
+            group_begin(&scan.grouper, scan.features, scan.column)
+    elif feature.form != BINNED and rank_of(scan.entries[0]) == rank_of(scan.entries[scan.count - 1]):
+        note_constant(feature, scan.grouper.node)
         close_column(scan)
     else:
         scan.last_run = start_of_last_run(scan.entries, scan.count)
@@ -357,8 +294,12 @@ cdef bint run(Gain* gain, Scan* scan, int64_t* budget) noexcept nogil:
         if scan.stage == OPEN:
             open_column(scan)
             budget[0] -= COLUMN_WORK
-        elif scan.stage == GROUP:
-            if group_run(&scan.grouper, scan.features, scan.filling, budget):
+        elif scan.stage == GROUP or scan.stage == LIST:
+            if (
+                group_run(&scan.grouper, scan.features, scan.filling, budget)
+                if scan.stage == GROUP
+                else shortlist_run(scan.shortlist, scan.filling, budget)
+            ):
                 scan.filling.column = scan.column
                 open_column(scan)
         elif scan.stage == ORDER:

@@ -7,9 +7,9 @@ differ are sorted at first; rows that these leave tied are sorted again on their
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from sapwood.kernels.hashing cimport bits_of
+from sapwood.kernels.carving cimport Workspace, carve
+from sapwood.kernels.hashing cimport bits_of, double_of
 from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.splitting.workspace cimport Workspace, carve
 
 
 cdef extern from "<stdint.h>":
@@ -53,6 +53,11 @@ cdef inline uint64_t order_key(double value) noexcept nogil:
     cdef uint64_t bits = bits_of(value), top = (<uint64_t>1) << 63
     cdef uint64_t negative = -(bits >> 63)
     return (top + (((bits & ~top) ^ negative) - negative)) | -<uint64_t>(value != value)
+
+
+cdef inline double value_of_key(uint64_t key) noexcept nogil:
+    cdef uint64_t top = (<uint64_t>1) << 63
+    return double_of(key - top if key >= top else (top - key) | top)
 
 
 cdef inline uint64_t entry(uint64_t rank, uint64_t row) noexcept nogil:

@@ -1,6 +1,7 @@
+from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
-from sapwood.kernels.intrinsics cimport prefetch, rarely, trailing_zeros
+from sapwood.kernels.intrinsics cimport prefetch, rarely, trailing_zeros, vectorized
 
 
 cdef enum:
@@ -16,20 +17,26 @@ cdef enum:
     GROUP = 4  # rows read before any is written, so that no load waits to learn where a store goes
 
 
-cdef inline void rank_few(
+cdef vectorized rank_few(
     const uint64_t* keys, const uint32_t* ids, int count, uint64_t* entries, int32_t start
 ) noexcept nogil:
     cdef unsigned char[FEW] ties
-    cdef int i, j, smaller
+    cdef int64_t[FEW + 4] signed_keys, smaller
+    cdef int i, j, lanes = (count + 3) & ~3
     memset(ties, 0, FEW)
     for i in range(count):
-        smaller = 0
-        for j in range(count):
-            smaller += keys[j] < keys[i]
-        entries[start + smaller + ties[smaller]] = entry(
-            MISSING_RANK if keys[i] == MISSING_KEY else <uint32_t>(start + smaller), ids[i]
+        signed_keys[i] = keys[i] ^ (<uint64_t>1 << 63)
+    for i in range(4):  # whole vectors compare quickest
+        signed_keys[count + i] = INT64_MAX
+    for i in range(count):
+        smaller[i] = 0
+        for j in range(lanes):
+            smaller[i] += signed_keys[j] < signed_keys[i]
+    for i in range(count):
+        entries[start + smaller[i] + ties[smaller[i]]] = entry(
+            MISSING_RANK if keys[i] == MISSING_KEY else <uint32_t>(start + smaller[i]), ids[i]
         )
-        ties[smaller] += 1
+        ties[smaller[i]] += 1
 
 
 cdef void settle_run(Sorter* s, int32_t start, int32_t stop, int64_t* budget) noexcept nogil:

@@ -23,14 +23,18 @@ from sapwood.store.update_log cimport (
 from sapwood.table.vocabulary cimport compare_spellings, word_at
 
 
-cdef int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
+cdef inline int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
     """Put the histories that get this row in `store.members`, with room made in each, and give
     their number. Which they are depends on the seed and the key alone."""
     cdef int32_t index, found = 0, count = store.readers, wanted = store.readers_per_row
     cdef uint64_t state = mix(hash_key(key, mix(store.sharing_seed))) if wanted < count else 0
     if weight == 0:
         return 0  # such a row is held, but no learner sees it
-    for index in range(count):  # selection sampling, without a branch to mispredict
+    if wanted == count:
+        for index in range(count):
+            store.members[index] = &store.histories[index]
+        found = count
+    for index in range(count if wanted < count else 0):  # selection sampling, without a branch
         store.members[found] = &store.histories[index]
         found += (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
     for index in range(found):

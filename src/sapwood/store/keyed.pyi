@@ -7,6 +7,7 @@ from sapwood.model.learner import Learner
 from sapwood.store.contents import RowStore
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Batch, Floats
+from sapwood.table.matrix import Columns
 
 class KeyedLearner(Learner):
     def check_batch(self, batch: Batch) -> None: ...
@@ -30,7 +31,7 @@ class KeyedLearner(Learner):
     ) -> tuple[int, int, int]: ...
     def write(
         self,
-        values: Floats,
+        cells: Floats | Columns,
         targets: Floats,
         weights: Floats,
         keys: Keys,

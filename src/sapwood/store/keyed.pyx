@@ -17,7 +17,6 @@ from sapwood.store.rows cimport (
     keeps_ages,
     row_at,
     show_copy,
-    store_expect,
     store_make_room,
 )
 from sapwood.table.cells cimport to_microseconds
@@ -32,8 +31,10 @@ from sapwood.table.schema import MAX_MAGNITUDE
 
 
 cdef enum:
-    BETWEEN_SIGNALS = 1 << 14  # a batch looks for Ctrl-C after this many rows
-    LOOKAHEAD = 8              # how many rows ahead a batch starts loading the index's buckets
+    BETWEEN_LOOKS = 1 << 14  # rows of a batch, after which it looks how many have left the window
+    MOST_IN_PART = 1 << 15   # values of a batch that are written at a time
+    FEWEST_IN_PART = 64      # rows
+    LOOKAHEAD = 8            # how many rows ahead a batch starts loading the index's buckets
 
 cdef uint64_t YEAR = window.YEAR
 
@@ -297,7 +298,7 @@ cdef class KeyedLearner(Learner):
         elif self.rows.class_weights:
             class_weights.check_given_weights(self.rows, batch)
         self._admit(batch, keys, times, False, trusted)
-        self.write(batch.values, batch.targets, batch.weights, keys, times, False)
+        self.write(batch.cells, batch.targets, batch.weights, keys, times, False)
         # Under a window, a long table is learned in parts, and the last may be a mere update.
         in_parts = any([self.store.histories[i].applied.count for i in range(self.store.readers)])
         self.settle()
@@ -311,7 +312,7 @@ cdef class KeyedLearner(Learner):
         self.settle()
         is_first = not (self.store.last_slot or self.store.changed)
         self._admit(batch, keys, times, replaces, NO_TIME)
-        counts = self.write(batch.values, batch.targets, batch.weights, keys, times, replaces)
+        counts = self.write(batch.cells, batch.targets, batch.weights, keys, times, replaces)
         self.settle()
         if is_first and not self.store.tick and self.rows.settings.class_weight != "balanced":
             self.store.changed = False  # this is all that `fit` would have done
@@ -323,7 +324,7 @@ cdef class KeyedLearner(Learner):
         self.check_batch(batch)
         if not replaces:
             keys.check_distinct(ValueError)
-        if not replaces or (self.store.window_micros and times is None):
+        if (self.store.rows and not replaces) or (self.store.window_micros and times is None):
             held = self.find(keys) != 0
             if not replaces and held.any():
                 raise already_held(&keys.items[<Py_ssize_t>held.argmax()])
@@ -341,51 +342,62 @@ cdef class KeyedLearner(Learner):
 
     def write(
         self,
-        const double[:, ::1] values not None,
+        cells,
         const double[::1] targets not None,
         const double[::1] weights not None,
         Keys keys not None,
         const int64_t[::1] times,
         bint replaces,
     ):
-        """Put encoded rows in the store, leaving the rest to `settle`."""
+        """Put encoded rows in the store, leaving the rest to `settle`.
+
+        `cells` is a matrix, or `Columns`. It is read in slices that fit the cache.
+        """
         cdef Store* store = self.store
-        cdef Py_ssize_t row = 0, ahead, stop, rows = values.shape[0]
+        cdef Py_ssize_t row = 0, start, ahead, stop, rows = len(cells), part = BETWEEN_LOOKS
+        cdef const double[:, ::1] values
         cdef int64_t[3] counts = [0, 0, 0]
         cdef uint32_t[LOOKAHEAD] hashes
         cdef uint32_t hashed, old = 0
         cdef bint timed = times is not None
         if {rows} != {len(targets), len(weights), keys.count, len(times) if timed else rows}:
             raise ValueError("the rows' parts differ in length")
-        self.check_width(values)
-        for ahead in range(min(rows, <Py_ssize_t>LOOKAHEAD)):
-            hashes[ahead] = hash_row(store, row_in(values, ahead), targets[ahead])
-        if not store.last_slot and not keeps_ages(store):
-            store_expect(store, min(rows, 1 << 30))
-            store_make_room(store, 0 if replaces else min(rows, 1 << 30))
+        while part > FEWEST_IN_PART and part * store.layout.width > MOST_IN_PART:
+            part //= 2
+        if not (store.last_slot or keeps_ages(store) or replaces):
+            store_make_room(store, min(rows, 1 << 30))
         while row < rows:
-            stop = min(row + BETWEEN_SIGNALS, rows)
+            start, stop = row, min(row + part, rows)
+            values = cells[start:stop]
+            self.check_width(values)
             self.unsettled = self.busy = True
             try:
                 with nogil:
+                    for ahead in range(start, min(start + LOOKAHEAD, stop)):
+                        hashes[ahead % LOOKAHEAD] = hash_row(
+                            store, row_in(values, ahead - start), targets[ahead]
+                        )
                     while row < stop:
                         hashed, ahead = hashes[row % LOOKAHEAD], row + LOOKAHEAD
-                        if ahead < rows:
-                            look_ahead(store, row_in(values, ahead), targets[ahead], hashes, ahead)
+                        if ahead < stop:
+                            look_ahead(
+                                store, row_in(values, ahead - start), targets[ahead], hashes, ahead
+                            )
                         if replaces:
                             old = find_key(store, &keys.items[row])
                         counts[put_row(
-                            store, row_in(values, row), targets[row], hashed, weights[row],
+                            store, row_in(values, row - start), targets[row], hashed, weights[row],
                             &keys.items[row], times[row] if timed else NO_TIME, old,
                         )] += 1
-                        slide_window(store, times[row] if timed else NO_TIME, &self.losses)
+                        if keeps_ages(store):
+                            slide_window(store, times[row] if timed else NO_TIME, &self.losses)
                         row += 1
                 PyErr_CheckSignals()
             finally:
                 self.busy = False
             # The slots of rows that have left the window are freed only once the learner has seen
             # them go, so it catches up before they fill the memory.
-            if store.buried > store.rows + BETWEEN_SIGNALS:
+            if (row % BETWEEN_LOOKS == 0 or row == rows) and store.buried > store.rows + BETWEEN_LOOKS:
                 self.settle()
         return counts[0], counts[1], counts[2]
 

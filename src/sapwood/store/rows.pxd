@@ -92,10 +92,12 @@ cdef struct Store:
     int32_t readers_per_row
     uint64_t sharing_seed  # with a row's key, it decides which readers get the row
     uint32_t last_slot
+    uint32_t last_reserved  # up to this slot, the records and the indexes have room
     uint32_t free_slot
     uint32_t rows    # held now
     uint32_t text_keys  # how many of those have a string for a key
     uint32_t timed_rows  # and how many have a time
+    uint32_t weighted_rows  # held or buried, with a weight other than 0 or 1
     uint32_t buried  # deleted, but not yet free
     int64_t tick     # counts deletions
     int64_t work
@@ -128,9 +130,7 @@ cdef inline Record* record_at(const Store* store, uint32_t slot) noexcept nogil:
     return <Record*>chunks_at(&store.records, slot, sizeof(Record))
 
 
-# Size the indexes of an empty store for this many rows.
-cdef int store_expect(Store* store, uint32_t rows) noexcept nogil
-# Give an empty store the blocks for this many rows in one piece. Without it, they come one by one.
+# Give an empty store its memory for this many rows at once. Without it, that comes bit by bit.
 cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil
 cdef uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target

@@ -4,6 +4,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from sapwood.kernels.hashing cimport (
+    Link,
     bits_of,
     fold,
     index_add,
@@ -15,21 +16,25 @@ from sapwood.kernels.hashing cimport (
     mix,
 )
 from sapwood.kernels.memory cimport (
+    CHUNK_ITEMS,
+    CHUNK_SHIFT,
     allocate,
+    chunks_borrow,
     chunks_destroy,
     chunks_reserve,
     pool_destroy,
     pool_give,
     pool_take,
-    prefer_huge_pages,
+    pool_take_huge,
     reallocate,
 )
 from sapwood.store.keys cimport hash_key, same_key
+from sapwood.table.schema cimport ColumnLayout
 from sapwood.table.vocabulary cimport Lexicon, Word, queue_idle, word_at
 
 
 cdef enum:
-    SMALLEST_PIECE = 1 << 22  # bytes
+    SMALLEST_PIECE = 3 << 20  # bytes
     INDEX_WORK = 4  # what a look-up adds to `work`, or an insertion with its share of rehashing
 
 
@@ -97,12 +102,12 @@ cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil:
 cdef uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil:
-    cdef uint64_t salt = store.seed, state = bits_of(target + 0.0)
+    cdef uint64_t seed = store.seed, salt = seed, state = bits_of(target + 0.0)
     cdef int32_t column
     for column in range(width):
-        salt += 2 * store.seed
+        salt += 2 * seed
         if not isnan(x[column]):  # so that a later column changes no hash
-            state += fold(bits_of(x[column] + 0.0) ^ store.seed, salt)
+            state += fold(bits_of(x[column] + 0.0) ^ seed, salt)
     return mix(state)
 
 
@@ -138,7 +143,7 @@ cdef uint32_t find_oldest_copy(
     return find_hashed(store, x, width, target, hash_value(store, x, width, target))
 
 
-cdef void change_copies(Store* store, uint32_t slot, uint32_t hashed, bint adding) noexcept nogil:
+cdef inline void change_copies(Store* store, uint32_t slot, uint32_t hashed, bint adding) noexcept nogil:
     cdef const Row* row = row_at(store, slot)
     cdef int32_t width = width_of(store, slot)
     cdef uint32_t top, was = find_hashed(store, values_of(row), width, row.target, hashed)
@@ -161,29 +166,43 @@ cdef void show_copy(Store* store, uint32_t slot) noexcept nogil:
 
 # Slots
 
-cdef int store_expect(Store* store, uint32_t rows) noexcept nogil:
-    if index_reserve(&store.by_key, rows) < 0:
+cdef int reserve_slots(Store* store, uint32_t last) noexcept nogil:
+    last = ((last + 1) | (CHUNK_ITEMS - 1)) - 1  # an index needs a place beyond its last item
+    if index_reserve(&store.by_key, last) < 0 or index_reserve(&store.by_value, last) < 0:
         return -1
-    return index_reserve(&store.by_value, rows)
+    if chunks_reserve(&store.records, last + 1, sizeof(Record)) < 0:
+        return -1
+    store.last_reserved = last
+    return 0
+
+
+cdef void take_one_piece(Store* store, uint32_t rows) noexcept nogil:
+    """One piece can have huge pages. They arrive sooner, and builds read all over them faster."""
+    cdef size_t block, blocks = rows >> BLOCK_SHIFT, chunks = rows >> CHUNK_SHIFT
+    cdef size_t block_size = BLOCK_ROWS * (ROW_HEAD + store.layout.width) * sizeof(double)
+    cdef size_t slot_size = sizeof(Record) + 2 * (sizeof(Link) + sizeof(uint32_t))
+    cdef size_t size = blocks * block_size + chunks * CHUNK_ITEMS * slot_size
+    cdef char* memory = <char*>pool_take_huge(&store.pool, size) if size >= SMALLEST_PIECE else NULL
+    if not memory:
+        return
+    memory = chunks_borrow(&store.records, memory, chunks, sizeof(Record))
+    memory = chunks_borrow(&store.by_key.links, memory, chunks, sizeof(Link))
+    memory = chunks_borrow(&store.by_key.heads, memory, chunks, sizeof(uint32_t))
+    memory = chunks_borrow(&store.by_value.links, memory, chunks, sizeof(Link))
+    memory = chunks_borrow(&store.by_value.heads, memory, chunks, sizeof(uint32_t))
+    store.blocks = <Block*>allocate(blocks * sizeof(Block))
+    if store.blocks:
+        store.block_room = store.block_count = blocks
+        for block in range(blocks):
+            store.blocks[block] = Block(
+                <double*>(memory + block * block_size), store.layout.width, True
+            )
 
 
 cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil:
-    # One piece can have huge pages. They arrive sooner, and builds read all over them faster.
-    cdef size_t block, count = rows >> BLOCK_SHIFT
-    cdef size_t block_cells = BLOCK_ROWS * <size_t>(ROW_HEAD + store.layout.width)
-    cdef size_t size = count * block_cells * sizeof(double)
-    if store.blocks or size < SMALLEST_PIECE:
-        return
-    store.blocks = <Block*>allocate(count * sizeof(Block))
-    if not store.blocks:
-        return
-    store.block_room = count
-    cdef double* cells = <double*>pool_take(&store.pool, size)
-    if cells:
-        prefer_huge_pages(cells, size)
-        for block in range(count):
-            store.blocks[block] = Block(cells + block * block_cells, store.layout.width, True)
-        store.block_count = count
+    if not store.by_key.links.chunks:
+        take_one_piece(store, rows)
+        reserve_slots(store, rows)
 
 
 cdef int widen(Store* store, Block* block) noexcept nogil:
@@ -203,13 +222,10 @@ cdef int widen(Store* store, Block* block) noexcept nogil:
     return 0
 
 
-cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
+cdef inline int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
     cdef Block* block
-    if slot > store.last_slot:
-        if slot == INT32_MAX or store_expect(store, slot) < 0:
-            return -1
-        if chunks_reserve(&store.records, slot + 1, sizeof(Record)) < 0:
-            return -1
+    if slot > store.last_reserved and (slot == INT32_MAX or reserve_slots(store, slot) < 0):
+        return -1
     if slot >> BLOCK_SHIFT == store.block_room:
         block = <Block*>reallocate(store.blocks, (2 * store.block_room + 4) * sizeof(Block))
         if not block:
@@ -223,23 +239,30 @@ cdef int prepare_slot(Store* store, uint32_t slot) noexcept nogil:
 
 
 cdef inline void count_word(Lexicon* lexicon, double code, int change) noexcept nogil:
-    # Unlike `count_use` this need not be atomic, because no tree is built while rows change.
     cdef Word* word = word_at(lexicon, <int32_t>code)
     word.uses += change
-    if not word.uses:
+    if change < 0 and not word.uses:
         queue_idle(lexicon, <int32_t>code)
 
 
-cdef inline void count_words(Store* store, uint32_t slot, int change) noexcept nogil:
+cdef inline void count_words(
+    Store* store, const double* x, int32_t width, double target, int change
+) noexcept nogil:
+    # Unlike `count_use` this need not be atomic, because no tree is built while rows change.
+    cdef const ColumnLayout* columns = store.layout.columns
+    cdef Lexicon* labels = store.layout.labels
+    cdef size_t column
+    for column in range(width):
+        if columns[column].categories and not isnan(x[column]):
+            count_word(columns[column].categories, x[column], change)
+    if labels:
+        count_word(labels, target, change)
+    store.work += store.layout.width
+
+
+cdef inline void forget_words(Store* store, uint32_t slot) noexcept nogil:
     cdef const Row* row = row_at(store, slot)
-    cdef const Layout* layout = store.layout
-    cdef int32_t column
-    for column in range(width_of(store, slot)):
-        if layout.columns[column].categories and not isnan(values_of(row)[column]):
-            count_word(layout.columns[column].categories, values_of(row)[column], change)
-    if layout.labels:
-        count_word(layout.labels, row.target, change)
-    store.work += layout.width
+    count_words(store, values_of(row), width_of(store, slot), row.target, -1)
 
 
 cdef uint32_t store_write(
@@ -265,7 +288,8 @@ cdef uint32_t store_write(
     row[0] = Row(0, weight, target + 0.0)
     for column in range(store.layout.width):
         values_of(row)[column] = x[column] + 0.0  # -0.0 becomes 0.0
-    count_words(store, slot, 1)
+    count_words(store, x, store.layout.width, target, 1)
+    store.weighted_rows += weight != 0 and weight != 1
     return slot
 
 
@@ -307,10 +331,12 @@ cdef void store_delete(Store* store, uint32_t slot) noexcept nogil:
 
 cdef void store_release(Store* store, uint32_t slot) noexcept nogil:
     cdef Record* record = record_at(store, slot)
+    cdef Row* row = row_at(store, slot)
     record.holders -= 1
     if not record.holders:
-        count_words(store, slot, -1)
-        row_at(store, slot).died = 0
+        forget_words(store, slot)
+        row.died = 0
+        store.weighted_rows -= row.weight != 0 and row.weight != 1
         record.holders, store.free_slot = store.free_slot, slot
         store.buried -= 1
 
@@ -319,7 +345,7 @@ cdef void store_disown(Store* store) noexcept nogil:
     cdef uint32_t slot
     for slot in range(1, store.last_slot + 1):
         if row_at(store, slot).died:
-            count_words(store, slot, -1)
+            forget_words(store, slot)
 
 
 cdef void store_destroy(Store* store) noexcept nogil:

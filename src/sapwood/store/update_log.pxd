@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint32_t
 
+from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 
 
@@ -57,6 +58,8 @@ cdef inline uint32_t log_peek(const Log* log, Cursor* cursor) noexcept nogil:
         cursor.page = log.first
     if cursor.index == cursor.page.count:
         cursor.page, cursor.index = cursor.page.next, 0
+        prefetch(cursor.page.next)
+        prefetch(<const void*>(<size_t>cursor.page.next + 64))
     return cursor.page.updates[cursor.index]
 
 

@@ -19,7 +19,7 @@ from sapwood.table.columns import (
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
 from sapwood.table.forms import Form
-from sapwood.table.matrix import Source, in_order_of_arrival, write_columns
+from sapwood.table.matrix import Columns, Source, in_order_of_arrival
 from sapwood.table.schema import (
     LABEL_DTYPES,
     MAX_MAGNITUDE,
@@ -42,7 +42,7 @@ class Batch:
     """
 
     schema: Schema
-    values: Floats = field(default_factory=lambda: np.empty((0, 0)))  # may be the user's array
+    cells: Floats | Columns = field(default_factory=lambda: np.empty((0, 0)))  # maybe the user's
     targets: Floats = field(default_factory=lambda: np.empty(0))
     weights: Floats = field(default_factory=lambda: np.empty(0))
     new_names: list[str | int] = field(default_factory=list)
@@ -54,7 +54,14 @@ class Batch:
     index: Any = None  # X's index, if it was a pandas frame
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.cells)
+
+    @property
+    def values(self) -> Floats:
+        """All the rows as one matrix. A reader that takes slices of `cells` saves its memory."""
+        if isinstance(self.cells, Columns):
+            self.cells = self.cells[:]
+        return self.cells
 
     def adopt(self) -> None:
         """Add the new columns, categories and labels. Call it once nothing can refuse the rows."""
@@ -63,14 +70,12 @@ class Batch:
             schema.add_column(name)
         for column, (kind, form) in self.new_kinds.items():
             schema.set_kind(column, kind, form)
-        sources = {
-            column: Source(
-                coded.indexes, [*self._added(schema.vocabularies[column], coded), np.nan]
-            )
-            for column, coded in self.new_categories.items()
-        }
-        if sources:
-            write_columns(self.values, sources)
+        for column, coded in self.new_categories.items():
+            codes = self._added(schema.vocabularies[column], coded)
+            if isinstance(self.cells, Columns):
+                self.cells.replace(column, Source(coded.indexes, [*codes, np.nan]))
+            else:
+                self.cells[:, column] = coded.spread(codes)
         if self.new_labels is not None:
             if not schema.labels:
                 schema.label_dtype = self.label_dtype
@@ -82,7 +87,8 @@ class Batch:
         """The code of each level. New ones are numbered as one row at a time would number them."""
         assert vocabulary is not None
         codes = [0] * len(coded.levels)
-        for level in in_order_of_arrival(coded.indexes, len(codes)):
+        arrived = in_order_of_arrival(coded.indexes, len(codes))
+        for level in dict.fromkeys([*arrived, *range(len(codes))]):
             codes[level] = vocabulary.add(coded.levels[level], self.schema.call)
         return codes
 
@@ -187,19 +193,16 @@ def _names_by_label(frame: Frame, schema: Schema) -> list[str | int] | None:
 
 
 def in_order(schema: Schema, frame: Frame) -> Frame:
-    """Give a checked frame's columns the names that they have in this schema.
-
-    Another schema can then read the frame, even if it has these names but not the labels.
-    """
+    """Give a checked frame's columns the names that they have in this schema."""
     names = _names_by_label(frame, schema) if schema.headings else None
     return frame if names is None else Frame(frame.rows, frame.columns, names, sparse_keys=True)
 
 
 def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> None:
-    """Fill in the batch's `values`, and note the columns and categories that are new."""
+    """Fill in the batch's `cells`, and note the columns and categories that are new."""
     schema = batch.schema
     if frame.rows == 0 and not (frame.columns and schema.defined):
-        batch.values = np.empty((0, len(schema.names)))
+        batch.cells = np.empty((0, len(schema.names)))
         return
     columns = _match(batch, frame, owner, learning)
     names = schema.names + batch.new_names
@@ -210,25 +213,32 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
             batch.new_kinds[index] = (Kind.CATEGORY, None) if declared else type_of_column(column)
             kinds[index] = batch.new_kinds[index][0]
     if frame.matrix is not None and Kind.CATEGORY not in kinds:
-        batch.values = np.require(frame.matrix, np.float64, ["C", "A"])
+        batch.cells = np.require(frame.matrix, np.float64, ["C", "A"])
+        infinity = find_infinity(batch.cells)
     else:
-        sources = {}
-        for index, column in enumerate(columns):
-            place = InColumn(names[index])
-            if column is None:
-                sources[index] = Source(np.broadcast_to(np.nan, frame.rows))
-            elif kinds[index] == Kind.CATEGORY:
-                coded = as_coded(column, place)
-                codes = _read_categories(batch, index, coded, place, learning)
-                sources[index] = Source(coded.indexes, [*codes, np.nan])
-            elif isinstance(column, np.ndarray) and column.dtype == np.int64:
-                sources[index] = Source(column)
-            else:
-                sources[index] = Source(as_numbers(column, place))
-        batch.values = np.empty((frame.rows, len(names)))
-        write_columns(batch.values, sources)
-    if found := find_infinity(batch.values):
-        raise RowValueError("infinity is not allowed", InColumn(names[found[1]]), found[0])
+        sources = [
+            _read_source(batch, index, column, kinds[index], InColumn(names[index]), learning)
+            if column is not None
+            else Source(np.broadcast_to(np.nan, frame.rows))
+            for index, column in enumerate(columns)
+        ]
+        batch.cells = Columns(frame.rows, sources)
+        firsts = [(source.first_infinity(), index) for index, source in enumerate(sources)]
+        infinity = min(((row, index) for row, index in firsts if row is not None), default=None)
+    if infinity:
+        raise RowValueError("infinity is not allowed", InColumn(names[infinity[1]]), infinity[0])
+
+
+def _read_source(
+    batch: Batch, index: int, column: Column, kind: Kind, place: Place, learning: bool
+) -> Source:
+    if kind == Kind.CATEGORY:
+        coded = as_coded(column, place)
+        codes = _read_categories(batch, index, coded, place, learning)
+        return Source(coded.indexes, [*codes, np.nan])
+    if isinstance(column, np.ndarray) and column.dtype == np.int64:
+        return Source(column)
+    return Source(as_numbers(column, place))
 
 
 def _read_categories(

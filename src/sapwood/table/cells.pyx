@@ -111,7 +111,7 @@ def factorize(object[:] values, place):
     try:
         for row in range(values.shape[0]):
             value = values[row]
-            if kind_of(value) == UNTYPED:
+            if type(value) is not str and kind_of(value) == UNTYPED:
                 indexes[row] = -1
             else:
                 indexes[row] = levels.setdefault(value, len(levels))

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
 from sapwood.table.errors import InColumn, Place, RowValueError, located
 from sapwood.table.forms import Form, form_of
+from sapwood.table.matrix import in_order_of_arrival
 from sapwood.table.schema import check_name, column_order, names_in_row
+from sapwood.table.texts import number_texts
 
 
 @dataclass(frozen=True)
@@ -197,16 +199,21 @@ def _from_series(series: nw.Series[Any]) -> Column:
 
 
 def _from_arrow(array: Any) -> Column:
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
     kind = array.type
     if pa.types.is_string_view(kind):
         array = array.cast(kind := pa.large_string())
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    if is_text and (numbered := number_texts(array)):
+        return Coded(*numbered)
+    if is_text:  # before the chunks are joined, which would copy every string
         array = pc.dictionary_encode(array)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        indexes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        return with_used_levels(indexes, array.dictionary.to_pylist())
+        indexes = array.indices.cast(pa.int64())
+        indexes = (indexes.fill_null(-1) if indexes.null_count else indexes).to_numpy()
+        levels = array.dictionary.to_pylist()
+        return Coded(indexes, levels) if is_text else with_used_levels(indexes, levels)
     whole = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not array.null_count
     if whole or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return np.asarray(array.to_numpy(zero_copy_only=False))
@@ -216,11 +223,11 @@ def _from_arrow(array: Any) -> Column:
 def with_used_levels(indexes: NDArray[Any], levels: list[Any]) -> Coded:
     """A coded column with only the levels that occur, so that declared ones never matter."""
     indexes = indexes.astype(np.int64, copy=False)
-    present = np.flatnonzero(np.bincount(indexes + 1)[1:])
+    present = sorted(in_order_of_arrival(indexes, len(levels)))
     places, kept = factorize(object_array(levels[index] for index in present), "a category")
     moved = np.full(len(levels) + 1, -1, dtype=np.int64)
     moved[present] = places
-    return Coded(moved[indexes], kept)
+    return Coded(indexes if len(kept) == len(levels) else moved[indexes], kept)
 
 
 def type_of_column(column: Column) -> tuple[Kind, Form | None]:

@@ -1,69 +1,103 @@
-"""Writing columns into a matrix of rows. NumPy would pass over the whole matrix for each column."""
+"""Turning columns into a matrix of rows. NumPy would pass over the whole matrix for each column."""
 
+cimport cython
 from libc.stdint cimport int64_t
+
+from sapwood.kernels.intrinsics cimport prefetch
 
 import numpy as np
 
 
 cdef enum:
-    BLOCK_BYTES = 1 << 17  # of the matrix, which stay in the cache while each column is written
+    BLOCK_BYTES = 1 << 14  # of the matrix, which stay in the cache while each column is written
+    FEWEST_ROWS = 32       # in a block
 
 
+@cython.final
 cdef class Source:
     """One column: doubles, integers, or indexes into `by_index`, whose last entry stands for -1."""
 
-    cdef const double[:] doubles
-    cdef const int64_t[:] integers
+    cdef object cells  # which owns what `first` points into
+    cdef const char* first
+    cdef Py_ssize_t step
+    cdef bint is_whole
     cdef const double[::1] by_index
-    cdef Py_ssize_t rows
 
     def __init__(self, cells, by_index=None):
-        self.doubles, self.integers, self.rows = None, None, len(cells)
         self.by_index = None if by_index is None else np.array(by_index, dtype=np.float64)
-        if by_index is None and cells.dtype != np.int64:
-            self.doubles = np.require(cells, np.float64, "A")
-        else:
-            self.integers = np.require(cells, np.int64, "A")
+        self.is_whole = by_index is not None or cells.dtype == np.int64
+        self.cells = np.require(cells, np.int64 if self.is_whole else np.float64, "A")
+        self.first = <const char*><size_t>self.cells.__array_interface__["data"][0]
+        (self.step,) = self.cells.strides
+
+    def first_infinity(self):
+        """The first row with an infinity, or None."""
+        if self.is_whole or not (is_infinite := np.isinf(self.cells)).any():
+            return None
+        return int(is_infinite.argmax())
 
     cdef int write(
-        self, double* out, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop
+        self, double* out, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t rows
     ) except -1:
-        cdef const int64_t[:] integers = self.integers
-        cdef const double[:] doubles = self.doubles
-        cdef const double[::1] by_index = self.by_index
-        cdef Py_ssize_t row
-        cdef size_t index
-        if integers is None:
-            for row in range(start, stop):
-                out[row * stride] = doubles[row]
-        elif by_index is None:
-            for row in range(start, stop):
-                out[row * stride] = integers[row]
+        cdef Py_ssize_t row, step = self.step
+        cdef const char* cells = self.first + start * step
+        cdef size_t place, places
+        cdef const double* by_index
+        for row in range(0, rows, 8):  # the processor cannot foresee so many columns' next blocks
+            prefetch(cells + (rows + row) * step)
+        if not self.is_whole:
+            for row in range(rows):
+                out[row * stride] = (<const double*>(cells + row * step))[0]
+        elif self.by_index is None:
+            for row in range(rows):
+                out[row * stride] = (<const int64_t*>(cells + row * step))[0]
         else:
-            for row in range(start, stop):
-                index = by_index.shape[0] - 1 if integers[row] == -1 else integers[row]
-                if index >= <size_t>by_index.shape[0]:
+            by_index, places = &self.by_index[0], self.by_index.shape[0]
+            for row in range(rows):
+                place = (<const int64_t*>(cells + row * step))[0]
+                place = places - 1 if place == <size_t>-1 else place
+                if place >= places:
                     raise IndexError("a column has an index beyond its values")
-                out[row * stride] = by_index[index]
+                out[row * stride] = by_index[place]
         return 0
 
 
-def write_columns(double[:, ::1] matrix not None, dict sources not None):
-    """Fill the columns that `sources` has, by position."""
-    cdef Py_ssize_t column, start = 0, rows = matrix.shape[0], width = matrix.shape[1]
-    cdef Py_ssize_t block = max(BLOCK_BYTES // (8 * width + 1), 256)
-    cdef Source source
-    for column, source in sources.items():
-        if source is None or source.rows != rows or not 0 <= column < width:
+@cython.final
+cdef class Columns:
+    """A matrix that is not written until a slice of its rows is asked for."""
+
+    cdef Py_ssize_t rows
+    cdef list sources
+
+    def __init__(self, Py_ssize_t rows, list sources not None):
+        self.rows, self.sources = rows, [None] * len(sources)
+        for column, source in enumerate(sources):
+            self.replace(column, source)
+
+    def replace(self, column, Source source not None):
+        if len(source.cells) != self.rows:
             raise ValueError("a column does not fit the table")
-    while start < rows:
-        for column, source in sources.items():
-            source.write(&matrix[0, column], width, start, min(start + block, rows))
-        start += block
+        self.sources[column] = source
+
+    def __len__(self):
+        return self.rows
+
+    def __getitem__(self, slice rows not None):
+        cdef Py_ssize_t column, row = 0, width = len(self.sources), start, stop
+        cdef Py_ssize_t block = max(BLOCK_BYTES // (8 * width + 1), <int>FEWEST_ROWS)
+        start, stop, _ = rows.indices(self.rows)
+        cdef double[:, ::1] matrix = np.empty((max(stop - start, 0), width))
+        while start + row < stop:
+            for column in range(width):
+                (<Source>self.sources[column]).write(
+                    &matrix[row, column], width, start + row, min(block, stop - start - row)
+                )
+            row += block
+        return matrix.base
 
 
 def in_order_of_arrival(const int64_t[:] indexes not None, Py_ssize_t count):
-    """The indexes from 0 to `count` - 1 in the order in which they first occur, or else last."""
+    """The indexes from 0 to `count` - 1 that occur, in the order in which they first do."""
     cdef unsigned char[::1] is_seen = np.zeros(count, dtype=np.uint8)
     cdef Py_ssize_t row
     order = []
@@ -73,4 +107,4 @@ def in_order_of_arrival(const int64_t[:] indexes not None, Py_ssize_t count):
             order.append(indexes[row])
             if len(order) == count:
                 break
-    return order + np.flatnonzero(np.asarray(is_seen) == 0).tolist()
+    return order

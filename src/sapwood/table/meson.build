@@ -1,1 +1,1 @@
-extensions = ['cells', 'matrix', 'schema', 'vocabulary']
+extensions = ['cells', 'matrix', 'schema', 'texts', 'vocabulary']

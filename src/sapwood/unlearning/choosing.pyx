@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from sapwood.splitting.gains cimport Information, TwoClassGini, Variance, WeightedGini
 from sapwood.splitting.node cimport ENTROPY, SQUARED_ERROR
-from sapwood.splitting.scan cimport TOLERANCE
+from sapwood.splitting.gains cimport TOLERANCE
 from sapwood.table.vocabulary cimport Lexicon, precedes
 from sapwood.unlearning.category_sets cimport best_prefix, mark_first_prefix, test_lighter_side
 from sapwood.unlearning.counts cimport Draw, bin_at, code_at, has_rows, missing_bin

@@ -1,0 +1,118 @@
+from libc.stdint cimport int32_t, uint32_t
+
+from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter
+from sapwood.splitting.node cimport SQUARED_ERROR, Node
+from sapwood.splitting.sorting cimport pause_at
+from sapwood.store.rows cimport Row, Store, row_at
+from sapwood.store.update_log cimport DELETION, log_read
+
+
+cdef enum:
+    AHEAD = 16  # rows to prefetch
+
+
+cdef bint collect_rows(Builder* job, int64_t* budget) noexcept nogil:
+    while budget[0] > 0:
+        if job.stage == COLLECT:
+            collect(job, budget)
+        elif job.stage == COUNT:
+            count_labels(job, budget)
+        elif arrange(job, budget):
+            return True
+    return False
+
+
+cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
+    cdef const Row* row
+    cdef int32_t number = job.found
+    if update & DELETION:
+        return
+    row = row_at(job.tree.store, update)
+    if row.died > job.tick:
+        job.slots[number] = update
+        # The root has a range of its own, after that of its leaves. There the rows keep the order
+        # in which they came, and so mostly that of the store, where its next build reads them sooner.
+        if not job.source.depth:
+            job.base.slots[<size_t>job.rows + number] = update
+        if job.cutter.sides:  # a later step writes all over it, so its pages must arrive now
+            job.cutter.sides[number] = 0
+        if job.weigher.weights:
+            job.weigher.weights[number] = row.weight
+            job.weigher.all_unit &= row.weight == 1
+        if job.tree.rule.criterion == SQUARED_ERROR:
+            job.weigher.targets[number] = row.target
+        else:
+            job.weigher.labels[number] = <uint32_t>row.target
+        job.found += 1
+
+
+cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
+    cdef const Store* store = job.tree.store
+    cdef const Node* source = job.source
+    cdef const uint32_t* slots
+    cdef uint32_t update
+    cdef int64_t rows = max(budget[0] // COLLECT_WORK, 1)
+    cdef int32_t i, stop
+    if job.at < source.built_rows:
+        slots = source.base.slots + source.start
+        stop = pause_at(job.at, source.built_rows, &rows)
+        for i in range(job.at, min(job.at + AHEAD, stop)):  # most builds have no more rows
+            prefetch(row_at(store, slots[i]))
+            prefetch(<const char*>row_at(store, slots[i]) + 64)
+        for i in range(job.at, stop):
+            prefetch(row_at(store, slots[min(i + AHEAD, stop - 1)]))
+            consider(job, slots[i])
+        budget[0] -= <int64_t>(stop - job.at) * COLLECT_WORK
+        job.at = stop
+        return
+    while budget[0] > 0:
+        budget[0] -= COLLECT_WORK
+        if job.logged.count < job.logged_end:
+            consider(job, log_read(&source.log, &job.logged))
+        elif job.unapplied.count < job.unapplied_end:
+            update = log_read(&job.tree.history.log, &job.unapplied)
+            # A batch's rows lie in slots that follow one another.
+            prefetch(row_at(store, min((update & ~DELETION) + 2 * AHEAD, store.last_slot)))
+            consider(job, update)
+        else:
+            enter(job, COUNT if job.by_label else ARRANGE)
+            return
+
+
+cdef void count_labels(Builder* job, int64_t* budget) noexcept nogil:
+    """Also note, in the spare ids, how many rows of its label come before each."""
+    cdef int32_t* counts = job.by_label
+    cdef const uint32_t* labels = job.weigher.labels
+    cdef uint32_t* places = job.ids[1]
+    cdef int32_t i, ones, before = 0, stop = pause_at(job.at, job.rows, budget)
+    if job.weigher.few_labels == 2:  # a count in a register need not wait for the one before
+        ones = counts[1]
+        for i in range(job.at, stop):
+            places[i], ones = ones if labels[i] else i - ones, ones + labels[i]
+        counts[0], counts[1] = stop - ones, ones
+    else:
+        for i in range(job.at, stop):
+            places[i] = counts[labels[i]]
+            counts[labels[i]] = places[i] + 1
+    job.at = stop
+    if stop == job.rows:
+        for i in range(job.weigher.few_labels):
+            counts[i], before = before, before + counts[i]
+        enter(job, ARRANGE)
+
+
+cdef bint arrange(Builder* job, int64_t* budget) noexcept nogil:
+    cdef const int32_t* firsts = job.by_label
+    cdef const uint32_t* labels = job.weigher.labels
+    cdef const uint32_t* places = job.ids[1]
+    cdef uint32_t* ids = job.ids[0]
+    cdef int32_t i, stop = pause_at(job.at, job.rows, budget)
+    if firsts:
+        for i in range(job.at, stop):
+            ids[firsts[labels[i]] + places[i]] = i
+    else:
+        for i in range(job.at, stop):
+            ids[i] = i
+    job.at = stop
+    return stop == job.rows

@@ -1,0 +1,12 @@
+"""Before a build reads a row: which methods it will use, its memory, and what it may cost."""
+
+from libc.stdint cimport int64_t
+
+from sapwood.splitting.job cimport Builder
+from sapwood.splitting.node cimport Node, Tree
+
+
+# An upper bound on a build's work, unless it grows much deeper than the tree has been.
+cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil
+# The ALLOCATE stage. -1 if there is no memory.
+cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil

@@ -43,6 +43,8 @@ cdef double START = 0.75, ROOT_END = 0.65
 cdef double FIRST_MARK = 0.5
 # How many times its pace a shadow may take, to make up for work that it has put off.
 cdef double HASTE = 2
+# A bound keeps this much above the cost so far, and rises at most so many times.
+cdef double MARGIN = 1.2, MOST_RISE = 3
 # A single tree's window and the shares above, for the benchmark that times its updates to them.
 SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 
@@ -150,7 +152,7 @@ cdef int work_for(Tree* tree, Node* node, double step) except -1 nogil:
 
 cdef void begin_round(Shadow* shadow, int number) noexcept nogil:
     shadow.batch = shadow.batch_ends[number] - shadow.batch_ends[shadow.done.round]
-    shadow.bound = shadow.spent = 0
+    shadow.bound = shadow.spent = shadow.foreseen = 0
     enter_round(shadow, &shadow.done, number)
 
 
@@ -172,7 +174,7 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
     """Do these shares of the round's batch, and of what remains of its builds."""
     cdef Shadow* shadow = <Shadow*>node.shadow
     cdef int64_t steps = UNLIMITED if of_builds >= 1 else <int64_t>ceil(of_batch * shadow.batch)
-    cdef int64_t batch_end = shadow.batch_ends[shadow.done.round]
+    cdef int64_t bound, batch_end = shadow.batch_ends[shadow.done.round]
     while steps > 0 and shadow.replayed.count < batch_end:
         replay(tree, shadow, log_read(&node.log, &shadow.replayed))
         steps -= 1
@@ -183,9 +185,13 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
         return 0
     if of_builds >= 1:
         return build(tree, shadow, UNLIMITED)
-    # Should the bound prove too low, the pace rises with the work done: so steeply that even a
-    # far deeper tree is finished before the round's last update.
-    steps = max(shadow.bound - shadow.spent, shadow.spent // 3, 8 * (shadow.spent - shadow.bound))
+    # What a binned build costs depends on its rows, so its bound rises with its cost so far.
+    bound = shadow.bound
+    if shadow.foreseen:
+        bound = <int64_t>(bound * min(max(MARGIN * shadow.spent / shadow.foreseen, 1.0), MOST_RISE))
+    # Should the bound still prove too low, the pace rises with the work done: so steeply that
+    # even a far deeper tree is finished before the round's last update.
+    steps = max(bound - shadow.spent, shadow.spent // 3, 8 * (shadow.spent - bound))
     return build(tree, shadow, <int64_t>(of_builds * steps) + 1)
 
 
@@ -229,12 +235,15 @@ cdef void sift(Tree* tree, Shadow* shadow) noexcept nogil:
 
 cdef int build(Tree* tree, Shadow* shadow, int64_t budget) except -1 nogil:
     cdef int64_t granted = budget
+    cdef bint is_built
     while budget > 0 and (shadow.building or shadow.topmost):
         if not shadow.building:
             shadow.rebuilt, shadow.topmost = shadow.topmost, shadow.topmost.next
             shadow.building = True
             build_begin(&shadow.job, tree, shadow.rebuilt, shadow.tick, SUBTREE)
-        if advance_build(&shadow.job, &budget):
+        is_built = advance_build(&shadow.job, &budget)
+        shadow.foreseen, shadow.job.foreseen = shadow.foreseen + shadow.job.foreseen, 0
+        if is_built:
             shadow.building, tree.height = False, max(tree.height, shadow.job.height)
             shadow.height = max(shadow.height, shadow.job.height)
             if shadow.root:

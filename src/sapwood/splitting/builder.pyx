@@ -31,6 +31,7 @@ from sapwood.splitting.gains cimport TOLERANCE, ClassSums
 from sapwood.splitting.job cimport (
     ALLOCATE,
     CHOOSE,
+    DELEGATE,
     DONE,
     GATHER,
     NODE_WORK,
@@ -44,6 +45,7 @@ from sapwood.splitting.job cimport (
     WEIGH,
     WHOLE_TREE,
     enter,
+    ids_at,
 )
 from sapwood.splitting.node cimport decides, discard, features_wanted, new_node
 from sapwood.splitting.pairs cimport (
@@ -54,7 +56,7 @@ from sapwood.splitting.pairs cimport (
     pairs_split,
     pairs_try,
 )
-from sapwood.splitting.planning cimport allocate_workspace
+from sapwood.splitting.planning cimport allocate_workspace, binned_level_work, sorting_pays
 from sapwood.splitting.renumbering cimport renumber_begin, renumber_run
 from sapwood.splitting.scan cimport scan_begin, scan_run
 from sapwood.splitting.screen cimport screen_begin, screen_column
@@ -65,13 +67,19 @@ from sapwood.tree.split cimport Split, set_codes
 
 cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
     cdef int64_t before = budget[0]
+    cdef int failed = run_stages(job, budget)
+    job.tree.work += before - budget[0]
+    return NO_MEMORY if failed else BUILT if job.stage == DONE else PAUSED
+
+
+cdef int run_stages(Builder* job, int64_t* budget) noexcept nogil:
     cdef int failed = 0
     while budget[0] > 0 and job.stage != DONE and not failed:
         if job.stage == ALLOCATE:
             failed = allocate_workspace(job, budget)
         elif job.stage < TALLY:
             if collect_rows(job, budget):
-                next_node(job)
+                begin_top(job)
         elif job.stage == TALLY:
             failed = tally(job, budget)
         elif job.stage == WEIGH:
@@ -93,11 +101,11 @@ cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
         elif job.stage == PARTITION:
             if partition(&job.features, job.node, job.cutter.sides, budget):
                 next_node(job)
-        else:
+        elif job.stage == PUBLISH:
             publish(job, budget)
-    job.spent += before - budget[0]
-    job.tree.work += before - budget[0]
-    return NO_MEMORY if failed else BUILT if job.stage == DONE else PAUSED
+        else:
+            failed = run_inner(job, budget)
+    return failed
 
 
 cdef void build_begin(
@@ -113,26 +121,64 @@ cdef void build_begin(
         job.unapplied_end = tree.history.log.count
 
 
+cdef void free_workspace(Builder* job) noexcept nogil:
+    give_block(&job.space, job.tree.pool, job.tree.shelf)
+    pool_give(job.tree.pool, job.scan.totals.by_class, job.weigher.class_room * sizeof(ClassSums))
+
+
 cdef Node* build_end(Builder* job) noexcept nogil:
-    cdef Tree* tree = job.tree
-    give_block(&job.space, tree.pool, tree.shelf)
-    pool_give(tree.pool, job.scan.totals.by_class, job.weigher.class_room * sizeof(ClassSums))
-    release_base(tree, job.base)
+    if job.stage == DELEGATE:
+        free_workspace(job.inner)
+    free_workspace(job)
+    release_base(job.tree, job.base)
     if job.stage == DONE:
         return job.top
-    discard(tree, job.top)
+    discard(job.tree, job.top)
     return NULL
 
 
-cdef inline uint32_t* ids_at(const Builder* job, const Node* node) noexcept nogil:
-    """The array in which this node and its sibling have their ranges."""
-    return job.ids[(node.depth - job.top.depth) & 1]
+# Inner jobs
+
+cdef void delegate(Builder* job) noexcept nogil:
+    cdef Builder* inner = job.inner
+    cdef Node* node = job.node
+    memset(inner, 0, sizeof(Builder))
+    inner.outer, inner.tree, inner.tick, inner.scope = job, job.tree, job.tick, job.scope
+    inner.rows, inner.width, inner.wanted = node.built_rows, job.width, job.wanted
+    inner.top, inner.base, inner.offset, node.start = node, job.base, node.start, 0
+    enter(job, DELEGATE)
+
+
+cdef int run_inner(Builder* job, int64_t* budget) noexcept nogil:
+    cdef Builder* inner = job.inner
+    cdef int failed = run_stages(inner, budget)
+    job.foreseen, inner.foreseen = job.foreseen + inner.foreseen, 0
+    if inner.stage == DONE:
+        job.height = max(job.height, inner.height)
+        free_workspace(inner)
+        next_node(job)
+    return failed
+
+
+# One node
+
+cdef void begin_top(Builder* job) noexcept nogil:
+    if job.outer:  # which has opened that node
+        job.node = job.top
+        tally_begin(&job.weigher)
+        enter(job, TALLY)
+    else:
+        next_node(job)
 
 
 cdef void next_node(Builder* job) noexcept nogil:
     cdef Node* node = job.waiting
+    if job.outer:
+        job.node.start += job.offset
     if not node:
-        job.stage, job.top.start = DONE, 0 if job.top.depth else job.rows
+        job.stage = DONE
+        if not job.outer and not job.top.depth:
+            job.top.start = job.rows
         return
     job.node, job.waiting = node, node.next
     job.height, node.tick = max(job.height, node.depth), job.tick
@@ -220,6 +266,8 @@ cdef void begin_choice(Builder* job) noexcept nogil:
         job.draw[column], job.is_chosen[column] = column, False
     if job.screen and not job.is_tiny:
         screen_begin(job.screen, job.node, ids_at(job, job.node), TOLERANCE * job.scan.totals.loss)
+    if job.screen or (job.outer and job.node != job.top):
+        job.foreseen += job.node.built_rows * binned_level_work(job.wanted)
     enter(job, CHOOSE)
     draw_column(job)
 
@@ -305,6 +353,9 @@ cdef void choose(Builder* job, int64_t* budget) noexcept nogil:
     for column in range(job.width):
         job.chosen[job.scan.chosen_count] = column
         job.scan.chosen_count += job.is_chosen[column] != 0 and may_win(job, column)
+    if job.screen and sorting_pays(job):
+        delegate(job)
+        return
     job.scan.grouper.node, job.scan.grouper.ids = job.node, ids_at(job, job.node)
     scan_begin(&job.scan)
     enter(job, SCAN)
@@ -377,7 +428,7 @@ cdef void divide(Builder* job, int64_t* budget) noexcept nogil:
 cdef void publish(Builder* job, int64_t* budget) noexcept nogil:
     cdef const Node* node = job.node
     cdef const uint32_t* ids = ids_at(job, node) + node.start
-    cdef uint32_t* published = job.base.slots + node.start
+    cdef uint32_t* published = job.base.slots + job.offset + node.start
     cdef int32_t i, at = job.at, stop = pause_at(job.at, node.built_rows, budget)
     if is_stub(node):  # the kept subtree's nodes have their ranges in its own order
         memcpy(published + at, node.twin.base.slots + node.twin.start + at, 4 * <size_t>(stop - at))

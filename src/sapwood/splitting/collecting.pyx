@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter
+from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter, ids_at
 from sapwood.splitting.node cimport SQUARED_ERROR, Node
 from sapwood.splitting.sorting cimport pause_at
 from sapwood.store.rows cimport Row, Store, row_at
@@ -13,6 +13,8 @@ cdef enum:
 
 
 cdef bint collect_rows(Builder* job, int64_t* budget) noexcept nogil:
+    if job.outer:
+        return inherit(job, budget)
     while budget[0] > 0:
         if job.stage == COLLECT:
             collect(job, budget)
@@ -21,6 +23,19 @@ cdef bint collect_rows(Builder* job, int64_t* budget) noexcept nogil:
         elif arrange(job, budget):
             return True
     return False
+
+
+cdef bint inherit(Builder* job, int64_t* budget) noexcept nogil:
+    """An inner job takes its top's rows from the outer one, where they are in runs already."""
+    cdef const Builder* outer = job.outer
+    cdef const uint32_t* ids = ids_at(outer, job.top) + job.offset
+    cdef int32_t i, stop = pause_at(job.at, job.rows, budget)
+    for i in range(job.at, stop):
+        job.slots[i], job.weigher.labels[i] = outer.slots[ids[i]], outer.weigher.labels[ids[i]]
+        job.ids[0][i], job.cutter.sides[i] = i, 0
+    budget[0] -= 3 * <int64_t>(stop - job.at)
+    job.at = stop
+    return stop == job.rows
 
 
 cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:

@@ -34,6 +34,7 @@ cdef enum:
     ROUTE      # each row to its side
     PARTITION  # each sorted column
     PUBLISH    # a leaf's rows, in the base
+    DELEGATE   # a node's whole subtree to `inner`
     DONE
 
 cdef enum:
@@ -63,7 +64,7 @@ cdef struct Builder:
     Node* waiting
     Base* base
     int32_t height
-    int64_t spent
+    int64_t foreseen       # what `build_bound` allowed for the part that has begun, if it is binned
 
     Workspace space
     uint32_t* slots        # by id, a row's number within the job
@@ -72,6 +73,9 @@ cdef struct Builder:
     int32_t* draw          # the columns, shuffled as far as needed
     int32_t* chosen
     int32_t* by_label      # how many rows each has, and then where its ids begin
+    bint has_weights
+    bint only_counts       # whether ids are kept in runs by label
+    bint compares_pairs
     bint gathered
     bint is_tiny           # whether `pairs` decides the node
 
@@ -82,6 +86,16 @@ cdef struct Builder:
     Renumberer renumberer
     Screen* screen         # NULL unless columns are binned
     Pairs* pairs           # NULL unless it may decide tiny nodes
+
+    # Where a screen rules out too little, an inner job builds the subtree from sorted columns.
+    Builder* inner
+    const Builder* outer   # of such a job; it has no `source`
+    int32_t offset         # of an inner job's rows in the base; added to each finished node's start
+
+
+cdef inline uint32_t* ids_at(const Builder* job, const Node* node) noexcept nogil:
+    """The array in which this node and its sibling have their ranges."""
+    return job.ids[(node.depth - job.top.depth) & 1]
 
 
 cdef inline void enter(Builder* job, int stage) noexcept nogil:

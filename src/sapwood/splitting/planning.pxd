@@ -8,5 +8,12 @@ from sapwood.splitting.node cimport Node, Tree
 
 # An upper bound on a build's work, unless it grows much deeper than the tree has been.
 cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil
+# Once a node's columns are screened and chosen: whether its subtree is sooner built by sorting.
+cdef bint sorting_pays(const Builder* job) noexcept nogil
 # The ALLOCATE stage. -1 if there is no memory.
 cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil
+
+
+cdef inline int64_t binned_level_work(int64_t columns) noexcept nogil:
+    """Allowed for each row of a node that tries this many binned columns."""
+    return 2 * columns + 10

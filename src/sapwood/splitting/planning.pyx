@@ -5,14 +5,21 @@ from sapwood.kernels.carving cimport Workspace, carve
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_take, prefer_huge_pages
 from sapwood.splitting.bins cimport MOST_CATEGORY_BINS
-from sapwood.splitting.features cimport GATHER_WORK, MOST_CELLS, Features, features_lay_out
+from sapwood.splitting.features cimport (
+    BINNED,
+    GATHER_WORK,
+    MOST_CELLS,
+    Feature,
+    Features,
+    features_lay_out,
+)
 from sapwood.splitting.grouping cimport grouper_lay_out
 from sapwood.splitting.job cimport COLLECT, COLLECT_WORK, NODE_WORK, STALE_NODES, SUBTREE, enter
 from sapwood.splitting.node cimport GINI, SQUARED_ERROR, Base, features_wanted, new_node
 from sapwood.splitting.pairs cimport TINY, Pairs
 from sapwood.splitting.renumbering cimport ids_needed
 from sapwood.splitting.runs cimport FEW_LABELS, Runs
-from sapwood.splitting.screen cimport Screen
+from sapwood.splitting.screen cimport Screen, count_suspects
 from sapwood.splitting.shortlist cimport Shortlist, shortlist_lay_out
 from sapwood.splitting.subsets cimport MOST_ORDERINGS
 from sapwood.splitting.workspace cimport take_block
@@ -21,6 +28,9 @@ from sapwood.table.vocabulary cimport Lexicon
 
 cdef enum:
     ORDERING_WORK = 20  # of an item, in both passes of a search
+    SORTING_WORK = GATHER_WORK + 7  # of a value, once for a build
+    SUSPECT_WORK = 20   # of a value that a node must read, sort and sweep
+    FEWEST_TO_SORT = 128  # rows
     MAPPING_WORK = 1 << 16  # of a large workspace
     WORTH_GATHERING = 1 << 9  # rows, in a forest. With fewer, a node bins what it draws
 
@@ -36,10 +46,6 @@ cdef inline bint only_counts(const Tree* tree) noexcept nogil:
 
 cdef inline bint bins_columns(const Tree* tree) noexcept nogil:
     return only_counts(tree) and tree.rule.criterion == GINI
-
-
-cdef inline bint compares_pairs(const Tree* tree) noexcept nogil:
-    return bins_columns(tree) and not tree.rule.tries_subsets
 
 
 cdef int64_t bound_orderings(const Tree* tree, const Node* source, int64_t levels) noexcept nogil:
@@ -62,22 +68,44 @@ cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil:
     levels = min(levels, tree.rule.max_depth - source.depth)
     work = COLLECT_WORK * (source.built_rows + source.log.count)
     if bins_columns(tree):
-        work += rows * (7 * width + levels * (2 * features_wanted(tree.rule, width) + 10))
+        work += rows * (7 * width + levels * binned_level_work(features_wanted(tree.rule, width)))
     else:
-        work += rows * ((GATHER_WORK + 7) * width + levels * (3 * width + 7))
+        work += rows * (SORTING_WORK * width + levels * (3 * width + 7))
     return work + bound_orderings(tree, source, levels) if tree.rule.tries_subsets else work
+
+
+cdef bint sorting_pays(const Builder* job) noexcept nogil:
+    """Noise, or a great many classes, gives most bins a chance, and will do so below the node too."""
+    cdef int64_t rows = job.node.built_rows, suspects = 0
+    cdef int64_t levels = min(job.tree.rule.max_depth - job.node.depth, bit_length(rows))
+    cdef int64_t most = rows * (SORTING_WORK * <int64_t>job.width // levels + job.width + job.wanted)
+    cdef const Feature* feature
+    cdef int32_t choice
+    if rows < FEWEST_TO_SORT or SUSPECT_WORK * rows * job.scan.chosen_count <= most:
+        return False
+    for choice in range(job.scan.chosen_count):
+        feature = &job.features.each[job.chosen[choice]]
+        if feature.form == BINNED:
+            suspects += count_suspects(job.screen, feature.bins)
+    return SUSPECT_WORK * suspects > most
 
 
 cdef void plan_columns(Builder* job) noexcept nogil:
     """Decide whether to bin, and how few values a column must have for coding to beat sorting."""
     cdef Features* f = &job.features
     cdef int32_t labels = job.tree.store.layout.labels.size if job.tree.store.layout.labels else 1
+    if job.outer:  # the store may have gained labels and weights, but these rows have not
+        labels, job.only_counts = job.outer.weigher.few_labels, True
+        job.compares_pairs = job.outer.compares_pairs
+    else:
+        job.has_weights, job.only_counts = has_weights(job.tree), only_counts(job.tree)
+        job.compares_pairs = bins_columns(job.tree) and not job.tree.rule.tries_subsets
     f.store, f.rows, f.width = job.tree.store, job.rows, job.width
     f.is_drawn, f.id_room = job.wanted < job.width, job.rows
     f.label_count = job.weigher.few_labels = labels if labels <= FEW_LABELS else 0
-    if labels > FEW_LABELS or (job.rows <= TINY and compares_pairs(job.tree)):
+    if labels > FEW_LABELS or (job.rows <= TINY and job.compares_pairs):
         return
-    f.bins_columns = bins_columns(job.tree)
+    f.bins_columns = bins_columns(job.tree) and not job.outer
     if f.bins_columns and not f.is_drawn:
         f.id_room = ids_needed(job.rows)
     f.label_bits = bit_length(labels - 1) if labels > 1 else 0
@@ -87,7 +115,7 @@ cdef void plan_columns(Builder* job) noexcept nogil:
 
 
 cdef void lay_out(Builder* job) noexcept nogil:
-    cdef size_t rows = job.rows, width = job.width, weighted = rows if has_weights(job.tree) else 0
+    cdef size_t rows = job.rows, width = job.width, weighted = rows if job.has_weights else 0
     cdef Workspace* space = &job.space
     cdef Shortlist measured
     space.size = 0
@@ -104,16 +132,17 @@ cdef void lay_out(Builder* job) noexcept nogil:
     else:
         job.features.labels = job.weigher.labels = <uint32_t*>carve(space, 4 * job.features.id_room)
         job.weigher.classes = <uint32_t*>carve(space, 0 if job.weigher.few_labels else 4 * rows)
-    if only_counts(job.tree):
+    if job.only_counts:
         job.weigher.runs = <Runs*>carve(space, sizeof(Runs))
         job.by_label = <int32_t*>carve(space, 4 * job.weigher.few_labels)
-    if compares_pairs(job.tree):
+    if job.compares_pairs:
         job.pairs = <Pairs*>carve(space, sizeof(Pairs))
     job.cutter.side_by_cell = <uint8_t*>carve(
         space, max(job.features.most_values, <int>MOST_CATEGORY_BINS)
     )
     features_lay_out(&job.features, space)
     if job.features.bins_columns:
+        job.inner = <Builder*>carve(space, sizeof(Builder))
         job.screen = <Screen*>carve(space, sizeof(Screen))
         job.scan.shortlist = <Shortlist*>carve(space, sizeof(Shortlist))
         shortlist_lay_out(job.scan.shortlist if space.block else &measured, rows, space)
@@ -148,26 +177,34 @@ cdef void connect_parts(Builder* job) noexcept nogil:
         )
 
 
-cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Tree* tree = job.tree
+cdef int plant_top(Builder* job) noexcept nogil:
     cdef size_t size = sizeof(Base) + (4 if job.source.depth else 8) * <size_t>job.rows
-    plan_columns(job)
-    lay_out(job)
-    if take_block(&job.space, tree.pool, tree.shelf) < 0:
-        return -1
-    job.base = <Base*>pool_take(tree.pool, size)
+    job.base = <Base*>pool_take(job.tree.pool, size)
     if job.base:
         job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))
-    job.top = new_node(tree, NULL, 0)
+    job.top = new_node(job.tree, NULL, 0)
     if not job.base or not job.top:
+        return -1
+    job.top.depth, job.top.path = job.source.depth, job.source.path
+    job.top.twin = <Node*>job.source if job.scope == STALE_NODES else NULL
+    job.top.built_rows, job.waiting = job.rows, job.top
+    return 0
+
+
+cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
+    plan_columns(job)
+    lay_out(job)
+    if take_block(&job.space, job.tree.pool, job.tree.shelf) < 0:
+        return -1
+    if not job.outer and plant_top(job) < 0:
         return -1
     if job.scope != SUBTREE:  # a batch call, so no single update waits for a huge page
         prefer_huge_pages(job.space.block, job.space.size)
     lay_out(job)
     connect_parts(job)
-    job.top.depth, job.top.path = job.source.depth, job.source.path
-    job.top.twin = <Node*>job.source if job.scope == STALE_NODES else NULL
-    job.top.built_rows, job.waiting, job.weigher.all_unit = job.rows, job.top, True
+    job.weigher.all_unit = True
+    if job.screen:
+        job.foreseen = job.rows * (COLLECT_WORK + 7 * <int64_t>job.width)
     budget[0] -= NODE_WORK + job.width + min(job.rows // 8, <int>MAPPING_WORK)
     enter(job, COLLECT)
     return 0

@@ -43,3 +43,5 @@ cdef void screen_begin(
 # Count a column, give its bins their ceilings, and raise the floor. Spends from `budget`, and gives
 # whether that is done; `varies` then says whether the column has two values at the node.
 cdef bint screen_column(Screen* screen, Bins* bins, int64_t* budget) noexcept nogil
+# How many of the node's rows a search of this screened column would have to read.
+cdef int32_t count_suspects(const Screen* screen, const Bins* bins) noexcept nogil

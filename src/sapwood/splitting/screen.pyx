@@ -294,3 +294,18 @@ cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
             return True
         keep_scale(bins, node)
         begin_binning(s, bins, budget)
+
+
+cdef int32_t count_suspects(const Screen* s, const Bins* bins) noexcept nogil:
+    cdef int32_t[MOST_BINS] masks
+    cdef const int32_t* counts
+    cdef int32_t i, run, total = 0
+    if bins.is_categorical:
+        return 0
+    for i in range(bins.scale.size):
+        masks[i] = -((bins.ceilings[i] >= s.floor) & bins.scale.is_mixed[i])
+    for run in range(s.runs.count):
+        counts = counts_of(bins, s.runs.labels[run])
+        for i in range(bins.scale.size):
+            total += (counts[i] - counts[i - 1]) & masks[i]
+    return total

@@ -68,6 +68,7 @@ cdef struct Totals:
     double loss         # weight times impurity
     Items items
     uint32_t flagged        # of two classes, the label of one
+    uint32_t first_flagged  # if not 0, exactly the node's rows from this id on have it
     ClassSums* by_class
     uint32_t class_count    # its length
     bint by_label           # whether a class's place is its label, or else that in the node's tally
@@ -139,7 +140,7 @@ cdef inline void move(
         if Gain is not TwoClassGini and Gain is not UnitGini:
             s.size += t.items.sizes[item]
     if Gain is TwoClassGini:
-        s.sum += flagged_weight(t, item) if weighted else <int64_t>(t.items.classes[item] == t.flagged)
+        s.sum += weight & -<int64_t>(t.items.classes[item] == t.flagged)
     elif Gain is Variance:
         s.sum += t.items.targets[item]
     else:

@@ -17,11 +17,11 @@ from sapwood.splitting.gains cimport (
     hurdle_for,
     may_reach,
     move,
-    renew,
     score,
     sides_are_large_enough,
 )
 from sapwood.splitting.grouping cimport group_begin, group_run
+from sapwood.splitting.leaps cimport LEAP, leap_classes, leap_two_classes, scout
 from sapwood.splitting.shortlist cimport shortlist_begin, shortlist_run
 from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, pause_at, rank_of
 from sapwood.splitting.subsets cimport next_ordering, order_items
@@ -41,7 +41,6 @@ cdef enum:
 
 cdef enum:
     COLUMN_WORK = 8
-    BETWEEN_LEAPS = 16  # rows
 
 
 # Candidates
@@ -82,46 +81,22 @@ cdef inline void offer(Gain* gain, Scan* scan, const Sides* sides, int32_t last)
 
 # Sweeps
 
-cdef inline int64_t leap_classes(
-    const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
-) noexcept nogil:
-    """One row changes half of a split's Gini loss by less than 1, so as many rows as that is above
-    the hurdle need only be counted. Gives the place from which rows must be moved one by one."""
-    cdef int64_t i, rows, left, right, left_squares, right_squares
-    cdef ClassSums* sums
-    cdef double margin
-    while at < stop and s.weight:
-        margin = s.left / <double>s.weight + s.right / <double>(t.weight - s.weight) - hurdle
-        rows = min(<int64_t>margin, stop - at)
-        if rows < t.class_count:
-            break
-        for i in range(t.class_count):
-            renew(&t.by_class[i], s)
-        for i in range(at, at + rows):
-            t.by_class[t.items.classes[id_of(entries[i])]].left += 1
-        left_squares = right_squares = 0
-        for i in range(t.class_count):
-            sums = &t.by_class[i]
-            left, right = sums.left, sums.total - sums.left
-            left_squares, right_squares = left_squares + left * left, right_squares + right * right
-        at, s.weight = at + rows, s.weight + rows
-        s.left = (s.weight * s.weight - left_squares) >> 1
-        s.right = ((t.weight - s.weight) * (t.weight - s.weight) - right_squares) >> 1
-    return at
-
-
 cdef inline void sweep_items(
     Gain* gain, Scan* scan, const uint64_t* entries, int32_t stop, bint weighted
 ) noexcept nogil:
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
-    cdef bint promising
+    cdef double ahead = 0
+    cdef bint promising, may_scout = not scan.searching
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
-        if Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
+        if Gain is TwoClassGini and not weighted:
+            at = leap_two_classes(&totals, &sides, entries, at, stop, hurdle)
+            end = min(at + LEAP, stop)
+        elif Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
             at = leap_classes(&totals, &sides, entries, at, stop, hurdle)
-            end = min(at + BETWEEN_LEAPS, stop)
+            end = min(at + 2 * LEAP, stop)
         for i in range(at, end):
             move(gain, &totals, &sides, id_of(entries[i]), weighted)
             # Only a logarithm costs more than a mispredicted end of a run.
@@ -131,7 +106,9 @@ cdef inline void sweep_items(
                 promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
             if rarely(promising):
                 offer(gain, scan, &sides, i)
-                hurdle = hurdle_for(gain, &totals, scan.bar)
+                if Gain is TwoClassGini and not weighted and may_scout:
+                    ahead, may_scout = scout(&scan.totals, sides, entries, i + 1, stop), False
+                hurdle = hurdle_for(gain, &totals, max(scan.bar, ahead))
         at = end
     scan.sides = sides
 

@@ -26,6 +26,7 @@ cdef enum:
 
 cdef enum:
     READING_WORK = 8  # of a row, which may be anywhere in the store
+    GROUPING_WORK = 6  # of a row, whose group may be the first to touch its pages
 
 
 cdef void shortlist_lay_out(Shortlist* s, size_t rows, Workspace* space) noexcept nogil:
@@ -138,7 +139,7 @@ cdef inline bint add_rows(
 ) noexcept nogil:
     """Make a group of each sorted row up to the end of this bin. Gives False if it pauses."""
     cdef int32_t i = s.at, shift = groups.count - s.at
-    cdef int32_t stop = min(i + max(budget[0], 1), <int64_t>s.picked_count)
+    cdef int32_t stop = min(i + max(budget[0] // GROUPING_WORK, 1), <int64_t>s.picked_count)
     cdef uint64_t key, top = order_key(s.bins.scale.tops[last_bin])
     cdef uint64_t item
     cdef Groups g = groups[0]
@@ -150,7 +151,7 @@ cdef inline bint add_rows(
         g.entries[i + shift], g.weights[i + shift] = entry(rank_of(item) + shift, i + shift), 1
         g.classes[i + shift], g.values[i + shift] = s.labels[id_of(item)], value_of_key(key)
         i += 1
-    budget[0] -= 2 * (i - s.at)
+    budget[0] -= GROUPING_WORK * <int64_t>(i - s.at)
     groups.count, s.at = i + shift, i
     return i < stop or i == s.picked_count
 

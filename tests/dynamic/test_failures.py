@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sapwood.kernels.memory import fail_allocations
 from sklearn.base import clone
 
+from tests.allocations import memory_for
 from tests.dynamic.checks import SCHEDULES, make, noisy_rows, shadows_of
 
 both_schedules = pytest.mark.parametrize("schedule", SCHEDULES)
@@ -38,15 +38,6 @@ def assert_sound(model):
 
 
 # Memory
-
-
-@contextlib.contextmanager
-def memory_for(allocations):
-    fail_allocations(allocations)
-    try:
-        yield
-    finally:
-        fail_allocations(None)
 
 
 def wild_rows(count, start=0):
@@ -103,10 +94,9 @@ def test_a_call_survives_running_out_of_memory(call, schedule, criterion):
     allowed = 0
     while True:
         model, action = prepared()
-        try:
-            with memory_for(allowed):
-                action()
-        except MemoryError:
+        with memory_for(allowed) as outcome:
+            action()
+        if outcome.ran_out:
             now = held(model)
             for key in before.keys() | after.keys() | now.keys():  # each row is whole, or absent
                 assert now.get(key) in (before.get(key), after.get(key))
@@ -127,10 +117,9 @@ def test_single_updates_survive_running_out_of_memory(schedule, criterion):
     rng, failures, rounds = np.random.default_rng(0), 0, set()
     for row in range(150, 1500):
         shadows = shadows_of(model)
-        try:
-            with memory_for(rng.integers(4) if rng.random() < 0.08 else None):
-                model.learn_one(X[row], y[row], weight=weights[row], key=keys[row])
-        except MemoryError:
+        with memory_for(rng.integers(4) if rng.random() < 0.08 else None) as outcome:
+            model.learn_one(X[row], y[row], weight=weights[row], key=keys[row])
+        if outcome.ran_out:
             failures += 1
             rounds.update(number for _, number in shadows)
             assert model.audit().ok

@@ -1,4 +1,4 @@
-"""Arrow's strings are numbered by our own code, and columns are turned into rows a slice at a time."""
+"""Numbering Arrow's strings, and turning columns into rows a slice at a time."""
 
 import numpy as np
 import pyarrow as pa

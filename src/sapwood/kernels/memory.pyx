@@ -213,7 +213,9 @@ cdef void pool_destroy(Pool* pool) noexcept nogil:
     memset(pool, 0, sizeof(Pool))
 
 
-cdef char* chunks_borrow(Chunks* array, char* memory, size_t count, size_t item_size) noexcept nogil:
+cdef char* chunks_borrow(
+    Chunks* array, char* memory, size_t count, size_t item_size
+) noexcept nogil:
     cdef size_t i
     array.chunks = <char**>allocate(count * sizeof(char*))
     if array.chunks:  # else the array stays empty, and grows as any other

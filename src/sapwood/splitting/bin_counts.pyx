@@ -1,5 +1,5 @@
-"""A row is added to all its bins at once, as one or two vectors from a table. Half a byte stands for
-a bin, so the sums stay in registers, and no addition waits for one in memory."""
+"""A row is added to all its bins at once, as one or two vectors from a table. Half a byte stands
+for a bin, so the sums stay in registers, and no addition waits for one in memory."""
 
 from libc.stdint cimport uint8_t, uint16_t
 from libc.string cimport memset

@@ -323,9 +323,10 @@ cdef inline int examine(Builder* job, int32_t column, int64_t* budget) noexcept 
         return -1
     elif feature.form != CODED:
         varies = sorted_varies(feature, job.node)
-    elif job.wanted < job.width and not is_known_constant(feature, job.node):
-        return not is_known_constant(feature, job.node) if find_variety(job, feature, budget) else -1
     else:
+        if job.wanted < job.width and not is_known_constant(feature, job.node):
+            if not find_variety(job, feature, budget):
+                return -1
         return not is_known_constant(feature, job.node)
     if not varies:
         note_constant(feature, job.node)

@@ -46,8 +46,8 @@ cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
     row = row_at(job.tree.store, update)
     if row.died > job.tick:
         job.slots[number] = update
-        # The root has a range of its own, after that of its leaves. There the rows keep the order
-        # in which they came, and so mostly that of the store, where its next build reads them sooner.
+        # The root has a range of its own, after that of its leaves. There the rows keep their
+        # order, which is mostly that of the store, so that its next build reads them faster.
         if not job.source.depth:
             job.base.slots[<size_t>job.rows + number] = update
         if job.cutter.sides:  # a later step writes all over it, so its pages must arrive now

@@ -164,7 +164,8 @@ cdef inline uint64_t decide_by_value(
             value_at(f.store, f.slots[ids[trailing_zeros(undecided) // 2]], scan.column)
             > scan.grouper.node.split.high
         )
-        packed, undecided = packed | is_right << trailing_zeros(undecided), undecided & (undecided - 1)
+        packed |= is_right << trailing_zeros(undecided)
+        undecided &= undecided - 1
     return packed
 
 

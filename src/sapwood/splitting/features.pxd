@@ -1,9 +1,9 @@
 """A build's own copy of the columns, each in the form that is quickest to search.
 
-For Gini with unit weights a column is *binned* (see `bins`). Otherwise, one with few distinct values
-is *coded*: each row has the rank of its value, and a node counts its rows by rank (see `grouping`).
-Any other column is *sorted* once, and then partitioned at every split, so that each node has a
-sorted range of it. All forms lead to the same split.
+For Gini with unit weights a column is *binned* (see `bins`). Otherwise, one with few distinct
+values is *coded*: each row has the rank of its value, and a node counts its rows by rank (see
+`grouping`). Any other column is *sorted* once, and then partitioned at every split, so that each
+node has a sorted range of it. All forms lead to the same split.
 
 Rows are known by their id, a number from 0 within the build. Every step can pause anywhere: it
 spends from `budget`, and gives whether it has finished.

@@ -28,7 +28,9 @@ cdef enum:  # the steps of `prepare`
     RECODE
 
 
-cdef inline void lay_out_numbers(const Features* f, Feature* feature, Workspace* space) noexcept nogil:
+cdef inline void lay_out_numbers(
+    const Features* f, Feature* feature, Workspace* space
+) noexcept nogil:
     cdef int hash_bits = bit_length(SPREAD * max(f.most_values, 1) - 1)
     feature.cells = <uint16_t*>carve(space, 2 * <size_t>f.rows if f.most_values else 0)
     feature.values = <double*>carve(space, 8 * (f.most_values + 1))
@@ -41,7 +43,7 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
     cdef Feature measured  # while there is no block, these two stand in for each column's
     cdef Bins measured_bins
     cdef Feature* feature
-    cdef int32_t room
+    cdef int32_t room = 0
     f.each = <Feature*>carve(space, width * sizeof(Feature))
     f.differences = <uint64_t*>carve(space, 8 * width)
     f.sorted = <int32_t*>carve(space, 4 * width)
@@ -49,7 +51,8 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
     for column in range(width):
         feature = &f.each[column] if space.block else &measured
         memset(feature, 0, sizeof(Feature))
-        room = bins_wanted(f.store, column, f.rows, f.label_count, f.is_drawn) if f.bins_columns else 0
+        if f.bins_columns:
+            room = bins_wanted(f.store, column, f.rows, f.label_count, f.is_drawn)
         if room:
             feature.form, feature.bins = BINNED, <Bins*>carve(space, sizeof(Bins))
             feature.bins = feature.bins if space.block else &measured_bins

@@ -43,7 +43,9 @@ cdef void pairs_resume(Pairs* p) noexcept nogil:
     p.narrowest = narrowest
 
 
-cdef inline int32_t count_missing(const Runs* runs, int32_t run, const double* values) noexcept nogil:
+cdef inline int32_t count_missing(
+    const Runs* runs, int32_t run, const double* values
+) noexcept nogil:
     cdef int32_t row, missing = 0
     for row in range(runs.starts[run], runs.starts[run + 1]):
         missing += values[row] != values[row]

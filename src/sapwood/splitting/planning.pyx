@@ -75,10 +75,11 @@ cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil:
 
 
 cdef bint sorting_pays(const Builder* job) noexcept nogil:
-    """Noise, or a great many classes, gives most bins a chance, and will do so below the node too."""
+    """Noise, or many classes, gives most bins a chance, and is likely to below the node too."""
     cdef int64_t rows = job.node.built_rows, suspects = 0
     cdef int64_t levels = min(job.tree.rule.max_depth - job.node.depth, bit_length(rows))
-    cdef int64_t most = rows * (SORTING_WORK * <int64_t>job.width // levels + job.width + job.wanted)
+    cdef int64_t width = job.width
+    cdef int64_t most = rows * (SORTING_WORK * width // levels + width + job.wanted)
     cdef const Feature* feature
     cdef int32_t choice
     if rows < FEWEST_TO_SORT or SUSPECT_WORK * rows * job.scan.chosen_count <= most:

@@ -208,7 +208,7 @@ cdef inline void open_column(Scan* scan) noexcept nogil:
             shortlist_begin(scan.shortlist, feature.bins, scan.filling, scan.tries_subsets)
         else:
             group_begin(&scan.grouper, scan.features, scan.column)
-    elif feature.form != BINNED and rank_of(scan.entries[0]) == rank_of(scan.entries[scan.count - 1]):
+    elif feature.form != BINNED and has_one_value(scan):
         note_constant(feature, scan.grouper.node)
         close_column(scan)
     else:
@@ -217,6 +217,10 @@ cdef inline void open_column(Scan* scan) noexcept nogil:
         restart(scan, MISSING_RIGHT, 0)
         if scan.categories:
             scan.missing, scan.ordering.label = scan.sides, -1
+
+
+cdef inline bint has_one_value(const Scan* scan) noexcept nogil:
+    return rank_of(scan.entries[0]) == rank_of(scan.entries[scan.count - 1])
 
 
 cdef inline bint is_complete(const Scan* scan) noexcept nogil:

@@ -1,6 +1,6 @@
 from libc.math cimport sqrtf
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from sapwood.kernels.intrinsics cimport vectorized
 from sapwood.kernels.lanes cimport (
@@ -70,7 +70,9 @@ cdef void screen_begin(
 
 # Counting
 
-cdef inline int32_t* waiting_counts(const Bins* bins, const Node* node, uint32_t label) noexcept nogil:
+cdef inline int32_t* waiting_counts(
+    const Bins* bins, const Node* node, uint32_t label
+) noexcept nogil:
     return counts_of(bins, label) + (1 + node.depth % bins.places) * bins.place_size
 
 
@@ -221,7 +223,8 @@ cdef inline void rate_numbers(
         inside = c.sizes[edge] - c.sizes[edge - 1]
         varies |= (c.sizes[edge] > 0) & (c.sizes[edge] < rows)
         crowd = max(crowd, inside & -is_mixed[i])
-        ceiling, inner = max(c.scores[edge - 1], c.scores[edge]), inner_ceiling(&c, edge, rows, slack)
+        ceiling = max(c.scores[edge - 1], c.scores[edge])
+        inner = inner_ceiling(&c, edge, rows, slack)
         ceiling = max(ceiling, inner) if is_mixed[i] & (inside > 1) else ceiling
         has_splits = (inside > 0) & (min(c.sizes[edge], rows - c.sizes[edge - 1]) >= least)
         ceiling = ceiling if has_splits else <float>NO_SPLIT

@@ -120,7 +120,7 @@ cdef inline bint read(Shortlist* s, int64_t* budget) noexcept nogil:
 cdef inline void add_bins(
     const Shortlist* s, Groups* groups, int32_t stop, double value, bint is_missing
 ) noexcept nogil:
-    """Make one group for each label from the bins up to `stop`. The next overwrites an empty one."""
+    """Make a group for each label from the bins up to `stop`. The next overwrites an empty one."""
     cdef const Runs* runs = s.screen.runs
     cdef uint32_t rank = MISSING_RANK if is_missing else <uint32_t>groups.count
     cdef int32_t run, rows, place = groups.count

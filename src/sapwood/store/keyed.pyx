@@ -397,8 +397,9 @@ cdef class KeyedLearner(Learner):
                 self.busy = False
             # The slots of rows that have left the window are freed only once the learner has seen
             # them go, so it catches up before they fill the memory.
-            if (row % BETWEEN_LOOKS == 0 or row == rows) and store.buried > store.rows + BETWEEN_LOOKS:
-                self.settle()
+            if row % BETWEEN_LOOKS == 0 or row == rows:
+                if store.buried > store.rows + BETWEEN_LOOKS:
+                    self.settle()
         return counts[0], counts[1], counts[2]
 
     def find_copies(self, batch):

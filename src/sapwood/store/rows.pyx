@@ -143,7 +143,9 @@ cdef uint32_t find_oldest_copy(
     return find_hashed(store, x, width, target, hash_value(store, x, width, target))
 
 
-cdef inline void change_copies(Store* store, uint32_t slot, uint32_t hashed, bint adding) noexcept nogil:
+cdef inline void change_copies(
+    Store* store, uint32_t slot, uint32_t hashed, bint adding
+) noexcept nogil:
     cdef const Row* row = row_at(store, slot)
     cdef int32_t width = width_of(store, slot)
     cdef uint32_t top, was = find_hashed(store, values_of(row), width, row.target, hashed)

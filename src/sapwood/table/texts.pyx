@@ -81,12 +81,13 @@ cdef bint number_chunk(
     Numbering* n, const Offset* offsets, const unsigned char[::1] data, int64_t[::1] indexes
 ) noexcept nogil:
     cdef const char* first = <const char*>&data[0]
+    cdef const char* end = first + data.shape[0]
     cdef Py_ssize_t row
     cdef Text text
     for row in range(indexes.shape[0]):
         if not 0 <= offsets[row] <= offsets[row + 1] <= data.shape[0]:
             return False
-        text = read_text(first + offsets[row], offsets[row + 1] - offsets[row], first + data.shape[0])
+        text = read_text(first + offsets[row], offsets[row + 1] - offsets[row], end)
         indexes[row] = number_of(n, &text) - 1
         if indexes[row] < 0:
             return False
@@ -94,10 +95,10 @@ cdef bint number_chunk(
 
 
 def number_texts(column):
-    """Each row's index among the distinct strings, and those. None if they are many, or any is null."""
+    """Each row's index among the distinct strings, and those. None if many, or any is null."""
     cdef Numbering n
     cdef const unsigned char[::1] data
-    cdef size_t offsets
+    cdef size_t offsets, skipped
     cdef Py_ssize_t done = 0
     if column.null_count:
         return None
@@ -109,11 +110,12 @@ def number_texts(column):
             continue
         if not texts:  # all are empty
             return None
-        data, offsets, part = np.frombuffer(texts, np.uint8), places.address, indexes[done:done + len(chunk)]
+        data, part = np.frombuffer(texts, np.uint8), indexes[done:done + len(chunk)]
+        offsets, skipped = places.address, chunk.offset
         if not (
-            number_chunk[int32_t](&n, <const int32_t*>offsets + <size_t>chunk.offset, data, part)
+            number_chunk[int32_t](&n, <const int32_t*>offsets + skipped, data, part)
             if pa.types.is_string(chunk.type)
-            else number_chunk[int64_t](&n, <const int64_t*>offsets + <size_t>chunk.offset, data, part)
+            else number_chunk[int64_t](&n, <const int64_t*>offsets + skipped, data, part)
         ):
             return None
         done += len(chunk)

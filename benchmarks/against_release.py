@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 FOREST_TABLES = ("adult", "bank_marketing", "rialto")
 STREAM_MODELS = ("HoeffdingTreeClassifier", "PlasticClassifier", "PlasticForestClassifier")
 NO_SLOWER = 1 / 1.05
+NOISE = "worst-case, with shuffled labels"
 
 
 # Both builds run these jobs, so they use only what the release has. Each gives {figure: seconds}.
@@ -68,10 +69,12 @@ def forest_job(scale, name):
     }
 
 
-def window_job(scale, schedule):
+def window_job(scale, case):
     rows = int(100_000 * scale)
     X, y = workload(rows)
-    model = sapwood.DynamicTreeClassifier(schedule=schedule)
+    if case == NOISE:
+        y = np.random.default_rng(1).permutation(y)
+    model = sapwood.DynamicTreeClassifier(schedule="worst-case" if case == NOISE else case)
     fit = cpu_seconds(lambda: model.fit(X[:rows], y[:rows]), 3)
     predict = cpu_seconds(lambda: model.predict(X[rows:]), 5)
     each, total = slide(model, X, y, rows, rows // 4)
@@ -92,9 +95,9 @@ def stream_job(scale, kind):
 
 # Each part's job, its cases, how often each build runs them, and the target.
 PARTS = {
-    "trees": (tree_job, real_tables.TABLES, 2, 2),
-    "forests": (forest_job, FOREST_TABLES, 1, 2),
-    "window": (window_job, SCHEDULES, 3, NO_SLOWER),
+    "trees": (tree_job, real_tables.TABLES, 5, 2),
+    "forests": (forest_job, FOREST_TABLES, 3, 2),
+    "window": (window_job, (*SCHEDULES, NOISE), 3, NO_SLOWER),
     "streams": (stream_job, STREAM_MODELS, 5, NO_SLOWER),
 }
 TITLES = {

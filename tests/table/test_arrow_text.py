@@ -15,7 +15,8 @@ WORDS = {
     "beyond ASCII": ["é", "e\u0301", "木", "木材木材木材", "🌲"],
     "only empty": [""],
     "many": [f"w{number}" for number in range(1_500)],
-    "with nulls": ["a", None, "b"],
+    "with nulls": ["a", None, "b", "", None],
+    "alike but for one byte": ["x" * at + "y" + "x" * (20 - at) for at in range(7, 14)],
 }
 LAYOUTS = {
     "plain": lambda words: pa.array(words, pa.string()),
@@ -39,6 +40,13 @@ def test_few_strings_are_numbered_in_the_order_of_arrival(name, layout):
     indexes, levels = number_texts(LAYOUTS[layout](words))
     assert levels == list(dict.fromkeys(words))
     assert [levels[index] for index in indexes] == words
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_null_is_not_the_empty_string(layout):
+    words = shuffled("with nulls")
+    indexes, levels = number_texts(LAYOUTS[layout](words))
+    assert [[*levels, None][index] for index in indexes] == words
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -33,7 +33,7 @@ from sapwood.boosting.rounds cimport start_rounds
 from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport pool_give, pool_take, prefer_huge_pages
+from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
 from sapwood.store.rows cimport Row, row_at
 from sapwood.store.update_log cimport DELETION, log_read
 from sapwood.table.cells cimport UNTYPED
@@ -149,12 +149,13 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
     if not size <= workspace.room <= 4 * size:
         pool_give(pool, workspace.block, workspace.room)
         workspace.room = size + size // 4
-        workspace.block = <char*>pool_take(pool, workspace.room)
+        if fit.all_at_once:
+            workspace.block = <char*>pool_take_huge(pool, workspace.room)
+        else:
+            workspace.block = <char*>pool_take(pool, workspace.room)
         if not workspace.block:
             workspace.room = fit.label_codes = 0  # so that `fit_end` has no class weights to free
             return -1
-        if fit.all_at_once:
-            prefer_huge_pages(workspace.block, workspace.room)
     workspace.size = -<size_t>workspace.block % CACHE_LINE  # skip to the start of a line
     lay_out(fit, workspace)
     memset(fit.class_weights, 0, fit.label_codes * sizeof(ExactSum))

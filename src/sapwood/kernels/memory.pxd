@@ -37,11 +37,9 @@ cdef struct Pool:
     int busy
 
 cdef void* pool_take(Pool* pool, size_t size) noexcept nogil
-cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil
-# Ask for huge pages under a block. They are quicker in sum, but each takes long to arrive.
-cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil
-# A zeroed block with huge pages under it, which only `pool_destroy` takes back.
+# The same, with huge pages under a large block. They are quicker in sum, but each is slow to come.
 cdef void* pool_take_huge(Pool* pool, size_t size) noexcept nogil
+cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil
 # Return about `size` bytes of retired blocks to the system; gives the bytes returned.
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil
 cdef void pool_destroy(Pool* pool) noexcept nogil

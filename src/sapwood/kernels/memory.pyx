@@ -104,7 +104,7 @@ cdef void* take_small(Pool* pool, int kind) noexcept nogil:
     return block
 
 
-cdef void* take_large(Pool* pool, size_t size) noexcept nogil:
+cdef void* take_large(Pool* pool, size_t size, bint is_huge) noexcept nogil:
     cdef Mapping* mapping
     size += HEADER
     if SANITIZED:
@@ -115,6 +115,8 @@ cdef void* take_large(Pool* pool, size_t size) noexcept nogil:
         mapping = <Mapping*>mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
     if not mapping or mapping == MAP_FAILED:
         return NULL
+    if is_huge and not SANITIZED:  # before the header is written, which settles its page's size
+        advise_huge(mapping, size)
     mapping.size, mapping.previous, mapping.next = size, NULL, pool.large
     if pool.large:
         pool.large.previous = mapping
@@ -136,18 +138,22 @@ cdef void retire(Pool* pool, Mapping* mapping) noexcept nogil:
         pool.retired = mapping
 
 
-cdef void* pool_take(Pool* pool, size_t size) noexcept nogil:
+cdef inline void* take(Pool* pool, size_t size, bint is_huge) noexcept nogil:
     cdef void* block = NULL
     if pool.shared:
         spin_acquire(&pool.busy)
     if not refused():
         if is_large(size):
-            block = take_large(pool, size)
+            block = take_large(pool, size, is_huge)
         else:
             block = take_small(pool, size_class(size if size else 1))
     if pool.shared:
         spin_release(&pool.busy)
     return block
+
+
+cdef void* pool_take(Pool* pool, size_t size) noexcept nogil:
+    return take(pool, size, False)
 
 
 cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil:
@@ -166,19 +172,8 @@ cdef void pool_give(Pool* pool, void* block, size_t size) noexcept nogil:
         spin_release(&pool.busy)
 
 
-cdef void prefer_huge_pages(void* block, size_t size) noexcept nogil:
-    cdef Mapping* mapping = <Mapping*>(<char*>block - HEADER)
-    if size > LARGEST_SMALL and not SANITIZED:
-        advise_huge(mapping, mapping.size)
-
-
 cdef void* pool_take_huge(Pool* pool, size_t size) noexcept nogil:
-    cdef char* block = <char*>pool_take(pool, size)
-    if block and SANITIZED:
-        memset(block, 0, size)
-    elif block:
-        prefer_huge_pages(block, size)
-    return block
+    return take(pool, size, True)
 
 
 cdef int64_t pool_trim(Pool* pool, int64_t size) noexcept nogil:

@@ -3,7 +3,7 @@ from libc.string cimport memset
 
 from sapwood.kernels.carving cimport Workspace, carve
 from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport pool_take, prefer_huge_pages
+from sapwood.kernels.memory cimport pool_take
 from sapwood.splitting.bins cimport MOST_CATEGORY_BINS
 from sapwood.splitting.features cimport (
     BINNED,
@@ -195,12 +195,10 @@ cdef int plant_top(Builder* job) noexcept nogil:
 cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
     plan_columns(job)
     lay_out(job)
-    if take_block(&job.space, job.tree.pool, job.tree.shelf) < 0:
+    if take_block(&job.space, job.tree.pool, job.tree.shelf, job.scope != SUBTREE) < 0:
         return -1
     if not job.outer and plant_top(job) < 0:
         return -1
-    if job.scope != SUBTREE:  # a batch call, so no single update waits for a huge page
-        prefer_huge_pages(job.space.block, job.space.size)
     lay_out(job)
     connect_parts(job)
     job.weigher.all_unit = True

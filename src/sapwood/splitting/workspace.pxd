@@ -15,6 +15,7 @@ cdef struct Shelf:
 
 
 # Find a block for a measured workspace; `pool` is the tree's own. Gives -1 if memory ran out.
-cdef int take_block(Workspace* space, Pool* pool, Shelf* shelf) noexcept nogil
+# A batch call gets huge pages, for which no single update should wait.
+cdef int take_block(Workspace* space, Pool* pool, Shelf* shelf, bint is_batch) noexcept nogil
 cdef void give_block(Workspace* space, Pool* pool, Shelf* shelf) noexcept nogil
 cdef void empty_shelf(Shelf* shelf) noexcept nogil

@@ -1,5 +1,5 @@
 from sapwood.kernels.intrinsics cimport SANITIZED, spin_acquire, spin_release
-from sapwood.kernels.memory cimport pool_give, pool_take
+from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
 
 
 cdef enum:
@@ -14,7 +14,7 @@ cdef inline bint suits_shelf(size_t size) noexcept nogil:
     return SMALLEST_SHELVED < size <= LARGEST_SHELVED and not SANITIZED
 
 
-cdef int take_block(Workspace* space, Pool* pool, Shelf* shelf) noexcept nogil:
+cdef int take_block(Workspace* space, Pool* pool, Shelf* shelf, bint is_batch) noexcept nogil:
     cdef Workspace* best = NULL
     cdef Workspace* place
     cdef int i
@@ -30,8 +30,9 @@ cdef int take_block(Workspace* space, Pool* pool, Shelf* shelf) noexcept nogil:
             space.block, space.room, best[0] = best.block, best.room, Workspace(NULL, 0, 0)
         spin_release(&shelf.busy)
     if not space.block:
-        space.block = <char*>pool_take(
-            pool if space.room <= LARGEST_PRIVATE else shelf.pool, space.room
+        pool = pool if space.room <= LARGEST_PRIVATE else shelf.pool
+        space.block = <char*>(
+            pool_take_huge(pool, space.room) if is_batch else pool_take(pool, space.room)
         )
     return 0 if space.block else -1
 

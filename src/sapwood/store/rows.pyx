@@ -1,7 +1,7 @@
 from libc.math cimport isnan
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport (
     Link,
@@ -15,6 +15,7 @@ from sapwood.kernels.hashing cimport (
     index_reserve,
     mix,
 )
+from sapwood.kernels.intrinsics cimport SANITIZED
 from sapwood.kernels.memory cimport (
     CHUNK_ITEMS,
     CHUNK_SHIFT,
@@ -187,6 +188,8 @@ cdef void take_one_piece(Store* store, uint32_t rows) noexcept nogil:
     cdef char* memory = <char*>pool_take_huge(&store.pool, size) if size >= SMALLEST_PIECE else NULL
     if not memory:
         return
+    if SANITIZED:  # otherwise so large a block is a new mapping, which is zero already
+        memset(memory, 0, size)
     memory = chunks_borrow(&store.records, memory, chunks, sizeof(Record))
     memory = chunks_borrow(&store.by_key.links, memory, chunks, sizeof(Link))
     memory = chunks_borrow(&store.by_key.heads, memory, chunks, sizeof(uint32_t))

@@ -51,7 +51,11 @@ cdef inline Text read_text(const char* start, int64_t length, const char* end) n
 cdef inline bint is_same(const Text* a, const Text* b) noexcept nogil:
     if (a.head ^ b.head) | (a.tail ^ b.tail) | (a.length ^ b.length):
         return False
-    return a.length <= 16 or memcmp(a.start, b.start, a.length) == 0
+    if a.length <= 16:
+        return True
+    if a.length <= 24:
+        return word_at(a.start + 8) == word_at(b.start + 8)
+    return memcmp(a.start, b.start, a.length) == 0
 
 
 cdef inline int number_of(Numbering* n, const Text* text) noexcept nogil:
@@ -78,13 +82,19 @@ ctypedef fused Offset:
 
 
 cdef bint number_chunk(
-    Numbering* n, const Offset* offsets, const unsigned char[::1] data, int64_t[::1] indexes
+    Numbering* n, const Offset* offsets, const unsigned char[::1] data, int64_t[::1] indexes,
+    const unsigned char* valid, size_t skipped,
 ) noexcept nogil:
+    """`valid` has a bit for each row, or is NULL. It and `offsets` begin `skipped` rows early."""
     cdef const char* first = <const char*>&data[0]
     cdef const char* end = first + data.shape[0]
     cdef Py_ssize_t row
     cdef Text text
+    offsets += skipped
     for row in range(indexes.shape[0]):
+        if valid and not valid[(skipped + row) >> 3] >> ((skipped + row) & 7) & 1:
+            indexes[row] = -1
+            continue
         if not 0 <= offsets[row] <= offsets[row + 1] <= data.shape[0]:
             return False
         text = read_text(first + offsets[row], offsets[row + 1] - offsets[row], end)
@@ -95,27 +105,30 @@ cdef bint number_chunk(
 
 
 def number_texts(column):
-    """Each row's index among the distinct strings, and those. None if many, or any is null."""
+    """Each row's index among the distinct strings, or -1 for a null, and those strings.
+
+    Gives None if they are many.
+    """
     cdef Numbering n
     cdef const unsigned char[::1] data
+    cdef const unsigned char* valid
     cdef size_t offsets, skipped
     cdef Py_ssize_t done = 0
-    if column.null_count:
-        return None
     memset(n.places, 0, sizeof(n.places))
     n.count, indexes = 0, np.empty(len(column), np.int64)
     for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
-        _, places, texts = chunk.buffers()
+        bitmap, places, texts = chunk.buffers()
         if not len(chunk):
             continue
         if not texts:  # all are empty
             return None
         data, part = np.frombuffer(texts, np.uint8), indexes[done:done + len(chunk)]
         offsets, skipped = places.address, chunk.offset
+        valid = <const unsigned char*><size_t>(bitmap.address if chunk.null_count else 0)
         if not (
-            number_chunk[int32_t](&n, <const int32_t*>offsets + skipped, data, part)
+            number_chunk[int32_t](&n, <const int32_t*>offsets, data, part, valid, skipped)
             if pa.types.is_string(chunk.type)
-            else number_chunk[int64_t](&n, <const int64_t*>offsets + skipped, data, part)
+            else number_chunk[int64_t](&n, <const int64_t*>offsets, data, part, valid, skipped)
         ):
             return None
         done += len(chunk)

@@ -18,9 +18,9 @@ COLOURS = {
 }
 
 
-def figure(number):
-    """Three significant digits, with thousands separated."""
-    rounded = float(f"{number:.3g}")
+def figure(number, digits=3):
+    """That many significant digits, with thousands separated."""
+    rounded = float(f"{number:.{digits}g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
@@ -100,6 +100,14 @@ def break_even(found):
     return busiest["setting"] * busiest["seconds"] / ours["seconds"]
 
 
+def rewrite(page, pattern, new):
+    """Replace the one passage that holds a figure, in a page that is otherwise written by hand."""
+    text, count = re.subn(pattern, new, page.read_text(), flags=re.DOTALL)
+    if count != 1:
+        raise ValueError(f"{page.name} has {count} passages that match {pattern!r}")
+    page.write_text(text)
+
+
 def write_page(results, docs):
     plot_window(results["window"], docs / "images" / "window.svg")
     plot_refitting(results["refitting"], docs / "images" / "refitting.svg")
@@ -115,6 +123,8 @@ def write_page(results, docs):
     template = environment.from_string(Path(__file__).with_name("performance.md.jinja").read_text())
     text = template.render(results=results, machine=machine(), break_even=break_even)
     (docs / "performance.md").write_text(text)
-    choosing = docs / "choosing.md"
-    table = re.compile(r"^\| Model \| Adult.*?(?=\n\n)", re.DOTALL | re.MULTILINE)
-    choosing.write_text(table.sub(results["choosing"], choosing.read_text()))
+    rewrite(docs / "choosing.md", r"\| Model \| Adult.*?(?=\n\n)", results["choosing"])
+    adult = results["forests"]["adult"]
+    for rows, words in ((1, "a single deletion costs"), (100, "after a hundred")):
+        cost = adult[f"default forest, refresh after {rows} / fit"]
+        rewrite(docs / "erasure.md", rf"(?<={words} )[\d.]+%?", f"{cost:.0%}")

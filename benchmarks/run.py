@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and writes docs/performance.md, its plots, and the table of choosing.md.
+"""Runs the benchmarks, and writes docs/performance.md, its plots, and two other pages' figures.
 
     python -m benchmarks.run                 # all of them
     python -m benchmarks.run window scale    # only these; the others keep their last results

@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from sapwood.kernels.hashing cimport bits_of, double_of
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate
 from sapwood.table.vocabulary cimport precedes
@@ -135,7 +136,7 @@ cdef int fill_leaves(CompiledTrees trees, flat) except -1:
                 if step.mask or end == nodes[speaker].first_answer:
                     continue
                 if not trees.has_ballots:
-                    step.limit = as_bits(voter.vote * answers[end - 1].answer)
+                    step.limit = bits_of(voter.vote * answers[end - 1].answer)
                     continue
                 if not made[speaker]:
                     made[speaker] = cast_ballots(
@@ -190,18 +191,6 @@ cdef int index_evidence(CompiledTrees trees, flat) except -1:
         if trees.evidence[index].column < 0:
             trees.first_evidence[trees.evidence[index].node] = index
     return 0
-
-
-cdef inline uint64_t as_bits(double number) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &number, 8)
-    return bits
-
-
-cdef inline double as_number(uint64_t bits) noexcept nogil:
-    cdef double number
-    memcpy(&number, &bits, 8)
-    return number
 
 
 # Predicting
@@ -302,7 +291,7 @@ cdef inline void add_leaf(
     cdef const Ballot* ballots
     cdef uint32_t k
     if not trees.has_ballots:
-        sums[voter.output] += as_number(contents)
+        sums[voter.output] += double_of(contents)
     elif not (trees.first_evidence and add_odds(trees, voter.vote, leaf, x, row, scratch)):
         ballots = trees.ballots + (contents >> 32)
         for k in range(<uint32_t>contents):

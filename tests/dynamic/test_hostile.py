@@ -191,9 +191,9 @@ def test_the_oracle_finds_witnesses_unaided_and_catches_a_laxer_model(criterion)
 # Work
 
 
-def most_work(name, n, schedule):
-    workload = WORKLOADS[name](Scene(n, 0.1, width=4))
-    model = make("gini", max_depth=6, schedule=schedule, **workload.parameters)
+def most_work(name, n, schedule, width=4, depth=6):
+    workload = WORKLOADS[name](Scene(n, 0.1, width=width))
+    model = make("gini", max_depth=depth, schedule=schedule, **workload.parameters)
     model, most = workload.start(model), 0
     for update in workload.updates:
         before = model.work_ if hasattr(model, "work_") else 0
@@ -206,6 +206,11 @@ def most_work(name, n, schedule):
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "skewed"])
 def test_the_most_work_in_one_update_hardly_grows(name):
     assert most_work(name, 20_000, "worst-case") < 3 * most_work(name, 2_000, "worst-case")
+
+
+def test_nor_does_it_where_many_shadows_on_one_path_meet_noise():
+    small, large = (most_work("corner", n, "worst-case", 10, 10) for n in (10_000, 1_000_000))
+    assert large < 3 * small
 
 
 def test_under_the_amortized_schedule_it_grows_with_the_rows():

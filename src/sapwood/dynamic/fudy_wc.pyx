@@ -9,7 +9,7 @@ Time is measured in shares of the node's witness: an update takes the larger of 
 rows and its share of the weight.
 
 Many shadows are thrown away, because an ancestor's lands first. One that looks set for that puts
-its work off, as long as it could still finish at a few times its pace. Its tree is the same.
+its work off, as long as it could still finish at a higher pace. Its tree is the same.
 """
 
 from libc.math cimport INFINITY, ceil, ldexp
@@ -41,8 +41,9 @@ from sapwood.store.update_log cimport DELETION, log_end, log_read
 cdef double START = 0.75, ROOT_END = 0.65
 # Inside a shadow the mark rises from here to START, so that a delivered node has its own window.
 cdef double FIRST_MARK = 0.5
-# How many times its pace a shadow may take, to make up for work that it has put off.
-cdef double HASTE = 2
+# How many times its pace a shadow may take, to make up for work that it has put off. The shadows
+# on one path may all hurry at once, whereas a forest's trees seldom peak on the same update.
+cdef double HASTE_ALONE = 1.5, HASTE_IN_FOREST = 2
 # A bound keeps this much above the cost so far, and rises at most so many times.
 cdef double MARGIN = 1.2, MOST_RISE = 3
 # A single tree's window and the shares above, for the benchmark that times its updates to them.
@@ -96,21 +97,28 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
     shadow.rounds = bit_length(<int64_t>(shadow.window * node.witness_rows) | 1)
     shadow.tick, shadow.replayed = tree.tick, log_end(&node.log)
     shadow.batch_ends[0] = node.log.count
-    shadow.building, shadow.bound = True, build_bound(tree, node)
+    shadow.building = True
+    add_to_bounds(tree, shadow, node)
     build_begin(&shadow.job, tree, node, tree.tick, SUBTREE)
     return 0
+
+
+cdef inline void add_to_bounds(const Tree* tree, Shadow* shadow, const Node* node) noexcept nogil:
+    shadow.bound += build_bound(tree, node, False)
+    if tree.rule.is_alone:
+        shadow.noise_bound += build_bound(tree, node, True)
 
 
 cdef int delay_apx(Tree* tree, Node* node, double step, bint may_wait) except -1 nogil:
     """Advance the node's shadow by one update's time. Gives whether it has replaced the node."""
     cdef Shadow* shadow = <Shadow*>node.shadow
-    cdef double left
+    cdef double left, haste = HASTE_ALONE if tree.rule.is_alone else HASTE_IN_FOREST
     if step > shadow.now.left or is_past(node, tree.rule.epsilon):
         land(tree, node)
         return True
     pass_time(shadow, node, step)
-    left = HASTE * shadow.now.left if may_wait else shadow.now.left
-    step = min(shadow.done.left - left, HASTE * step)
+    left = haste * shadow.now.left if may_wait else shadow.now.left
+    step = min(shadow.done.left - left, haste * step)
     if step > 0:
         work_for(tree, node, step)
     return False
@@ -152,7 +160,7 @@ cdef int work_for(Tree* tree, Node* node, double step) except -1 nogil:
 
 cdef void begin_round(Shadow* shadow, int number) noexcept nogil:
     shadow.batch = shadow.batch_ends[number] - shadow.batch_ends[shadow.done.round]
-    shadow.bound = shadow.spent = shadow.foreseen = 0
+    shadow.bound = shadow.noise_bound = shadow.spent = shadow.foreseen = 0
     enter_round(shadow, &shadow.done, number)
 
 
@@ -189,6 +197,8 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
     bound = shadow.bound
     if shadow.foreseen:
         bound = <int64_t>(bound * min(max(MARGIN * shadow.spent / shadow.foreseen, 1.0), MOST_RISE))
+    # Noise may show only late in a round, with little time left to make up for it.
+    bound = max(bound, shadow.noise_bound)
     # Should the bound still prove too low, the pace rises with the work done: so steeply that
     # even a far deeper tree is finished before the round's last update.
     steps = max(bound - shadow.spent, shadow.spent // 3, 8 * (shadow.spent - bound))
@@ -230,7 +240,7 @@ cdef void sift(Tree* tree, Shadow* shadow) noexcept nogil:
         tree.work += 1
     if not above:
         node.next, shadow.topmost = shadow.topmost, node
-        shadow.bound += build_bound(tree, node)
+        add_to_bounds(tree, shadow, node)
 
 
 cdef int build(Tree* tree, Shadow* shadow, int64_t budget) except -1 nogil:

@@ -31,6 +31,7 @@ cdef struct Shadow:
     Node* marked
     Node* topmost        # those marked that have no marked ancestor
     int64_t bound        # on the work of this round's builds
+    int64_t noise_bound  # the same if their labels prove to be noise; 0 in a forest
     int64_t spent
     int64_t foreseen     # the part of `bound` that was meant for that, in binned builds
     int height           # of its deepest build

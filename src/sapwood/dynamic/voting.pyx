@@ -92,8 +92,9 @@ cdef class VotingTrees(KeyedLearner):
         rule.tries_subsets, rule.shrinkage = s.categorical_splits == "subset", s.shrinkage
         rule.min_gain, rule.max_error = s.min_gain, s.max_error
         rule.epsilon, rule.worst_case = s.epsilon, s.schedule == "worst-case"
+        rule.is_alone = s.tree_count == 1
         # A forest has many shadows at once, and short ones take less memory.
-        rule.shadow_span = 0.25 if s.tree_count == 1 else 0.125
+        rule.shadow_span = 0.25 if rule.is_alone else 0.125
         if isinstance(s.max_features, str):
             rule.feature_mode = SQRT if s.max_features == "sqrt" else LOG2
             rule.max_features = 0

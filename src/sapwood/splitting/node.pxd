@@ -45,6 +45,7 @@ cdef struct Rule:
     double shrinkage       # it changes the answers, and no decision
     double epsilon
     bint worst_case
+    bint is_alone          # not one of a forest
     double shadow_span     # the share of epsilon in which a shadow must finish
 
 # The slots of the rows that one build saw, ordered so that each of its nodes has a range.

@@ -7,7 +7,8 @@ from sapwood.splitting.node cimport Node, Tree
 
 
 # An upper bound on a build's work, unless it grows much deeper than the tree has been.
-cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil
+# Bins are expected to rule out most rows, except `on_noise`.
+cdef int64_t build_bound(const Tree* tree, const Node* source, bint on_noise) noexcept nogil
 # Once a node's columns are screened and chosen: whether its subtree is sooner built by sorting.
 cdef bint sorting_pays(const Builder* job) noexcept nogil
 # The ALLOCATE stage. -1 if there is no memory.

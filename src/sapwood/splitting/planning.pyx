@@ -62,15 +62,19 @@ cdef int64_t bound_orderings(const Tree* tree, const Node* source, int64_t level
     return items * ORDERING_WORK * (min(classes, <int64_t>MOST_ORDERINGS) if classes > 2 else 1)
 
 
-cdef int64_t build_bound(const Tree* tree, const Node* source) noexcept nogil:
+cdef int64_t build_bound(const Tree* tree, const Node* source, bint on_noise) noexcept nogil:
     cdef int64_t work, rows = source.tally.rows, width = tree.store.layout.width
     cdef int64_t levels = max(tree.height - source.depth, bit_length(rows | 1)) + 2
     levels = min(levels, tree.rule.max_depth - source.depth)
+    cdef int64_t by_sorting = SORTING_WORK * width + levels * (3 * width + 7)
+    cdef int64_t binned_level = binned_level_work(features_wanted(tree.rule, width))
     work = COLLECT_WORK * (source.built_rows + source.log.count)
-    if bins_columns(tree):
-        work += rows * (7 * width + levels * binned_level_work(features_wanted(tree.rule, width)))
+    if not bins_columns(tree):
+        work += rows * by_sorting
+    elif on_noise:  # one level is binned in vain, and an inner job collects the rows again
+        work += rows * (7 * width + binned_level + COLLECT_WORK + by_sorting)
     else:
-        work += rows * (SORTING_WORK * width + levels * (3 * width + 7))
+        work += rows * (7 * width + levels * binned_level)
     return work + bound_orderings(tree, source, levels) if tree.rule.tries_subsets else work
 
 

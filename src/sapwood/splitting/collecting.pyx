@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint32_t
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter, ids_at
 from sapwood.splitting.node cimport SQUARED_ERROR, Node
-from sapwood.splitting.sorting cimport pause_at
+from sapwood.splitting.sorting cimport pause_at, pause_for
 from sapwood.store.rows cimport Row, Store, row_at
 from sapwood.store.update_log cimport DELETION, log_read
 
@@ -29,11 +29,10 @@ cdef bint inherit(Builder* job, int64_t* budget) noexcept nogil:
     """An inner job takes its top's rows from the outer one, where they are in runs already."""
     cdef const Builder* outer = job.outer
     cdef const uint32_t* ids = ids_at(outer, job.top) + job.offset
-    cdef int32_t i, stop = pause_at(job.at, job.rows, budget)
+    cdef int32_t i, stop = pause_for(4, job.at, job.rows, budget)
     for i in range(job.at, stop):
         job.slots[i], job.weigher.labels[i] = outer.slots[ids[i]], outer.weigher.labels[ids[i]]
         job.ids[0][i], job.cutter.sides[i] = i, 0
-    budget[0] -= 3 * <int64_t>(stop - job.at)
     job.at = stop
     return stop == job.rows
 
@@ -67,18 +66,16 @@ cdef void collect(Builder* job, int64_t* budget) noexcept nogil:
     cdef const Node* source = job.source
     cdef const uint32_t* slots
     cdef uint32_t update
-    cdef int64_t rows = max(budget[0] // COLLECT_WORK, 1)
     cdef int32_t i, stop
     if job.at < source.built_rows:
         slots = source.base.slots + source.start
-        stop = pause_at(job.at, source.built_rows, &rows)
+        stop = pause_for(COLLECT_WORK, job.at, source.built_rows, budget)
         for i in range(job.at, min(job.at + AHEAD, stop)):  # most builds have no more rows
             prefetch(row_at(store, slots[i]))
             prefetch(<const char*>row_at(store, slots[i]) + 64)
         for i in range(job.at, stop):
             prefetch(row_at(store, slots[min(i + AHEAD, stop - 1)]))
             consider(job, slots[i])
-        budget[0] -= <int64_t>(stop - job.at) * COLLECT_WORK
         job.at = stop
         return
     while budget[0] > 0:

@@ -2,7 +2,7 @@ from libc.stdint cimport uint16_t
 
 from sapwood.splitting.bins cimport find_scale
 from sapwood.splitting.features cimport Feature, is_known_constant
-from sapwood.splitting.sorting cimport pause_at
+from sapwood.splitting.sorting cimport pause_at, pause_for
 
 
 cdef bint renumber_begin(Renumberer* r, const Node* node, int32_t rows) noexcept nogil:
@@ -39,10 +39,9 @@ cdef bint renumber_run(
             if stop < node.built_rows:
                 return False
         r.column, r.at = r.column + 1, 0
-    stop = pause_at(r.at, node.built_rows, budget)
+    stop = pause_for(3, r.at, node.built_rows, budget)
     for i in range(r.at, stop):
         f.slots[first + i], f.labels[first + i] = f.slots[ids[i]], f.labels[ids[i]]
         ids[i] = first + i
-    budget[0] -= 2 * (stop - r.at)
     r.at = stop
     return stop == node.built_rows

@@ -24,7 +24,7 @@ from sapwood.splitting.bins cimport (
     make_scale,
 )
 from sapwood.splitting.runs cimport FEW_LABELS, find_runs, run_length
-from sapwood.splitting.sorting cimport pause_at
+from sapwood.splitting.sorting cimport pause_at, pause_for
 
 
 cdef enum:
@@ -269,7 +269,6 @@ cdef inline void begin_binning(Screen* s, Bins* bins, int64_t* budget) noexcept 
 cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
     cdef const Node* node = s.node
     cdef Findings found
-    cdef int64_t rows
     cdef int32_t stop
     if s.step == BEGIN:
         if not find_scale(bins, node):
@@ -280,10 +279,8 @@ cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
             begin_count(s, bins)
     while True:
         if s.step == BIN:
-            rows = budget[0] // BINNING_WORK
-            stop = pause_at(s.at, node.built_rows, &rows)
+            stop = pause_for(BINNING_WORK, s.at, node.built_rows, budget)
             bin_rows(bins, s.binner, s.ids + node.start + s.at, stop - s.at)
-            budget[0] -= BINNING_WORK * <int64_t>(stop - s.at)
             s.at = stop
             if stop < node.built_rows:
                 return False

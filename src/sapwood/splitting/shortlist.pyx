@@ -10,6 +10,7 @@ from sapwood.splitting.sorting cimport (
     id_of,
     order_key,
     pause_at,
+    pause_for,
     rank_of,
     sort_begin,
     sort_run,
@@ -105,14 +106,13 @@ cdef inline bint read(Shortlist* s, int64_t* budget) noexcept nogil:
     """Each step has a short loop of its own, so that many of its cache misses overlap."""
     cdef const Store* store = s.screen.binner.store
     cdef const uint32_t* slots = s.screen.binner.slots
-    cdef int64_t rows = budget[0] // READING_WORK
-    cdef int32_t i, column = s.bins.column, stop = pause_at(s.at, s.picked_count, &rows)
+    cdef int32_t i, column = s.bins.column
+    cdef int32_t stop = pause_for(READING_WORK, s.at, s.picked_count, budget)
     for i in range(s.at, stop):
         s.picked[i] = slots[s.picked[i]]
     read_column(store, s.picked + s.at, stop - s.at, column, <double*>s.entries + s.at)
     for i in range(s.at, stop):
         s.keys[i] = order_key((<double*>s.entries)[i])
-    budget[0] -= READING_WORK * <int64_t>(stop - s.at)
     s.at = stop
     return stop == s.picked_count
 

@@ -88,6 +88,16 @@ cdef inline int32_t pause_at(int32_t at, int32_t stop, int64_t* budget) noexcept
     return stop
 
 
+cdef inline int32_t pause_for(
+    int64_t work, int32_t at, int32_t stop, int64_t* budget
+) noexcept nogil:
+    """The same, where each step of the loop is this much work."""
+    if work * (stop - at) > budget[0]:
+        stop = min(at + max(budget[0] // work, 1), <int64_t>stop)
+    budget[0] -= work * (stop - at)
+    return stop
+
+
 cdef inline void sorter_lay_out(Sorter* sorter, Workspace* space, size_t rows) noexcept nogil:
     sorter.counts = <uint32_t*>carve(space, 4 * MOST_PASSES << widest_digit(rows))
     sorter.waiting = <Span*>carve(space, (rows // FEW + 1) * sizeof(Span))

@@ -90,12 +90,11 @@ cdef void plan(Sorter* s, int64_t* budget) noexcept nogil:
 
 
 cdef void separate(Sorter* s, int64_t* budget) noexcept nogil:
-    cdef int64_t work = 1 if s.touched >= s.rows else FIRST_TOUCH_WORK, rows = budget[0] // work
-    cdef int32_t i, stop = pause_at(s.at, s.rows, &rows), present = s.span.stop
+    cdef int64_t work = 1 if s.touched >= s.rows else FIRST_TOUCH_WORK
+    cdef int32_t i, stop = pause_for(work, s.at, s.rows, budget), present = s.span.stop
     cdef uint64_t key, lowest = s.lowest, highest = s.highest, varying = s.varying
     cdef const uint64_t* keys = s.keys
     cdef uint64_t* entries = s.entries
-    budget[0] -= work * (stop - s.at)
     # A scatter writes all over `spare`. Its pages must arrive one by one, not in one update.
     if stop > s.touched:
         memset(s.spare + s.touched, 0, 8 * <size_t>(stop - s.touched))

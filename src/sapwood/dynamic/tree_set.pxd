@@ -8,8 +8,8 @@ thread.
 from libc.stdint cimport int32_t, int64_t
 
 from sapwood.kernels.memory cimport Pool
+from sapwood.kernels.workspace cimport Shelf
 from sapwood.splitting.node cimport Rule, Tree
-from sapwood.splitting.workspace cimport Shelf
 from sapwood.store.rows cimport Store
 
 

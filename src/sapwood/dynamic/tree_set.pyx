@@ -7,6 +7,7 @@ from sapwood.dynamic.fudy_wc cimport fudy_wc
 from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage, count_path, rebuild
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
+from sapwood.kernels.workspace cimport empty_shelf
 from sapwood.splitting.job cimport STALE_NODES, WHOLE_TREE
 from sapwood.splitting.node cimport (
     Node,
@@ -16,7 +17,6 @@ from sapwood.splitting.node cimport (
     prefetch_node,
     prefetch_totals,
 )
-from sapwood.splitting.workspace cimport empty_shelf
 from sapwood.store.changes cimport release_rows
 from sapwood.store.rows cimport store_disown
 from sapwood.store.update_log cimport DELETION, log_end, log_peek, log_step

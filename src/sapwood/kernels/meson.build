@@ -1,1 +1,1 @@
-extensions = ['exact', 'lock', 'memory']
+extensions = ['exact', 'lock', 'memory', 'workspace']

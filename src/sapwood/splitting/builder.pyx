@@ -2,6 +2,8 @@ from libc.stdint cimport int32_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.pausing cimport pause_at
+from sapwood.kernels.workspace cimport give_block
 from sapwood.splitting.collecting cimport collect_rows
 from sapwood.splitting.cuts cimport UNWEIGHED, cut_begin, make_split, route
 from sapwood.splitting.features cimport (
@@ -61,8 +63,6 @@ from sapwood.splitting.renumbering cimport renumber_begin, renumber_run
 from sapwood.splitting.runs cimport Runs, run_length
 from sapwood.splitting.scan cimport scan_begin, scan_run
 from sapwood.splitting.screen cimport screen_begin, screen_column
-from sapwood.splitting.sorting cimport pause_at
-from sapwood.splitting.workspace cimport give_block
 from sapwood.tree.split cimport Split, set_codes
 
 

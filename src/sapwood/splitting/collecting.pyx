@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.kernels.pausing cimport pause_at, pause_for
 from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter, ids_at
 from sapwood.splitting.node cimport SQUARED_ERROR, Node
-from sapwood.splitting.sorting cimport pause_at, pause_for
 from sapwood.store.rows cimport Row, Store, row_at
 from sapwood.store.update_log cimport DELETION, log_read
 

@@ -3,14 +3,9 @@ from libc.string cimport memcpy, memset
 from sapwood.kernels.carving cimport carve
 from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
+from sapwood.kernels.pausing cimport pause_at
 from sapwood.splitting.bins cimport bins_lay_out, bins_wanted, find_bins, make_scale
-from sapwood.splitting.sorting cimport (
-    order_key,
-    pause_at,
-    sort_begin,
-    sort_run,
-    sorter_lay_out,
-)
+from sapwood.splitting.sorting cimport order_key, sort_begin, sort_run, sorter_lay_out
 from sapwood.store.rows cimport row_at, values_of, width_of
 from sapwood.tree.split cimport tests_category
 

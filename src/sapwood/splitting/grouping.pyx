@@ -3,7 +3,8 @@ from libc.string cimport memset
 
 from sapwood.kernels.carving cimport carve
 from sapwood.kernels.intrinsics cimport trailing_zeros
-from sapwood.splitting.sorting cimport MISSING_RANK, entry, pause_at, rank_of
+from sapwood.kernels.pausing cimport pause_at
+from sapwood.splitting.sorting cimport MISSING_RANK, entry, rank_of
 
 
 cdef enum:  # the methods of counting

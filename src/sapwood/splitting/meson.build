@@ -15,5 +15,4 @@ extensions = [
   'shortlist',
   'sorting',
   'subsets',
-  'workspace',
 ]

@@ -7,8 +7,8 @@ from libc.string cimport memset
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport Pool, pool_give, pool_take
+from sapwood.kernels.workspace cimport Shelf
 from sapwood.splitting.tally cimport Tally, tally_add, tally_reserve
-from sapwood.splitting.workspace cimport Shelf
 from sapwood.store.rows cimport History, Row, Store, row_at, value_at
 from sapwood.store.update_log cimport DELETION, Log, log_append, log_reserve
 from sapwood.table.vocabulary cimport count_use

@@ -4,6 +4,7 @@ from libc.string cimport memset
 from sapwood.kernels.carving cimport Workspace, carve
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_take
+from sapwood.kernels.workspace cimport take_block
 from sapwood.splitting.bins cimport MOST_CATEGORY_BINS
 from sapwood.splitting.features cimport (
     BINNED,
@@ -22,7 +23,6 @@ from sapwood.splitting.runs cimport FEW_LABELS, Runs
 from sapwood.splitting.screen cimport Screen, count_suspects
 from sapwood.splitting.shortlist cimport Shortlist, shortlist_lay_out
 from sapwood.splitting.subsets cimport MOST_ORDERINGS
-from sapwood.splitting.workspace cimport take_block
 from sapwood.table.vocabulary cimport Lexicon
 
 

@@ -1,8 +1,8 @@
 from libc.stdint cimport uint16_t
 
+from sapwood.kernels.pausing cimport pause_at, pause_for
 from sapwood.splitting.bins cimport find_scale
 from sapwood.splitting.features cimport Feature, is_known_constant
-from sapwood.splitting.sorting cimport pause_at, pause_for
 
 
 cdef bint renumber_begin(Renumberer* r, const Node* node, int32_t rows) noexcept nogil:

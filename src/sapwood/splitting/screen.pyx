@@ -12,6 +12,7 @@ from sapwood.kernels.lanes cimport (
     float_of,
     no_ints,
 )
+from sapwood.kernels.pausing cimport pause_at, pause_for
 from sapwood.splitting.bin_counts cimport count_rows, subtract_counts
 from sapwood.splitting.bins cimport (
     MARGIN,
@@ -24,7 +25,6 @@ from sapwood.splitting.bins cimport (
     make_scale,
 )
 from sapwood.splitting.runs cimport FEW_LABELS, find_runs, run_length
-from sapwood.splitting.sorting cimport pause_at, pause_for
 
 
 cdef enum:

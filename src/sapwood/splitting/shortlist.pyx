@@ -2,6 +2,7 @@ from libc.math cimport NAN
 
 from sapwood.kernels.carving cimport carve
 from sapwood.kernels.intrinsics cimport prefetch, trailing_zeros
+from sapwood.kernels.pausing cimport pause_at, pause_for
 from sapwood.splitting.bins cimport counts_of, read_column
 from sapwood.splitting.runs cimport Runs
 from sapwood.splitting.sorting cimport (
@@ -9,8 +10,6 @@ from sapwood.splitting.sorting cimport (
     entry,
     id_of,
     order_key,
-    pause_at,
-    pause_for,
     rank_of,
     sort_begin,
     sort_run,

@@ -80,24 +80,6 @@ cdef inline int widest_digit(int32_t rows) noexcept nogil:
     return min(11 if rows >> 19 else 10, bit_length(rows | 1) + 1)
 
 
-cdef inline int32_t pause_at(int32_t at, int32_t stop, int64_t* budget) noexcept nogil:
-    """How far a loop may run on this budget, which is charged for it."""
-    if stop - at > budget[0]:
-        stop = at + max(budget[0], 1)
-    budget[0] -= stop - at
-    return stop
-
-
-cdef inline int32_t pause_for(
-    int64_t work, int32_t at, int32_t stop, int64_t* budget
-) noexcept nogil:
-    """The same, where each step of the loop is this much work."""
-    if work * (stop - at) > budget[0]:
-        stop = min(at + max(budget[0] // work, 1), <int64_t>stop)
-    budget[0] -= work * (stop - at)
-    return stop
-
-
 cdef inline void sorter_lay_out(Sorter* sorter, Workspace* space, size_t rows) noexcept nogil:
     sorter.counts = <uint32_t*>carve(space, 4 * MOST_PASSES << widest_digit(rows))
     sorter.waiting = <Span*>carve(space, (rows // FEW + 1) * sizeof(Span))

@@ -2,6 +2,7 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
 from sapwood.kernels.intrinsics cimport prefetch, rarely, trailing_zeros, vectorized
+from sapwood.kernels.pausing cimport pause_at, pause_for
 
 
 cdef enum:

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.pausing cimport pause_at, pause_for
+from sapwood.kernels.pausing cimport pause_for
 from sapwood.splitting.job cimport ARRANGE, COLLECT, COLLECT_WORK, COUNT, enter, ids_at
 from sapwood.splitting.node cimport SQUARED_ERROR, Node
 from sapwood.store.rows cimport Row, Store, row_at
@@ -10,6 +10,7 @@ from sapwood.store.update_log cimport DELETION, log_read
 
 cdef enum:
     AHEAD = 16  # rows to prefetch
+    PLACING_WORK = 2  # of a row, in a pass that may be the first to touch the pages it writes
 
 
 cdef bint collect_rows(Builder* job, int64_t* budget) noexcept nogil:
@@ -97,11 +98,13 @@ cdef void count_labels(Builder* job, int64_t* budget) noexcept nogil:
     cdef int32_t* counts = job.by_label
     cdef const uint32_t* labels = job.weigher.labels
     cdef uint32_t* places = job.ids[1]
-    cdef int32_t i, ones, before = 0, stop = pause_at(job.at, job.rows, budget)
+    cdef uint32_t is_one
+    cdef int32_t i, ones, before = 0, stop = pause_for(PLACING_WORK, job.at, job.rows, budget)
     if job.weigher.few_labels == 2:  # a count in a register need not wait for the one before
         ones = counts[1]
         for i in range(job.at, stop):
-            places[i], ones = ones if labels[i] else i - ones, ones + labels[i]
+            is_one = -labels[i]  # a mask, for a branch on the label would often be mispredicted
+            places[i], ones = (ones & is_one) | ((i - ones) & ~is_one), ones + labels[i]
         counts[0], counts[1] = stop - ones, ones
     else:
         for i in range(job.at, stop):
@@ -119,7 +122,7 @@ cdef bint arrange(Builder* job, int64_t* budget) noexcept nogil:
     cdef const uint32_t* labels = job.weigher.labels
     cdef const uint32_t* places = job.ids[1]
     cdef uint32_t* ids = job.ids[0]
-    cdef int32_t i, stop = pause_at(job.at, job.rows, budget)
+    cdef int32_t i, stop = pause_for(PLACING_WORK, job.at, job.rows, budget)
     if firsts:
         for i in range(job.at, stop):
             ids[firsts[labels[i]] + places[i]] = i

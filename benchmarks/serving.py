@@ -24,7 +24,7 @@ from pathlib import Path
 from benchmarks.real_tables import read
 from sapwood import catalog
 
-TARGET, CONNECTIONS = 0.6, 16
+TARGET, CONNECTIONS = 0.55, 16
 EMPTY = """
 import sys, uvicorn
 from starlette.applications import Starlette

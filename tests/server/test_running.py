@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import os
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -146,6 +149,35 @@ def test_tokens_counts_reloads_and_sigterm_with_any_number_of_workers(tmp_path, 
         assert json.loads(answer.partition(b"\r\n\r\n")[2])["predictions"] == [2]
         server.process.wait(60)
     assert "sesame" not in server.log.read_text()
+
+
+def test_workers_wait_for_a_good_file_and_end_with_their_parent(tmp_path):
+    def replace_worker(waits):
+        path.write_bytes(b"bad")
+        newest = re.findall(r"Started server process \[(\d+)", server.log.read_text())[-1]
+        os.kill(int(newest), signal.SIGKILL)
+        wait_for(lambda: server.log.read_text().count("waiting for a good file") >= waits)
+
+    def port_is_free():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", server.port)) != 0
+
+    constant(1).save(path := tmp_path / "p.sapwood")
+    good, server = path.read_bytes(), Server(path, "--workers", "2")
+    try:
+        server.__enter__()
+        wait_for(lambda: server.log.read_text().count("startup complete") == 2)
+        replace_worker(waits=1)
+        assert server.answer("/predict", [{"x": 1}])["predictions"] == [1]
+        (draft := tmp_path / "draft").write_bytes(good)
+        draft.replace(path)
+        wait_for(lambda: server.log.read_text().count("startup complete") == 3)
+        replace_worker(waits=2)
+        server.process.kill()
+        wait_for(port_is_free)
+        assert "Traceback" not in server.log.read_text()
+    finally:
+        server.kill()
 
 
 @pytest.mark.parametrize("token", [None, "", " \n"])

@@ -6,9 +6,10 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -27,6 +28,9 @@ from sapwood.server.watcher import Watcher, log
 _QUICK_BYTES = 4096
 # A prediction needs the interpreter several times, and a busy thread keeps it this long each time.
 _SWITCH_SECONDS = 0.0005
+# Parsed, a body can take 30 times its size, and more threads would only queue for the interpreter.
+_LARGE_AT_ONCE = 2
+_GZIP = b"\x1f\x8b"
 _JSON = "application/json"
 _JSON_HEADER = (b"content-type", _JSON.encode())
 
@@ -35,16 +39,10 @@ def _json(content: Any, status: int = 200, headers: Mapping[str, str] | None = N
     return Response(to_json(content), status, headers, _JSON)
 
 
-def _header(scope: Scope, name: bytes) -> bytes:
-    for key, value in scope["headers"]:
-        if key == name:
-            return bytes(value)
-    return b""
-
-
 async def _body(scope: Scope, receive: Receive) -> bytes:
     """The declared length is checked before any of the body is read, and the true one during."""
-    declared = int(_header(scope, b"content-length") or 0)
+    headers = dict(scope["headers"])
+    declared = int(headers.get(b"content-length", 0))
     parts, received = [], 0
     while max(declared, received) <= MAX_BYTES:
         message = await receive()
@@ -53,13 +51,37 @@ async def _body(scope: Scope, receive: Receive) -> bytes:
         parts.append(message.get("body", b""))
         received += len(parts[-1])
         if received <= MAX_BYTES and not message.get("more_body"):
-            return b"".join(parts)
+            body, coding = b"".join(parts), headers.get(b"content-encoding")
+            if (coding and coding.lower() != b"identity") or body.startswith(_GZIP):
+                raise Refusal(415, "the body is compressed; send it without Content-Encoding")
+            return body
     raise Refusal(413, f"the body is larger than the limit of {MAX_BYTES:,} bytes")
+
+
+async def _in_thread(turn: asyncio.Semaphore, work: Callable[..., Any], *arguments: Any) -> Any:
+    """An error that crosses threads forms a cycle with its future, and so outlives the request.
+
+    Its traceback would keep the whole parsed body, so a refusal crosses as plain values.
+    """
+
+    def attempt() -> tuple[Any, tuple[int, str, dict[str, Any]] | None]:
+        try:
+            return work(*arguments), None
+        except Refusal as refusal:
+            return None, (refusal.status, str(refusal), refusal.details)
+
+    async with turn:
+        result, refused = await run_in_threadpool(attempt)
+    if refused:
+        status, message, details = refused
+        raise Refusal(status, message, **details)
+    return result
 
 
 async def _refused(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
-        return _json({"error": str(error), **error.details}, error.status)
+        headers = {"Accept-Encoding": "identity"} if error.status == 415 else None
+        return _json({"error": str(error), **error.details}, error.status, headers)
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code, error.headers)
     return _json({"error": "the server failed; its log has the cause"}, 500)
@@ -71,7 +93,8 @@ class App:
     def __init__(self, watcher: Watcher, token: bytes | None, shared_folder: str | None) -> None:
         self.watcher, self.token = watcher, token
         self.metrics = Metrics(watcher, shared_folder)
-        self.turn_to_explain = asyncio.Lock()
+        self.turn_to_predict = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self.turn_to_explain = asyncio.Semaphore(1)
         routes = [
             # `__call__` answers this one itself. It is listed so that a GET is refused with 405.
             Route("/predict", self, methods=["POST"]),
@@ -113,7 +136,7 @@ class App:
 
     @staticmethod
     def _has_token(scope: Scope, token: bytes) -> bool:
-        scheme, _, given = _header(scope, b"authorization").partition(b" ")
+        scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token)
 
     async def predict(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -123,7 +146,7 @@ class App:
             if len(asked) <= _QUICK_BYTES:
                 answer = served.predict(asked)
             else:
-                answer = await run_in_threadpool(served.predict, asked)
+                answer = await _in_thread(self.turn_to_predict, served.predict, asked)
         except Exception as error:
             if not isinstance(error, Refusal):
                 log.exception("a prediction failed")
@@ -139,18 +162,15 @@ class App:
         """Explaining is slow, so all such requests share one thread, a row at a time."""
         body = await _body(request.scope, request.receive)
         served, results = self.watcher.served, []
-        rows, missing = await self._in_turn(served.rows_to_explain, body)
+        in_turn = partial(_in_thread, self.turn_to_explain)
+        rows, missing = await in_turn(served.rows_to_explain, body)
         for row in rows:
             if await request.is_disconnected():
                 raise Refusal(400, "the connection was closed before the answer was ready")
-            results.append(await self._in_turn(served.explanation, row))
-        answer = await self._in_turn(served.explained, results, missing)
+            results.append(await in_turn(served.explanation, row))
+        answer = await in_turn(served.explained, results, missing)
         self.metrics.count_rows(answer)
         return Response(answer.body, media_type=_JSON)
-
-    async def _in_turn(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        async with self.turn_to_explain:
-            return await run_in_threadpool(work, *arguments)
 
     async def model(self, request: Request) -> Response:
         return _json(self.watcher.served.describe())
@@ -159,7 +179,8 @@ class App:
         return _json({"status": "ok"})
 
     async def report(self, request: Request) -> Response:
-        return Response(generate_latest(self.metrics), media_type=CONTENT_TYPE_LATEST)
+        encode, media = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(self.metrics), media_type=media)
 
     async def schema(self, request: Request) -> Response:
         return _json(openapi.document(self.watcher.served, self.token is not None))

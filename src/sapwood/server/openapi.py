@@ -20,7 +20,9 @@ _COLUMNS = {
 _REFUSALS = {
     "400": "The body is not JSON, or is nested too deeply.",
     "413": f"The body has more than {MAX_BYTES:,} bytes, or too many rows.",
+    "415": "The body is compressed.",
     "422": "The body has the wrong shape, or a row is bad.",
+    "503": "The model holds no rows, so it has no answer.",
 }
 
 

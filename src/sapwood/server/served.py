@@ -61,17 +61,23 @@ class Served:
     def _heading(self, name: str | int) -> str:
         return self.headings.get(name, str(name))
 
+    def _predict(self, row: Row) -> Any:
+        if (answer := self.predictor.predict_one(row)) is None:
+            raise Refusal(503, "the model holds no rows, so it has no answer until it learns some")
+        return answer
+
     def _classify(self, row: Row) -> tuple[Any, list[float]]:
         by_label = self.predictor.predict_proba_one(row)
         probabilities = list(by_label.values())
-        if probabilities.count(max(probabilities, default=0)) == 1:
+        if self.handle.is_ensemble and probabilities.count(max(probabilities, default=0)) == 1:
             return max(by_label, key=by_label.__getitem__), probabilities
-        # Only a tie needs a second walk through the trees, for the model's own way to break it.
-        return self.predictor.predict_one(row), probabilities
+        # A second walk is for the model's own way to break a tie, and for a single tree, whose
+        # label is its leaf's majority whatever the smoothed probabilities say.
+        return self._predict(row), probabilities
 
     def predict(self, body: bytes) -> Answer:
         if self.classes is None:
-            results, missing = self._each(body, self.max_rows, self.predictor.predict_one)
+            results, missing = self._each(body, self.max_rows, self._predict)
             answer = {"predictions": results, "model": self.digest}
         else:
             results, missing = self._each(body, self.max_rows, self._classify)
@@ -84,7 +90,7 @@ class Served:
         return Answer(to_json(answer), len(results), missing)
 
     def _checked(self, row: Row) -> Row:
-        self.predictor.predict_one(row)
+        self._predict(row)
         return row
 
     def rows_to_explain(self, body: bytes) -> tuple[list[Row], dict[str, int]]:

@@ -5,6 +5,7 @@ import logging
 import os
 import stat
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -32,32 +33,36 @@ def read_served(path: str) -> Served:
     return Served(loaded, hashlib.sha256(data).hexdigest(), written)
 
 
+def _version(path: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return ()
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
 class Watcher:
     """`served` is always the last good version of the file."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         # Taken before the file is read, so that a change during the reading is noticed later.
-        self.version = self._version()
+        self.version = _version(path)
         self.served = read_served(path)
-
-    def _version(self) -> tuple[int, ...] | None:
-        try:
-            found = os.stat(self.path)
-        except OSError:
-            return None
-        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def look(self, count: Callable[[bool], None]) -> None:
         """Load the file if it has changed, and tell `count` whether that worked."""
-        if (version := self._version()) == self.version:
+        if (version := _version(self.path)) == self.version:
             return
         self.version = version
         try:
             self.served = read_served(self.path)
         except Exception as error:  # whatever is wrong with the file, the old model still works
-            cause = " ".join(str(error).split()) or type(error).__name__
-            log.error("keeping the model %.12s: %s", self.served.digest, cause)
+            log.error("keeping the model %.12s: %s", self.served.digest, _cause(error))
             count(False)
         else:
             log.info("loaded the model %.12s", self.served.digest)
@@ -79,3 +84,17 @@ class Watcher:
         finally:
             stopped.set()
             thread.join()
+
+
+def wait_for_file(path: str, should_stop: Callable[[], bool]) -> Watcher | None:
+    """Try each version of the file once, until one is good or it is time to stop."""
+    tried = None
+    while not should_stop():
+        if (version := _version(path)) != tried:
+            tried = version
+            try:
+                return Watcher(path)
+            except Exception as error:
+                log.error("waiting for a good file: %s", _cause(error))
+        time.sleep(LOOK_SECONDS)
+    return None

@@ -4,13 +4,57 @@ import dataclasses
 import doctest
 import inspect
 import re
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
 
-from tests.release import surface
+import sapwood
+import sapwood.streams
 
-EXPORTED = surface.exported()
+
+def exported():
+    """Every name that the package exports, with what it stands for."""
+    return {
+        **{name: getattr(sapwood, name) for name in sapwood.__all__},
+        **{f"streams.{name}": getattr(sapwood.streams, name) for name in sapwood.streams.__all__},
+    }
+
+
+def returned():
+    """An instance of each public type that is not exported, under the call that gives it."""
+    X, y = [[1], [2], [3]], ["a", "b", "a"]
+    model = sapwood.DynamicTreeClassifier().fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        events = Path(folder, "events.jsonl")
+        events.write_text('{"op": "c", "after": {"id": 1, "x": 2, "y": true}}\n')
+        follower = sapwood.follow(events, sapwood.DynamicTreeClassifier(), key="id", target="y")
+        follower.wait()
+    return {
+        "audit()": model.audit(),
+        "BoundedErrorTreeClassifier.audit()": sapwood.BoundedErrorTreeClassifier()
+        .fit(X, y)
+        .audit(),
+        "explain()": model.explain([1]),
+        "evaluate()": sapwood.evaluate(sapwood.DynamicTreeClassifier(), X, y),
+        "follow()": follower,
+        "follow().status": follower.status,
+        "streams.read()": sapwood.streams.read("sea", limit=10),
+    }
+
+
+def members(kind):
+    """The public attributes that sapwood's own classes define, not those of scikit-learn's."""
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("sapwood.")]
+    names = {name for base in ours for name in vars(base)}
+    if dataclasses.is_dataclass(kind):
+        names |= {field.name for field in dataclasses.fields(kind)}
+    # scikit-learn adds a `set_fit_request` and its like to each subclass.
+    return sorted(n for n in names if not n.startswith("_") and not n.endswith("_request"))
+
+
+EXPORTED = exported()
 # One paragraph of a numpydoc section: a line that names something, and an indented description.
 ENTRY = re.compile(r"^(\S.*)\n((?: +.*\n?|\n)*)", re.MULTILINE)
 
@@ -41,7 +85,7 @@ def gaps_in_call(function):
 def gaps_in_members(kind):
     gaps = {}
     listed = described(kind, "Parameters", "Attributes")
-    for name in surface.members(kind):
+    for name in members(kind):
         member = getattr(kind, name, None)
         if inspect.isroutine(member) and callable(member):
             gaps[name] = gaps_in_call(member)
@@ -103,7 +147,7 @@ def test_every_parameter_attribute_and_result_is_described(name):
 
 
 def test_so_is_what_the_calls_give_back():
-    gaps = {call: gaps_in_members(type(each)) for call, each in surface.returned().items()}
+    gaps = {call: gaps_in_members(type(each)) for call, each in returned().items()}
     assert {call: missing for call, missing in gaps.items() if missing} == {}
 
 
@@ -126,6 +170,6 @@ def test_there_is_an_example_and_it_runs(name, tmp_path, monkeypatch):
 def test_the_examples_of_methods_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     kinds = filter(inspect.isclass, EXPORTED.values())
-    members = [getattr(kind, name, None) for kind in kinds for name in surface.members(kind)]
+    members = [getattr(kind, name, None) for kind in kinds for name in members(kind)]
     methods = dict.fromkeys(filter(inspect.isfunction, members))
     assert sum(run_examples(method, dict(EXPORTED)) for method in methods) > 0

@@ -1,0 +1,202 @@
+"""A model that a release stored opens whole, keeps its settings, and goes on learning."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import sapwood
+from tests.model import zoo
+from tests.release import scenarios
+from tests.release.stored import (
+    FIXTURES,
+    OPENERS,
+    RELEASES,
+    SECOND,
+    opened,
+    recorded,
+    unpack,
+    unpacked,
+)
+
+MODELS = [
+    (release, name)
+    for release in RELEASES
+    for name, entry in recorded(release).items()
+    if isinstance(entry, dict) and "class" in entry
+]
+KEYED = [(release, name) for release, name in MODELS if recorded(release)[name]["rows"]]
+FORMATS = {
+    f"{path.stem}/{kind}": entry
+    for path in sorted(FIXTURES.glob("format-*.json"))
+    for kind, entry in json.loads(path.read_text()).items()
+}
+every_ending = pytest.mark.parametrize("ending", OPENERS)
+file_and_pickle = pytest.mark.parametrize("ending", ["sapwood", "pickle"])  # joblib uses pickle
+
+
+def in_force(model, stored):
+    """The stored parameters, with what the releases' defaults stood for."""
+    settings = dict(stored)
+    if "shrinkage" in model.get_params():
+        settings.setdefault("shrinkage", 0)
+    if settings.get("responsiveness") == "auto":
+        settings["responsiveness"] = 20 if settings["window"] else 1
+    if "quantile" in settings and settings["loss"] != "quantile":
+        del settings["quantile"]  # it had no effect
+    return settings
+
+
+def check_parameters(model, stored):
+    for each in (model, clone(model)):
+        found = each.get_params()
+        for name, value in in_force(model, stored).items():
+            assert found[name] in (value, stored.get(name, value)), name
+
+
+def learn_more(model, rows=200):
+    X, y, _ = scenarios.table(model, rows, 8, drift=True)
+    if len(getattr(model, "classes_", "")) == 2:
+        y = np.where(y == "high", y, "low")
+    if isinstance(getattr(model, "window", None), str):
+        model.insert(X, y, keys=[f"new {n}" for n in range(rows)], times=[3600 * 89] * rows)
+        return model
+    return model.partial_fit(X, y)
+
+
+def assert_promises_hold(model):
+    # The bounded-error trees are too shallow to reach their error.
+    assert model.audit().ok or model.audit().stuck_leaves
+
+
+def assert_answers(model, expected):
+    np.testing.assert_allclose(scenarios.answers(model), expected, rtol=1e-12, atol=1e-12)
+
+
+@every_ending
+@pytest.mark.parametrize(("release", "name"), MODELS)
+def test_a_model_opens_whole(release, name, ending):
+    model, expected = opened(release, name, ending), recorded(release)[name]
+    assert type(model) is getattr(sapwood, expected["class"])
+    assert scenarios.digest(model) == expected["trees"]
+    assert_answers(model, expected["answers"])
+    assert model.metadata_ == {"owner": "billing"}
+    check_parameters(model, expected["parameters"])
+    assert repr(model).startswith(expected["class"])
+    if expected["rows"]:
+        assert repr(model.rows().to_pydict()) == expected["rows"]
+        assert_promises_hold(model)
+        assert model.audit().exact == expected.get("exact", False)
+
+
+@file_and_pickle
+@pytest.mark.parametrize(("release", "name"), MODELS)
+def test_a_model_goes_on_learning_and_is_saved_again(release, name, ending):
+    model, expected = opened(release, name, ending), recorded(release)[name]
+    keys = model.rows()["key"].to_pylist() if expected["rows"] else None
+    for rows in (1, 200):
+        assert scenarios.digest(learn_more(model, rows)) != expected["trees"]
+        if keys:
+            assert_promises_hold(model)
+            assert model.rows()["key"].to_pylist()[:-rows] == keys
+            model.delete_one(model.rows()["key"][-1].as_py())
+        model.save("again.sapwood")  # which may refresh it, since rows were deleted
+        for again in (sapwood.load("again.sapwood"), pickle.loads(pickle.dumps(model))):
+            assert scenarios.digest(again) == scenarios.digest(model)
+            assert_answers(again, scenarios.answers(model))
+            check_parameters(again, expected["parameters"])
+
+
+@pytest.mark.parametrize(("ending", "renew"), [("sapwood", "refit"), ("pickle", "refresh")])
+@pytest.mark.parametrize(("release", "name"), KEYED)
+def test_a_model_learns_as_one_that_is_given_its_settings(release, name, ending, renew):
+    model = opened(release, name, ending)
+    settings = model.get_params() | in_force(model, recorded(release)[name]["parameters"])
+    rows = model.rows()
+    X = rows.select(model.feature_names_in_.tolist())
+    times = rows["time"] if "time" in rows.column_names else None
+    fresh = type(model)(**settings)
+    fresh.fit(X, rows["target"], rows["weight"], keys=rows["key"], times=times)
+    assert getattr(model, renew)().to_dict() == fresh.to_dict()
+    assert_answers(learn_more(model, 2), scenarios.answers(learn_more(fresh, 2)))
+
+
+@every_ending
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_window_keeps_its_clock(release, ending):
+    model = opened(release, "timed", ending)
+    assert model.expire(89 * 3600) == 0
+    assert model.expire(91 * 3600) == 2
+
+
+@every_ending
+@pytest.mark.parametrize("name", [n for n, e in recorded(SECOND).items() if "answers" in e])
+def test_a_predictor_answers_as_its_model_did_and_is_saved_again(name, ending):
+    predictor = opened(SECOND, f"predictor-{name}", ending)
+    predictor.save("again.sapwood")
+    for each in (predictor, sapwood.load("again.sapwood"), pickle.loads(pickle.dumps(predictor))):
+        assert_answers(each, recorded(SECOND)[name]["answers"])
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_unfitted_models(release):
+    models = opened(release, "unfitted", "pickle")
+    # The first release's parameters are recorded only for its fitted models.
+    stored = recorded(release).get("unfitted", [{}] * len(models))
+    unpack(release, "unfitted-")
+    for place, parameters in enumerate(stored):
+        saved = map(sapwood.load, Path().glob(f"unfitted-{place}.sapwood"))
+        for model in (models[place], *saved):
+            check_parameters(model, parameters)
+            new = type(model)(**model.get_params() | in_force(model, parameters))
+            for rows in (60, 2):
+                assert_answers(learn_more(model, rows), scenarios.answers(learn_more(new, rows)))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_river_adapters(release):
+    pytest.importorskip("river")
+    for name, adapter in opened(release, "river", "pickle").items():
+        expected = recorded(release)[name]
+        assert scenarios.digest(adapter.model) == expected["trees"]
+        assert_answers(adapter.model, expected["answers"])
+        X, y, _ = scenarios.table(adapter.model, 1, 7)
+        x, y = {**scenarios.records(X)[0], "a new column": 1.0}, y[0].item()
+        adapter.learn_one(x, y)
+        assert scenarios.digest(adapter.model) != expected["trees"]
+        new = adapter.clone()
+        new.learn_one(x, y)
+        assert new.predict_one(x) == y
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [*((each, "shards") for each in RELEASES), (SECOND, "boosted-shards")]
+)
+def test_a_directory_of_shards(release, name):
+    pytest.importorskip("distributed")
+    unpack(release, f"{name}/")
+    expected = recorded(release)[name]
+    X, y, _ = scenarios.table(sapwood.DynamicForestClassifier(), 2, 7)
+    with scenarios.dask_client() as client:
+        with sapwood.ShardedForest.open(name, client=client) as model:
+            assert model.n_rows_ == expected["rows"]
+            assert_answers(model, expected["answers"])
+            assert model.insert(X, y).tolist() == [90, 91]
+            assert model.delete(["new", 3, 5], missing_ok=True) == 2
+            answers = scenarios.answers(model.refresh())
+        with sapwood.ShardedForest.open(name, client=client) as model:
+            assert model.n_rows_ == expected["rows"]
+            assert_answers(model, answers)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_file_of_each_earlier_format_predicts_and_learns(name):
+    entry = FORMATS[name]
+    Path("old").write_bytes(unpacked(entry["xz"]))
+    model = sapwood.load("old")
+    np.testing.assert_allclose(zoo.answers(model, entry["rows"]), entry["answers"], atol=1e-12)
+    before = model.to_dict()
+    assert model.partial_fit(*zoo.examples(model, 100)).to_dict() != before

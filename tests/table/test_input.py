@@ -152,8 +152,7 @@ def test_categories_match_by_value():
     model = DynamicTreeClassifier(categorical_features=[0]).fit([[1], [2]], ["one", "two"])
     ones = [1, 1.0, np.int8(1), True]
     assert [model.predict_one([value]) for value in ones] == ["one"] * 4
-    with pytest.warns(UserWarning, match="learned as numbers"):
-        assert model.predict_one(["1"]) == "two"
+    assert model.predict_one(["1"]) == "one"
 
 
 def test_intervals_from_pandas_cut_are_categories():

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import sapwood
-from sapwood import DynamicTreeClassifier, HoeffdingTreeClassifier
+from sapwood import DynamicTreeClassifier
 from sapwood.table.errors import RowError
 
 LABELS = [
@@ -98,24 +98,13 @@ def test_large_ids_stay_apart_as_categories(name, tmp_path):
         assert each.predict(X).tolist() == y
 
 
-@pytest.mark.parametrize("kind", [DynamicTreeClassifier, HoeffdingTreeClassifier])
-@pytest.mark.parametrize(("first", "later"), [(["10", "20"], [10, 20.0]), ([10, 20], ["10", "20"])])
-def test_categories_in_another_type_get_a_warning(kind, first, later):
-    model = kind(categorical_features=["code"]).fit({"code": first}, [0, 1])
-    for call in (
-        lambda: model.predict({"code": later}),
-        lambda: model.predict_one({"code": later[1]}),
-        lambda: model.partial_fit({"code": later}, [0, 1]),
-    ):
-        with pytest.warns(UserWarning, match="column 'code' was learned as") as caught:
-            call()
-        assert [warning.filename for warning in caught] == [__file__]
-
-
 def test_a_batch_in_which_no_category_is_known_gets_a_warning():
     model = DynamicTreeClassifier().fit({"plan": ["basic", "plus", "pro"]}, [0, 1, 1])
     with pytest.warns(UserWarning, match="none of the values in column 'plan'"):
-        model.predict({"plan": ["Basic", "Plus"] * 5})
+        model.predict({"plan": ["gold", "silver"] * 5})
+    for each in (model, model.freeze()):
+        with pytest.raises(ValueError, match="'Basic' is only another spelling of 'basic'"):
+            each.predict({"plan": ["Basic", "Plus"] * 5})
     with warnings.catch_warnings(action="error"):
         model.predict({"plan": ["new"] * 5})
         model.predict({"plan": ["new", "plus"] * 5})

@@ -126,7 +126,12 @@ class Source:
         """The features, targets, keys and times."""
         names = self.roles.target, self.roles.key_column, self.roles.time
         y, keys, times = (rows.column(name) if name else None for name in names)
-        return rows.select(self.features), y, keys, times
+        X = rows.select(self.features)
+        # The reader has settled which columns are text, so the model must not doubt it again.
+        for at, column in enumerate(X.schema):
+            if column.type in (pa.string(), pa.large_string()):
+                X = X.set_column(at, column.name, X.column(at).dictionary_encode())
+        return X, y, keys, times
 
     def weights(self, rows: pa.RecordBatch | pa.Table) -> Any:
         return None if self.roles.weight is None else rows.column(self.roles.weight)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from sapwood.table.cells import to_microseconds
+from sapwood.table.forms import Seconds
 from sapwood.table.types import ValueType
 
 _CLOCK = re.compile(
@@ -29,7 +30,7 @@ def moment_seconds(text: str) -> float | None:
         at = text.index("-", 1)
         eras, year = divmod((1 - int(text[:at]) if text[-1] == "C" else int(text[:at])) - 2000, 400)
         text = f"{2000 + year}{text[at:].removesuffix(' BC')}"
-    return to_microseconds(datetime.fromisoformat(text)) / 10**6 + eras * _ERA
+    return Seconds(to_microseconds(datetime.fromisoformat(text)) / 10**6 + eras * _ERA)
 
 
 def _clock_seconds(text: str) -> float:

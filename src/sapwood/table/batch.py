@@ -1,11 +1,14 @@
 """Tables of rows to numbers, and predicted codes back to labels."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sapwood.table.alignment import check_aligned, with_known_names
 from sapwood.table.cells import Kind, find_infinity
 from sapwood.table.columns import (
     Coded,
@@ -13,20 +16,17 @@ from sapwood.table.columns import (
     Frame,
     as_coded,
     as_column,
+    as_date_seconds,
     as_frame,
     as_numbers,
     type_of_column,
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
 from sapwood.table.forms import Form
-from sapwood.table.matrix import Columns, Source, in_order_of_arrival
-from sapwood.table.schema import (
-    LABEL_DTYPES,
-    MAX_MAGNITUDE,
-    Schema,
-    check_alike,
-    warn_of_other_type,
-)
+from sapwood.table.matrix import Columns, Source
+from sapwood.table.numerals import stray_word
+from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
+from sapwood.table.spellings import folded, twins
 from sapwood.table.vocabulary import Vocabulary, check_category
 
 Floats = NDArray[np.float64]
@@ -52,6 +52,7 @@ class Batch:
     label_dtype: str | None = None
     announced: Coded | None = None  # labels that come ahead of their rows
     index: Any = None  # X's index, if it was a pandas frame
+    lacking: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for `absent`
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -63,6 +64,10 @@ class Batch:
             self.cells = self.cells[:]
         return self.cells
 
+    def absent(self, column: int) -> NDArray[np.bool_]:
+        """Which rows did not mention the column at all, as opposed to giving a missing value."""
+        return self.lacking.get(column, np.broadcast_to(False, len(self)))
+
     def adopt(self) -> None:
         """Add the new columns, categories and labels. Call it once nothing can refuse the rows."""
         schema = self.schema
@@ -71,26 +76,33 @@ class Batch:
         for column, (kind, form) in self.new_kinds.items():
             schema.set_kind(column, kind, form)
         for column, coded in self.new_categories.items():
-            codes = self._added(schema.vocabularies[column], coded)
+            codes = _added(partial(schema.add_category, column), coded)
             if isinstance(self.cells, Columns):
                 self.cells.replace(column, Source(coded.indexes, [*codes, np.nan]))
             else:
                 self.cells[:, column] = coded.spread(codes)
+        if isinstance(self.cells, Columns):
+            schema.learned_missing += self.cells.with_missing()
+        else:
+            schema.note_missing(np.ascontiguousarray(self.cells))
         if self.new_labels is not None:
             if not schema.labels:
                 schema.label_dtype = self.label_dtype
-            self.targets = self.new_labels.spread(self._added(schema.labels, self.new_labels))
+            self.targets = self.new_labels.spread(_added(self._add_label, self.new_labels))
         if self.announced is not None:
-            self._added(schema.labels, self.announced)
+            _added(self._add_label, self.announced)
 
-    def _added(self, vocabulary: Vocabulary | None, coded: Coded) -> list[int]:
-        """The code of each level. New ones are numbered as one row at a time would number them."""
-        assert vocabulary is not None
-        codes = [0] * len(coded.levels)
-        arrived = in_order_of_arrival(coded.indexes, len(codes))
-        for level in dict.fromkeys([*arrived, *range(len(codes))]):
-            codes[level] = vocabulary.add(coded.levels[level], self.schema.call)
-        return codes
+    def _add_label(self, label: Any) -> int:
+        assert self.schema.labels is not None
+        return self.schema.labels.add(label, self.schema.call)
+
+
+def _added(add: Callable[[Any], int], coded: Coded) -> list[int]:
+    """The code of each level. New ones are numbered as one row at a time would number them."""
+    codes = [0] * len(coded.levels)
+    for level in coded.by_arrival():
+        codes[level] = add(coded.levels[level])
+    return codes
 
 
 def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
@@ -109,6 +121,7 @@ def read_examples(
     """
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
+    check_aligned(X=X, y=y, sample_weight=weights)
     schema.begin_call()
     batch = Batch(schema, index=X.index if hasattr(X, "iloc") else None)
     _read_features(batch, as_frame(X), owner, learning=True)
@@ -136,6 +149,8 @@ def read_classes(batch: Batch, classes: Any) -> Coded:
 
 def read_column(values: Any, place: str, rows: int) -> Column:
     """Take an argument that must have one value for each row. `place` is its name."""
+    if isinstance(values, set | frozenset):
+        raise TypeError(f"{place} is a set, which has no order to pair with the rows; give a list")
     column = as_column(values, place)
     if len(column) != rows:
         raise ValueError(f"{place} has {len(column)} values, but X has {rows} rows")
@@ -153,7 +168,7 @@ def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Colum
         schema.define(frame.names or list(range(len(frame.columns))), frame.headings)
     names = _names_by_label(frame, schema) if schema.headings else None
     if names is None and (schema.named or frame.sparse_keys or not schema.names):
-        names = frame.names
+        names = frame.names and with_known_names(frame.names, schema.names)
     if names is None:
         if len(frame.columns) != len(schema.names):
             raise ValueError(
@@ -174,6 +189,10 @@ def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Colum
     if learning:
         schema.check_room(len(unknown))
         batch.new_names = unknown
+        batch.lacking = {schema.positions[n]: np.broadcast_to(True, frame.rows) for n in absent}
+        for own, name in zip(frame.names or (), names, strict=False):
+            if own in frame.absent and name in schema.positions:
+                batch.lacking[schema.positions[name]] = frame.absent[own]
     return [given.get(name) for name in schema.names + batch.new_names]
 
 
@@ -212,16 +231,31 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
             declared = schema.is_declared(names[index], index)
             batch.new_kinds[index] = (Kind.CATEGORY, None) if declared else type_of_column(column)
             kinds[index] = batch.new_kinds[index][0]
-    if frame.matrix is not None and Kind.CATEGORY not in kinds:
+            is_plain = isinstance(column, np.ndarray) or column.is_text
+            if learning and kinds[index] == Kind.CATEGORY and is_plain and not declared:
+                columns[index] = coded = as_coded(column, InColumn(names[index]))
+                _check_not_numbers(coded, InColumn(names[index]))
+    forms = schema.forms + [None] * len(batch.new_names)
+    if frame.matrix is not None and Kind.CATEGORY not in kinds and "date" not in forms:
         batch.cells = np.require(frame.matrix, np.float64, ["C", "A"])
         infinity = find_infinity(batch.cells)
     else:
-        sources = [
-            _read_source(batch, index, column, kinds[index], InColumn(names[index]), learning)
-            if column is not None
-            else Source(np.broadcast_to(np.nan, frame.rows))
-            for index, column in enumerate(columns)
-        ]
+        sources = []
+        for index, column in enumerate(columns):
+            place = InColumn(names[index])
+            if column is None:
+                sources.append(Source(np.broadcast_to(np.nan, frame.rows)))
+            elif kinds[index] == Kind.CATEGORY:
+                coded = as_coded(column, place)
+                sources.append(
+                    _read_categories(batch, index, coded, place, learning, frame.checked)
+                )
+            elif forms[index] == "date" and not frame.checked:
+                sources.append(Source(as_date_seconds(column, place)))
+            elif isinstance(column, np.ndarray) and column.dtype == np.int64:
+                sources.append(Source(column))
+            else:
+                sources.append(Source(as_numbers(column, place)))
         batch.cells = Columns(frame.rows, sources)
         firsts = [(source.first_infinity(), index) for index, source in enumerate(sources)]
         infinity = min(((row, index) for row, index in firsts if row is not None), default=None)
@@ -229,55 +263,79 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
         raise RowValueError("infinity is not allowed", InColumn(names[infinity[1]]), infinity[0])
 
 
-def _read_source(
-    batch: Batch, index: int, column: Column, kind: Kind, place: Place, learning: bool
-) -> Source:
-    if kind == Kind.CATEGORY:
-        coded = as_coded(column, place)
-        codes = _read_categories(batch, index, coded, place, learning)
-        return Source(coded.indexes, [*codes, np.nan])
-    if isinstance(column, np.ndarray) and column.dtype == np.int64:
-        return Source(column)
-    return Source(as_numbers(column, place))
+def _check_not_numbers(coded: Coded, place: Place) -> None:
+    """Refuse a new column that only a stray word makes one of categories."""
+    if (level := stray_word(coded.levels)) is not None:
+        raise RowValueError(
+            f"{coded.levels[level]!r:.60} stands among numbers; convert the column to numbers, with "
+            "None or NaN for no value, or list it in categorical_features",
+            place,
+            int(np.argmax(coded.indexes == level)),
+        )
 
 
 def _read_categories(
-    batch: Batch, column: int, coded: Coded, place: Place, learning: bool
-) -> list[float]:
-    """The code of each level."""
-    known = batch.schema.vocabularies
-    vocabulary = known[column] if column < len(known) else None
-    call = batch.schema.call if learning else 0
+    batch: Batch, column: int, coded: Coded, place: Place, learning: bool, checked: bool
+) -> Source:
+    schema = batch.schema
+    known = schema.vocabularies[column] if column < len(schema.names) else None
+    call = schema.call if learning else 0
+    respelt: dict[Any, Any] = {}
 
     def find(value: Any) -> int:
-        if vocabulary is not None:
-            return vocabulary.find(value, call)
-        check_category(value)
-        return -1
+        if known is None:
+            check_category(value)
+            return -1
+        if (code := known.find(value, call)) >= 0:
+            return code
+        try:
+            if (twin := schema.known_as(column, value)) is value:
+                return code
+        except ValueError:
+            if checked:
+                return code
+            raise
+        respelt[value] = twin
+        return known.find(twin, call)
 
     codes = coded.convert_levels(find, place)
-    if -1 in codes:
-        batch.new_categories[column] = coded
-        if vocabulary:
-            quiet = learning or batch.schema.is_partial
-            _warn_of_unknown(batch.schema.names[column], vocabulary, coded, codes, quiet)
-    return codes
+    if -1 in codes and learning:
+        levels = [respelt.get(value, value) for value in coded.levels] if respelt else coded.levels
+        batch.new_categories[column] = _without_twins(replace(coded, levels=levels), codes)
+    elif known and max(codes, default=0) < 0 and 2 <= len(codes) <= len(coded) / 2:
+        # Values that never repeat are probably ids, and a single one is simply a new category.
+        _check_unknown(coded, known, place, schema.is_partial)
+    return Source(coded.indexes, [*codes, np.nan])
 
 
-def _warn_of_unknown(
-    name: str | int, known: Vocabulary, coded: Coded, codes: list[float], quiet: bool
-) -> None:
-    """Warn of new categories that look like a mistake.
-
-    With `quiet`, new values are to be expected, so only values of the wrong type are warned of.
-    """
-    unknown = [value for value, code in zip(coded.levels, codes, strict=True) if code < 0]
-    if any(warn_of_other_type(name, known, value) for value in unknown[:20]) or quiet:
-        return
-    # Values that never repeat are probably ids, and a single one is simply a new category.
-    if len(unknown) == len(codes) and 2 <= len(unknown) <= len(coded) / 2:
-        message = f"none of the values in column {name!r} is a category that the model knows"
+def _check_unknown(coded: Coded, known: Vocabulary, place: Place, is_partial: bool) -> None:
+    """For a column to predict from in which no value is known: they may all be misspelt."""
+    texts = {folded(value): value for value in known.values() if isinstance(value, str)}
+    alike = [value for value in coded.levels if isinstance(value, str) and folded(value) in texts]
+    # A predictor lacks most of the categories that were learned, so one match is all it can ask.
+    if alike and (is_partial or len(alike) == len(coded.levels)):
+        value = alike[0]
+        raise RowValueError(
+            f"no value is a known category, and {value!r:.60} is only another spelling of "
+            f"{texts[folded(value)]!r:.60}; spell them as they were learned",
+            place,
+        )
+    if not is_partial:
+        message = f"none of the values in {place} is a category that the model knows"
         warn(f"{message}; check their spelling and type", UnknownValuesWarning)
+
+
+def _without_twins(coded: Coded, codes: list[float]) -> Coded:
+    """Make one category of a new 10 and a new "10", as learning them one by one would."""
+    if len({isinstance(value, str) for value in coded.levels}) < 2:
+        return coded
+    levels, earlier = list(coded.levels), Vocabulary()
+    for level in coded.by_arrival():
+        if codes[level] < 0 and len(fitting := twins(earlier, levels[level])) == 1:
+            levels[level] = fitting[0]
+        else:
+            earlier.add(levels[level], 0)
+    return replace(coded, levels=levels)
 
 
 def flattened(y: Any) -> Any:

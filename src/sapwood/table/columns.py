@@ -1,7 +1,7 @@
 """Every kind of table and column that users hold, brought to two forms: an array, or `Coded`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sapwood.table.alignment import check_aligned, names_in_row
 from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
 from sapwood.table.errors import InColumn, Place, RowValueError, located
-from sapwood.table.forms import Form, form_of
+from sapwood.table.forms import RECENT, Form, date_seconds, form_of
 from sapwood.table.matrix import in_order_of_arrival
-from sapwood.table.schema import check_name, column_order, names_in_row
+from sapwood.table.schema import check_name, column_order, is_plain_number
 from sapwood.table.texts import number_texts
 
 
@@ -27,9 +28,15 @@ class Coded:
 
     indexes: NDArray[np.int64]
     levels: list[Any]
+    is_text: bool = False  # whether it came as plain text, and not in a type for categories
 
     def __len__(self) -> int:
         return len(self.indexes)
+
+    def by_arrival(self) -> list[int]:
+        """The levels' indexes, in the order of their first rows."""
+        arrived = in_order_of_arrival(self.indexes, len(self.levels))
+        return list(dict.fromkeys([*arrived, *range(len(self.levels))]))
 
     def spread(self, per_level: Sequence[float]) -> NDArray[np.float64]:
         """Give each row the number of its level, or NaN where its value is missing."""
@@ -59,6 +66,9 @@ class Frame:
     matrix: NDArray[Any] | None = None  # the whole table, where it is one array of numbers
     sparse_keys: bool = False  # from dicts, where an absent key is a missing value
     headings: list[str] | None = None  # a frame's labels as text, where none of them is a string
+    # For each column that some of the dicts lacked, which rows those were.
+    absent: dict[str | int, NDArray[np.bool_]] = field(default_factory=dict)
+    checked: bool = False  # another schema has taken these rows, so their spelling is not in doubt
 
 
 def as_frame(X: Any) -> Frame:
@@ -74,9 +84,8 @@ def as_frame(X: Any) -> Frame:
             return Frame(0, [])
         if isinstance(X[0], Mapping):
             return _from_dicts(X)
-        if (names := names_in_row(X[0])) and all(names_in_row(row) for row in X):
-            rows = [dict(zip(names_in_row(row) or (), row, strict=True)) for row in X]
-            return _in_order(_from_dicts(rows), names)
+        if not set(map(type, X)) <= {list, tuple, np.ndarray} and any(map(names_in_row, X)):
+            return _from_named_rows(X)
         if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
             raise ValueError("the rows of X differ in length")
         return _from_array(np.array([_cells(row) for row in X], dtype=object))
@@ -104,11 +113,15 @@ def _cells(row: Any) -> Any:
     return list(row) if isinstance(row, np.ndarray) and row.dtype.kind in "Mm" else row
 
 
-def _in_order(frame: Frame, first: Sequence[Any]) -> Frame:
-    """Put the columns named in `first` first, so that rows taken from a table keep its order."""
+def _from_named_rows(rows: Sequence[Any]) -> Frame:
+    """The first row's columns come first, so that rows taken from a table keep its order."""
+    fields = [names_in_row(row) or () for row in rows]
+    if not all(fields):
+        raise ValueError(f"row {fields.index(())} of X has no names, though other rows have")
+    frame = _from_dicts([dict(zip(*pair, strict=True)) for pair in zip(fields, rows, strict=True)])
     columns = dict(zip(frame.names or (), frame.columns, strict=True))
-    names = [*{**dict.fromkeys(map(check_name, first)), **columns}]
-    return Frame(frame.rows, [columns[name] for name in names], names)
+    names = [*{**dict.fromkeys(map(check_name, fields[0])), **columns}]
+    return replace(frame, columns=[columns[n] for n in names], names=names, sparse_keys=False)
 
 
 def _unmasked(values: Any) -> NDArray[Any]:
@@ -138,6 +151,7 @@ def _from_columns(X: Mapping[Any, Any]) -> Frame:
     names = column_order(X)
     if names and all(value is None or np.isscalar(value) for value in X.values()):
         raise ValueError("X is one row; pass [X], or use the one-row calls, such as predict_one")
+    check_aligned(**{str(InColumn(name)): X[name] for name in names})
     columns = [as_column(X[name], InColumn(name)) for name in names]
     if len({len(column) for column in columns}) > 1:
         raise ValueError("the columns of X differ in length")
@@ -150,7 +164,11 @@ def _from_dicts(rows: Sequence[Any]) -> Frame:
             raise TypeError(f"row {index} is not a dict, though row 0 is")
     names = column_order({name for row in rows for name in row})
     columns: list[Column] = [object_array([row.get(name) for row in rows]) for name in names]
-    return Frame(len(rows), columns, names, sparse_keys=True)
+    short = [(at, row) for at, row in enumerate(rows) if len(row) < len(names)]
+    absent = {name: np.zeros(len(rows), bool) for name in names if short}
+    for name, lacking in absent.items():
+        lacking[[at for at, row in short if name not in row]] = True
+    return Frame(len(rows), columns, names, sparse_keys=True, absent=absent)
 
 
 def object_array(values: Any) -> NDArray[np.object_]:
@@ -191,7 +209,7 @@ def _from_series(series: nw.Series[Any]) -> Column:
     native = series.to_native()
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return as_column(native.to_numpy(), InColumn(series.name))
-    if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
+    if series.implementation.is_pandas_like() and native.dtype.name == "category":
         return with_used_levels(native.cat.codes.to_numpy(), list(native.cat.categories))
     if series.dtype in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128):
         return object_array(series.to_list())
@@ -204,7 +222,7 @@ def _from_arrow(array: Any) -> Column:
         array = array.cast(kind := pa.large_string())
     is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     if is_text and (numbered := number_texts(array)):
-        return Coded(*numbered)
+        return Coded(*numbered, is_text=True)
     if is_text:  # before the chunks are joined, which would copy every string
         array = pc.dictionary_encode(array)
     if isinstance(array, pa.ChunkedArray):
@@ -213,7 +231,7 @@ def _from_arrow(array: Any) -> Column:
         indexes = array.indices.cast(pa.int64())
         indexes = (indexes.fill_null(-1) if indexes.null_count else indexes).to_numpy()
         levels = array.dictionary.to_pylist()
-        return Coded(indexes, levels) if is_text else with_used_levels(indexes, levels)
+        return Coded(indexes, levels, True) if is_text else with_used_levels(indexes, levels)
     whole = (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not array.null_count
     if whole or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return np.asarray(array.to_numpy(zero_copy_only=False))
@@ -254,6 +272,23 @@ def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:
     if column.dtype.kind in "Mm":
         return np.where(np.isnat(column), np.nan, as_microseconds(column) / 1e6)
     return column.astype(np.float64, copy=False)
+
+
+def as_date_seconds(column: Column, place: Place) -> NDArray[np.float64]:
+    """As `as_numbers`, for a column that a model knows as dates."""
+    numbers = as_numbers(column, place)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+        return numbers
+    sizes = np.abs(numbers)
+    if len(doubtful := np.flatnonzero((sizes < RECENT.start) | (sizes >= RECENT.stop))):
+        numbers, values = numbers.copy(), as_values(column)
+        for row in doubtful.tolist():
+            try:
+                if is_plain_number(values[row]):
+                    numbers[row] = date_seconds(numbers[row])
+            except ValueError as error:
+                raise located(error, place, row) from None
+    return numbers
 
 
 def as_microseconds(column: NDArray[Any]) -> NDArray[np.int64]:

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from sapwood.table.cells import Kind, to_number
 from sapwood.table.conventions import Conventions
-from sapwood.table.inference import MISSING, Evidence, Rules, TextColumn, trim
+from sapwood.table.inference import Evidence, Rules, TextColumn, trim
 from sapwood.table.roles import Roles
 from sapwood.table.schema import Schema
+from sapwood.table.spellings import MISSING
 from sapwood.table.types import ValueType, type_of_value
 from sapwood.table.vocabulary import Vocabulary
 from sapwood.table.wording import listed, quote

@@ -1,6 +1,8 @@
 """Dates, times of day and durations are learned as seconds. A column's form shows them again."""
 
 import datetime as dt
+from collections.abc import Iterable
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,12 +17,63 @@ Form = Literal["date", "time", "duration"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
 _UNITS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000}
+# Numbers that are seconds since 1970 beyond doubt: from 1973 to the year 5000.
+RECENT = range(10**8, 10**11)
 # The microseconds that each form can show.
 FORMS = {
     "date": tuple((end - _EPOCH) // _MICROSECOND for end in (dt.datetime.min, dt.datetime.max)),
     "time": (0, _UNITS["d"] - 1),
     "duration": (-(2**62), 2**62),
 }
+
+
+class Seconds(float):
+    """A date, a time or a duration in seconds, from a reader that knows the unit."""
+
+    __slots__ = ()
+
+
+def date_in_digits(number: Any) -> dt.datetime | None:
+    """The date that a number such as 20240102 or 20240102093000 spells, from 1800 to 2199."""
+    if not (18e6 <= number < 22e6 or 18e12 <= number < 22e12) or number % 1:
+        return None
+    digits = str(int(number))
+    try:
+        return dt.datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}")
+    except ValueError:
+        return None
+
+
+def is_recent(number: Any) -> bool:
+    return bool(RECENT.start <= number < RECENT.stop)
+
+
+def date_seconds(number: float) -> float:
+    """A plain number in a column of dates, as seconds. It is an error if the unit is in doubt."""
+    if is_recent(abs(number)):
+        return number
+    if date := date_in_digits(number):
+        return (date - _EPOCH).total_seconds()
+    raise ValueError(
+        f"the model knows this column as dates, and {number:.15g} may count days, seconds or "
+        "milliseconds; give a date"
+    )
+
+
+def check_seconds(times: Iterable[Any]) -> None:
+    """Refuse times that are all numbers such as 20250101, which would pass for seconds."""
+    first = None
+    for time in times:
+        if isinstance(time, Seconds | np.timedelta64) or not isinstance(time, Real):
+            return
+        if not date_in_digits(time):
+            return
+        first = first or time
+    if first is not None:
+        raise ValueError(
+            f"the time {first} looks like a date, but a number counts seconds; give dates or "
+            "datetimes"
+        )
 
 
 def form_of(value: Any) -> Form | None:

@@ -18,12 +18,10 @@ import pyarrow.compute as pc
 from sapwood.table import dates, numerals
 from sapwood.table.cells import Kind
 from sapwood.table.conventions import MARKS, Conventions
+from sapwood.table.spellings import BLANKS, BOOLEANS, MISSING, respelt
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
-MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
-)
 # These are missing among numbers and dates, in any case, and are ordinary categories among words.
 PLACEHOLDERS = MISSING | {
     *("-", "--", "\u2013", "\u2014", ".", "None", "none", "na", "n.a.", "N.A.", "NAN", "Null"),
@@ -33,8 +31,7 @@ Converter = Callable[[pa.Array], pa.Array]
 _FOLDED = frozenset(map(str.lower, PLACEHOLDERS))
 _EMPTY = frozenset([""])
 _BOOLS = frozenset(["true", "false"])
-# Alone, t and f are words; in a column of booleans they are PostgreSQL's spelling.
-_KNOWN_BOOLS = _BOOLS | {"t", "f"}
+_KNOWN_BOOLS = frozenset(BOOLEANS)
 _EXACT = pa.decimal128(38)
 _SAMPLED_CELLS, _SAMPLED_BATCHES = 200, 8
 
@@ -47,13 +44,7 @@ def _array(words: frozenset[str]) -> pa.Array:
 
 def trim(cells: pa.Array) -> pa.Array:
     """The cells without the blanks around them, including those that cannot be seen."""
-    return pc.utf8_trim(cells, " \t\n\r\u00a0\u202f\u2009\u3000\u200b\ufeff")
-
-
-def _respell(cell: str) -> str:
-    if re.fullmatch(r"[\uff0b-\uff1a\uff05 -:]+", cell):
-        return unicodedata.normalize("NFKC", cell)  # full-width digits
-    return unicodedata.normalize("NFC", cell.replace("\u00a0", " "))
+    return pc.utf8_trim(cells, BLANKS)
 
 
 def normalise(cells: pa.Array) -> pa.Array:
@@ -61,7 +52,7 @@ def normalise(cells: pa.Array) -> pa.Array:
     if not pc.string_is_ascii(cells).false_count or not _any(cells, "[\\pM\u00a0\uff10-\uff19]"):
         return cells
     coded = pc.dictionary_encode(cells)
-    return pa.array(map(_respell, coded.dictionary.to_pylist())).take(coded.indices)
+    return pa.array(map(respelt, coded.dictionary.to_pylist())).take(coded.indices)
 
 
 def without(cells: pa.Array, words: frozenset[str], any_case: bool = False) -> pa.Array:
@@ -315,9 +306,7 @@ class TextColumn:
             return pa.string(), self._texts
         reading = self._choose(evidence)
         if reading == "bool":
-            return pa.bool_(), lambda cells: pc.starts_with(
-                self._values(cells), "t", ignore_case=True
-            )
+            return pa.bool_(), lambda cells: pc.match_substring_regex(self._values(cells), "^[tT1]")
         # A month's name says nothing of the order in which numbers are written.
         decisive = (
             not re.match(r"[0-9]+\W+[A-Za-z]{3}", self.unclear)

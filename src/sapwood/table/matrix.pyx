@@ -1,6 +1,7 @@
 """Turning columns into a matrix of rows. NumPy would pass over the whole matrix for each column."""
 
 cimport cython
+from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
 from sapwood.kernels.intrinsics cimport prefetch
@@ -35,6 +36,18 @@ cdef class Source:
         if self.is_whole or not (is_infinite := np.isinf(self.cells)).any():
             return None
         return int(is_infinite.argmax())
+
+    cdef bint has_missing(self, Py_ssize_t rows) noexcept:
+        cdef Py_ssize_t row
+        if not self.is_whole:
+            for row in range(rows):
+                if isnan((<const double*>(self.first + row * self.step))[0]):
+                    return True
+        elif self.by_index is not None:
+            for row in range(rows):
+                if (<const int64_t*>(self.first + row * self.step))[0] < 0:
+                    return True
+        return False
 
     cdef int write(
         self, double* out, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t rows
@@ -78,6 +91,10 @@ cdef class Columns:
         if len(source.cells) != self.rows:
             raise ValueError("a column does not fit the table")
         self.sources[column] = source
+
+    def with_missing(self):
+        """The columns that have a missing value."""
+        return [at for at, each in enumerate(self.sources) if (<Source>each).has_missing(self.rows)]
 
     def __len__(self):
         return self.rows

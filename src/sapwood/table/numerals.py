@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, grouped digits, currency and percent signs."""
 
 import re
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 _SPACE = " \u00a0\u202f\u2009"
 _CURRENCY = "$€£¥₹"
 _MINUS = "\\-\u2212\u2013"
+_MANY_NUMBERS, _FEW_WORDS = 20, 5  # distinct ones
 
 
 def _pattern(decimal: str) -> str:
@@ -31,6 +33,31 @@ _EITHER = re.compile("|".join(_PATTERNS.values()))
 def is_number(cell: str) -> bool:
     """Whether the cell is a number under either decimal mark."""
     return _EITHER.match(cell) is not None
+
+
+def are_codes(cells: list[str]) -> bool:
+    """Whether digits are written as codes are: all equally long, or often with leading zeros."""
+    if not all(cell.isdigit() for cell in cells):
+        return False
+    return len(set(map(len, cells))) == 1 or 20 * sum(cell[0] == "0" for cell in cells) > len(cells)
+
+
+def stray_word(levels: list[Any]) -> int | None:
+    """The place of a word among a column's distinct values, if nearly all others are numbers."""
+    if len(levels) < _MANY_NUMBERS:
+        return None
+    words, numbers = [], []
+    for at, value in enumerate(levels):
+        if type(value) is not str or is_number(value.strip()):
+            numbers.append(value)
+        elif len(words) == _FEW_WORDS:
+            return None
+        else:
+            words.append(at)
+    numbers = [value for value in numbers if isinstance(value, str | int | float)]
+    if not words or len(numbers) < _MANY_NUMBERS:
+        return None
+    return None if all(type(n) is str for n in numbers) and are_codes(numbers) else words[0]
 
 
 def matches(cells: pa.Array, decimal: str) -> pa.Array:

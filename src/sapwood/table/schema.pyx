@@ -1,4 +1,5 @@
 cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -6,7 +7,7 @@ from libc.math cimport NAN, fabs, isinf, isnan
 from libc.stdlib cimport free
 
 from sapwood.kernels.memory cimport reallocate
-from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, kind_of, plain, to_number
+from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, is_temporal, kind_of, plain, to_number
 from sapwood.table.vocabulary cimport word_at
 
 import difflib
@@ -14,8 +15,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sapwood.table.errors import InColumn, UnknownValuesWarning, located, warn
-from sapwood.table.forms import FORMS, form_of
+from sapwood.table.alignment import check_mask, names_in_row, with_known_names
+from sapwood.table.errors import InColumn, located
+from sapwood.table.forms import FORMS, Seconds, date_seconds, form_of
+from sapwood.table.spellings import tidied, twin_of
 from sapwood.table.vocabulary import check_category
 
 MAX_COLUMNS = 10_000
@@ -25,6 +28,7 @@ MAX_MAGNITUDE = 1e300
 cdef double largest = MAX_MAGNITUDE
 # Up to this many classes, one that has lost its rows is never displaced by a new one.
 cdef int REMEMBERED_CLASSES = 256
+cdef tuple BOOLEAN = (bool, np.bool_)
 
 
 def column_order(names):
@@ -39,17 +43,41 @@ def check_name(name):
     return name
 
 
-class Treatment:
-    """Which columns of numbers are not plain numbers: those declared categories, and dates."""
+# What a column has had, as bits.
+cdef enum:
+    HAD_MISSING = 1
+    HAD_DATES = 2  # as its numbers
+    HAD_TEXT = 4   # among its categories, and likewise the next two
+    HAD_BOOLEANS = 8
+    HAD_OTHERS = 16
+    HAD_CATEGORIES = 28
+
+
+@cython.final
+cdef class Treatment:
+    """What a schema knows of its columns, besides their kinds and their categories."""
+
+    cdef list declared  # as categories, by name or by index
+    cdef object mask    # what they were declared by, if that was a mask
+    cdef dict forms     # by column
+    cdef dict headings
+    cdef bint is_partial
+    cdef bint is_tidied
+    cdef bytearray had  # by column
 
     def __init__(self, declared):
-        declared = [] if declared is None else list(declared)
-        is_mask = bool(declared) and all([isinstance(item, bool) for item in declared])
-        self.mask_length = len(declared) if is_mask else 0
-        self.declared = [at for at, item in enumerate(declared) if item] if is_mask else declared
-        self.forms = {}  # by column
-        self.headings = {}
-        self.is_partial = False
+        listed = [] if declared is None else list(declared)
+        if listed and all([isinstance(item, bool) for item in listed]):
+            self.mask, listed = declared, [at for at, item in enumerate(listed) if item]
+        self.declared, self.forms, self.headings, self.had = listed, {}, {}, bytearray()
+
+
+cdef inline Treatment treatment(Schema schema):
+    return <Treatment>schema.treatment
+
+
+cdef inline unsigned char* had(Schema schema) noexcept:
+    return <unsigned char*>PyByteArray_AS_STRING((<Treatment>schema.treatment).had)
 
 
 @cython.final
@@ -84,23 +112,32 @@ cdef class Schema:
 
         A frame with no string among its labels has its columns named 0, 1, 2 and so on.
         """
-        return self.treatment.headings
+        return treatment(self).headings
 
     @property
     def is_partial(self):
         """Whether categories that were learned are left out, as they are from a predictor."""
-        return self.treatment.is_partial
+        return treatment(self).is_partial
 
     @is_partial.setter
     def is_partial(self, bint partial):
-        self.treatment.is_partial = partial
+        treatment(self).is_partial = partial
+
+    @property
+    def is_tidied(self):
+        """Whether its text came through a file's reader, so that later text is tidied alike."""
+        return treatment(self).is_tidied
+
+    @is_tidied.setter
+    def is_tidied(self, bint tidied):
+        treatment(self).is_tidied = tidied
 
     def matches_by_label(self, labels):
         """Whether a frame is matched by its labels, where the model's names are not strings.
 
         The labels 0, 1, 2 that a frame gets by default say nothing, unless they were reordered.
         """
-        given, known = list(map(str, labels)), list(self.treatment.headings)
+        given, known = list(map(str, labels)), list(treatment(self).headings)
         if set(given) == set(known):
             return bool(known)
         unlabelled = list(map(str, range(len(given))))
@@ -108,36 +145,35 @@ cdef class Schema:
 
     def names_for(self, labels):
         """The names of the columns with these labels. Any other label stays as it is."""
-        found = [self.treatment.headings.get(str(label)) for label in labels]
+        found = [treatment(self).headings.get(str(label)) for label in labels]
         if None in found and all([label in self.positions for label in labels]):
             return list(labels)
         return [label if name is None else name for label, name in zip(labels, found)]
 
     def form(self, column):
-        return self.treatment.forms.get(column)
+        return treatment(self).forms.get(column)
 
     def kind(self, int32_t column):
         return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
 
     def is_declared(self, name, column):
         """Whether `categorical_features` lists this column, by name or by index."""
-        return name in self.treatment.declared or column in self.treatment.declared
+        return name in treatment(self).declared or column in treatment(self).declared
 
     def define(self, list names, headings=None):
         """Take the first columns. A model is not kept if its first call fails."""
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
         self.check_room(len(names))
-        length = self.treatment.mask_length
-        if length and length != len(names) and not self.adds_columns:
-            raise ValueError(f"categorical_features masks {length} columns, not {len(names)}")
+        if treatment(self).mask is not None:
+            check_mask(treatment(self).mask, names, self.adds_columns)
         for name in names:
             self.add_column(name)
         if headings is not None:
             if len(set(headings)) < len(headings) or set(map(type, headings)) != {str}:
                 raise ValueError("the columns' labels must differ as text")
-            self.treatment.headings = dict(zip(headings, names)) | self.treatment.headings
-        for name in self.treatment.declared:
+            treatment(self).headings = dict(zip(headings, names)) | self.headings
+        for name in treatment(self).declared:
             if not (self.adds_columns or name in self.positions or name in range(len(names))):
                 raise ValueError(f"categorical_features: {self.unknown_column(name)}")
         self.defined = True
@@ -160,10 +196,11 @@ cdef class Schema:
         self.names.append(name)
         self.vocabularies.append(None)
         self.recent_keys.append(self.positions)  # a dict is never a key
+        treatment(self).had.append(HAD_MISSING if self.defined else 0)  # in the earlier rows
         self.positions[name] = column
         self.layout.width += 1
         if not isinstance(name, str) and name != column and str(name) not in self.positions:
-            self.treatment.headings[str(name)] = name
+            treatment(self).headings[str(name)] = name
         if self.is_declared(name, column):
             self.set_kind(column, CATEGORY)
 
@@ -175,7 +212,8 @@ cdef class Schema:
             vocabulary = self.vocabularies[column] = Vocabulary(0 if self.recycles else None)
             self.layout.columns[column].categories = &vocabulary.lexicon
         elif kind == NUMBER and form is not None:
-            self.treatment.forms[column] = form
+            treatment(self).forms[column] = form
+            had(self)[column] |= HAD_DATES if form == "date" else 0
         self.layout.columns[column].kind = kind
 
     def unknown_column(self, name):
@@ -184,6 +222,45 @@ cdef class Schema:
         if not self.named:
             hint = "; the model's columns have no names"
         return ValueError(f"unknown column {name!r}{hint}")
+
+    # Values
+
+    @property
+    def learned_missing(self):
+        """The columns in which a missing value was learned."""
+        return [column for column in range(self.layout.width) if had(self)[column] & HAD_MISSING]
+
+    @learned_missing.setter
+    def learned_missing(self, columns):
+        cdef int32_t column
+        columns = set(columns)
+        for column in range(self.layout.width):
+            had(self)[column] &= ~HAD_MISSING
+            had(self)[column] |= HAD_MISSING if column in columns else 0
+
+    def note_missing(self, const double[:, ::1] rows not None):
+        cdef Py_ssize_t row
+        if rows.shape[0] and rows.shape[1] != self.layout.width:
+            raise ValueError("the rows do not fit the model")
+        for row in range(rows.shape[0]):
+            note_missing(self, &rows[row, 0])
+
+    def add_category(self, int32_t column, value):
+        cdef int32_t code = self.vocabularies[column].add(value, self.call)
+        had(self)[column] |= sort_of(value)
+        return code
+
+    def known_as(self, int32_t column, value):
+        """What an unknown category stands for: a known one in another form, or itself."""
+        if not 0 <= column < self.layout.width:
+            return value
+        if treatment(self).is_tidied and isinstance(value, str):
+            if (text := tidied(value)) != value and self.vocabularies[column].find(text) >= 0:
+                return text
+        if not has_other_sorts(self, column, value):
+            return value
+        only_booleans = had(self)[column] & HAD_CATEGORIES == HAD_BOOLEANS
+        return twin_of(self.vocabularies[column], value, only_booleans)
 
     # Labels
 
@@ -245,6 +322,7 @@ cdef class Schema:
             self.read_row(x, ADOPT)
             if self.labels is not None:
                 self.target = self.labels.add(y, self.call)
+        note_missing(self, self.row)
         return 0
 
     cdef int read_row(self, object x, Purpose purpose) except -1:
@@ -252,7 +330,7 @@ cdef class Schema:
 
     cdef int read_into(self, object x, double* row, Purpose purpose) except -1:
         if isinstance(x, dict):
-            if self.names and type(self.names[0]) is not str and self.treatment.headings:
+            if self.names and type(self.names[0]) is not str and treatment(self).headings:
                 x = dict(zip(self.names_for(x), x.values()))
             return self.read_dict(<dict>x, row, purpose)
         if type(x) is not list and type(x) is not tuple:
@@ -277,7 +355,7 @@ cdef class Schema:
         row = row if row else self.row
         for column in range(self.layout.width):
             value = x[column]
-            if not read_plainly(self.layout.columns[column].kind, value, &row[column]):
+            if not read_plainly(self, column, value, &row[column]):
                 self.read_cell(column, value, row, purpose)
         return 0
 
@@ -301,9 +379,7 @@ cdef class Schema:
                 column = self.place_key(key, value, purpose)
                 if column >= 0 and position < self.layout.width:
                     self.recent_keys[position], self.recent_columns[position] = key, column
-            if column >= 0 and not read_plainly(
-                self.layout.columns[column].kind, value, &row[column]
-            ):
+            if column >= 0 and not read_plainly(self, column, value, &row[column]):
                 self.read_cell(column, value, row, purpose)
             position += 1
         if self.novel and purpose == CHECK and self.adds_columns:
@@ -332,20 +408,25 @@ cdef class Schema:
         """The general way to read a value. The callers try `read_plainly` first."""
         cdef Kind kind = self.layout.columns[column].kind
         cdef Vocabulary vocabulary
+        cdef uint64_t call = 0 if purpose == PREDICT else self.call
         try:
             if kind == NUMBER:
                 row[column] = to_number(value)
+                if had(self)[column] & HAD_DATES and is_plain_number(value):
+                    row[column] = date_seconds(row[column])
             elif type(value) is not str and kind_of(value) == UNTYPED:
                 row[column] = NAN
             elif kind == CATEGORY:
                 vocabulary = <Vocabulary>self.vocabularies[column]
-                if purpose == ADOPT:
-                    row[column] = vocabulary.add(value, self.call)
-                else:
-                    row[column] = vocabulary.find(value, self.call if purpose == CHECK else 0)
-                    if row[column] < 0:
-                        self.novel = True
-                        warn_of_other_type(self.names[column], vocabulary, value)
+                row[column] = vocabulary.find(value, call)
+                if row[column] < 0 and (
+                    treatment(self).is_tidied or has_other_sorts(self, column, value)
+                ):
+                    row[column] = vocabulary.find(self.known_as(column, value), call)
+                if row[column] < 0 and purpose == ADOPT:
+                    row[column] = self.add_category(column, value)
+                elif row[column] < 0:
+                    self.novel = True
             elif purpose == ADOPT:
                 self.set_kind(column, kind_of(value), form_of(value))
                 return self.read_cell(column, value, row, purpose)
@@ -373,11 +454,17 @@ cdef class Schema:
             "categories": [None if each is None else each.values() for each in self.vocabularies],
             "labels": None if self.labels is None else self.labels.values(),
             "label_dtype": self.label_dtype,
+            "missing": self.learned_missing,
+            "tidied": self.is_tidied,
         } | ({"headings": labels} if labels else {})
 
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
+        if treatment(self).mask is not None:  # its labels are checked only against a first table
+            treatment(self).mask = list(treatment(self).mask)
         self.define([check_name(name) for name in state["names"]], state.get("headings"))
+        self.learned_missing = state.get("missing", ())
+        self.is_tidied = state.get("tidied") is True
         columns = zip(self.names, state["kinds"], state["forms"], state["categories"], strict=True)
         for column, (name, kind, form, categories) in enumerate(columns):
             if kind not in (UNTYPED, NUMBER, CATEGORY) or form not in [None] + list(FORMS):
@@ -387,6 +474,8 @@ cdef class Schema:
                 raise ValueError(f"column {name!r} does not match its kind")
             if categories is not None:
                 self.vocabularies[column].restore(categories)
+                for category in categories:
+                    had(self)[<int32_t>column] |= 0 if category is None else sort_of(category)
         if (self.labels is None) != (state["labels"] is None):
             raise ValueError("the labels do not match the kind of model")
         if self.labels is not None:
@@ -405,27 +494,33 @@ def check_alike(label, other):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
 
 
-cpdef bint warn_of_other_type(name, Vocabulary known, value) except -1:
-    """Warn if an unknown category is known in another type, as 10 is where "10" was learned."""
-    cdef bint is_text = isinstance(value, str)
-    if is_text and known.lexicon.size and not word_at(&known.lexicon, 0).spelling.text:
-        twin = int(value) if value.isdecimal() and len(value) < 40 else None
-    elif is_text or kind_of(value) != NUMBER:
-        return False
-    else:
-        twin = str(plain(value)).removesuffix(".0")
-    if twin is None or known.find(twin) < 0:
-        return False
-    learned, given = ("numbers", "text") if is_text else ("text", "numbers")
-    message = f"column {name!r} was learned as {learned}, but is given as {given}"
-    warn(f"{message}, which will not match; convert it first", UnknownValuesWarning)
-    return True
+cdef inline void note_missing(Schema schema, const double* row) noexcept:
+    cdef unsigned char* flags = had(schema)
+    cdef int32_t column
+    for column in range(schema.layout.width):
+        flags[column] |= HAD_MISSING if isnan(row[column]) else 0
 
 
-cdef inline bint read_plainly(Kind kind, object value, double* out) except -1:
-    """The quick way for a finite float or a machine integer, in a column of numbers."""
+cdef inline int sort_of(object category) except -1:
+    if isinstance(category, str):
+        return HAD_TEXT
+    return HAD_BOOLEANS if isinstance(category, BOOLEAN) else HAD_OTHERS
+
+
+cdef inline bint has_other_sorts(Schema schema, int32_t column, object category) except -1:
+    cdef int sorts = had(schema)[column] & HAD_CATEGORIES
+    return sorts & ~HAD_TEXT if isinstance(category, str) else sorts & HAD_TEXT
+
+
+cpdef bint is_plain_number(object value) except -1:
+    """Whether this is a number that does not say its unit, as a date does."""
+    return type(value) is not Seconds and not is_temporal(value) and kind_of(value) == NUMBER
+
+
+cdef inline bint read_plainly(Schema schema, int32_t column, object value, double* out) except -1:
+    """The quick way for a finite float or a machine integer, in a column of plain numbers."""
     cdef int overflow = 0
-    if kind != NUMBER:
+    if schema.layout.columns[column].kind != NUMBER or had(schema)[column] & HAD_DATES:
         return False
     if type(value) is int:
         out[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
@@ -448,16 +543,6 @@ cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) e
     return labels.find(label, call)
 
 
-def names_in_row(x):
-    """The columns' names, for a row of a pandas frame or a structured array that has them."""
-    if isinstance(x, np.void):
-        return x.dtype.names
-    if hasattr(x, "to_dict") and hasattr(x, "index") and getattr(x, "ndim", 0) == 1:
-        if any([isinstance(name, str) for name in x.index]):
-            return list(x.index)
-    return None
-
-
 cdef object as_row(object x, Schema schema):
     """Where the row or the model has no names it is taken in order, as its table would be."""
     if isinstance(x, Mapping):
@@ -465,7 +550,12 @@ cdef object as_row(object x, Schema schema):
     names = names_in_row(x)
     if names:
         by_name = schema.named or not schema.names or set(names) == set(schema.headings)
-        return dict(zip(names, x)) if by_name else np.fromiter(x, dtype=object)
+        is_short = len(names) < len(schema.names) and not schema.adds_columns
+        if not by_name or (is_short and isinstance(x, tuple)):
+            return np.fromiter(x, dtype=object)
+        if not schema.defined and isinstance(x, tuple):  # later tuples come in this order
+            schema.define(list(names))
+        return dict(zip(with_known_names(names, schema.names), x))
     if hasattr(x, "to_dict") and getattr(x, "ndim", 0) == 1 and schema.matches_by_label(x.index):
         return dict(zip(x.index, x))
     if isinstance(x, (str, bytes, set, frozenset)) or not hasattr(x, "__len__"):

@@ -20,7 +20,8 @@ def cut_column(column: Column, part: slice) -> Column:
 def cut_frame(X: Frame, part: slice) -> Frame:
     columns = [cut_column(column, part) for column in X.columns]
     matrix = None if X.matrix is None else X.matrix[part]
-    return replace(X, rows=len(range(X.rows)[part]), columns=columns, matrix=matrix)
+    absent = {name: lacking[part] for name, lacking in X.absent.items()}
+    return replace(X, rows=len(range(X.rows)[part]), columns=columns, matrix=matrix, absent=absent)
 
 
 def join_columns(columns: Sequence[Column]) -> Column:

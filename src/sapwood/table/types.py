@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.table.cells import Kind, kind_of
-from sapwood.table.forms import FORMS, Form, form_of
+from sapwood.table.forms import FORMS, Form, Seconds, form_of
 from sapwood.table.wording import counted
 
 _MOST_CLASSES = 50  # whole numbers with more values than this are taken for a quantity
@@ -63,7 +63,7 @@ def type_of_arrow(arrow: pa.DataType) -> ValueType:
 
 def as_target(labels: list[Any], skips_malformed: bool) -> pa.Array:
     """A sample of a feed's plain labels, as an array for `holds_classes`."""
-    numbers = [label for label in labels if type(label) in (int, float)]
+    numbers = [label for label in labels if type(label) in (int, float, Seconds)]
     if len(numbers) == len(labels) or (skips_malformed and 2 * len(numbers) > len(labels)):
         return pa.array([float(max(min(number, 1e300), -1e300)) for number in numbers])
     return pa.array(labels if all(type(label) is bool for label in labels) else [""])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sapwood.feeds.times import READERS, UNITS, moment_seconds
+from sapwood.table.forms import Seconds
 from sapwood.table.types import ValueType
 
 DAYS = range(10_000, 40_000)  # since 1970: the years 1997 to 2079
@@ -49,7 +50,7 @@ def decoder_of(field: dict[str, Any]) -> Callable[[Any], float | None] | None:
     def decode(count: Any) -> float | None:
         if type(count) is not int and name != "Duration":
             raise ValueError("expected a whole number")
-        seconds = count * 86400.0 if name == "Date" else float(count / _PER_SECOND[unit])
+        seconds = Seconds(count * 86400.0 if name == "Date" else count / _PER_SECOND[unit])
         return None if abs(count) >= _ENDLESS_COUNT or abs(seconds) >= _ENDLESS else seconds
 
     return decode
@@ -84,7 +85,7 @@ def structured_seconds(value: dict[str, Any]) -> float | None:
     picoseconds = value.get("picoseconds") or (value.get("nanos") or 0) * 1000
     micros = (seconds - (value.get("offsetSeconds") or 0)) * 10**6 + picoseconds // 10**6
     wraps = found is ValueType.TIME and value.get("offsetSeconds")
-    return float(micros % (86400 * 10**6) if wraps else micros) / 10**6
+    return Seconds((micros % (86400 * 10**6) if wraps else micros) / 10**6)
 
 
 def guess_seconds(count: float) -> float | None:

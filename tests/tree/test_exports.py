@@ -67,7 +67,6 @@ def test_a_forest_is_the_weighted_mean_of_its_trees(through, kind):
     np.testing.assert_allclose(through(trees, X), expected(trees, X), atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:a tree has depth")
 @pytest.mark.parametrize(
     "tree", [chain(2000), fan(300), *(LEAVES[name] for name in LEAVES if name != "no classes")]
 )
@@ -93,15 +92,16 @@ def exclusions(columns):
     return TreeView([*nodes, NodeView(1, -1)], sorted(set(columns)), None, "squared_error")
 
 
-def test_shap_is_not_trusted_on_deep_trees():
-    to_shap([chain(40)])
-    model = DynamicTreeClassifier(max_depth=None).fit(np.eye(141, 70), np.arange(141) < 70)
-    with pytest.warns(UserWarning, match="depth 70.*far off") as caught:
-        model.to_shap()
-    assert caught[0].filename == __file__
+def test_a_path_on_which_shap_would_be_wrong_is_refused():
+    X, y = np.eye(141, 70), np.arange(141) < 70
+    with pytest.raises(ValueError, match=r"41 tests of 41 columns.*lower max_depth"):
+        DynamicTreeClassifier(max_depth=41).fit(X, y).to_shap()
+    model = DynamicTreeClassifier(max_depth=40).fit(X, y)
+    explainer = pytest.importorskip("shap").TreeExplainer(model.to_shap())
+    total = explainer.expected_value + explainer.shap_values(X).sum(axis=1)
+    np.testing.assert_allclose(total, model.predict_proba(X), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:a tree has depth")
 def test_tests_of_one_column_do_not_multiply_for_shap():
     tree, X = exclusions([0] * 60), np.arange(-1.0, 125)[:, None]
     assert len(to_shap([tree])["trees"][0]["features"]) < 2 * 61**2

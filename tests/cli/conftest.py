@@ -68,6 +68,6 @@ def customers(sh):
 
 @pytest.fixture
 def fitted(sh, customers):
-    """The same rows, with their model in m.sapwood."""
-    sh("fit customers.csv --key id -o m.sapwood")
+    """The same rows, with their tree in m.sapwood."""
+    sh("fit customers.csv --key id --model fudy-wc -o m.sapwood")
     return customers

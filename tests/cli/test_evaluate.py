@@ -20,13 +20,13 @@ def scores(result):
 
 def test_json_is_what_python_gives(sh):
     result = sh(
-        "evaluate sea --limit 3000 --seed 4 --window 200 --delay 5 --set max_depth=4 --json"
+        "evaluate sea --limit 300 --seed 4 --window 200 --delay 5 --set n_estimators=4 --json"
     )
-    model = sapwood.DynamicTreeClassifier(window=200, max_depth=4)
-    expected = sapwood.evaluate(model, read("sea", limit=3000, seed=4), delay=5)
-    assert json.loads(result.out)["rows"] == 3000
-    assert list(scores(result)) == ["fudy-wc", "no-change"]
-    assert expected.scores.items() <= scores(result)["fudy-wc"].items()
+    model = sapwood.DynamicBoostingClassifier(window=200, n_estimators=4)
+    expected = sapwood.evaluate(model, read("sea", limit=300, seed=4), delay=5)
+    assert json.loads(result.out)["rows"] == 300
+    assert list(scores(result)) == ["boosting", "no-change"]
+    assert expected.scores.items() <= scores(result)["boosting"].items()
     assert result.err.startswith("classification of 'target'")
 
 
@@ -51,8 +51,8 @@ def test_the_table_has_every_model(sh, customers):
 
 
 def test_the_table_s_probability_scores_are_those_of_the_json(sh, customers):
-    found = scores(sh("evaluate customers.csv --key id --json"))["fudy-wc"]
-    cells = sh("evaluate customers.csv --key id").out.splitlines()[1].split()
+    found = scores(sh("evaluate customers.csv --model fudy-wc --key id --json"))["fudy-wc"]
+    cells = sh("evaluate customers.csv --model fudy-wc --key id").out.splitlines()[1].split()
     assert cells[2:4] == [f"{found['roc_auc']:.3f}", f"{found['log_loss']:.3f}"]
 
 
@@ -81,7 +81,7 @@ def test_regression(sh):
 
 def test_an_undefined_score_is_null(sh):
     sh.write("d.csv", [{"x": 1, "y": "a"}])
-    assert scores(sh("evaluate d.csv --json"))["fudy-wc"]["roc_auc"] is None
+    assert scores(sh("evaluate d.csv --model fudy-wc --json"))["fudy-wc"]["roc_auc"] is None
 
 
 def test_window_is_the_refit_baseline_s_too(sh):
@@ -94,7 +94,12 @@ def test_window_is_the_refit_baseline_s_too(sh):
 def test_a_window_of_days(sh):
     days = [{"x": 0, "y": "ab"[day > 20], "on": f"2024-03-{day:02}"} for day in range(1, 31)]
     sh.write("d.csv", days)
-    assert scores(sh("evaluate d.csv --time on --window 60h --json"))["fudy-wc"]["accuracy"] == 0.9
+    assert (
+        scores(sh("evaluate d.csv --model fudy-wc --time on --window 60h --json"))["fudy-wc"][
+            "accuracy"
+        ]
+        == 0.9
+    )
 
 
 @pytest.mark.parametrize(
@@ -139,8 +144,8 @@ def test_file_options_reach_the_reader(sh):
         ("--target id --key id", "--target and --key both"),
         ("--set depth", "NAME=VALUE"),
         ("--set maxdepth=3", "did you mean 'max_depth'"),
-        ("--set epsilon=2", "fudy-wc: epsilon must be"),
-        ("--set schedule=amortized", "no parameter 'schedule'"),
+        ("--set epsilon=2", "boosting: epsilon must be"),
+        ("--model fudy-wc --set schedule=amortized", "no parameter 'schedule'"),
         ("--window 0", "window"),
         ("--window 30d", "--time"),
         ("--delay 30d", "--time"),

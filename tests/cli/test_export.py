@@ -79,7 +79,7 @@ def test_refusals(sh, fitted, command, message):
         ("export m.sapwood -o", "other.sapwood"),
         ("export m.sapwood -o", "other.json"),
         ("predict m.sapwood customers.csv -o", "other.sapwood"),
-        ("evaluate customers.csv --report", "other.sapwood"),
+        ("evaluate customers.csv --model majority --limit 20 --report", "other.sapwood"),
         ("update m.sapwood --refresh --receipt", "other.sapwood"),
         ("show m.sapwood --plot", "other.svg"),
         ("follow events.jsonl new.sapwood --key id --target y --publish", "other.sapwood"),

@@ -34,7 +34,9 @@ def rows_of(result):
 
 def test_fit(sh, customers):
     sh.write("d.csv", [row | {"remark": "x"} for row in customers])
-    result = sh("fit d.csv --target churned --key id --drop remark --set max_depth=1 -o m.sapwood")
+    result = sh(
+        "fit d.csv --model fudy-wc --target churned --key id --drop remark --set max_depth=1 -o m.sapwood"
+    )
     assert result.out == "saved m.sapwood: fudy-wc on 300 rows, 2 columns, 3 nodes\n"
     assert saved().to_dict() == in_python(customers, max_depth=1).to_dict()
     columns = {"target": "churned", "key": "id", "time": None, "drop": ["remark"]}
@@ -43,7 +45,10 @@ def test_fit(sh, customers):
 
 
 def test_fit_with_a_window_is_a_fit_on_the_last_rows(sh, customers):
-    assert "50 of 300 rows" in sh("fit customers.csv --key id --set window=50 -o m.sapwood").out
+    assert (
+        "50 of 300 rows"
+        in sh("fit customers.csv --model fudy-wc --key id --set window=50 -o m.sapwood").out
+    )
     assert saved().to_dict() == in_python(customers[-50:]).to_dict()
 
 
@@ -110,7 +115,7 @@ def test_a_refused_update_changes_nothing(sh, fitted, flags, message):
 def test_codes_stay_text_in_a_file_where_they_are_all_digits(sh):
     codes = ["007", "12", "A", "7"]
     sh.write("d.csv", [{"id": code, "zip": code, "y": code} for code in codes])
-    sh("fit d.csv --key id -o m.sapwood")
+    sh("fit d.csv --model fudy-wc --key id -o m.sapwood")
     sh.write("u.csv", [{"id": "12", "zip": "12", "y": "12"}])
     assert "added 0, replaced 0, erased 0, unchanged 1" in sh("update m.sapwood --upsert u.csv").out
     assert rows_of(sh("predict m.sapwood u.csv")) == [{"id": "12", "prediction": "12"}]
@@ -122,7 +127,7 @@ def test_codes_stay_text_in_a_file_where_they_are_all_digits(sh):
 
 def test_true_and_false_do_not_silently_become_words(sh):
     sh.write("d.csv", [{"vip": "true", "y": "a"}, {"vip": "false", "y": "b"}])
-    sh("fit d.csv -o m.sapwood")
+    sh("fit d.csv --model fudy-wc -o m.sapwood")
     sh.write("p.csv", [{"vip": "false"}, {"vip": "unknown"}])
     assert "'vip' as true or false, but here it has 'unknown'" in sh.fails(
         "predict m.sapwood p.csv"
@@ -133,7 +138,7 @@ def test_true_and_false_do_not_silently_become_words(sh):
 
 def test_a_spreadsheet_s_day_numbers_do_not_pass_for_dates(sh):
     sh.write("d.csv", [{"on": "2024-01-01", "y": "old"}, {"on": "2024-06-01", "y": "new"}])
-    sh("fit d.csv -o m.sapwood")
+    sh("fit d.csv --model fudy-wc -o m.sapwood")
     sh.write("serial.csv", [{"on": 45444, "y": "new"}])
     for command in ("predict m.sapwood", "update m.sapwood --upsert"):
         assert "'on' as dates" in sh.fails(command, "serial.csv")
@@ -244,7 +249,7 @@ def test_formulas_become_text(cell, written):
 
 def test_written_csv_holds_no_formula(sh):
     sh.write("d.csv", [{"=id": "@a", "x": 1, "y": "=1+1"}, {"=id": "b", "x": 2, "y": "no"}])
-    sh("fit d.csv --key =id -o m.sapwood")
+    sh("fit d.csv --model fudy-wc --key =id -o m.sapwood")
     assert sh("predict m.sapwood d.csv").out == "'=id,prediction\n'@a,'=1+1\nb,no\n"
 
 

@@ -50,7 +50,9 @@ def test_ctrl_c_under_the_progress_bar(sh):
     reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     with start(
-        "evaluate sea --limit 1000000000 --window 100", stderr=terminal, env=environment
+        "evaluate sea --model fudy-wc --limit 1000000000 --window 100",
+        stderr=terminal,
+        env=environment,
     ) as process:
         os.close(terminal)
         shown = b""

@@ -113,7 +113,7 @@ def test_a_dry_run_and_another_file_leave_the_model(sh, fitted):
 def test_set_gives_the_model_that_fit_would(sh, fitted):
     assert "refitted" in sh("update m.sapwood --set max_depth=1 --delete 1000").out
     sh.write("rest.csv", fitted[1:])
-    sh("fit rest.csv --key id --set max_depth=1 -o n")
+    sh("fit rest.csv --model fudy-wc --key id --set max_depth=1 -o n")
     assert sapwood.load("m.sapwood").to_dict() == sapwood.load("n").to_dict()
     assert "expired 249" in sh("update m.sapwood --set window=50").out
 
@@ -179,13 +179,17 @@ def test_ensembles_take_every_flag(sh, customers, name, target):
 
 def test_set_takes_class_weights(sh):
     put("d.csv", "x,y / 0,no / 0,yes")
-    sh("fit d.csv --set class_weight=yes:3,no:1 -o m")
+    sh("fit d.csv --model fudy-wc --set class_weight=yes:3,no:1 -o m")
     assert sh("predict m d.csv --proba").out.split()[1] == "yes,0.25,0.75"
 
 
-def test_only_the_default_model_mentions_boosting(sh, customers):
-    assert sh("fit customers.csv --key id -o m").err.count("--model boosting") == 1
-    assert "boosting" not in sh("fit customers.csv --key id --model fudy-wc -o m").err
+def test_the_default_model_is_boosting(sh, customers):
+    Path("events.jsonl").write_text(
+        "".join(json.dumps({"op": "c", "after": row}) + "\n" for row in customers[:5])
+    )
+    sh("fit customers.csv --key id -o m")
+    sh("follow events.jsonl f --key id --target churned")
+    assert {type(sapwood.load(name)) for name in "mf"} == {sapwood.DynamicBoostingClassifier}
 
 
 @pytest.mark.parametrize("labels", [2, 3, None])

@@ -63,11 +63,11 @@ def _sapwood(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Decision trees that stay current as their data changes.
+    """Boosting, forests and trees that stay current as their data changes.
 
     \b
     Examples:
-      sapwood evaluate sea-drift --model fudy-wc,no-change --window 1000
+      sapwood evaluate sea-drift --model boosting,no-change --window 1000
       sapwood fit customers.csv --target churned --key id -o churn.sapwood
       sapwood update churn.sapwood --upsert changed.csv --delete erased.csv
       sapwood predict churn.sapwood prospects.csv -o predictions.csv

@@ -22,7 +22,7 @@ def audit(model_file: options.ModelFile) -> None:
     if not hasattr(model, "audit"):
         raise ValueError(
             f"{type(model).__name__} keeps no rows to check its splits against; "
-            "audit needs a dynamic model such as fudy-wc"
+            "audit needs a dynamic model such as boosting"
         )
     result = model.audit()
     facts = {

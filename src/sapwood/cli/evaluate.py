@@ -10,6 +10,7 @@ from sapwood.cli.files import check_output, writing
 from sapwood.cli.options import flag
 from sapwood.cli.settings import parse_settings, parse_value
 
+_DEFAULT_MODELS = f"{options.DEFAULT_MODEL},no-change"
 _STEP = 2048  # rows between two looks at the progress bar
 _POINTS = 200  # on each of the report's curves
 _NEVER = 2**31 - 1
@@ -25,7 +26,7 @@ def evaluate(
             "--model",
             "NAME,NAME",
             f"Any of {', '.join(MODELS)}, and the baselines no-change, majority, refit and "
-            "refit-boosting. By default, fudy-wc,no-change.",
+            f"refit-boosting. By default, {_DEFAULT_MODELS}.",
         ),
     ] = None,
     window: Annotated[
@@ -54,7 +55,7 @@ def evaluate(
 
     \b
     Examples:
-      sapwood evaluate electricity --model fudy-wc,fudyadt,refit,no-change --window 1000
+      sapwood evaluate electricity --model boosting,fudy-wc,no-change --window 1000
       sapwood evaluate sales.csv --target price --drop id --set max_depth=6 --json
       sapwood evaluate sea-drift --limit 50000 --window 2000 --report report.html
     """
@@ -66,7 +67,7 @@ def evaluate(
     from sapwood.evaluation.rows import examples_of
     from sapwood.evaluation.summary import summary
 
-    names = options.names_in(model or ["fudy-wc,no-change"])
+    names = options.names_in(model or [_DEFAULT_MODELS])
     models.check_names(names, baselines=True)
     parameters = parse_settings(settings)
     late = parse_value(str(delay))

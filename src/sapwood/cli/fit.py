@@ -1,10 +1,8 @@
 from typing import Annotated
 
-from typer import Context
-
 from sapwood.catalog import MODELS
 from sapwood.cli import options
-from sapwood.cli.console import printable, say
+from sapwood.cli.console import printable
 from sapwood.cli.files import check_model_output, locked, save_model
 from sapwood.cli.settings import parse_settings, parse_value
 from sapwood.table.wording import counted
@@ -12,7 +10,6 @@ from sapwood.table.wording import counted
 
 @options.reads_files
 def fit(
-    context: Context,
     data: options.Data,
     output: Annotated[str, options.flag("--output", "MODEL", "The file to save to.", "-o")],
     target: options.Target = None,
@@ -38,7 +35,7 @@ def fit(
     \b
     Examples:
       sapwood fit customers.csv --target churned --key id -o churn.sapwood
-      sapwood fit customers.csv --key id --model boosting -o churn.sapwood
+      sapwood fit customers.csv --key id --model fudy-wc --set max_depth=3 -o rules.sapwood
       sapwood fit orders.parquet --time placed --window 30d -o orders.sapwood
     """
     from sapwood.cli.columns import open_source, roles_of_flags
@@ -73,5 +70,3 @@ def fit(
         rows = f"{made.n_rows_:,} of {rows}"
     columns, nodes = counted(len(source.features), "column"), Handle(made).count_nodes()
     print(printable(f"saved {output}: {model} on {rows}, {columns}, {counted(nodes, 'node')}"))
-    if getattr(context.get_parameter_source("model"), "name", None) == "DEFAULT":
-        say("note: this is a single tree; --model boosting is usually more accurate")

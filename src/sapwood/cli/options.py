@@ -25,7 +25,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A saved model's file.")]
 
-DEFAULT_MODEL = "fudy-wc"
+DEFAULT_MODEL = "boosting"
 ModelName = Annotated[str, Option("--model", metavar="NAME", help=f"One of {', '.join(MODELS)}.")]
 Settings = Annotated[
     list[str] | None,

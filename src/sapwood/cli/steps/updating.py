@@ -43,7 +43,7 @@ class Update:
                 raise ValueError(
                     f"{type(model).__name__} keeps no rows, so it can only learn more with "
                     "--upsert; --delete, --refresh, --expire and --set need a dynamic model such "
-                    "as fudy-wc"
+                    "as boosting"
                 )
             return f"added {self._upsert(model)[0]:,}, replaced 0, erased 0"
         if (self.upserts or self.deletes) and model.metadata_.get("feed"):

@@ -77,6 +77,7 @@ def test_each_column_s_tests_are_of_the_kind_that_feature_infos_gives(model):
         if "split_feature" in node:
             info = dump["feature_infos"][dump["feature_names"][node["split_feature"]]]
             assert (node["decision_type"] == "==") == bool(info["values"])
+            assert node["threshold"] != 0
             pending += node["left_child"], node["right_child"]
 
 

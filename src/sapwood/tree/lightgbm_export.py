@@ -204,7 +204,8 @@ def _add_split(fields: dict[str, list[Any]], test: SplitView) -> None:
     fields["split_feature"].append(test.column)
     if not test.codes:
         threshold = math.inf if test.threshold is None else test.threshold
-        fields["threshold"].append(min(threshold, sys.float_info.max))
+        # lleaves rejects a threshold of 0, which LightGBM itself never writes.
+        fields["threshold"].append(min(threshold, sys.float_info.max) or sys.float_info.min)
         fields["decision_type"].append(_NAN_IS_MISSING + _MISSING_GOES_LEFT * (test.missing == 0))
         return
     assert test.missing == 1, "boosting sends missing categories right, as LightGBM does"

@@ -341,14 +341,11 @@ def test_a_partitioned_table_with_its_time_in_its_key(db, sync):
 
 
 @on_both
-def test_generated_columns_and_inheriting_tables_are_left_out(db, sync, caplog):
+def test_generated_columns_are_left_out(db, sync, caplog):
     expected = db.labelled()
-    db("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (99, 1, 'a', true)")
     db("ALTER TABLE t ADD twice float8 GENERATED ALWAYS AS (2 * x) STORED")
     assert sync() == expected
     assert "left out 'twice'" in caplog.text
-    db("UPDATE child SET x = 2")
-    assert sync() == expected
 
 
 @on_both

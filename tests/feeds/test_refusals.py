@@ -13,13 +13,8 @@ def db(db):
 
 
 CHANGES = [
-    ("ALTER TABLE t ALTER x TYPE int; UPDATE t SET y = y", "'x' of public.t changed its type"),
     ("ALTER TABLE t RENAME note TO n; UPDATE t SET y = y", "'note' .* dropped or renamed"),
-    ("ALTER TABLE t DROP note; ALTER TABLE t ADD note text", "'note' .* dropped or renamed"),
-    (
-        "ALTER TABLE t RENAME TO u; CREATE TABLE t (LIKE u INCLUDING ALL); DROP TABLE u",
-        "an earlier table of that name",
-    ),
+    ("ALTER TABLE t DROP note", "'note' .* dropped or renamed"),
     (
         "DO $$ BEGIN EXECUTE (SELECT 'DROP PUBLICATION ' || pubname FROM pg_publication); END $$;"
         "UPDATE t SET y = y",
@@ -49,11 +44,10 @@ def test_a_changed_table_is_explained(db, sync, path, monkeypatch, change, cause
     assert len(sync(resnapshot=True)) == db("SELECT count(*) FROM t")[0][0]
 
 
-def test_a_column_that_changed_and_changed_back_is_seen_in_the_stream(db, sync):
+def test_a_column_that_was_renamed_and_renamed_back_is_seen_in_the_stream(db, sync):
     sync()
-    db("ALTER TABLE t ALTER x TYPE int; UPDATE t SET y = y; ALTER TABLE t ALTER x TYPE float8")
-    with pytest.raises(ValueError, match="changed its type"):
-        sync()
+    db("ALTER TABLE t RENAME x TO z; UPDATE t SET z = 0; ALTER TABLE t RENAME z TO x")
+    assert sync() == db.labelled()
 
 
 def test_a_slot_that_is_gone_or_ahead(db, sync, path):

@@ -1,6 +1,5 @@
 """Following never harms the database or its application, and never drifts from it in silence."""
 
-import contextlib
 import random
 import threading
 import time
@@ -132,6 +131,7 @@ def test_a_table_whose_new_partitions_would_have_no_identity(db, sync, caplog, k
     assert sync(key="id") == db.labelled()
     assert "a new partition of public.t will have no replica identity" in caplog.text
     db(f"{THIRD}; ALTER TABLE third REPLICA IDENTITY FULL; INSERT INTO t VALUES (11, 1, true)")
+    assert sync() == db.labelled()
     db("INSERT INTO t VALUES (8, 1, true); DELETE FROM t WHERE id = 8")
     db("UPDATE t SET x = 7; UPDATE t SET id = 9 WHERE id = 2; UPDATE t SET x = 8")
     write(db)
@@ -156,7 +156,7 @@ def test_a_new_partition_whose_deletes_lack_the_key(db, sync):
     db(f"{PARTITIONED.format('PRIMARY KEY')}; {ALL_FULL}; ALTER TABLE t ADD code text")
     sync(key="code")
     db(THIRD)
-    with pytest.raises(ValueError, match=r"ALTER TABLE third REPLICA IDENTITY FULL.*--resnapshot"):
+    with pytest.raises(ValueError, match="ALTER TABLE third REPLICA IDENTITY FULL"):
         sync()
 
 
@@ -165,50 +165,6 @@ def test_a_partition_whose_changes_are_not_sent(db, sync):
     with pytest.raises(ValueError, match="low is unlogged"):
         sync()
     assert untouched(db)
-
-
-@on_both
-def test_rows_that_come_or_go_with_a_partition_are_warned_of(db, sync, caplog):
-    db(f"{PARTITIONED.format('PRIMARY KEY')}; {ROWS}")
-    sync()
-    db(f"{THIRD}; INSERT INTO t VALUES (11, 1, true)")
-    assert (sync(), caplog.text) == (db.labelled(), "")
-    db("DROP TABLE low; CREATE TABLE old (LIKE t); INSERT INTO old VALUES (21, 1, true)")
-    db("ALTER TABLE t ATTACH PARTITION old DEFAULT")
-    for _ in range(2):
-        sync()
-        said = [caplog.text.count(f"{verb} the partition '{name}'") for verb, name in PARTS]
-        assert said == [1, 1]
-    assert sync(resnapshot=True) == db.labelled()
-
-
-PARTS = ("lost", "low"), ("gained", "old")
-
-
-@on_both
-@pytest.mark.parametrize("running", [True, False])
-@pytest.mark.parametrize(
-    ("changes", "named"),
-    [
-        (["TRUNCATE low"], "'low'"),
-        (["TRUNCATE t", ROWS, "TRUNCATE high"], "'high'"),
-        ([THIRD, "INSERT INTO t VALUES (11, 1, true)", "TRUNCATE third"], "'third'"),
-        (["TRUNCATE t", ROWS, THIRD, "ANALYZE t", "VACUUM t"], None),
-    ],
-)
-def test_a_truncated_partition_is_warned_of_once(db, sync, path, caplog, running, changes, named):
-    db(f"{PARTITIONED.format('PRIMARY KEY')}; {ROWS}")
-    sync()
-    with resumed(db, path) if running else contextlib.nullcontext():
-        for change in changes:
-            db(change)
-        if running:
-            until(lambda: caplog.text) if named else time.sleep(0.3)
-    for _ in range(2):
-        sync()
-        said = [message.partition(" was truncated")[0] for message in caplog.messages]
-        assert said == ([f"the partition {named}"] if named else [])
-    assert sync(resnapshot=True) == db.labelled()
 
 
 @pytest.mark.parametrize("limit", ["WHERE (id > 2)", "(id, x)"])

@@ -49,9 +49,10 @@ def read_position(message: bytes) -> int:
     return int.from_bytes(message[1:9])
 
 
-def read_begin(message: bytes) -> int:
-    """The transaction's id."""
-    return int(_word(message, BODY + 17)[0])
+def read_begin(message: bytes) -> tuple[int, int]:
+    """The position of the transaction's commit, and its id."""
+    committed, _, xid = struct.unpack_from(">QqI", message, BODY + 1)
+    return committed, xid
 
 
 def read_commit(message: bytes) -> tuple[int, float]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to, key_of
 from sapwood.feeds.postgres.collisions import Mark
 from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.table import AFRESH, Table, changed_column
+from sapwood.feeds.postgres.table import AFRESH, Stale, Table
 from sapwood.feeds.postgres.values import decoder_of
 from sapwood.feeds.remembered import without_markers
 from sapwood.table.expected import Expected
@@ -33,9 +33,6 @@ class Selection:
     def types(self) -> dict[str, ValueType]:
         return {name: self.table.type_of(name) for name in self.features}
 
-    def signature(self) -> dict[str, list[int]]:
-        return {name: self.table.columns[name].signature() for name in self.names}
-
     def arrange(self, names: Sequence[str]) -> None:
         places = {name: place for place, name in enumerate(names)}
         self.places = {name: places[name] for name in self.names}
@@ -47,15 +44,15 @@ class Selection:
         sent = {field.name: field for field in fields}
         for name in self.names:
             column, field = self.table.columns[name], sent.get(name)
-            if field is None:
-                raise changed_column(self.table, name, "was dropped or renamed")
-            now = replace(column, type=field.type, modifier=field.modifier)
-            if now.signature() != column.signature():
-                raise changed_column(self.table, name, "changed its type")
-            if name in self.roles.key and not field.identifies:
-                raise changed_column(self.table, name, "left the replica identity")
+            now = field and replace(column, type=field.type, modifier=field.modifier)
+            if now is None or now.signature() != column.signature():
+                raise Stale(f"its column {name!r} was altered")
+            if name in self.roles.key and not sent[name].identifies:
+                raise Stale(f"its column {name!r} left the replica identity")
         generated = [name for name, column in self.table.columns.items() if column.generated]
         for name in sent.keys() - {*self.names, *self.roles.drop, *generated}:
+            if self.expected.schema.adds_columns:
+                raise Stale(f"it has the new column {name!r}")
             self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
         self.arrange(list(sent))
         # The stream announces the whole table's identity, but a partition may send less than that.

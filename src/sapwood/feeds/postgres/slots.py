@@ -62,15 +62,22 @@ def temporary_name(publication: str) -> str:
     return f"{publication}_tmp{secrets.token_hex(6)}"
 
 
-def membership(link: Link, table: Table, publication: str) -> int | None:
-    """A number that changes if the table ever leaves the publication; None if it is not in it."""
-    found = link.query(_MEMBERSHIP, publication, table.oid, table.partitioned)
-    return int(found[0][0]) if found else None
+def _has_every_change(link: Link, table: Table, publication: str) -> bool:
+    return bool(link.query(_MEMBERSHIP, publication, table.oid, table.partitioned))
+
+
+def check_published(link: Link, table: Table, publication: str) -> None:
+    """Whoever ended or narrowed the publication may have had a reason, so that is not undone."""
+    if not _has_every_change(link, table, publication):
+        raise ValueError(
+            f"the publication {publication} was dropped or altered, so changes may be missing; "
+            + AFRESH
+        )
 
 
 def publish(link: Link, table: Table, publication: str) -> bool:
     """Create the publication if it is absent, and say whether it was."""
-    if membership(link, table, publication) is not None:
+    if _has_every_change(link, table, publication):
         return False
     options = ["publish_via_partition_root = true"] if table.partitioned else []
     if link.pq.server_version >= 180_000:
@@ -88,7 +95,7 @@ def publish(link: Link, table: Table, publication: str) -> bool:
             ) from None
         if error.state not in (DUPLICATE, "23505"):
             raise
-        if membership(link, table, publication) is None:
+        if not _has_every_change(link, table, publication):
             raise ValueError(
                 f"the publication {publication} does not have every change to {table.title}; "
                 f"run: DROP PUBLICATION {publication}"
@@ -152,6 +159,13 @@ def make_lasting(link: Link, temporary: str, slot: str) -> None:
         log.info("replaced the replication slot %s", slot)
     link.query("SELECT pg_copy_logical_replication_slot({}, {}, false)", temporary, slot)
     link.query("SELECT pg_drop_replication_slot({})", temporary)
+
+
+def drop_former(link: Link, slot: str, position: int) -> None:
+    """Drop the slot that a model has left, unless a copy of the model has gone on with it."""
+    ours = "SELECT FROM pg_replication_slots WHERE slot_name = {} AND confirmed_flush_lsn <= {}"
+    if link.query(ours + " AND NOT active", slot, lsn_text(position)):
+        drop_slot(link, slot)
 
 
 def unpublish(link: Link, publication: str, leaving: str = "") -> None:

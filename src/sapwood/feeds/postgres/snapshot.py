@@ -1,74 +1,110 @@
 """Reads the table, as it was when a new slot began, into a new model."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
 
 from psycopg import sql
 
-from sapwood.feeds.changes import Change
+from sapwood.feeds.changes import Change, Key
 from sapwood.feeds.mirror import Mirror
+from sapwood.feeds.postgres.census import Census
 from sapwood.feeds.postgres.link import Link, Stopped
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from sapwood.feeds.postgres.selection import Selection
+from sapwood.feeds.postgres.shape import Shape
+from sapwood.feeds.postgres.table import Stale, find_again
 from sapwood.feeds.postgres.values import split_copied
 from sapwood.store.interface import KeyedHandle
+from sapwood.table.wording import listed
 
 BATCH_BYTES = 1 << 19
 
-# A table that ALTER TABLE has rewritten looks empty to an earlier snapshot.
-_REWRITTEN = """
-    SELECT FROM pg_class WHERE relfilenode <> pg_relation_filenode(oid)
-    AND (oid = {0} OR oid IN (SELECT relid FROM pg_partition_tree({0}::oid::regclass)))
-"""
+
+class Snapshot(NamedTuple):
+    twin: KeyedHandle  # a model of the rows before the slot
+    position: int
+    shape: Shape
+    census: Census | None  # unless an index makes the key unique
 
 
 def read_snapshot(
-    link: Link, slot: str, selection: Selection, mirror: Mirror
-) -> tuple[KeyedHandle, int]:
-    """Create a temporary slot. Gives a model of the rows before it, and the slot's position."""
-    twin = mirror.empty_twin(selection.types())
-    link.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
+    feed: Link,
+    link: Link,
+    slot: str,
+    selection: Selection,
+    mirror: Mirror,
+    read_shape: Callable[[Link], Shape],
+) -> Snapshot:
+    """Create a temporary slot on `feed`, and learn the rows before it."""
+    twin, table, roles = mirror.empty_twin(selection.types()), selection.table, selection.roles
+    feed.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
     create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
-    position = lsn_number(link.query(create, sql.Identifier(slot))[0][1])
-    query = selection.table.select(selection.names)
+    position = lsn_number(feed.query(create, sql.Identifier(slot))[0][1])
+    shape, query = read_shape(feed), table.select(selection.names)
     if twin.model.get_params().get("window") is not None:  # a window keeps the rows that come last
-        roles = selection.roles
         order = map(sql.Identifier, ([] if roles.time is None else [roles.time]) + [*roles.key])
         query += sql.SQL(" ORDER BY ") + sql.SQL(", ").join(order)
-    link.query("COPY ({}) TO STDOUT", query)
+    feed.query("COPY ({}) TO STDOUT", query)
+    # Until COPY had its locks, the table could be rewritten, which looks empty to a snapshot.
+    if find_again(link, table.oid, table.title) != table or read_shape(link) != shape:
+        raise Stale("it was altered as its snapshot began")
     selection.arrange(selection.names)
-    for lines in _batches(link):
-        _load(twin, lines, selection, mirror)
-    if link.query(_REWRITTEN, selection.table.oid):
-        raise ConnectionError(f"{selection.table.title} was rewritten as its snapshot began")
-    link.query("COMMIT")
+    census, events, skipped = None if shape["unique"] else Census(), mirror.events, mirror.skipped
+    with tempfile.TemporaryFile() as spool:  # so that the application's DDL waits for no learning
+        spool.writelines(_copied(feed))
+        feed.query("COMMIT")
+        for lines in _batches(spool):
+            if feed.stopping.is_set():
+                raise Stopped
+            _load(twin, lines, selection, mirror, census)
+    if mirror.skipped > skipped and mirror.events == events:
+        raise ValueError(f"every row of {table.title} is malformed, so nothing was learned")
     twin.model.refresh()
-    return twin, position
+    return Snapshot(twin, position, shape, census)
 
 
-def _batches(link: Link) -> Iterator[list[bytes]]:
-    lines: list[bytes] = []
-    size = 0
-    while (line := link.read()) is not None:
-        if link.stopping.is_set():
+def _copied(feed: Link) -> Iterator[bytes]:
+    while (line := feed.read()) is not None:
+        if feed.stopping.is_set():
             raise Stopped
-        if not line:
-            link.wait()
-            continue
-        lines.append(line)
-        size += len(line)
-        if size >= BATCH_BYTES:
-            yield lines
-            lines, size = [], 0
-    yield lines
+        if line:
+            yield line
+        else:
+            feed.wait()
 
 
-def _load(twin: KeyedHandle, lines: list[bytes], selection: Selection, mirror: Mirror) -> None:
+def _batches(spool: IO[bytes]) -> Iterator[list[bytes]]:
+    spool.seek(0)
+    return iter(lambda: spool.readlines(BATCH_BYTES), [])
+
+
+def _count(key: Key | None, census: Census, selection: Selection) -> None:
+    if key in census.keys:
+        raise ValueError(
+            f"the key {listed(selection.roles.key)} is not unique in {selection.table.title}: "
+            f"several rows have {key!r:.60}; give --key the columns that tell its rows apart, or "
+            "remove the duplicates"
+        )
+    if key is not None:
+        census.keys.add(key)
+
+
+def _load(
+    twin: KeyedHandle,
+    lines: list[bytes],
+    selection: Selection,
+    mirror: Mirror,
+    census: Census | None,
+) -> None:
     def refuse(key: object, error: Exception) -> None:
         mirror.refuse(f"{selection.table.title}, the row with key {key!r:.60}", error)
 
     changes: list[Change] = []
     for line in lines:
         cells = split_copied(line)
+        if census is not None:
+            _count(selection.key(cells), census, selection)
         try:
             changes.append(selection.change(cells))
         except ValueError as error:

@@ -1,5 +1,6 @@
 """Follows a table: a snapshot, then the stream from that point, across lost connections."""
 
+import re
 import threading
 import time
 from contextlib import closing, suppress
@@ -12,6 +13,7 @@ from sapwood.feeds.changes import log
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import safety, slots
 from sapwood.feeds.postgres.bookmark import Bookmark
+from sapwood.feeds.postgres.census import Census
 from sapwood.feeds.postgres.link import (
     LIMIT,
     NO_PRIVILEGE,
@@ -20,16 +22,17 @@ from sapwood.feeds.postgres.link import (
     Stopped,
     parse_url,
 )
-from sapwood.feeds.postgres.partitions import Partitions
 from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text, status_update
 from sapwood.feeds.postgres.selection import Selection
+from sapwood.feeds.postgres.shape import Shape, check_shape, check_unrecorded, read_shape
 from sapwood.feeds.postgres.snapshot import read_snapshot
 from sapwood.feeds.postgres.stream import Progress, Stream
 from sapwood.feeds.postgres.table import (
     AFRESH,
+    Stale,
     Table,
-    changed_column,
     check_changes_are_sent,
+    check_no_heirs,
     find_again,
     find_table,
     require,
@@ -40,17 +43,14 @@ from sapwood.feeds.source import SAMPLE, Request
 from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
-_POSITION = """
-    SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
-    ELSE pg_current_wal_flush_lsn() END
-"""
+_ONLY = re.compile(r"\s*only\s+", re.IGNORECASE)
 
 
 class PostgresSource:
     """A table on a server, over two connections: `link` runs queries, and `feed` replicates.
 
     `origin` names the server, the table and the slot that the model's position belongs to. It is
-    empty until there is a snapshot.
+    empty until there is a snapshot, and has the entry "stale" while another is needed.
     """
 
     def __init__(self, url: str, request: Request) -> None:
@@ -62,24 +62,36 @@ class PostgresSource:
         self.origin = {} if request.resnapshot else dict(saved)
         position = lsn_number(self.origin.pop("lsn", "0/0"))
         self.progress = Progress(applied=position, saved=position, in_file=position)
-        self.partitions = Partitions(self.origin)
+        keys = self.origin.pop("keys", None)
+        self.census = None if keys is None else Census(keys)
         self.published: str | None = None  # a publication of this run's that no saved model needs
         self._links: list[Link] = []
         try:
             self._connect()
-            if request.table is None:
-                self.table = find_again(self.link, saved["oid"], saved["table"])
-            else:
-                self.table = find_table(self.link, request.table)
+            self._find_table(saved)
             safety.protect_writers(self.link, self.table)
             if self.origin:
-                self._check_columns(self.table)
+                self._check_origin()
+                _check_columns(self.table, request.roles.needed())
             self.roles = with_key(self.table, request.roles)
         except BaseException:
             self.close()
             raise
         if request.watch is False:
             self.progress.goal = self.server_position
+
+    def _find_table(self, saved: dict[str, Any]) -> None:
+        """`title` is the name that it is followed by, and `only` leaves out tables that inherit."""
+        name = self.request.table
+        if name is None:
+            self.table = find_again(self.link, saved["oid"], saved["table"])
+            self.title = self.table.title if self.request.resnapshot else saved["table"]
+        else:
+            self.table = find_table(self.link, _ONLY.sub("", name) if _ONLY.match(name) else name)
+            self.title = self.table.title
+        # A position without the entry has always left out those that there are.
+        had_only = self.table.oid == saved.get("oid") and saved.get("only", self.table.heirs)
+        self.only = bool(had_only or _ONLY.match(name or ""))
 
     def _connect(self) -> None:
         self.link = Link(self.parameters, self.stopping)
@@ -127,35 +139,44 @@ class PostgresSource:
         self.mirror = mirror
         if mirror.path is None:
             self.origin = {}  # the slot belongs to the model's file, which this run will not save
-        features = self._choose_features()
-        self.selection = Selection(self.table, self.roles, features, mirror.expected(self.roles))
-        mirror.empty_twin(self.selection.types())  # checks categorical_features
+        if self.origin:
+            _check_columns(self.table, mirror.feature_names() or [])
+        self._select()
         if self.origin and mirror.path is not None:
             progress, bookmark = self.progress, Bookmark(mirror.path, self.origin["slot"])
             progress.applied = progress.saved = bookmark.read(progress.in_file)
-            self._resume()
-        else:
-            self._prepare()
+            try:
+                return self._resume()
+            except Stale as cause:
+                self._mark_stale(cause)
+        self._prepare()
+
+    def _select(self) -> None:
+        features, mirror = self._choose_features(), self.mirror
+        self.selection = Selection(self.table, self.roles, features, mirror.expected(self.roles))
+        mirror.empty_twin(self.selection.types())  # checks categorical_features
 
     def _choose_features(self) -> list[str]:
-        table, roles = self.table, self.roles
-        known = None if self.request.resnapshot else self.mirror.feature_names()
-        if self.mirror.handle.schema is None:
+        table, roles, schema = self.table, self.roles, self.mirror.handle.schema
+        known = None if self.request.resnapshot and not self.origin else self.mirror.feature_names()
+        if schema is None:
             require(table, roles.drop, sent=False)
         usable = roles.features(list(table.columns))
-        if known is None:
-            if generated := [name for name in usable if table.columns[name].generated]:
+        generated = [name for name in usable if table.columns[name].generated]
+        sent = [name for name in usable if name not in generated]
+        if known is None or schema is None:
+            if generated:
                 log.warning("left out %s: a generated column is not replicated", listed(generated))
-            features = [name for name in usable if name not in generated]
-            if not features:
+            if not sent:
                 raise ValueError(f"{table.title} has no column left to predict from")
-            return features
+            return sent
         require(table, known)
         if taken := [name for name in known if name not in usable]:
             raise ValueError(f"the model uses {listed(taken)} as a feature; {AFRESH}")
         if not self.origin:  # it was fitted without the other columns, so they are not news
             self.roles = replace(roles, drop=(*roles.drop, *(n for n in usable if n not in known)))
-        return known
+            return known
+        return [*known, *(name for name in sent if schema.adds_columns and name not in known)]
 
     def _check_readable(self, names: list[str]) -> None:
         try:
@@ -170,26 +191,39 @@ class PostgresSource:
 
     def _prepare(self) -> None:
         """All that comes before a snapshot."""
-        check_changes_are_sent(self.table, self.roles.key)
-        safety.check_publishable(self.table)
+        table, origin = self.table, self.origin
+        check_changes_are_sent(table, self.roles.key)
+        if not self.only:
+            check_no_heirs(table)
+        safety.check_publishable(table)
         self._check_readable(self.selection.names)
-        if not self.table.indexes_on(self.roles.key):
-            log.warning(
-                "%s has no unique index: rows that share it count as one", listed(self.roles.key)
-            )
-        self.publication = slots.publication_name(self.table)
+        is_same = table.oid == origin.get("oid")
+        self.publication = origin["publication"] if is_same else slots.publication_name(table)
         self.temporary = slots.temporary_name(self.publication)
-        if slots.publish(self.link, self.table, self.publication):
+        if slots.publish(self.link, table, self.publication):
             self.published = self.publication
 
+    def _mark_stale(self, cause: Stale) -> None:
+        log.info("%s needs a new snapshot: %s", self.title, cause)
+        self.mirror.lag = None
+        if self.origin and "stale" not in self.origin:
+            self.origin["stale"], self.progress.in_file = str(cause), 0
+
+    def _read_shape(self, link: Link) -> Shape:
+        return read_shape(link, self.selection, self.title, self.publication)
+
     def _take_snapshot(self) -> None:
-        mirror, table, slot = self.mirror, self.table, self.temporary
+        """The model stays as it is, and answers, until the last row has been learned."""
+        mirror, table, slot, former = self.mirror, self.table, self.temporary, self.origin
+        self._save(final=True)  # once the slot has moved, the file must say that it is stale
         log.info("reading %s", table.title)
-        member = slots.membership(self.link, table, self.publication)
         try:
-            twin, position = read_snapshot(self.feed, slot, self.selection, mirror)
+            links = self.feed, self.link
+            snapshot = read_snapshot(*links, slot, self.selection, mirror, self._read_shape)
             if mirror.path is not None:
                 slot = slots.slot_name(self.publication, mirror.path)
+                if former and former["slot"] != slot:
+                    slots.drop_former(self.feed, former["slot"], self.progress.applied)
                 slots.make_lasting(self.feed, self.temporary, slot)
         except ServerError as error:
             if error.state != LIMIT:
@@ -197,28 +231,29 @@ class PostgresSource:
             raise ValueError(
                 f"{error}; a snapshot needs two free: see max_replication_slots"
             ) from None
-        mirror.adopt(twin)
+        mirror.adopt(snapshot.twin)
         # The rows are now the table's, so no number among them was read from a percent sign.
         mirror.model.metadata_.get("conventions", {}).pop("percent", None)
-        self.progress.applied, self.progress.saved, self.progress.in_file = position, 0, 0
+        progress, self.census = self.progress, snapshot.census
+        progress.applied, progress.saved, progress.in_file = snapshot.position, 0, 0
         self.origin = {
             "system": self.system,
-            "table": table.title,
+            "table": self.title,
             "oid": table.oid,
-            "columns": self.selection.signature(),
+            "only": self.only,
+            "shape": snapshot.shape,
             "publication": self.publication,
-            "membership": member,
             "slot": slot,
         }
-        self.partitions = Partitions({})
-        self.partitions.see(table, position)
-        self._save_first()
+        self._save_first(former.get("slot") or self.request.position.get("slot"))
+        if former and former["publication"] != self.publication:
+            slots.unpublish(self.link, former["publication"], former["slot"])
 
-    def _save_first(self) -> None:
-        slot, old = self.origin["slot"], self.request.position.get("slot")
+    def _save_first(self, old: str | None) -> None:
+        slot = self.origin["slot"]
         try:
             self._save(final=True)
-        except OSError:
+        except (OSError, ValueError):
             self.origin = {}
             slots.drop_slot(self.feed, slot)
             raise
@@ -234,9 +269,8 @@ class PostgresSource:
             )
 
     def _resume(self) -> None:
-        position = self.progress.applied
+        position, self.publication = self.progress.applied, self.origin["publication"]
         self._check_table()
-        self.partitions.see(self.table, self.server_position)
         slots.check_slot(self.link, self.origin["slot"], position)
         if position > self.server_position:
             raise ValueError(f"the server was restored to before the model's position; {AFRESH}")
@@ -250,41 +284,48 @@ class PostgresSource:
         arguments = sql.Identifier(slot), position, self.origin["publication"]
         slots.when_free(self.feed, slot, lambda: self.feed.query(command, *arguments))
 
-    def _check_columns(self, table: Table) -> None:
-        origin = self.origin
+    def _check_origin(self) -> None:
+        origin, table = self.origin, self.table
         if self.system != origin["system"]:
             raise ValueError(f"the model has been following another server; {AFRESH}")
-        if table.oid != origin["oid"]:
-            other = "an earlier table of that name" if table.title == origin["table"] else None
+        if table.oid != origin["oid"] and table.title != origin["table"]:
             raise ValueError(
-                f"the model has not been following {table.title}, but "
-                f"{other or origin['table']}; {AFRESH}"
+                f"the model has not been following {table.title}, but {origin['table']}; {AFRESH}"
             )
-        for name, signature in origin["columns"].items():
-            if name not in table.columns or table.columns[name].number != signature[0]:
-                raise changed_column(table, name, "was dropped or renamed")
-            if table.columns[name].signature() != signature:
-                raise changed_column(table, name, "changed its type")
+        origin |= {"table": self.title, "only": self.only}
 
     def _check_table(self) -> None:
         """Look for harm to the table's writers, and for what the stream would not tell of."""
         origin = self.origin
-        table = find_again(self.link, origin["oid"], origin["table"])
+        table = self._find_again()
+        if "stale" in origin:
+            raise Stale(origin["stale"])
+        if table.oid != origin["oid"]:
+            raise Stale("another table has taken its name")
+        check_changes_are_sent(table, self.roles.key)
+        if not self.only:
+            check_no_heirs(table)
+        self.table = self.selection.table = table
+        if "shape" not in origin:
+            shape = self._read_shape(self.link)
+            check_unrecorded(self.link, self.selection, shape, origin)
+            origin["shape"] = shape
+        self._look()
+
+    def _find_again(self) -> Table:
+        """The table as it is now. Raises at what only a person can mend."""
+        table, origin = find_again(self.link, self.table.oid, self.title), self.origin
         safety.protect_writers(self.link, table)
         safety.check_not_standby(self.link)
-        self._check_columns(table)
-        if slots.membership(self.link, table, origin["publication"]) != origin["membership"]:
-            raise ValueError(
-                f"the publication {origin['publication']} was dropped or altered, so changes "
-                f"may be missing; {AFRESH}"
-            )
-        check_changes_are_sent(table, self.roles.key, f"; then {AFRESH}")
-        self.table = self.selection.table = table
+        if origin:
+            self._check_origin()
+            _check_columns(table, self.selection.names)
+        if table.oid == origin.get("oid"):
+            slots.check_published(self.link, table, origin["publication"])
+        return table
 
-    def _check_again(self) -> None:
-        self._check_table()
-        if self.table.partitioned:
-            self.partitions.see(self.table, lsn_number(self.link.query(_POSITION)[0][0]))
+    def _look(self) -> None:
+        check_shape(self._read_shape(self.link), self.origin["shape"], self.table.partitioned)
 
     def _save(self, final: bool = False) -> None:
         """After a `final` save, the model's file is enough to resume from, wherever it is moved."""
@@ -295,7 +336,8 @@ class PostgresSource:
         if mirror.path is None:
             mirror.save(self.roles, {})
         elif final or mirror.has_changed():
-            position = self.origin | self.partitions.state() | {"lsn": lsn_text(progress.applied)}
+            position = self.origin | {"lsn": lsn_text(progress.applied)}
+            position |= {} if self.census is None else {"keys": list(self.census.keys)}
             mirror.save(self.roles, position)
             progress.in_file = progress.applied
             Bookmark(mirror.path, self.origin["slot"]).remove()
@@ -324,7 +366,7 @@ class PostgresSource:
                 self._follow()
         finally:
             self._save(final=True)
-            if self.origin and self._links:
+            if self.origin and "stale" not in self.origin and self._links:
                 with suppress(ConnectionError, Stopped, ValueError):
                     self._confirm()
             self._publish()
@@ -340,13 +382,19 @@ class PostgresSource:
             try:
                 if not self._links:
                     self._reconnect()
-                if not self.origin:
+                if not self.origin or "stale" in self.origin:
                     self._take_snapshot()
                     self._publish()
                     self._start()
                 return self._stream()
+            except Stale as cause:
+                self._disconnect()
+                self._mark_stale(cause)
+                pause = FIRST_PAUSE
             except ConnectionError as error:
                 self._disconnect()
+                if self.origin and self.mirror.path is None:
+                    self.origin["stale"] = "its temporary slot ended with the connection"
                 self._publish()
                 self._save()
                 self.mirror.lag = None
@@ -359,29 +407,29 @@ class PostgresSource:
 
     def _reconnect(self) -> None:
         self._connect()
-        if self.origin and self.mirror.path is not None:
+        if self.origin and "stale" not in self.origin:
             self._resume()
-        else:  # a temporary slot ends with its connection
-            self.origin = {}
-            self.table = self.selection.table = find_again(
-                self.link, self.table.oid, self.table.title
-            )
+            log.info("connected again")
+        else:
+            self.table = self._find_again()
+            self._select()
             self._prepare()
-        log.info("connected again")
 
     def _stream(self) -> None:
-        stream = Stream(
-            self.feed,
-            self.link,
-            self.selection,
-            self.mirror,
-            self.progress,
-            self.partitions,
-            self._save_and_confirm,
-        )
+        state = self.selection, self.mirror, self.progress, self.census
+        stream = Stream(self.feed, self.link, *state, self._save_and_confirm, self._look)
         try:
-            stream.run(self._check_again)
+            stream.run(self._check_table)
         except ServerError as error:
             self._check_table()
             slots.check_slot(self.link, self.origin["slot"], self.progress.applied)
             raise ValueError(f"{error}; {AFRESH}") from None
+
+
+def _check_columns(table: Table, names: list[str]) -> None:
+    """A model without the column would refuse the requests that are made of this one."""
+    for name in names:
+        if name not in table.columns:
+            raise ValueError(
+                f"the column {name!r} of {table.title} was dropped or renamed; {AFRESH}"
+            )

@@ -6,14 +6,20 @@ from dataclasses import dataclass
 
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
-from sapwood.feeds.postgres.link import Link
-from sapwood.feeds.postgres.partitions import Partitions
+from sapwood.feeds.postgres.census import Census
+from sapwood.feeds.postgres.link import Link, Stopped
 from sapwood.feeds.postgres.pgoutput import BEGIN, BODY, COMMIT, RELATION, TRUNCATE
 from sapwood.feeds.postgres.selection import Selection
+from sapwood.feeds.postgres.table import Stale
 from sapwood.feeds.postgres.transaction import Transaction
 
 REPORT_EVERY = 1.0  # seconds; well within any wal_sender_timeout
 CHECK_EVERY = 2.0
+LOOK_EVERY = 0.05  # the fewest seconds between looks at the table's shape
+_POSITION = """
+    SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+    ELSE pg_current_wal_flush_lsn() END
+"""
 _ROWS = (pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE)
 
 
@@ -30,17 +36,24 @@ class Progress:
 
 @dataclass
 class Stream:
-    """`feed` has started to replicate; `link` is for look-ups. `save` also tells the server."""
+    """`feed` has started to replicate; `link` is for look-ups. `save` also tells the server.
+
+    `look` raises if the table's shape has changed.
+    """
 
     feed: Link
     link: Link
     selection: Selection
     mirror: Mirror
     progress: Progress
-    partitions: Partitions
+    census: Census | None
     save: Callable[[], None]
+    look: Callable[[], None]
     _open: Transaction | None = None
     _idle: bool = False
+    _looked_at: int = 0  # the shape was the snapshot's when the log had come this far
+    _next_look: float = 0.0
+    _stranger: bool = False  # whether the next row is from a table that is no known partition
 
     def run(self, check: Callable[[], None]) -> None:
         """Until the goal, or the request to stop. `check` is called now and then."""
@@ -48,7 +61,6 @@ class Stream:
         next_report, next_check = 0.0, time.monotonic() + CHECK_EVERY
         try:
             while not feed.stopping.is_set():
-                self.partitions.judge(progress.applied)
                 if progress.goal is not None and progress.applied >= progress.goal:
                     self.mirror.lag = 0.0
                     return
@@ -90,27 +102,47 @@ class Stream:
     def _take_data(self, message: bytes) -> None:
         kind, oid, transaction = message[BODY], self.selection.table.oid, self._open
         if kind == BEGIN:
-            xid = pgoutput.read_begin(message)
-            self._open = Transaction(xid, self.selection, self.mirror, self.link)
+            committed, xid = pgoutput.read_begin(message)
+            if committed >= self._looked_at:
+                self._look()
+            self._open = Transaction(xid, self.selection, self.mirror, self.link, self.census)
         elif transaction is None:
             return
-        elif kind in _ROWS and pgoutput.read_table(message) == oid:
-            transaction.add(message)
+        elif kind in _ROWS:
+            if pgoutput.read_table(message) == oid:
+                if self._stranger:  # it may be gone again, and have left no mark
+                    raise Stale("rows came from a partition that its snapshot lacked")
+                transaction.add(message)
+            self._stranger = False
         elif kind == COMMIT:
             self._commit(transaction, *pgoutput.read_commit(message))
-        elif kind == RELATION and pgoutput.read_table(message) == oid:
+        elif kind == RELATION and (described := pgoutput.read_table(message)) == oid:
             self.selection.take_relation(pgoutput.read_relation(message))
-        elif kind == TRUNCATE and oid in pgoutput.read_truncate(message):
-            transaction.add_truncate(pgoutput.read_position(message))
+        elif kind == RELATION:  # a partition is described before its first row
+            self._stranger = all(part.oid != described for part in self.selection.table.parts)
+        elif kind == TRUNCATE:
+            self._stranger = False
+            if oid in pgoutput.read_truncate(message):
+                transaction.add_truncate(pgoutput.read_position(message))
+
+    def _look(self) -> None:
+        """No commit is applied until the shape has been seen after it, so the model never holds
+        rows that the table did not have together. One look serves all the commits before it."""
+        if self.feed.stopping.wait(self._next_look - time.monotonic()):
+            raise Stopped
+        began = time.monotonic()
+        position = pgoutput.lsn_number(self.link.query(_POSITION)[0][0])
+        self.look()
+        rest = min(max(LOOK_EVERY, 4 * (time.monotonic() - began)), CHECK_EVERY)
+        self._looked_at, self._next_look = position, time.monotonic() + rest
 
     def _commit(self, transaction: Transaction, end: int, seconds: float) -> None:
         progress = self.progress
         if end > progress.applied:
+            transaction.check()
             progress.torn = True
             transaction.apply()
             progress.applied, progress.torn = end, False
-            if transaction.truncates:
-                self.partitions.table_was_truncated(transaction.xid)
             self.mirror.lag = max(time.time() - seconds, 0.0)
         transaction.close()
         self._open = None

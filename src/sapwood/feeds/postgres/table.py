@@ -15,6 +15,12 @@ from sapwood.table.wording import listed, suggest
 
 AFRESH = "--resnapshot reads the table afresh"
 
+# The table with the name {1}, or else the one with the id {0}, which has been renamed.
+BY_NAME_OR_ID = """
+    pg_class WHERE oid IN ({0}, to_regclass({1})) AND relkind IN ('r', 'p')
+    ORDER BY oid = {0} LIMIT 1
+"""
+
 _TABLE = """
     SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
            c.relpersistence
@@ -39,26 +45,33 @@ _UNIQUE = """
     FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS part(number, place)
     LEFT JOIN pg_attribute ON attrelid = {0} AND attnum = number
     WHERE indrelid = {0} AND indisunique AND indisvalid AND indpred IS NULL AND place <= indnkeyatts
-    GROUP BY indexrelid, indisprimary, indimmediate
+    GROUP BY indexrelid, indisprimary, indimmediate ORDER BY indexrelid
 """
 # `pg_partition_tree` would lock each partition, and so could hold up the application's DDL.
-# A partition's row type is as old as the partition, so an older one was attached after its making.
 _PARTS = """
-    WITH RECURSIVE tree(oid, attached) AS (
-        SELECT {}::oid, false
+    WITH RECURSIVE tree(oid) AS (
+        SELECT {}::oid
       UNION ALL
-        SELECT c.oid, NOT i.xmin = t.xmin FROM tree JOIN pg_inherits i ON inhparent = tree.oid
-        JOIN pg_class c ON c.oid = inhrelid JOIN pg_type t ON t.oid = reltype WHERE relispartition
+        SELECT c.oid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+        JOIN pg_class c ON c.oid = inhrelid WHERE relispartition
     )
-    SELECT oid, oid::regclass, relkind <> 'p', relkind <> 'f' AND relpersistence = 'p', attached, (
+    SELECT oid, oid::regclass, relkind <> 'p', relkind <> 'f' AND relpersistence = 'p', (
         SELECT json_object_agg(attname, attgenerated::text) FROM pg_attribute
         WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped AND (relreplident = 'f' OR EXISTS (
             SELECT FROM pg_index WHERE indrelid = oid AND indimmediate
             AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1])
             AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
         ))
-    ), relfilenode, pg_class.xmin FROM tree JOIN pg_class USING (oid)
+    ) FROM tree JOIN pg_class USING (oid) ORDER BY 1
 """
+_HEIRS = """
+    SELECT oid::regclass FROM pg_inherits JOIN pg_class ON oid = inhrelid
+    WHERE inhparent = {} AND NOT relispartition ORDER BY 1
+"""
+
+
+class Stale(Exception):
+    """The stream cannot make the model equal the table, but a new snapshot can."""
 
 
 @dataclass(frozen=True)
@@ -90,10 +103,7 @@ class Part(NamedTuple):
     name: str
     holds_rows: bool  # rather than further partitions
     logged: bool
-    attached: bool  # it was a table of its own first, and may have brought rows
     identity: dict[str, str]  # the columns that a delete carries: "s"tored, "v"irtual or plain ""
-    file: int  # the number of the file that holds its rows
-    altered_by: int  # the id of the transaction that last changed its entry in the catalog
 
 
 @dataclass(frozen=True)
@@ -106,6 +116,7 @@ class Table:
     columns: dict[str, ServerColumn]
     indexes: list[Index]
     parts: list[Part]
+    heirs: list[str]  # the tables that inherit from it, other than partitions
 
     @property
     def rows(self) -> sql.Composable:
@@ -155,20 +166,17 @@ def find_table(link: Link, name: str) -> Table:
         Index(tuple(json.loads(names)), primary == "t", immediate == "t")
         for names, primary, immediate in link.query(_UNIQUE, int(oid))
     ]
-    parts = [_part(*row) for row in link.query(_PARTS, int(oid))]
-    return Table(int(oid), schema, name, title, kind == "p", columns, indexes, parts)
-
-
-def _part(
-    oid: str, name: str, leaf: str, logged: str, attached: str, sent: str, file: str, xid: str
-) -> Part:
-    flags = leaf == "t", logged == "t", attached == "t"
-    return Part(int(oid), name, *flags, json.loads(sent or "{}"), int(file), int(xid))
+    parts = [
+        Part(int(number), part, leaf == "t", logged == "t", json.loads(sent or "{}"))
+        for number, part, leaf, logged, sent in link.query(_PARTS, int(oid))
+    ]
+    heirs = [heir for (heir,) in link.query(_HEIRS, int(oid))]
+    return Table(int(oid), schema, name, title, kind == "p", columns, indexes, parts, heirs)
 
 
 def find_again(link: Link, oid: int, title: str) -> Table:
-    """A table that was followed before, under whatever name it has now."""
-    found = link.query("SELECT oid::regclass FROM pg_class WHERE oid = {}", oid)
+    """A table that was followed before: the one that has its name now, or else itself, renamed."""
+    found = link.query(f"SELECT oid::regclass FROM {BY_NAME_OR_ID}", oid, title)
     return find_table(link, found[0][0] if found else title)
 
 
@@ -199,6 +207,15 @@ def check_changes_are_sent(table: Table, key: Sequence[str], then: str = "") -> 
             )
 
 
+def check_no_heirs(table: Table) -> None:
+    if table.heirs:
+        raise ValueError(
+            f"a query of {table.title} also gives the rows of {listed(table.heirs)}, by "
+            "inheritance, and their changes are not sent with its own; to follow the table "
+            f"without them, give --table 'ONLY {table.title}'"
+        )
+
+
 def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:
     for name in names:
         if name not in table.columns:
@@ -206,7 +223,3 @@ def require(table: Table, names: Sequence[Any], sent: bool = True) -> None:
             raise ValueError(f"{table.title} has no column {name!r}{hint}")
         if sent and table.columns[name].generated:
             raise ValueError(f"the column {name!r} is generated, so its changes are not sent")
-
-
-def changed_column(table: Table, name: str, how: str) -> ValueError:
-    return ValueError(f"the column {name!r} of {table.title} {how}; {AFRESH}")

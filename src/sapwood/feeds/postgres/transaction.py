@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
@@ -10,6 +11,7 @@ from psycopg import sql
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
+from sapwood.feeds.postgres.census import Census
 from sapwood.feeds.postgres.collisions import Entry, net_effect
 from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
@@ -19,7 +21,9 @@ IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a tempor
 
 
 class Transaction:
-    def __init__(self, xid: int, selection: Selection, mirror: Mirror, link: Link) -> None:
+    def __init__(
+        self, xid: int, selection: Selection, mirror: Mirror, link: Link, census: Census | None
+    ) -> None:
         self.xid, self.selection, self.mirror, self.link = xid, selection, mirror, link
         self._entries: list[Entry] = []
         self._size = self._spilled = 0
@@ -27,7 +31,7 @@ class Transaction:
         self._file: IO[bytes] | None = None
         self._touched: set[Key | None] = set()
         self._visible = False
-        self.truncates = False
+        self._census, self._moves, self._truncates = census, Counter[Key](), False
         indexes = selection.table.indexes_on(selection.roles.key)
         self._keys_may_collide = not any(index.immediate for index in indexes)
 
@@ -36,7 +40,7 @@ class Transaction:
             self._file.close()
 
     def add_truncate(self, position: int) -> None:
-        self.truncates = True
+        self._moves, self._truncates = Counter(), True
         self._entries.append(Entry(position, CLEAR))
         self._count += 1 + self.mirror.handle.n_rows
 
@@ -48,6 +52,12 @@ class Transaction:
             new = [
                 was or now if now is UNCHANGED else now for was, now in zip(old, new, strict=True)
             ]
+        # An update that leaves the replica identity alone comes without its old row.
+        before = old or (new if message[pgoutput.BODY] == pgoutput.UPDATE else None)
+        if self._census is not None:
+            for cells, gain in (before, -1), (new, 1):
+                if (key := self.selection.key(cells)) is not None:
+                    self._moves[key] += gain
         try:
             change = self._change(old, new)
             if not self.mirror.skips:
@@ -61,9 +71,7 @@ class Transaction:
             self._entries.append(Entry(position, cause))
         else:
             if self._keys_may_collide:
-                # An update that leaves the replica identity alone comes without its old row.
-                old = old or (new if message[pgoutput.BODY] == pgoutput.UPDATE else None)
-                marks = map(self.selection.mark, (old, new))
+                marks = map(self.selection.mark, (before, new))
                 self._entries.append(Entry(position, change, *marks))
             else:
                 self._entries.append(Entry(position, change))
@@ -72,6 +80,11 @@ class Transaction:
         self._count += 1
         if self._size > IN_MEMORY:
             self._spill()
+
+    def check(self) -> None:
+        """Raise at what is wrong with the transaction as a whole."""
+        if self._census is not None:
+            self._census.check(self._moves, self._truncates)
 
     def apply(self) -> None:
         if not self._count:
@@ -88,6 +101,8 @@ class Transaction:
                 if was_empty:
                     self.mirror.model.clear()
                 raise
+        if self._census is not None:
+            self._census.record(self._moves, self._truncates)
 
     def _apply(self, position: int, change: Change | str | None) -> None:
         if change is None:

@@ -8,6 +8,8 @@ as long as the shape is that of its snapshot.
 import hashlib
 from typing import Any
 
+from psycopg import sql
+
 from sapwood.feeds.postgres.link import Link
 from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.table import BY_NAME_OR_ID, Stale
@@ -57,16 +59,17 @@ _SHAPE = f"""
               WHERE indrelid = {{0}} AND indisunique AND indisvalid AND indpred IS NULL
               AND (indkey::int2[])[:indnkeyatts - 1]
                   <@ ARRAY(SELECT attnum FROM used WHERE attname = ANY({{3}}::name[])) ORDER BY 1),
-        ARRAY(SELECT (p.xmin, r.oid) FROM pg_publication p
-              JOIN pg_publication_rel r ON prpubid = p.oid WHERE pubname = {{4}} AND prrelid = {{0}}),
+        ARRAY(SELECT (p.xmin, r.oid) FROM pg_publication p JOIN pg_publication_rel r
+              ON prpubid = p.oid WHERE pubname = {{4}} AND prrelid = {{0}}),
         ARRAY(SELECT altered_by FROM used ORDER BY attnum)
 """
-_NEVER_ALTERED = """
+# Files and catalog entries take their numbers from one counter, so the older has the lower.
+_AS_PUBLISHED = """
     SELECT FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
-    JOIN pg_class c ON c.oid = prrelid WHERE r.oid = {} AND p.xmin = r.xmin AND (
-        relfilenode < r.oid OR age(r.xmin) >= 0
-        AND age(r.xmin) < ALL(SELECT age(xmin) FROM pg_attribute WHERE attrelid = c.oid)
-    )
+    WHERE r.oid = {0} AND p.xmin = r.xmin AND age(r.xmin) >= 0
+    AND age(r.xmin) < ALL(SELECT age(xmin) FROM pg_inherits WHERE inhparent = ANY({1}::oid[]))
+    AND (r.oid > ALL(SELECT relfilenode FROM pg_class WHERE oid = ANY({1}::oid[])) OR NOT {2}
+        AND age(r.xmin) < ALL(SELECT age(xmin) FROM pg_attribute WHERE attrelid = prrelid))
 """
 
 
@@ -90,12 +93,19 @@ def check_shape(now: Shape, then: Shape, partitioned: bool) -> None:
 
 
 def check_unrecorded(link: Link, selection: Selection, now: Shape, origin: dict[str, Any]) -> None:
-    """For a position without a shape: raise, unless nothing has left a mark since publishing.
-
-    Files and catalog entries take their numbers from one counter, so the older has the lower.
-    """
-    signature = {name: selection.table.columns[name].signature() for name in selection.names}
-    is_plain = not selection.table.partitioned and not now["types"] and now["unique"]
-    is_same = is_plain and signature == origin["columns"]
-    if not (is_same and link.query(_NEVER_ALTERED, origin["membership"])):
+    """For a position without a shape: raise, unless nothing has left a mark since publishing."""
+    table, oids = selection.table, [part.oid for part in selection.table.parts]
+    columns = {name: table.columns[name].signature() for name in selection.names}
+    partitions = {table.oid, *map(int, origin.get("partitions") or ())}
+    is_same = columns == origin["columns"] and partitions == set(oids)
+    marks = origin["membership"], oids, table.partitioned
+    if not (is_same and now["unique"] and not now["types"] and link.query(_AS_PUBLISHED, *marks)):
         raise Stale("the model's file does not say enough of how it was")
+
+
+def check_row_count(link: Link, selection: Selection, held: int) -> None:
+    """A partition that went before the shape was recorded has left no mark, except in the model."""
+    target = sql.Identifier(selection.roles.target)
+    [[count]] = link.query("SELECT count({}) FROM {}", target, selection.table.rows)
+    if int(count) != held:
+        raise Stale("it has another number of rows than the model")

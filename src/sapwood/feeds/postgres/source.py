@@ -24,7 +24,13 @@ from sapwood.feeds.postgres.link import (
 )
 from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text, status_update
 from sapwood.feeds.postgres.selection import Selection
-from sapwood.feeds.postgres.shape import Shape, check_shape, check_unrecorded, read_shape
+from sapwood.feeds.postgres.shape import (
+    Shape,
+    check_row_count,
+    check_shape,
+    check_unrecorded,
+    read_shape,
+)
 from sapwood.feeds.postgres.snapshot import read_snapshot
 from sapwood.feeds.postgres.stream import Progress, Stream
 from sapwood.feeds.postgres.table import (
@@ -77,8 +83,7 @@ class PostgresSource:
         except BaseException:
             self.close()
             raise
-        if request.watch is False:
-            self.progress.goal = self.server_position
+        self.goal = self.server_position if request.watch is False else None
 
     def _find_table(self, saved: dict[str, Any]) -> None:
         """`title` is the name that it is followed by, and `only` leaves out tables that inherit."""
@@ -419,7 +424,13 @@ class PostgresSource:
         state = self.selection, self.mirror, self.progress, self.census
         stream = Stream(self.feed, self.link, *state, self._save_and_confirm, self._look)
         try:
-            stream.run(self._check_table)
+            if self.origin.get("partitions"):  # only a position that had no shape has this entry
+                stream.run(self._check_table, self.server_position)
+                if self.stopping.is_set():
+                    return
+                check_row_count(self.link, self.selection, self.mirror.handle.n_rows)
+                del self.origin["partitions"]
+            stream.run(self._check_table, self.goal)
         except ServerError as error:
             self._check_table()
             slots.check_slot(self.link, self.origin["slot"], self.progress.applied)

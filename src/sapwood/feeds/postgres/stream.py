@@ -30,7 +30,6 @@ class Progress:
     applied: int
     saved: int  # the server may be told of this one
     in_file: int  # the one in the model's file, which a bookmark may be ahead of
-    goal: int | None = None  # where to stop
     torn: bool = False  # a transaction failed halfway, so the model must not be saved
 
 
@@ -55,13 +54,13 @@ class Stream:
     _next_look: float = 0.0
     _stranger: bool = False  # whether the next row is from a table that is no known partition
 
-    def run(self, check: Callable[[], None]) -> None:
+    def run(self, check: Callable[[], None], goal: int | None) -> None:
         """Until the goal, or the request to stop. `check` is called now and then."""
         feed, progress = self.feed, self.progress
         next_report, next_check = 0.0, time.monotonic() + CHECK_EVERY
         try:
             while not feed.stopping.is_set():
-                if progress.goal is not None and progress.applied >= progress.goal:
+                if goal is not None and progress.applied >= goal:
                     self.mirror.lag = 0.0
                     return
                 self._read()

@@ -68,7 +68,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 def load_bytes(path: str | os.PathLike[str], data: bytes | None) -> Any:
     """`load`, from the file's bytes if they have been read already."""
     from sapwood.persistence.format import loading
+    from sapwood.persistence.overwriting import noting, stamp_of
 
+    # Taken first, so that a file which changes meanwhile counts as changed since it was read.
+    stamp = stamp_of(path, data)
     with loading(path, data) as contents:
         if contents["class"] == "Predictor":
             from sapwood.model.predictor import restore_predictor
@@ -76,7 +79,7 @@ def load_bytes(path: str | os.PathLike[str], data: bytes | None) -> Any:
             return restore_predictor(contents)
         from sapwood.model.base import restore_model  # this one needs scikit-learn
 
-        return restore_model(_model_class(contents["class"]), contents)
+        return restore_model(_model_class(contents["class"]), contents, noting((), path, stamp))
 
 
 def _model_class(name: str) -> Any:

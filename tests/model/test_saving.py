@@ -295,10 +295,11 @@ def test_an_erased_row_is_not_in_the_file(kind, key, way, path):
     elif way == "clear":
         model.clear()
     else:
-        model.upsert(X[:1], y[:1], keys=[key if way == "upsert" else keys[300]])
-    model.save(path)
+        model.upsert(X[:1], y[:1], [1], keys=[key if way == "upsert" else keys[300]])
+    model.save(path, forget=False)
     assert found(values, path) == []
-    model.refresh()
+    if way in ("upsert", "window"):
+        model.refresh()
     model.save(path)
     assert found(values + until_refresh, path) == []
     assert list(path.parent.iterdir()) == [path]

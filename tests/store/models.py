@@ -56,8 +56,8 @@ def fitted_on_its_rows(kind, model, **parameters):
     )
 
 
-def reloaded(model, folder):
-    model.save(folder / "model.sapwood")
+def reloaded(model, folder, forget=True):
+    model.save(folder / "model.sapwood", forget=forget)
     return sapwood.load(folder / "model.sapwood")
 
 

@@ -70,15 +70,16 @@ def test_balanced_counts_weights_and_not_their_order(kind):
 
 
 @every_classifier
-def test_balanced_weights_hold_until_refresh_and_are_saved(kind, tmp_path):
-    X, y = table(kind, 260)
+def test_balanced_weights_hold_while_they_are_near_and_are_saved(kind, tmp_path):
+    X, y = table(kind, 200)
+    X, y = X + X[:60], np.append(y, y[:60])
     classes = np.unique(y)
     at_fit = compute_class_weight("balanced", classes=classes, y=y[:200])
     fixed = make(kind, class_weight=dict(zip(classes, at_fit, strict=True)))
     models = []
     for model in (make(kind, class_weight="balanced"), fixed):
         model.fit(X[:200], y[:200]).delete(range(5))
-        models.append(reloaded(model, tmp_path))
+        models.append(reloaded(model, tmp_path, forget=False))
         models[-1].insert(X[200:], y[200:])
     assert_same(*models, X)
     model, work = models[0], models[0].work_
@@ -144,11 +145,33 @@ def test_a_wrong_parameter_is_named(kind, wrong):
         make(kind, class_weight=wrong).fit(*table(kind, 20))
 
 
-def test_weights_that_miss_or_cancel_every_label_are_said():
-    with pytest.warns(UserWarning, match="names the label '1', which no row has"):
-        sapwood.DynamicTreeClassifier(class_weight={"1": 9}).fit([[0], [1]], [0, 1])
+@every_classifier
+@pytest.mark.parametrize(("named", "label"), [("1", 1), (1, "1"), ("yes", "Yes "), ("True", True)])
+def test_a_label_named_in_another_form_is_refused(kind, named, label):
+    for learn in (
+        lambda model: model.fit([[0]], [label]),
+        lambda model: model.insert([[0]], [label]),
+        lambda model: model.upsert([[0]], [label], keys=[1]),
+        lambda model: model.partial_fit([[0]], [label]),
+        lambda model: model.learn_one([0], label),
+        lambda model: sapwood.evaluate(model, [[0]], [label]),
+    ):
+        with pytest.raises(ValueError, match=f"class_weight names the label {named!r}"):
+            learn(model := make(kind, class_weight={named: 10}))
+        assert not hasattr(model, "classes_")
+    model = make(kind).fit([[0]], [label])
+    with pytest.raises(ValueError, match="class_weight names"):
+        model.set_params(class_weight={named: 10}).refit()
+
+
+def test_a_fit_refuses_weights_that_miss_or_cancel_its_labels():
+    with pytest.raises(ValueError, match="names the label 'frad', which no row has"):
+        sapwood.DynamicTreeClassifier(class_weight={"frad": 9}).fit([[0], [1]], ["ok", "fraud"])
     with pytest.raises(ValueError, match="every row zero"):
         sapwood.DynamicTreeClassifier(class_weight={0: 0}).fit([[0]], [0])
+    model = sapwood.DynamicTreeClassifier(class_weight={1: 9}).fit([[0], [1]], [0, 1])
+    model.delete([1])
+    assert model.refit().classes_.tolist() == [0]
 
 
 def test_limits_apply_to_the_product():

@@ -10,6 +10,7 @@ from sapwood.store.interface import KeyedHandle
 from tests.store.models import every_classifier, every_model, make, reloaded, table
 
 pytestmark = pytest.mark.filterwarnings("error")
+TREE = "DynamicTreeClassifier"
 
 
 @every_model
@@ -49,45 +50,111 @@ def shuffled(kind, index=(2, 0, 1)):
 
 @every_model
 @pytest.mark.parametrize("learn", ["fit", "insert", "partial_fit"])
-def test_positions_taken_for_an_index_are_said_once(kind, learn, tmp_path):
+def test_keys_that_may_be_of_an_unused_index_are_refused(kind, learn, tmp_path):
     X, y = shuffled(kind)
     getattr(model := make(kind), learn)(X, y)
-    for change in (
-        lambda copy: copy.delete([2]),
-        lambda copy: copy.delete_one(2),
-        lambda copy: copy.upsert(X[:1], y[:1], keys=[2]),
-    ):
-        copy = reloaded(model, tmp_path).refit()
-        with pytest.warns(UserWarning, match=r"positions.*keys=X\.index") as caught:
-            change(copy)
-        assert [warning.filename for warning in caught] == [__file__]
-        copy.delete([0])
+    for copy in (reloaded(model, tmp_path).refit(), pickle.loads(pickle.dumps(model)), model):
+        for change in (
+            lambda held: held.delete([2]),
+            lambda held: held.delete([2], missing_ok=True),
+            lambda held: held.delete_one(2),
+            lambda held: held.upsert(X[:1], y[:1], keys=[2]),
+            lambda held: KeyedHandle(held).upsert_one({"x": 1}, y[0], 2),
+        ):
+            with pytest.raises(ValueError, match=r"keys=X\.index"):
+                change(copy)
+        assert copy.rows()["x"].to_pylist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "float64", "object", "category", "uint8"])
+def test_an_index_of_integers_is_noticed_in_any_type(dtype):
+    X, y = shuffled(TREE, [12, 10, 11])
+    model = make(TREE).fit(X.set_axis(X.index.astype(dtype)), y)
+    with pytest.raises(ValueError, match="keys="):
+        model.delete([12], missing_ok=True)
 
 
 @every_model
-def test_no_warning_where_keys_cannot_be_confused(kind):
+def test_keys_that_cannot_be_confused_with_an_index_work(kind):
     X, y = shuffled(kind)
-    make(kind).fit(X, y, keys=X.index).delete([2])
+    assert make(kind).fit(X, y, keys=X.index).delete([2]) == 1
+    assert make(kind).fit(X, y, keys=range(3)).delete([2]) == 1
     model = make(kind).fit(X.reset_index(drop=True), y)
     model.delete(model.insert(X.reset_index(drop=True), y))
     model.delete(model.insert(*shuffled(kind, [6, 7, 8])))
+    model.fit(X, y).delete_one(model.learn_one({"x": 5}, y[0]))  # a key beyond the index
+    assert model.delete_rows(X[:1], y[:1]) == 1
+    assert model.clear().delete(model.insert(X, y, keys=X.index)) == 3
+    for index in (pd.date_range("2025", periods=3), pd.MultiIndex.from_arrays([[1, 1, 2]] * 2)):
+        assert make(kind).fit(X.set_axis(index), y).delete([2]) == 1
     named = make(kind).fit(*shuffled(kind, "abc"))
-    named.delete([2])
-    with pytest.warns(UserWarning, match="positions"):
+    assert named.delete([2]) == 1
+    with pytest.raises(ValueError, match="keys="):
         named.delete(["a"], missing_ok=True)
 
 
+def test_a_refused_frame_leaves_no_mark():
+    model = make(TREE, window="1d").fit({"x": [1]}, ["a"], times=[0])
+    with pytest.raises(ValueError, match="needs a time"):
+        model.insert(*shuffled(TREE))
+    assert model.delete([0]) == 1
+
+
 @every_model
-@pytest.mark.parametrize(("held", "given"), [(7, "7"), ("-7", -7)])
-def test_a_held_key_in_the_other_type_is_said(kind, held, given):
+@pytest.mark.parametrize(
+    ("held", "given"), [(7, "7"), (7, "8"), (7, " 07.0"), ("-7", -7), ("a", 7)]
+)
+def test_a_key_of_the_other_type_is_refused(kind, held, given):
     X, y = table(kind, 1)
-    model = make(kind).fit(X, y, keys=[held])
-    assert model.delete([8, "8", "07", "x"], missing_ok=True) == 0
-    with pytest.warns(UserWarning, match=f"{given!r} is not the key {held!r}"):
-        assert model.delete([given], missing_ok=True) == 0
-    with pytest.warns(UserWarning, match=f"{given!r} is not the key {held!r}"):
-        model.upsert(X, y, keys=[given])
-    assert model.delete([given, held]) == 2
+    handle = KeyedHandle(model := make(kind).fit(X, y, keys=[held]))
+    for call in (
+        lambda: model.delete([given], missing_ok=True),
+        lambda: model.delete([held, given]),
+        lambda: model.delete_one(given),
+        lambda: model.upsert(X, y, keys=[given]),
+        lambda: model.insert(X, y, keys=np.array([given])),
+        lambda: model.learn_one(X[0], y[0], key=given),
+        lambda: handle.upsert_one(X[0], y[0], given),
+        lambda: handle.check_one(X[0], y[0], given),
+        lambda: handle.check_upsert(X, y, None, [given]),
+        lambda: handle.discard_one(given),
+    ):
+        with pytest.raises(ValueError, match="but the keys held are"):
+            call()
+    assert model.rows()["key"].to_pylist() == [held]
+
+
+def test_among_keys_of_both_types_only_a_twin_is_refused():
+    X, y = table(TREE, 2)
+    model = make(TREE).fit(X, y, keys=[7, "8"])
+    for key in ("7", 8):
+        for call in (model.rows, lambda keys: model.delete(keys, missing_ok=True)):
+            with pytest.raises(ValueError, match="is held; give it as"):
+                call([key])
+    assert model.delete(model.insert(X, y, keys=["9", 10])) == 2
+    # Neither a name nor a number beyond 64 bits can be meant for an integer.
+    assert make(TREE).fit(X, y).insert(X, y, keys=["ann", str(2**63)]).size == 2
+
+
+@pytest.mark.parametrize("call", ["fit", "insert", "upsert"])
+@pytest.mark.parametrize("argument", ["keys", "times"])
+def test_a_series_in_another_order_is_refused(call, argument):
+    X, y = shuffled(TREE)
+    column, learn = pd.Series([5, 6, 7]), getattr(model := make(TREE), call)
+    with pytest.raises(ValueError, match=f"{argument}: .*another order"):
+        learn(X, y, **{"keys": range(3), argument: column})
+    learn(X, y, **{"keys": range(3), argument: column[X.index]})
+    assert model.n_rows_ == 3
+
+
+def test_whether_keys_were_given_is_kept(tmp_path):
+    X, y = table(TREE, 2)
+    for keys in (None, [5, 6]):
+        one_by_one = make(TREE)
+        one_by_one.learn_one(X[0], y[0], key=keys and keys[0])
+        for model in (make(TREE).fit(X, y, keys=keys), one_by_one):
+            model.upsert(X, y, keys=[8, 9])
+            assert KeyedHandle(reloaded(model, tmp_path).refit()).keys_are_given is bool(keys)
 
 
 @every_classifier

@@ -116,7 +116,8 @@ def test_exact_until_a_row_changes(kind, tmp_path):
             assert model.audit().exact
             assert reloaded(model, tmp_path).audit().exact
             change()
-            assert model.audit().exact == reloaded(model, tmp_path).audit().exact == always
+            saved = reloaded(model, tmp_path, forget=False)
+            assert model.audit().exact == saved.audit().exact == always
             mend()
             assert_same(model, fitted_on_its_rows(kind, model), X)
 

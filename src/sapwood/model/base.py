@@ -17,10 +17,17 @@ from sklearn.exceptions import NotFittedError
 from sapwood.model import parameters
 from sapwood.model.inspection import Inspectable
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import Predictor, feature_names, make_predictor
 from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
 from sapwood.persistence import format as file_format
+from sapwood.persistence.overwriting import (
+    Files,
+    check_may_replace,
+    noting,
+    stamp_of,
+    writing_alone,
+)
 from sapwood.persistence.values import storable_metadata, storable_parameters, storable_schema
+from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import (
     Batch,
     Floats,
@@ -51,7 +58,10 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
     _core: Core | None = None
     _classifies: ClassVar[bool]
-    _forgets: ClassVar[bool] = False  # whether the core counts its uses of categories and labels
+    _forgets: ClassVar[bool] = False  # whether the core holds rows, and counts their categories
+    # The value that was in force for each parameter which a stored model may lack.
+    _former_defaults: ClassVar[dict[str, Any]] = {}
+    _files: Files = ()
 
     def _make_core(self, schema: Schema) -> Core:
         """Check the parameters and make an empty core."""
@@ -189,112 +199,92 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
         core = self._core
         return None if core is None else core.predict_one(x)
 
-    def freeze(self) -> Predictor:
-        """Copy the model as it is now, for predicting only.
-
-        Returns
-        -------
-        Predictor
-            It answers exactly as the model does now, holds no rows or keys, and needs no lock.
-        """
-        with self._inspecting() as core:
-            return make_predictor(core, type(self).__name__, self._is_forest, self.metadata_)
-
-    def encode(self, X: Any) -> Floats:
-        """Turn rows into the numbers that the trees test, which is what the exports take.
-
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
-        Returns
-        -------
-        ndarray of shape (rows, columns)
-            A category is its code, or -1 if it is unseen. A missing value is NaN.
-        """
-        with self._locked() as core:
-            return read_rows(core.schema, X, type(self).__name__).copy()
-
-    @property
-    def n_features_in_(self) -> int:
-        """How many columns a row has."""
-        with self._reading() as core:
-            return len(core.schema.names)
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The columns' names, if they have any."""
-        with self._reading() as core:
-            return feature_names(core.schema)
-
-    @property
-    def metadata_(self) -> dict[str, Any]:
-        """A JSON dict of the user's, which is saved with the model."""
-        metadata: dict[str, Any] = self.__dict__.setdefault("_metadata", {})
-        return metadata
-
-    @metadata_.setter
-    def metadata_(self, metadata: dict[str, Any]) -> None:
-        self._metadata = metadata
-
     # Saving
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, forget: bool = True, overwrite: bool = False
+    ) -> None:
         """Write the model to a file for `sapwood.load`. A kill leaves the old file or the new.
 
         Parameters
         ----------
         path : str or path
-            The file to write or replace.
+            The file to write or replace. A new one that holds rows is private to its owner.
+        forget : bool, default True
+            First `refresh` a model in which a deleted row may still show.
+        overwrite : bool, default False
+            Replace the file even if it has changed since this model read or wrote it, or holds
+            another model that follows a table. By default those are a ValueError.
         """
         kind = type(self)
         if not kind.__module__.startswith("sapwood."):
             raise TypeError(
                 f"only sapwood's own classes can be loaded again; pickle {kind.__name__}"
             )
-        if (learned := self._learned()) is not None:
-            learned["schema"] = storable_schema(learned["schema"])
-            learned["parameters"] = storable_parameters(learned["parameters"])
-        contents = {
+        contents: dict[str, Any] = {
             "class": kind.__name__,
             "parameters": storable_parameters(self.get_params(deep=False)),
             "metadata": storable_metadata(self.metadata_),
-            "learned": learned,
         }
-        file_format.save(path, contents)
+        with writing_alone(path):
+            if not overwrite:
+                check_may_replace(path, self._files)
+            if (learned := self._learned_to_write(forget)) is not None:
+                learned["schema"] = storable_schema(learned["schema"])
+                learned["parameters"] = storable_parameters(learned["parameters"])
+            file_format.save(path, {**contents, "learned": learned}, private=self._forgets)
+            with _publishing:
+                self._files = noting(self._files, path, stamp_of(path))
 
     def _learned(self) -> dict[str, Any] | None:
         """All that the core holds, as plain values and arrays."""
         if self._core is None:
             return None
         with self._inspecting() as core:
-            return {
-                "parameters": core.parameters,
-                "schema": core.schema.state(),
-                "core": core.state(),
-            }
+            return _described(core, core.schema)
+
+    def _learned_to_write(self, forget: bool) -> dict[str, Any] | None:
+        """The same, less what must not leave the process."""
+        if self._core is None:
+            return None
+        with self._forgetting(forget) as core:
+            return _described(core, self._schema_in_use(core))
 
     def _relearn(self, learned: dict[str, Any] | None) -> None:
         """Take back what `_learned` gave."""
         if learned is not None:
-            core = type(self)(**learned["parameters"])._new_core()
+            core = type(self)(**self._former_defaults | learned["parameters"])._new_core()
             core.schema.restore(learned["schema"])
             core.restore(learned["core"])
             self._core = core
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self, learned: dict[str, Any] | None) -> dict[str, Any]:
         # Reading `metadata_` makes an empty one, which must not show as a change.
         own = {name: value for name, value in self.__dict__.items() if name != "_metadata"}
-        return {**own, "_core": self._learned(), "_metadata": self.metadata_}
+        return {**own, "_core": learned, "_metadata": self.metadata_}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._state(self._learned_to_write(forget=True))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A parameter that was added after the pickle was written takes its default.
+        # A parameter that was added after the pickle was written has the value then in force.
         for name, parameter in inspect.signature(type(self)).parameters.items():
             if parameter.default is not parameter.empty:
-                self.__dict__[name] = parameter.default
+                self.__dict__[name] = self._former_defaults.get(name, parameter.default)
         self.__dict__.update({name: value for name, value in state.items() if name != "_core"})
         self._relearn(state["_core"])
+
+    # A copy stays in the process, so unlike a pickle it is made without forgetting.
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self._state(self._learned()))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self._state(self._learned()), memo))
+        return twin
 
     # scikit-learn's hooks
 
@@ -307,9 +297,16 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
         return tags
 
 
-def restore_model(kind: type[Model[Core]], contents: dict[str, Any]) -> Model[Core]:
-    """The model in a file's contents. A parameter that the file lacks takes its default."""
-    model = kind(**contents["parameters"])
+def _described(core: Learner, schema: Schema) -> dict[str, Any]:
+    return {"parameters": core.parameters, "schema": schema.state(), "core": core.state()}
+
+
+def restore_model(
+    kind: type[Model[Core]], contents: dict[str, Any], files: Files = ()
+) -> Model[Core]:
+    """The model in a file's contents. A parameter that it lacks has the value then in force."""
+    model = kind(**kind._former_defaults | contents["parameters"])
+    model._files = files
     if type(contents["metadata"]) is not dict:
         raise ValueError("its metadata is not a dict")
     model.metadata_ = contents["metadata"]
@@ -433,6 +430,7 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         float
             The share of the weight that is predicted rightly.
         """
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
@@ -490,3 +488,23 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
         """
         with self._reading() as core:
             return core.predict(read_rows(core.schema, X, type(self).__name__))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure R² on rows with known values, without learning them.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+        y : sequence of float
+            Each row's true value.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        float
+            The share of the variance that is explained: 1 at best, and 0 for the mean of `y`.
+        """
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))

@@ -1,21 +1,28 @@
-"""The calls that show or export a model. None of them changes it."""
+"""The calls that show or export a model.
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+A view shows the model as it answers now. An export first has it forget any deleted rows.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from sapwood.model import extras, parameters
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import explain_row
-from sapwood.table.batch import Floats
+from sapwood.model.predictor import Predictor, explain_row, feature_names, make_predictor
+from sapwood.table.batch import Floats, read_rows
+from sapwood.table.schema import Schema
 from sapwood.tree.explanation import Explanation
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
 from sapwood.tree.structure import TreeView
 from sapwood.tree.text import ensemble_text, export_text
+from sapwood.tree.views import TreeViews
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +37,23 @@ class Inspectable:
 
     def _inspecting(self) -> AbstractContextManager[Learner]:
         raise NotImplementedError
+
+    def _locked(self) -> AbstractContextManager[Learner]:
+        raise NotImplementedError
+
+    def _forgetting(self, forget: bool) -> AbstractContextManager[Learner]:
+        """As `_inspecting`, but with `forget` no deleted row shows in the core."""
+        return self._inspecting()
+
+    def _schema_in_use(self, core: Learner) -> Schema:
+        """The core's schema, less any category that no row has and no split tests."""
+        return core.schema
+
+    @contextmanager
+    def _exporting(self, forget: bool) -> Iterator[TreeViews]:
+        """The trees, for a call that hands them out."""
+        with self._forgetting(forget) as core:
+            yield TreeViews(core.flatten(), self._schema_in_use(core))
 
     def _trees(self) -> list[TreeView]:
         with self._inspecting() as core:
@@ -49,16 +73,20 @@ class Inspectable:
             trees = core.trees()
             return trees.to_dict() if self._is_forest else trees[0].to_dict()
 
-    def export_text(self) -> str:
+    def export_text(self, *, forget: bool = True) -> str:
         """Write out the rules, with the columns' and categories' own names.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
         str
             One line for each branch, indented by its depth.
         """
-        with self._inspecting() as core:
-            trees = core.trees()
+        with self._exporting(forget) as trees:
             return ensemble_text(trees) if self._is_forest else export_text(trees[0])
 
     def plot(
@@ -109,8 +137,30 @@ class Inspectable:
         with self._reading() as core:
             return explain_row(core, x, label, self._is_forest)
 
-    def to_shap(self) -> dict[str, Any]:
+    def freeze(self, *, forget: bool = True) -> Predictor:
+        """Copy the model, for predicting only.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            First `refresh` a model in which a deleted row may still show.
+
+        Returns
+        -------
+        Predictor
+            It answers exactly as the model does now, holds no rows or keys, and needs no lock.
+        """
+        with self._exporting(forget) as trees:
+            origin = type(self).__name__
+            return make_predictor(trees.flat, trees.schema, origin, self._is_forest, self.metadata_)
+
+    def to_shap(self, *, forget: bool = True) -> dict[str, Any]:
         """Export the trees for SHAP. It warns of trees so deep that SHAP's values may be wrong.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -118,11 +168,16 @@ class Inspectable:
             The model for `shap.TreeExplainer`, which then takes `encode(X)`. The values add up to
             the probabilities or the predicted value; for boosting, to the raw scores.
         """
-        with self._inspecting() as core:
-            return to_shap(core.trees())
+        with self._exporting(forget) as trees:
+            return to_shap(trees)
 
-    def to_onnx(self) -> "ModelProto":
+    def to_onnx(self, *, forget: bool = True) -> "ModelProto":
         """Export the model as an ONNX graph. This needs the extra `sapwood[onnx]`.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -132,8 +187,46 @@ class Inspectable:
         with extras.needing("onnx"):
             from sapwood.tree.onnx_export import to_onnx
 
-        with self._inspecting() as core:
-            return to_onnx(core.trees())
+        with self._exporting(forget) as trees:
+            return to_onnx(trees)
+
+    def encode(self, X: Any) -> Floats:
+        """Turn rows into the numbers that the trees test, which is what the exports take.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+            A category is its code, or -1 if it is unseen. A missing value is NaN.
+        """
+        with self._locked() as core:
+            return read_rows(core.schema, X, type(self).__name__).copy()
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many columns a row has."""
+        with self._reading() as core:
+            return len(core.schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The columns' names, if they have any."""
+        with self._reading() as core:
+            return feature_names(core.schema)
+
+    @property
+    def metadata_(self) -> dict[str, Any]:
+        """A JSON dict of the user's, which is saved with the model."""
+        metadata: dict[str, Any] = self.__dict__.setdefault("_metadata", {})
+        return metadata
+
+    @metadata_.setter
+    def metadata_(self, metadata: dict[str, Any]) -> None:
+        self._metadata = metadata
 
     @property
     def feature_importances_(self) -> Floats:

@@ -66,6 +66,16 @@ class Handle(Generic[Core]):
         """Check and encode rows for this learner, without learning them."""
         return self.model._read(learner, X, y, sample_weight)
 
+    def forget(self) -> None:
+        """Refresh the model if a deleted row may still show in it, as saving would."""
+        if self.model._core is not None:
+            with self.model._forgetting(True):
+                pass
+
+    def take_files_from(self, other: Model[Any]) -> None:
+        """Let the model replace the files that another has read or written, as that one may."""
+        self.model._files = other._files
+
     def count_nodes(self) -> int:
         with self.locked() as learner:
             return learner.count_nodes()

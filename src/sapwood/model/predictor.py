@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,10 +13,12 @@ from sapwood.model.frozen import FrozenLearner
 from sapwood.model.learner import Learner
 from sapwood.model.shard_input import by_position, frame_for, row_for
 from sapwood.persistence import format as file_format
+from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
 from sapwood.persistence.values import storable_metadata, storable_schema
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import detach, schema_from
 from sapwood.tree.explanation import Explanation, explain, explain_raw_score, mean_explanation
+from sapwood.tree.flat import FlatTrees
 from sapwood.tree.flattening import no_trees
 from sapwood.tree.stored import pack_trees, unpack_trees
 
@@ -37,8 +40,8 @@ class Predictor:
     >>> import sapwood
     >>> model = sapwood.DynamicTreeClassifier().fit([{"age": 20}, {"age": 60}], ["no", "yes"])
     >>> model.freeze().save("churn.sapwood")
-    >>> sapwood.load("churn.sapwood").predict_proba_one({"age": 55})
-    {'no': 0.0, 'yes': 1.0}
+    >>> sapwood.load("churn.sapwood").predict_one({"age": 55})
+    'yes'
     """
 
     __slots__ = ("__weakref__", "_is_ensemble", "_learner", "_metadata", "_origin")
@@ -179,16 +182,21 @@ class Predictor:
         """A copy of the model's `metadata_`, without the feed's position, which can name rows."""
         return self._metadata
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the predictor to a file for `sapwood.load`. A kill leaves the old file or the new.
 
         Parameters
         ----------
         path : str or path
             The file to write or replace.
+        overwrite : bool, default False
+            Replace the file even if it holds a model. By default that is a ValueError.
         """
         storable_metadata(self._metadata)
-        file_format.save(path, self._contents(for_file=True))
+        with writing_alone(path):
+            if not overwrite:
+                check_holds_no_model(path, "pass overwrite=True")
+            file_format.save(path, self._contents(for_file=True))
 
     def _contents(self, for_file: bool) -> dict[str, Any]:
         schema = self._learner.schema
@@ -214,7 +222,7 @@ class MeanPredictor(Predictor):
 
     __slots__ = ("_members",)
 
-    _members: list[tuple[int, Predictor]]
+    _members: list[tuple[float, Predictor]]
 
     def _mean(self, X: Any) -> "Floats":
         from sapwood.table.columns import as_frame
@@ -255,32 +263,50 @@ class MeanPredictor(Predictor):
         return total / sum(weight for weight, _ in self._members)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        uniform = super().predict_proba_one(x)
-        sums, total = dict.fromkeys(uniform, 0.0), sum(weight for weight, _ in self._members)
+        alone, labels = super().predict_proba_one(x), self._learner.schema.labels  # checks the row
+        if not self._members or labels is None:
+            return alone
+        sums = {labels.value(code): 0.0 for code in labels.codes()}
         for weight, member in self._members:
             row = row_for(member._learner.schema, x)
             for label, probability in member.predict_proba_one(row).items():
                 sums[label] += weight * probability
-        return {label: value / total for label, value in sums.items()} if total else uniform
+        total = sum(weight for weight, _ in self._members)
+        return {label: value / total for label, value in sums.items()}
 
     def explain(self, x: Any, *, label: Any = None) -> Explanation:
+        if not self._members:
+            return super().explain(x, label=label)
         is_summed = any(
             each._learner.flatten().combination == "summed" for _, each in self._members
         )
         if label is None and self._learner.schema.labels is not None:
             labels = list(self.predict_proba_one(x))
             label = labels[1] if is_summed and len(labels) == 2 else self.predict_one(x)
-        alone = super().explain(x, label=label)
+        self._learner.encode_row(x)  # this checks the row
+        label = _checked_label(self._learner.schema, label)
         parts = []
         for weight, member in self._members:
             own, row = member._learner.schema.labels, row_for(member._learner.schema, x)
             knows = own is None or own.find(label) >= 0
             parts.append((weight, member.explain(row, label=label) if knows else None))
-        return mean_explanation(alone.label, parts, is_summed) if parts else alone
+        return mean_explanation(label, parts, is_summed)
 
     def _contents(self, for_file: bool) -> dict[str, Any]:
         members = [[weight, member._contents(for_file)] for weight, member in self._members]
         return {**super()._contents(for_file), "members": members}
+
+
+def _checked_label(schema: Schema, label: Any) -> Any:
+    """The label as the model spells it."""
+    if label is None:
+        return None
+    if schema.labels is None:
+        raise ValueError("a regressor has no labels to explain")
+    classes = [schema.labels.value(code) for code in schema.labels.codes()]
+    if label not in classes:
+        raise ValueError(f"unknown label {label!r}; the classes are {classes!r:.200}")
+    return classes[classes.index(label)]
 
 
 def _made(
@@ -303,19 +329,23 @@ def freeze_learner(learner: Learner) -> FrozenLearner:
 
 
 def make_predictor(
-    learner: Learner, origin: str, is_ensemble: bool, metadata: dict[str, Any]
+    flat: FlatTrees, schema: Schema, origin: str, is_ensemble: bool, metadata: dict[str, Any]
 ) -> Predictor:
-    return _made(Predictor, freeze_learner(learner), origin, is_ensemble, _public_part(metadata))
+    learner = FrozenLearner(detach(flat, schema), flat)
+    return _made(Predictor, learner, origin, is_ensemble, _public_part(metadata))
 
 
 def average_predictors(
-    schema: Schema, members: Sequence[tuple[int, Predictor]], origin: str, metadata: dict[str, Any]
+    schema: Schema,
+    members: Sequence[tuple[float, Predictor]],
+    origin: str,
+    metadata: dict[str, Any],
 ) -> Predictor:
-    """The mean of predictors with these whole weights. The schema has their columns and labels."""
+    """The mean of predictors with these weights. The schema has their columns and labels."""
     flat = no_trees(schema)
     learner = FrozenLearner(detach(flat, schema), flat)
     mean = _made(MeanPredictor, learner, origin, True, _public_part(metadata))
-    mean._members = [(int(weight), member) for weight, member in members if weight]
+    mean._members = [(float(weight), member) for weight, member in members if weight]
     return mean
 
 
@@ -337,7 +367,7 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
         if labels is not None and own.labels is not None:
             known = [label for label in own.labels.values() if label is not None]
             fits &= bool(known) and set(known) <= set(labels.values())
-        if not (fits and type(weight) is int and 0 < weight < 2**53):
+        if not (fits and type(weight) in (int, float) and 0 < weight <= sys.float_info.max):
             raise ValueError("a member does not match the others")
     return mean
 

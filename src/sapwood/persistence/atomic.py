@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,25 +18,27 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.E
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error.
 
     The draft is written in a private folder beside `path`, so that it gets the usual permissions
-    of a new file, and yet nobody else can read it.
+    of a new file, and yet nobody else can read it. With `private`, a new file is for its owner
+    alone. A file that is replaced keeps its permissions.
     """
     target = Path(os.path.realpath(path))
     old, prefix = _existing(target), f".{target.name[:50]}."
     for folder in target.parent.glob(f"{glob.escape(prefix)}*.saving"):
         _remove_if_abandoned(folder)
+    mode = 0o600 if private else 0o666
     with (
         tempfile.TemporaryDirectory(
             suffix=".saving", prefix=prefix, dir=target.parent, ignore_cleanup_errors=True
-        ) as private,
-        open(Path(private, "draft"), "wb") as file,
+        ) as drafts,
+        open(Path(drafts, "draft"), "wb", opener=partial(os.open, mode=mode)) as file,
     ):
         # The lock shows other writers that this one is alive. filelock does not serve here: it
         # opens its file for writing, and they must test a draft that may already be read-only.
-        with _unless_unsupported():
+        with unless_unsupported():
             fcntl.flock(file, fcntl.LOCK_EX)
         with open(file.fileno(), "wb", closefd=False) as lent:  # the caller may close this one
             yield lent
@@ -50,7 +53,7 @@ def sync_folder(folder: str | os.PathLike[str]) -> None:
     """Make the names in a folder survive a power cut."""
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        with _unless_unsupported():
+        with unless_unsupported():
             _sync(handle)
     finally:
         os.close(handle)
@@ -59,7 +62,7 @@ def sync_folder(folder: str | os.PathLike[str]) -> None:
 def _sync(handle: int) -> None:
     os.fsync(handle)
     if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
-        with _unless_unsupported():
+        with unless_unsupported():
             fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
 
 
@@ -76,7 +79,7 @@ def _existing(target: Path) -> os.stat_result | None:
 
 
 @contextmanager
-def _unless_unsupported() -> Iterator[None]:
+def unless_unsupported() -> Iterator[None]:
     """Some network and foreign file systems have no locks, owners or folder syncs."""
     try:
         yield
@@ -102,5 +105,5 @@ def _inherit(handle: int, old: os.stat_result) -> None:
     for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with suppress(OSError):  # only root may give a file away
             os.fchown(handle, owner, group)
-    with suppress(PermissionError), _unless_unsupported():
+    with suppress(PermissionError), unless_unsupported():
         os.fchmod(handle, stat.S_IMODE(old.st_mode))

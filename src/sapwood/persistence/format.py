@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sapwood.persistence.atomic import replacing
 from sapwood.persistence.values import RAW_DTYPES, pack, unpack
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"\x89SAPWOOD\r\n\x1a\n"  # as in PNG, a transfer as text spoils it
 # The magic and version, then the lengths of the index, the contents and the arrays.
 _PREAMBLE = struct.Struct("<12sIQQQ")
@@ -26,9 +26,9 @@ _BLOCK = 1 << 18  # checksummed while it is in the cache
 FilePath = str | os.PathLike[str]
 
 
-def save(path: FilePath, contents: Any) -> None:
+def save(path: FilePath, contents: Any, *, private: bool = False) -> None:
     """Write plain values and arrays to a file. A kill leaves the old file or the new."""
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         write(file, contents)
 
 
@@ -82,6 +82,25 @@ def read(file: Any) -> Any:
     _verify(file, zlib.crc32(text, zlib.crc32(index)), "header")
     arrays = dict(enumerate(_read_arrays(file, json.loads(index), arrays_size)))
     return json.loads(text.decode(), object_hook=lambda entry: unpack(entry, arrays.pop))
+
+
+def read_header(file: BinaryIO) -> Any:
+    """The contents as plain JSON, which is quick because it leaves the arrays unread."""
+    index_size, text_size, _ = _read_preamble(file)
+    index, text = file.read(index_size), file.read(text_size)
+    _verify(file, zlib.crc32(text, zlib.crc32(index)), "header")
+    return json.loads(text.decode())
+
+
+def read_stamp(file: BinaryIO) -> bytes:
+    """A file's lengths and checksums, by which it can be told from another without reading it."""
+    index_size, text_size, arrays_size = _read_preamble(file)
+    file.seek(0)
+    stamp = file.read(_PREAMBLE.size + _CHECKSUM.size)
+    for size in (index_size + text_size, arrays_size):
+        file.seek(size, os.SEEK_CUR)
+        stamp += file.read(_CHECKSUM.size)
+    return stamp
 
 
 def _read_preamble(file: BinaryIO) -> list[int]:

@@ -1,11 +1,95 @@
-"""Keeps a mistyped name from destroying a saved model."""
+"""Keeps a save from destroying work that only the file holds."""
 
+import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-from sapwood.persistence.format import MAGIC, loading
+from sapwood.persistence.format import MAGIC, FilePath, read_header, read_stamp
+
+# The files that a model has read or written: each one's absolute path, and its stamp then.
+Files = tuple[tuple[str, bytes], ...]
 
 
-def check_holds_no_model(path: str | os.PathLike[str]) -> None:
+class OverwriteError(ValueError):
+    """A save that was refused. `cause` is the message without its last way on."""
+
+    def __init__(self, cause: str, way_on: str) -> None:
+        super().__init__(f"{cause}, or {way_on}")
+        self.cause, self.way_on = cause, way_on
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.cause, self.way_on)
+
+
+@contextmanager
+def writing_alone(path: FilePath) -> Iterator[None]:
+    """Keep other saves away from a file, from the look at what it holds until it is replaced.
+
+    This is not the lock of a command, which holds that one from its load to its save.
+    """
+    from sapwood.persistence.locking import holding  # slow to import
+
+    target = Path(os.path.realpath(path))
+    target.parent.stat()  # or filelock would make a mistyped folder
+    lock = target.parent / f".{target.name[:50]}.writing"
+    with holding(lock, lambda: None):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock starts again if the file that it locked has gone
+                lock.unlink()
+
+
+def stamp_of(path: FilePath, data: bytes | None = None) -> bytes | None:
+    """What tells a file, or its `data`, from others. It is empty if that is damaged or foreign."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") if data is None else io.BytesIO(data) as file:
+        try:
+            return read_stamp(file)
+        except ValueError:
+            return b""
+
+
+def noting(files: Files, path: FilePath, stamp: bytes | None) -> Files:
+    """The record after a model has read or written this file. Files that have gone are dropped."""
+    kept = {name: old for name, old in files if os.path.exists(name)}
+    return tuple((kept | (dict.fromkeys(_names(path), stamp) if stamp else {})).items())
+
+
+def _names(path: FilePath) -> list[str]:
+    """A link may come to point elsewhere, and another link may lead to the same file."""
+    return [os.path.abspath(path), os.path.realpath(path)]
+
+
+def check_may_replace(path: FilePath, files: Files) -> None:
+    """Raise unless a model that has read or written these files may replace this one.
+
+    A model that has never seen the file may, as when a script is run again. But a model that
+    follows a table holds its position in the feed, without which the server's slot is orphaned.
+    """
+    known, stamp = dict(files), stamp_of(path)
+    if stamp is None or stamp in known.values():
+        return
+    if any(name in known for name in _names(path)):
+        raise OverwriteError(
+            f"{os.fspath(path)} has changed since this model read or wrote it, and saving would "
+            "undo that; load it again and repeat your change, write to another file",
+            "pass overwrite=True",
+        )
+    metadata = (_header(path) or {}).get("metadata")
+    if isinstance(metadata, dict) and "feed" in metadata:
+        raise OverwriteError(
+            f"{os.fspath(path)} holds a model that follows a table, and its position there would "
+            "be lost; write to another file",
+            "pass overwrite=True",
+        )
+
+
+def check_holds_no_model(path: FilePath, way_on: str = "delete that one first") -> None:
     """Raise if a model is saved in this file, which something else is about to replace.
 
     A predictor can be made again from its model, but a model's file may be the only copy of its
@@ -16,14 +100,20 @@ def check_holds_no_model(path: str | os.PathLike[str]) -> None:
     with open(path, "rb") as file:
         if file.read(len(MAGIC)) != MAGIC:
             return
-    try:
-        with loading(path) as contents:
-            if contents["class"] == "Predictor":
-                return
-        holds = "holds"
-    except ValueError:  # it is damaged, or of a newer format
-        holds = "may hold"
-    raise ValueError(
-        f"{os.fspath(path)} {holds} a saved model, which would be lost; write to another file, or "
-        "delete that one first"
-    )
+    header = _header(path)
+    if header is None or header.get("class") != "Predictor":
+        holds = "may hold" if header is None else "holds"
+        raise OverwriteError(
+            f"{os.fspath(path)} {holds} a saved model, which would be lost; write to another file",
+            way_on,
+        )
+
+
+def _header(path: FilePath) -> dict[str, Any] | None:
+    """None for a file that is foreign, damaged or of a newer format."""
+    with open(path, "rb") as file:
+        try:
+            header = read_header(file)
+        except (ValueError, RecursionError):
+            return None
+    return header if isinstance(header, dict) else None

@@ -10,17 +10,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.model.base import Model
-from sapwood.model.stand_in import before_writing
-from sapwood.store.class_weights import balanced_weights
-from sapwood.store.inputs import read_keys, read_times
+from sapwood.model.stand_in import before_writing, lending
+from sapwood.store import wiping
+from sapwood.store.class_weights import check_fit_labels, labels_of
+from sapwood.store.in_use import schema_in_use
+from sapwood.store.inputs import NO_TIME, check_not_dates, read_keys, read_times
+from sapwood.store.key_checks import check_absent, check_keys, noting_keys
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
-from sapwood.store.notices import note_unused_index, warn_of_other_type, warn_of_positions
-from sapwood.store.refitting import refit
+from sapwood.store.refitting import HeldRows
 from sapwood.store.tables import describe_rows
 from sapwood.store.window import guess_expiries
-from sapwood.table.batch import Batch
+from sapwood.table.alignment import check_aligned
+from sapwood.table.batch import Batch, read_column
 from sapwood.table.cells import plain, to_microseconds
+from sapwood.table.schema import Schema
 
 Keyed = TypeVar("Keyed", bound=KeyedLearner)
 Result = TypeVar("Result")
@@ -53,7 +57,10 @@ class KeyedModel(Model[Keyed]):
     """A model that holds its rows, each under a key, and follows any change to them."""
 
     _forgets = True
-    _early_clock: int | None = None  # where `expire` moved the window before there was any row
+    _early_clock: int | None = None  # where `expire` last moved the window, which a new core trusts
+
+    def _trusted_time(self) -> int:
+        return NO_TIME if self._early_clock is None else self._early_clock
 
     def _update(self, change: Callable[[Keyed], Result]) -> Result:
         if self._core is not None or (now := self._early_clock) is None:
@@ -75,6 +82,17 @@ class KeyedModel(Model[Keyed]):
                 with self._locked() as current:
                     yield current
 
+    @contextlib.contextmanager
+    def _forgetting(self, forget: bool) -> Iterator[Keyed]:
+        with self._locked() as core:  # held throughout, so that no deletion comes between
+            if forget and core.rows.shows_deleted:
+                _refresh(core)
+            with lending(core):
+                yield core
+
+    def _schema_in_use(self, core: Keyed) -> Schema:  # type: ignore[override]
+        return schema_in_use(core)
+
     # Adding and replacing
 
     @_takes_rows
@@ -95,11 +113,15 @@ class KeyedModel(Model[Keyed]):
         self
             The fitted model.
         """
+        check_aligned(X=X, y=y, sample_weight=sample_weight, keys=keys, times=times)
         core = self._new_core()
         batch = self._read_first(core, X, y, sample_weight)
         checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
-        core.fit(batch, checked, read_times(times, len(batch)))
-        note_unused_index(core.rows, batch.index if keys is None else None, checked)
+        if isinstance(class_weight := core.rows.settings.class_weight, dict):
+            check_fit_labels(class_weight, labels_of(batch)[0])
+        with noting_keys(core.rows, batch, checked, given=keys is not None):
+            micros = read_times(times, len(batch), core.rows)
+            core.fit(batch, checked, micros, self._trusted_time())
         self._core = core
         return self
 
@@ -121,7 +143,10 @@ class KeyedModel(Model[Keyed]):
         15.0
         """
         with self._inspecting() as core:
-            refit(core, new := self._new_core())
+            HeldRows(core).fit(new := self._new_core())
+            class_weight, labels = new.rows.settings.class_weight, new.schema.labels
+            if labels is not None and class_weight != core.rows.settings.class_weight:
+                check_fit_labels(class_weight, map(labels.value, labels.codes()))
             core.hand_over(new)
             self._core = new
         return self
@@ -144,12 +169,15 @@ class KeyedModel(Model[Keyed]):
         ndarray
             The rows' keys.
         """
+        check_aligned(X=X, y=y, sample_weight=sample_weight, keys=keys, times=times)
 
         def change(core: Keyed) -> NDArray[Any]:
             batch = self._read(core, X, y, sample_weight)
             checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
-            _put(core, batch, checked, times, replaces=False)
-            note_unused_index(core.rows, batch.index if keys is None else None, checked)
+            if keys is not None:
+                check_keys(core.rows, core.find, checked, changes=False)
+            with noting_keys(core.rows, batch, checked, given=keys is not None):
+                _put(core, batch, checked, times, replaces=False)
             return checked.array()
 
         return self._update(change)
@@ -161,6 +189,8 @@ class KeyedModel(Model[Keyed]):
         """Add rows, or replace those whose keys are held, in order.
 
         An identical row is left alone. A replaced row keeps its age, unless it gets a new time.
+        Leaving out a value or a weight that the replaced row has is a ValueError; None clears a
+        value.
 
         Parameters
         ----------
@@ -173,23 +203,28 @@ class KeyedModel(Model[Keyed]):
         ndarray
             The rows' keys.
         """
-        checked = read_keys(keys)
-        self._upsert(X, y, sample_weight, checked.source, times)
-        return checked.array()
+        return self._upsert(X, y, sample_weight, keys, times)[0].array()
 
     def _upsert(
         self, X: Any, y: Any, sample_weight: Any, keys: Any, times: Any
-    ) -> tuple[int, int, int]:
-        """Gives how many rows were added, replaced and left unchanged."""
+    ) -> tuple[Keys, tuple[int, int, int]]:
+        """Gives the keys, and how many rows were added, replaced and left unchanged."""
+        check_aligned(X=X, y=y, sample_weight=sample_weight, keys=keys, times=times)
+        checked = read_keys(keys)
 
         def change(core: Keyed) -> tuple[int, int, int]:
-            batch = self._read(core, X, y, sample_weight)
-            checked = read_keys(keys, len(batch))
-            warn_of_positions(core.rows, checked.source)
-            warn_of_other_type(core.rows, checked, core.find)
-            return _put(core, batch, checked, times, replaces=True)
+            batch = self._read_upsert(core, X, y, sample_weight, checked)
+            with noting_keys(core.rows, batch, checked, given=True):
+                return _put(core, batch, checked, times, replaces=True)
 
-        return self._update(change)
+        return checked, self._update(change)
+
+    def _read_upsert(self, core: Keyed, X: Any, y: Any, sample_weight: Any, keys: Keys) -> Batch:
+        batch = self._read(core, X, y, sample_weight)
+        read_column(keys.source, "keys", len(batch))
+        check_keys(core.rows, core.find, keys, changes=True)
+        wiping.check_rows(core.rows, batch, keys, core.find(keys), sample_weight is not None)
+        return batch
 
     def learn_one(
         self, x: Any, y: Any, *, weight: float = 1.0, key: Any = None, time: Any = None
@@ -223,7 +258,8 @@ class KeyedModel(Model[Keyed]):
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
         """Delete rows by key.
 
-        They leave every count at once. Call `refresh` to remove their influence on the splits too.
+        They leave every count at once. `refresh` removes their influence on the splits too, and
+        saving, pickling, freezing and exporting begin with it.
 
         Parameters
         ----------
@@ -240,10 +276,8 @@ class KeyedModel(Model[Keyed]):
         checked = read_keys(keys)
 
         def change(core: Keyed) -> int:
-            warn_of_positions(core.rows, checked.source)
+            check_keys(core.rows, core.find, checked, changes=True)
             slots = core.find(checked)
-            if not slots.all():
-                warn_of_other_type(core.rows, checked, core.find)
             if not missing_ok:
                 if not slots.all():
                     raise _not_held(checked.source[int(slots.argmin())])
@@ -284,7 +318,7 @@ class KeyedModel(Model[Keyed]):
     def expire(self, now: Any) -> int:
         """Move a window of time forward without adding a row.
 
-        This is also how to say that a time more than a year in the future is meant.
+        This is also how to say that a time is meant which would be refused as too far ahead.
 
         Parameters
         ----------
@@ -301,10 +335,10 @@ class KeyedModel(Model[Keyed]):
             if not core.rows.settings.window_micros:
                 raise ValueError("expire needs a window that is a duration, such as window='30d'")
             micros = to_microseconds(now)
+            check_not_dates(core.rows, [now], "now")
             before_writing(core, guess_expiries(core.rows, micros))
             expired = core.expire(micros)
-            if not core.schema.defined:  # the model will not keep this learner
-                self._early_clock = core.rows.counters()["latest"]
+            self._early_clock = micros if core.schema.defined else core.rows.counters()["latest"]
             return expired
 
         return self._update(change)
@@ -340,20 +374,7 @@ class KeyedModel(Model[Keyed]):
         self
             The model, in which no deleted row shows any more.
         """
-
-        def change(core: Keyed) -> None:
-            before_writing(core, len(core.rows) if core.rows.changed else 0)
-            if not _is_out_of_balance(core):
-                return core.refresh()
-            # Every row's weight changes, so nothing that was learned can be kept.
-            new = type(self)(**core.parameters)._new_core()
-            new.threads = core.threads
-            refit(core, new)
-            new.carry_on_from(core)
-            core.hand_over(new)
-            self._core = new
-
-        self._update(change)
+        self._update(_refresh)
         return self
 
     # Reading
@@ -400,7 +421,8 @@ class KeyedModel(Model[Keyed]):
         with self._inspecting() as core:
             if checked is None:
                 return describe_rows(core.rows)
-            slots, firsts = np.unique(core.find(checked), return_index=True)
+            check_absent(core.find, checked, found := core.find(checked))
+            slots, firsts = np.unique(found, return_index=True)
             slots = slots[np.argsort(firsts)]
             return describe_rows(core.rows, slots[slots > 0])
 
@@ -420,16 +442,12 @@ class KeyedModel(Model[Keyed]):
 def _put(
     learner: KeyedLearner, batch: Batch, keys: Keys, times: Any, *, replaces: bool
 ) -> tuple[int, int, int]:
-    micros = read_times(times, len(batch))
+    micros = read_times(times, len(batch), learner.rows)
     if micros is not None and len(batch):  # a few late rows can make a long write
         before_writing(learner, guess_expiries(learner.rows, int(micros.max())))
     return learner.put(batch, keys, micros, replaces)
 
 
-def _is_out_of_balance(learner: KeyedLearner) -> bool:
-    """Whether "balanced" class weights, worked out now, would differ from those in force."""
-    store = learner.rows
-    if store.settings.class_weight != "balanced" or not store.changed:
-        return False
-    _, values, targets, weights, _ = store.read(given_weights=True)
-    return balanced_weights(Batch(store.schema, values, targets, weights)) != store.class_weights
+def _refresh(learner: KeyedLearner) -> None:
+    before_writing(learner, len(learner.rows) if learner.rows.changed else 0)
+    learner.refresh()

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from sapwood.store.balance cimport Balance
 from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport History, Store
 
@@ -12,11 +13,11 @@ cdef enum Outcome:
     UNCHANGED
 
 
-cdef inline bint is_too_old(const Store* store, int64_t time) noexcept nogil:
+cdef inline bint is_too_old(const Store* store, int64_t time, int64_t now) noexcept nogil:
     return (
         store.window_micros > 0
-        and time < store.latest
-        and <uint64_t>store.latest - <uint64_t>time > <uint64_t>store.window_micros
+        and time < now
+        and <uint64_t>now - <uint64_t>time > <uint64_t>store.window_micros
     )
 
 
@@ -24,6 +25,7 @@ cdef inline bint is_too_old(const Store* store, int64_t time) noexcept nogil:
 # Gives an Outcome. A failure changes nothing.
 cdef int put_row(
     Store* store,
+    Balance* balance,
     const double* x,
     double target,
     uint32_t hashed,
@@ -32,9 +34,12 @@ cdef int put_row(
     int64_t time,
     uint32_t old,
 ) except -1 nogil
-cdef int delete_row(Store* store, uint32_t slot) except -1 nogil
+cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nogil
 # Delete what the window has left behind; gives how many rows.
-cdef int64_t expire_rows(Store* store) except -1 nogil
+cdef int64_t expire_rows(Store* store, Balance* balance) except -1 nogil
+# How many rows would leave a window of time that ended at `now`. Their slots go to `slots`, unless
+# that is NULL.
+cdef int64_t find_expiring(const Store* store, int64_t now, uint32_t* slots) noexcept nogil
 # Go through at most `limit` changes that the reader has applied, and let go of the rows that they
 # deleted at or before `tick`. Gives how many changes it passed. Not for threads.
 cdef int64_t release_rows(

@@ -1,8 +1,10 @@
 from libc.stdint cimport INT64_MAX, int32_t
 
 from sapwood.kernels.hashing cimport mix
+from sapwood.store.balance cimport balance_count, balance_reserve
 from sapwood.store.keys cimport hash_key
 from sapwood.store.rows cimport (
+    AGES,
     NO_TIME,
     holds_value,
     record_at,
@@ -21,6 +23,11 @@ from sapwood.store.update_log cimport (
     log_step,
 )
 from sapwood.table.vocabulary cimport compare_spellings, word_at
+
+from sapwood.table.schema import MAX_MAGNITUDE
+
+cdef double heaviest = MAX_MAGNITUDE
+TOO_HEAVY = f"times its class's weight, it is beyond {MAX_MAGNITUDE}"
 
 
 cdef inline int32_t find_members(Store* store, const Key* key, double weight) except -1 nogil:
@@ -51,16 +58,6 @@ cdef inline void tell_members(Store* store, int32_t members, uint32_t update) no
         store.members[index].rows += -1 if update & DELETION else 1
 
 
-cdef int delete_row(Store* store, uint32_t slot) except -1 nogil:
-    cdef int32_t members = find_members(
-        store, &record_at(store, slot).key, row_at(store, slot).weight
-    )
-    tell_members(store, members, slot | DELETION)
-    store_delete(store, slot)
-    store.changed = True
-    return 0
-
-
 cdef inline double class_weight(const Store* store, double target) noexcept nogil:
     cdef int32_t middle, order, low = 0, high = store.weighted_classes
     while low < high:
@@ -78,8 +75,31 @@ cdef inline double class_weight(const Store* store, double target) noexcept nogi
     return 1
 
 
+cdef inline void count_class(
+    const Store* store, Balance* balance, uint32_t slot, int change
+) noexcept nogil:
+    cdef double target, weight
+    if balance.is_kept:
+        target, weight = row_at(store, slot).target, record_at(store, slot).given_weight
+        balance_count(
+            balance, <int32_t>target, weight, class_weight(store, target), change, store.rows
+        )
+
+
+cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nogil:
+    cdef int32_t members = find_members(
+        store, &record_at(store, slot).key, row_at(store, slot).weight
+    )
+    tell_members(store, members, slot | DELETION)
+    count_class(store, balance, slot, -1)
+    store_delete(store, slot)
+    store.changed = True
+    return 0
+
+
 cdef int put_row(
     Store* store,
+    Balance* balance,
     const double* x,
     double target,
     uint32_t hashed,
@@ -98,13 +118,17 @@ cdef int put_row(
         if given_weight == record_at(store, old).given_weight:
             if holds_value(store, old, x, store.layout.width, target):
                 return UNCHANGED
+    if weight > heaviest:  # "balanced" factors may have grown since the row was checked
+        raise ValueError(TOO_HEAVY)
+    if balance.is_kept:
+        balance_reserve(balance, <int32_t>target)
     store.changed = True
     if not key.text and key.number >= store.next_key:
         store.keys_left = key.number < INT64_MAX
         store.next_key = key.number + store.keys_left
-    if is_too_old(store, time):
+    if is_too_old(store, time, store.latest):
         if old:
-            delete_row(store, old)
+            delete_row(store, balance, old)
         return REPLACED if old else ADDED  # and expired at once
     members = find_members(store, key, max(weight, old_weight))
     slot = store_write(store, x, target, weight, key)
@@ -113,9 +137,11 @@ cdef int put_row(
     record_at(store, slot).given_weight = given_weight
     if old:
         tell_members(store, members if old_weight else 0, old | DELETION)
+        count_class(store, balance, old, -1)
         store_delete(store, old)
     members = members if weight else 0
     store_enter(store, slot, hashed, time, serial, members)
+    count_class(store, balance, slot, 1)
     tell_members(store, members, slot)
     store.next_serial += 1
     if store.window_micros:
@@ -123,16 +149,32 @@ cdef int put_row(
     return REPLACED if old else ADDED
 
 
-cdef int64_t expire_rows(Store* store) except -1 nogil:
+cdef int64_t expire_rows(Store* store, Balance* balance) except -1 nogil:
     cdef int64_t expired = 0
     while store.oldest and (
         store.rows > store.window_rows
         if store.window_rows
-        else is_too_old(store, record_at(store, store.oldest).time)
+        else is_too_old(store, record_at(store, store.oldest).time, store.latest)
     ):
-        delete_row(store, store.oldest)
+        delete_row(store, balance, store.oldest)
         expired += 1
     return expired
+
+
+cdef int64_t find_expiring(const Store* store, int64_t now, uint32_t* slots) noexcept nogil:
+    return find_below(store, store.oldest, now, slots, 0)
+
+
+cdef int64_t find_below(
+    const Store* store, uint32_t slot, int64_t now, uint32_t* slots, int64_t found
+) noexcept nogil:
+    # The heap is no deeper than a slot's number has bits.
+    if not slot or not is_too_old(store, record_at(store, slot).time, now):
+        return found
+    if slots:
+        slots[found] = slot
+    found = find_below(store, record_at(store, slot).below[<int>AGES][0], now, slots, found + 1)
+    return find_below(store, record_at(store, slot).below[<int>AGES][1], now, slots, found)
 
 
 cdef int64_t release_rows(

@@ -2,6 +2,7 @@
 
 cimport cython
 
+from sapwood.store.balance cimport Balance
 from sapwood.store.rows cimport Store
 from sapwood.table.schema cimport Schema
 from sapwood.table.vocabulary cimport Vocabulary
@@ -10,10 +11,15 @@ from sapwood.table.vocabulary cimport Vocabulary
 @cython.final
 cdef class RowStore:
     cdef Store store
+    cdef Balance balance
     cdef readonly Schema schema
     cdef readonly object settings
     cdef readonly dict class_weights  # by label: those in force, also where they are "balanced"
     cdef Vocabulary weighted_labels
     cdef list factors                 # by code in `weighted_labels`
     cdef readonly set declared        # the codes of the labels that are kept even without rows
-    cdef public object unused_index   # "integer" or "text" if a frame's index was not used as keys
+    cdef public dict next_weights     # if set, the class weights that a copy of the rows gets
+    cdef public object keys_given     # whether the first rows came with keys; None if unknown
+    cdef public object unused_index   # from `key_checks.mark_index`
+    # Whether a row was deleted on request since the learner equalled a fresh fit.
+    cdef public bint shows_deleted

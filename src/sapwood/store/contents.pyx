@@ -1,12 +1,13 @@
 cimport cython
-from libc.math cimport NAN
+from libc.math cimport NAN, isnan
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
-from sapwood.store.changes cimport put_row
+from sapwood.store.balance cimport MOST_FITS
+from sapwood.store.changes cimport find_expiring, put_row
 from sapwood.store.keys cimport key_object
 from sapwood.store.rows cimport (
     AGES,
@@ -55,6 +56,8 @@ cdef class RowStore:
         cdef size_t size = readers * (sizeof(History) + sizeof(History*))
         if not 1 <= per_row <= readers:
             raise ValueError("the settings are out of range")
+        if settings.class_weight == "balanced" and schema.labels is None:
+            raise ValueError("only a classifier takes class weights")
         self.schema, self.settings = schema, settings
         store.layout, store.seed = &schema.layout, int.from_bytes(os.urandom(8)) | 1
         store.window_rows, store.window_micros = settings.window_rows, settings.window_micros
@@ -67,13 +70,15 @@ cdef class RowStore:
         store.members = <History**>(store.histories + readers)
         for reader in range(readers):
             store.histories[reader].pool = &store.pool
-        self.declared = set()
+        self.declared, self.keys_given = set(), False
+        self.balance.is_kept, self.balance.fits = settings.class_weight == "balanced", MOST_FITS
         self.weigh_classes(settings.class_weight if type(settings.class_weight) is dict else {})
 
     def __dealloc__(self):
         store_destroy(&self.store)
         free(self.store.histories)
         free(self.store.class_weights)
+        free(self.balance.classes)
 
     def __len__(self):
         return self.store.rows
@@ -102,8 +107,24 @@ cdef class RowStore:
 
     @property
     def is_sparse(self):
-        """Whether so many slots are free that moving the rows to a new store would pay."""
+        """Whether a renewal should move the rows to a new store, with `copy_to`.
+
+        That pays where many slots are free, and it is the only way to change the class weights.
+        """
+        if self.next_weights is not None:
+            return True
         return self.store.last_slot > self.store.rows + self.store.rows // 4 + 1024
+
+    @property
+    def spare_fits(self):
+        """How many fits are saved up for keeping the classes in balance."""
+        return self.balance.fits
+
+    @spare_fits.setter
+    def spare_fits(self, double fits):
+        if not 0 <= fits <= MOST_FITS:
+            raise ValueError("the spare fits are out of range")
+        self.balance.fits = fits
 
     def weigh_classes(self, dict class_weights not None):
         """Set the factor of each label's rows, before any row is written. Other labels get 1."""
@@ -182,6 +203,37 @@ cdef class RowStore:
         weight = row_at(&self.store, slot).weight
         return key_object(&record.key), record.time, record.serial, weight, younger
 
+    def read_expiring(self, int64_t now):
+        """The slots and times of the rows that would leave a window of time that ended `now`."""
+        cdef Py_ssize_t row, rows = find_expiring(&self.store, now, NULL)
+        cdef uint32_t[::1] slots = np.empty(rows, dtype=np.uint32)
+        cdef int64_t[::1] times = np.empty(rows, dtype=np.int64)
+        if rows:
+            find_expiring(&self.store, now, &slots[0])
+        for row in range(rows):
+            times[row] = record_at(&self.store, slots[row]).time
+        return slots.base, times.base
+
+    def find_categories(self):
+        """Which categories the rows held have: for each column of them, a flag for each code."""
+        cdef const Store* store = &self.store
+        cdef unsigned char[::1] flags
+        cdef const double* x
+        cdef Py_ssize_t at
+        cdef uint32_t slot
+        chosen = [at for at in range(store.layout.width) if store.layout.columns[at].categories]
+        sizes = [store.layout.columns[at].categories.size for at in chosen]
+        cdef const int64_t[::1] columns = np.array(chosen, dtype=np.int64)
+        cdef const int64_t[::1] starts = np.cumsum([0, *sizes], dtype=np.int64)
+        flags = np.zeros(sum(sizes), dtype=np.uint8)
+        for slot in range(1, store.last_slot + 1 if chosen else 0):
+            if row_at(store, slot).died == ALIVE:
+                x = values_of(row_at(store, slot))
+                for at in range(columns.shape[0]):
+                    if columns[at] < width_of(store, slot) and not isnan(x[columns[at]]):
+                        flags[starts[at] + <int64_t>x[columns[at]]] = True
+        return dict(zip(chosen, np.split(flags.base.view(bool), starts.base[1:])))
+
     def read_window(self):
         """The oldest row's slot, the latest time seen, and the next row's serial."""
         return self.store.oldest, self.store.latest, self.store.next_serial
@@ -206,14 +258,17 @@ cdef class RowStore:
         cdef const Record* record
         cdef const Row* held
         cdef Py_ssize_t row
-        other.weigh_classes(self.class_weights)
+        other.weigh_classes(self.class_weights if self.next_weights is None else self.next_weights)
         other.declared, other.unused_index = self.declared, self.unused_index
+        other.keys_given = self.keys_given
         with nogil:
             for row in range(slots.shape[0]):
                 record, held = record_at(store, slots[row]), row_at(store, slots[row])
                 read_values(store, slots[row], &x[0])
                 put_row(
-                    &other.store, &x[0], held.target, hash_row(&other.store, &x[0], held.target),
+                    &other.store, &other.balance, &x[0], held.target,
+                    hash_row(&other.store, &x[0], held.target),
                     record.given_weight, &record.key, record.time, 0,
                 )
         other.restore_counters(**self.counters())
+        other.shows_deleted, other.balance.fits = self.shows_deleted, self.balance.fits

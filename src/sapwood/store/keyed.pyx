@@ -1,11 +1,13 @@
 """The calls that change a model's rows. Each checks all its input before it changes anything."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
+from libc.math cimport isnan
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
-from sapwood.store.changes cimport delete_row, expire_rows, is_too_old, put_row
+from sapwood.store.balance cimport MOST_FITS, Balance, balance_is_due
+from sapwood.store.changes cimport delete_row, expire_rows, find_expiring, is_too_old, put_row
 from sapwood.store.keys cimport Key, Keys, key_object, read_key
 from sapwood.store.rows cimport (
     ALIVE,
@@ -18,14 +20,14 @@ from sapwood.store.rows cimport (
     row_at,
     show_copy,
     store_make_room,
+    value_at,
 )
 from sapwood.table.cells cimport to_microseconds
 
-from functools import partial
-
 import numpy as np
 
-from sapwood.store import class_weights, limits, notices, window
+from sapwood.store import admission, class_weights, inputs, key_checks, limits, window, wiping
+from sapwood.store.changes import TOO_HEAVY
 from sapwood.table.errors import RowValueError, located
 from sapwood.table.schema import MAX_MAGNITUDE
 
@@ -37,6 +39,8 @@ cdef enum:
     LOOKAHEAD = 8            # how many rows ahead a batch starts loading the index's buckets
 
 cdef uint64_t YEAR = window.YEAR
+cdef int64_t FEWEST_GUARDED = window.FEWEST_GUARDED
+cdef int64_t LEAST_DATE = inputs.EIGHT_DIGITS[0], MOST_DATE = inputs.EIGHT_DIGITS[1]
 
 
 cdef inline void look_ahead(
@@ -48,14 +52,46 @@ cdef inline void look_ahead(
     index_prefetch(&store.by_value, hashes[(row + LOOKAHEAD // 2) % LOOKAHEAD], True)
 
 
-cdef inline int slide_window(Store* store, int64_t time, Losses* losses) except -1 nogil:
+cdef inline int slide_window(
+    Store* store, Balance* balance, int64_t time, Losses* losses
+) except -1 nogil:
     """Expire what the row just put has pushed out, and note any loss that deserves a warning."""
     cdef int64_t held = <int64_t>store.rows - 1
-    cdef int64_t expired = expire_rows(store)
+    cdef int64_t expired = expire_rows(store, balance)
     if store.window_micros and time != NO_TIME:
-        losses.too_old += is_too_old(store, time)
-        if 2 * expired > held and expired > losses.expired:
+        losses.too_old += is_too_old(store, time, store.latest)
+        if held < min(2 * expired, FEWEST_GUARDED) and expired > losses.expired:
             losses.expired, losses.held, losses.time = expired, held, time
+    return 0
+
+
+# Quick looks at one row, which decide whether the full checks in Python need to see it.
+
+cdef inline bint may_jump(const Store* store, int64_t time) noexcept:
+    return store.window_micros > 0 and time > store.latest and (
+        <uint64_t>time - <uint64_t>store.latest > YEAR
+        or FEWEST_GUARDED <= store.rows < 2 * find_expiring(store, time, NULL)
+    )
+
+
+cdef inline bint has_other_keys(const Store* store, const Key* key) noexcept:
+    return store.text_keys < store.rows if key.text else store.text_keys > 0
+
+
+cdef inline bint loses_values(const Store* store, uint32_t old, const double* x) noexcept:
+    cdef int32_t column
+    for column in range(store.layout.width):
+        if isnan(x[column]) and not isnan(value_at(store, old, column)):
+            return True
+    return False
+
+
+cdef inline int keep_balance(KeyedLearner learner) except -1 nogil:
+    if balance_is_due(&learner.rows.balance):
+        with gil:
+            learner.rows.balance.fits -= 1
+            if (factors := class_weights.new_balance(learner.rows)) is not None:
+                learner._renew(factors)
     return 0
 
 
@@ -97,7 +133,7 @@ cdef class KeyedLearner(Learner):
             return 0
         if self.busy:
             raise RuntimeError("the model was used by a signal handler in the middle of a call")
-        expire_rows(self.store)
+        expire_rows(self.store, &self.rows.balance)
         self.busy = True
         try:
             self.catch_up_batch()
@@ -109,32 +145,38 @@ cdef class KeyedLearner(Learner):
     def revision(self):
         return self.rows.version, self.work
 
-    def _renew(self):
+    def _renew(self, factors=None):
+        """Become a fresh fit, with other class weights if `factors` gives them."""
         self.forget_compiled()
+        self.rows.next_weights = factors
         self.unsettled = self.busy = True
         try:
             self.renew()
         finally:
-            self.busy = False
+            self.busy, self.rows.next_weights = False, None
         self.unsettled = False
 
     def refresh(self):
         self.settle()
-        self._renew()
+        self._renew(class_weights.new_balance(self.rows) if self.store.changed else None)
         for vocabulary in [*self.schema.vocabularies, self.schema.labels]:
             if vocabulary is not None:
                 vocabulary.drop_unused()
-        self.store.changed = False
+        if self.store.changed and self.schema.learned_missing:
+            values, self.schema.learned_missing = self.rows.read()[1], []
+            self.schema.note_missing(values)
+        self.store.changed = self.rows.shows_deleted = False
+        self.rows.balance.fits = MOST_FITS
 
     def hand_over(self, KeyedLearner successor not None):
         """Give way to another learner. They share the lock, so waiting threads keep their turn."""
         self.forget_compiled()
         successor.lock, self.successor = self.lock, successor
 
-    def carry_on_from(self, KeyedLearner other not None):
+    def carry_on(self, int64_t latest, int64_t work):
         """Take the clock and the count of work from the learner whose rows this one was given."""
-        self.store.latest = max(self.store.latest, other.store.latest)
-        self.store.work += other.work
+        self.store.latest = max(self.store.latest, latest)
+        self.store.work += work
 
     cdef int warn_of_losses(self) except -1:
         cdef Losses losses = self.losses
@@ -151,24 +193,24 @@ cdef class KeyedLearner(Learner):
         cdef Key key = Key(NULL, self.store.next_key)
         cdef uint32_t hashed = hash_row(self.store, x, target)
         if self.store.window_micros:
-            raise ValueError(NEEDS_TIME)
+            raise ValueError(admission.NEEDS_TIME)
         if not self.store.keys_left:
             raise ValueError(NO_KEYS_LEFT)
         self.unsettled = self.busy = True
         try:
-            put_row(self.store, x, target, hashed, weight, &key, NO_TIME, 0)
-            expire_rows(self.store)
+            put_row(self.store, &self.rows.balance, x, target, hashed, weight, &key, NO_TIME, 0)
+            expire_rows(self.store, &self.rows.balance)
             self.catch_up()
         finally:
             self.busy = False
         self.unsettled = False
-        return 0
+        return keep_balance(self)
 
     cdef int check_limits(self, y, key, uint32_t old, time) except -1:
         """Check the weight and the target of the row that the schema has just read."""
         weight = self.schema.weight * (self.rows.class_weight(y) if self.rows.factors else 1)
         if weight > MAX_MAGNITUDE:
-            raise RowValueError(class_weights.TOO_HEAVY, "weight")
+            raise RowValueError(TOO_HEAVY, "weight")
         if self.limited:
             target = self.schema.target
             limits.check_row(self.rows, self.held_weight(), target, weight, key, old, time)
@@ -188,8 +230,12 @@ cdef class KeyedLearner(Learner):
                     micros = to_microseconds(time)
                 except ValueError as error:
                     raise located(error, "time") from None
+                if LEAST_DATE <= micros < MOST_DATE:
+                    inputs.check_not_dates(self.rows, [time], "time")
             self.schema.check_example(x, y, weight)
             self.check_one(x, y)
+            if self.store.weighted_classes and self.schema.target < 0:
+                class_weights.check_named_labels(self.rows.settings.class_weight, [y])
             if key is None and not replaces:
                 if not self.store.keys_left:
                     raise ValueError(NO_KEYS_LEFT)
@@ -197,25 +243,33 @@ cdef class KeyedLearner(Learner):
             else:
                 read_key(key, &native)
                 old = find_key(self.store, &native)
+                if not old and has_other_keys(self.store, &native) or (
+                    replaces and self.rows.unused_index is not None
+                ):
+                    key_checks.check_key(self.rows, self.find, key, replaces)
             if old and not replaces:
-                raise already_held(&native)
+                raise admission.already_held(key_object(&native))
+            if old and loses_values(self.store, old, self.schema.row):
+                wiping.check_row(self.rows, x, old)
             if self.store.window_micros and time is None and not old:
-                raise ValueError(NEEDS_TIME)
-            if self.store.window_micros and micros > self.store.latest:
-                if <uint64_t>micros - <uint64_t>self.store.latest > YEAR:
-                    window.check_time(self.rows, micros, old)
+                raise ValueError(admission.NEEDS_TIME)
+            if may_jump(self.store, micros):
+                window.check_time(self.rows, micros, old)
             if self.limited or self.store.weighted_classes:
                 self.check_limits(y, key_object(&native), old, None if time is None else micros)
             if not only_checks:
                 self.schema.adopt_example(x, y)
+                if not self.store.rows:
+                    self.rows.keys_given = key is not None
                 self.unsettled = True
                 put_row(
-                    self.store, self.schema.row, self.schema.target,
+                    self.store, &self.rows.balance, self.schema.row, self.schema.target,
                     hash_row(self.store, self.schema.row, self.schema.target), self.schema.weight,
                     &native, micros, old,
                 )
-                slide_window(self.store, micros, &self.losses)
+                slide_window(self.store, &self.rows.balance, micros, &self.losses)
                 self.settle()
+                keep_balance(self)
                 self.warn_of_losses()
             return key if type(key) is str else key_object(&native)
         finally:
@@ -248,14 +302,15 @@ cdef class KeyedLearner(Learner):
         try:
             if self.successor is not None:
                 return self.successor.discard_one(key)
-            if self.rows.unused_index is not None:
-                notices.warn_of_positions(self.rows, [key])
             self.settle()
             slot = find_key(self.store, &native)
+            if self.rows.unused_index is not None or not slot:
+                key_checks.check_key(self.rows, self.find, key, True)
             if slot:
-                self.unsettled = True
-                delete_row(self.store, slot)
+                self.unsettled = self.rows.shows_deleted = True
+                delete_row(self.store, &self.rows.balance, slot)
                 self.settle()
+                keep_balance(self)
             return slot != 0
         finally:
             self.lock.release()
@@ -277,11 +332,12 @@ cdef class KeyedLearner(Learner):
 
     def learn(self, batch):
         keys = self.new_keys(len(batch))
-        self.put(batch, keys, None, False)
-        notices.note_unused_index(self.rows, batch.index, keys)
+        with key_checks.noting_keys(self.rows, batch, keys, given=False):
+            self.put(batch, keys, None, False)
 
     def test_then_train(self, batch, first, delay, with_proba):
         self.check_batch(batch)
+        class_weights.check_new_labels(self.rows, batch)
         weights = class_weights.effective_weights(self.rows, batch)
         if self.limited:
             self.settle()
@@ -296,8 +352,8 @@ cdef class KeyedLearner(Learner):
             kept = window.rows_kept(self.rows.settings, times)
             self.rows.weigh_classes(class_weights.balanced_weights(batch, kept))
         elif self.rows.class_weights:
-            class_weights.check_given_weights(self.rows, batch)
-        self._admit(batch, keys, times, False, trusted)
+            class_weights.check_some_weight(self.rows, batch)
+        admission.admit(self, batch, keys, times, False, trusted)
         self.write(batch.cells, batch.targets, batch.weights, keys, times, False)
         # Under a window, a long table is learned in parts, and the last may be a mere update.
         in_parts = any([self.store.histories[i].applied.count for i in range(self.store.readers)])
@@ -311,34 +367,14 @@ cdef class KeyedLearner(Learner):
         """Add or replace a `Batch`. Gives how many rows were added, replaced and unchanged."""
         self.settle()
         is_first = not (self.store.last_slot or self.store.changed)
-        self._admit(batch, keys, times, replaces, NO_TIME)
+        admission.admit(self, batch, keys, times, replaces, NO_TIME)
         counts = self.write(batch.cells, batch.targets, batch.weights, keys, times, replaces)
         self.settle()
+        keep_balance(self)
         if is_first and not self.store.tick and self.rows.settings.class_weight != "balanced":
             self.store.changed = False  # this is all that `fit` would have done
         self.warn_of_losses()
         return counts
-
-    def _admit(self, batch, Keys keys, times, bint replaces, trusted):
-        """Refuse the batch, or else add its new columns, categories and labels to the schema."""
-        self.check_batch(batch)
-        if not replaces:
-            keys.check_distinct(ValueError)
-        if (self.store.rows and not replaces) or (self.store.window_micros and times is None):
-            held = self.find(keys) != 0
-            if not replaces and held.any():
-                raise already_held(&keys.items[<Py_ssize_t>held.argmax()])
-            if self.store.window_micros and times is None and not held.all():
-                raise ValueError(NEEDS_TIME)
-        if self.store.window_micros and times is not None:
-            window.check_times(self.rows, times, trusted, partial(self.find, keys))
-        weights = class_weights.effective_weights(self.rows, batch)
-        if self.limited:
-            held = (keys.array().tolist(), self.find(keys).tolist()) if replaces else (None, ())
-            limits.check_rows(self.rows, self.held_weight(), batch.targets, weights, *held, times)
-        batch.adopt()
-        if batch.announced is not None:
-            self.rows.declare([self.schema.labels.find(label) for label in batch.announced.levels])
 
     def write(
         self,
@@ -354,11 +390,13 @@ cdef class KeyedLearner(Learner):
         `cells` is a matrix, or `Columns`. It is read in slices that fit the cache.
         """
         cdef Store* store = self.store
+        cdef Balance* balance = &self.rows.balance
         cdef Py_ssize_t row = 0, start, ahead, stop, rows = len(cells), part = BETWEEN_LOOKS
         cdef const double[:, ::1] values
         cdef int64_t[3] counts = [0, 0, 0]
         cdef uint32_t[LOOKAHEAD] hashes
         cdef uint32_t hashed, old = 0
+        cdef int64_t time
         cdef bint timed = times is not None
         if {rows} != {len(targets), len(weights), keys.count, len(times) if timed else rows}:
             raise ValueError("the rows' parts differ in length")
@@ -383,14 +421,15 @@ cdef class KeyedLearner(Learner):
                             look_ahead(
                                 store, row_in(values, ahead - start), targets[ahead], hashes, ahead
                             )
+                        time = times[row] if timed else NO_TIME
                         if replaces:
                             old = find_key(store, &keys.items[row])
                         counts[put_row(
-                            store, row_in(values, row - start), targets[row], hashed, weights[row],
-                            &keys.items[row], times[row] if timed else NO_TIME, old,
+                            store, balance, row_in(values, row - start), targets[row], hashed,
+                            weights[row], &keys.items[row], time, old,
                         )] += 1
                         if keeps_ages(store):
-                            slide_window(store, times[row] if timed else NO_TIME, &self.losses)
+                            slide_window(store, balance, time, &self.losses)
                         row += 1
                 PyErr_CheckSignals()
             finally:
@@ -427,6 +466,7 @@ cdef class KeyedLearner(Learner):
     def delete(self, const uint32_t[::1] slots not None):
         """Delete the rows in these slots, passing over any that is not held. Gives how many."""
         cdef Store* store = self.store
+        cdef Balance* balance = &self.rows.balance
         cdef Py_ssize_t row
         cdef uint32_t slot, before
         self.settle()
@@ -436,13 +476,16 @@ cdef class KeyedLearner(Learner):
             for row in range(slots.shape[0]):
                 slot = slots[row]
                 if 0 < slot <= store.last_slot and row_at(store, slot).died == ALIVE:
-                    delete_row(store, slot)
+                    self.rows.shows_deleted = True
+                    delete_row(store, balance, slot)
         self.settle()
-        return before - store.rows
+        keep_balance(self)
+        return before - self.store.rows
 
     def clear(self):
         self.delete(self.rows.slots())
         self.store.latest, self.rows.unused_index = NO_TIME, None
+        self.rows.shows_deleted |= self.store.changed  # the rows may have expired before
 
     def expire(self, int64_t now):
         self.settle()
@@ -450,12 +493,8 @@ cdef class KeyedLearner(Learner):
         self.store.latest = max(self.store.latest, now)
         self.unsettled = True
         self.settle()
+        keep_balance(self)
         return before - self.store.rows
 
 
-NEEDS_TIME = "the window is a duration, so each new row needs a time"
 NO_KEYS_LEFT = "the default keys have reached the largest 64-bit integer; give keys"
-
-
-cdef object already_held(const Key* key):
-    return ValueError(f"the key {key_object(key)!r} is already held; use upsert to replace its row")

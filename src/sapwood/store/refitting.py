@@ -12,29 +12,40 @@ from sapwood.table.cells import Kind, kind_of, to_number
 from sapwood.table.forms import as_arrow, form_of
 
 
-def refit(old: KeyedLearner, new: KeyedLearner) -> None:
-    """Fit the empty learner `new`. Columns keep their order, and categories their codes."""
-    keys, values, targets, weights, times = old.rows.read(given_weights=True)
-    state = old.schema.state()
-    if state["labels"] is not None:
-        state["labels"] = _used(state["labels"], np.append(targets, list(old.rows.declared)))
-    for column, name in enumerate(old.schema.names):
-        if state["categories"][column] is not None:
-            state["categories"][column] = _used(state["categories"][column], values[:, column])
-        if new.schema.is_declared(name, column):
-            _as_categories(state, column, values[:, column])
-        elif old.schema.is_declared(name, column):
-            _as_numbers(state, column, values[:, column])
-    new.schema.restore(state)
-    new.rows.declare(old.rows.declared)
-    if new.rows.settings.window_micros and (untimed := times == NO_TIME).any():
-        raise ValueError(
-            f"the window is a duration, but {untimed.sum():,} of the rows held have no time"
-        )
-    counters = old.rows.counters()
-    new.fit(Batch(new.schema, values, targets, weights), Keys(keys), times, counters["latest"])
-    new.rows.restore_counters(new.rows.counters()["latest"], counters["next_key"])
-    new.rows.unused_index = old.rows.unused_index
+class HeldRows:
+    """A copy of a learner's rows, which shares nothing with it. It can be fitted once."""
+
+    def __init__(self, learner: KeyedLearner) -> None:
+        store, schema = learner.rows, learner.schema
+        self._columns, self._schema = store.read(given_weights=True), schema.state()
+        self._categorical = [schema.is_declared(name, at) for at, name in enumerate(schema.names)]
+        self._declared, self._unused_index = set(store.declared), store.unused_index
+        self._keys_given = store.keys_given
+        counters = store.counters()
+        self.latest, self._next_key = counters["latest"], counters["next_key"]
+
+    def fit(self, new: KeyedLearner) -> None:
+        """Fit an empty learner. Columns keep their order, and categories their codes."""
+        (keys, values, targets, weights, times), state = self._columns, self._schema
+        if state["labels"] is not None:
+            state["labels"] = _used(state["labels"], np.append(targets, list(self._declared)))
+        for column, name in enumerate(state["names"]):
+            if state["categories"][column] is not None:
+                state["categories"][column] = _used(state["categories"][column], values[:, column])
+            if new.schema.is_declared(name, column):
+                _as_categories(state, column, values[:, column])
+            elif self._categorical[column]:
+                _as_numbers(state, column, values[:, column])
+        new.schema.restore({**state, "missing": []})
+        new.schema.note_missing(values)
+        new.rows.declare(self._declared)
+        if new.rows.settings.window_micros and (untimed := times == NO_TIME).any():
+            raise ValueError(
+                f"the window is a duration, but {untimed.sum():,} of the rows held have no time"
+            )
+        new.fit(Batch(new.schema, values, targets, weights), Keys(keys), times, self.latest)
+        new.rows.restore_counters(new.rows.counters()["latest"], self._next_key)
+        new.rows.unused_index, new.rows.keys_given = self._unused_index, self._keys_given
 
 
 def _used(levels: list[Any], codes: Floats) -> list[Any]:

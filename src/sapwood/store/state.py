@@ -10,6 +10,7 @@ from sapwood.store import limits
 from sapwood.store.class_weights import effective_weights
 from sapwood.store.contents import RowStore
 from sapwood.store.inputs import NO_TIME
+from sapwood.store.key_checks import ANY_INTEGER
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
 from sapwood.store.settings import read_class_weight
@@ -31,9 +32,12 @@ def save_rows(store: RowStore) -> dict[str, Any]:
         "weights": None if (weights == 1).all() else weights,
         "times": None if (times == NO_TIME).all() else times,
         "changed": store.changed,
+        "shows_deleted": store.shows_deleted,
         "declared": sorted(store.declared),
+        "keys_given": store.keys_given,
         "unused_index": store.unused_index,
         "class_weights": [list(pair) for pair in balanced.items()],
+        "spare_fits": store.spare_fits,
     }
 
 
@@ -55,6 +59,7 @@ def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
             raise ValueError("a row has no time")
         require(saved["latest"] - int(times.min()) <= settings.window_micros, "a row has expired")
         require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
+    schema.note_missing(values)  # before version 3, only the rows say so
     store = learner.rows
     if settings.class_weight == "balanced":
         balanced = read_class_weight(dict(saved["class_weights"]))
@@ -62,13 +67,20 @@ def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
         store.weigh_classes(balanced)
     effective = effective_weights(store, Batch(schema, values, targets, weights))
     limits.check_rows(store, 0.0, targets, effective, times=times)
+    spare_fits = saved.get("spare_fits", store.spare_fits)
     learner.write(values, targets, weights, keys, times, False)
     store.restore_counters(saved["latest"], saved["next_key"])
     # Files of version 1 have none of these.
     store.changed = saved.get("changed") is not False
     store.declare(map(operator.index, saved.get("declared", ())))
-    store.unused_index = saved.get("unused_index")
-    require(store.unused_index in (None, "integer", "text"), "an index is of an unknown type")
+    mark = saved.get("unused_index")
+    store.unused_index = mark = ANY_INTEGER if mark == "integer" else mark  # as in version 2
+    require(type(mark) is int or mark in (None, "text"), "an index is of an unknown type")
+    store.keys_given = given = saved.get("keys_given", None if mark is None else False)
+    require(given is None or type(given) is bool, "the origin of the keys is unknown")
+    # Before version 3, any change may have been a deletion.
+    store.shows_deleted = saved.get("shows_deleted", store.changed) is not False
+    store.spare_fits = spare_fits
 
 
 def require(condition: Any, otherwise: str) -> None:

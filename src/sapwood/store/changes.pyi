@@ -1,0 +1,1 @@
+TOO_HEAVY: str

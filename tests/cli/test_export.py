@@ -94,7 +94,7 @@ def test_only_a_model_takes_the_place_of_a_model(sh, fitted, command, name):
         assert Path(name).read_bytes() == contents
     sh("fit customers.csv -o", name)
     sh("update m.sapwood --refresh -o", name)
-    sapwood.load("m.sapwood").freeze().save(name)
+    sapwood.load("m.sapwood").freeze().save(name, overwrite=True)
     for _ in range(2):  # over a predictor, and then over its own output
         sh(command, name)
 
@@ -118,7 +118,7 @@ def test_boosting_is_shown_audited_and_reported(sh, boosted):
     assert facts(sh("audit m.sapwood"))["exact"] == "yes"
     model = sapwood.load("m.sapwood")
     model.delete(range(1000, 1003))
-    model.save("m.sapwood")
+    model.save("m.sapwood", forget=False)
     audited = facts(sh("audit m.sapwood"))
     assert (audited["guarantee"], audited["exact"]) == ("ok", "no")
     assert audited["max staleness"] == "0.01"

@@ -34,9 +34,8 @@ def rows_of(result):
 
 def test_fit(sh, customers):
     sh.write("d.csv", [row | {"remark": "x"} for row in customers])
-    result = sh(
-        "fit d.csv --model fudy-wc --target churned --key id --drop remark --set max_depth=1 -o m.sapwood"
-    )
+    flags = "--target churned --key id --drop remark --model fudy-wc --set max_depth=1"
+    result = sh(f"fit d.csv {flags} -o m.sapwood")
     assert result.out == "saved m.sapwood: fudy-wc on 300 rows, 2 columns, 3 nodes\n"
     assert saved().to_dict() == in_python(customers, max_depth=1).to_dict()
     columns = {"target": "churned", "key": "id", "time": None, "drop": ["remark"]}
@@ -56,7 +55,7 @@ def test_update(sh, fitted):
     changed = [fitted[0] | {"churned": "maybe"}, fitted[1], fitted[2] | {"id": 1}]
     sh.write("changed.csv", [dict(reversed(row.items())) for row in changed])
     Path("gone.txt").write_text("1298\n1299\n")
-    result = sh("update m.sapwood --upsert changed.csv --delete gone.txt --delete 1297 --refresh")
+    result = sh("update m.sapwood --upsert changed.csv --delete gone.txt --delete 1297")
     assert result.out == (
         "added 1, replaced 1, erased 3, unchanged 1; refreshed; the model holds 298 rows\n"
     )
@@ -170,8 +169,8 @@ def test_a_time_window(sh):
 
 def test_without_a_key_rows_are_numbered(sh, customers):
     sh("fit customers.csv --drop id -o m.sapwood")
-    result = sh("update m.sapwood --upsert customers.csv --delete 0,599")
-    assert result.out == "added 300, replaced 0, erased 2; the model holds 598 rows\n"
+    result = sh("update m.sapwood --upsert customers.csv --delete 0,599 --row-numbers")
+    assert result.out == "added 300, replaced 0, erased 2; refreshed; the model holds 598 rows\n"
     assert "no key column" in result.err
 
 

@@ -75,7 +75,7 @@ def test_a_receipt(sh, fitted, refresh):
         "model": "m.sapwood",
         "erased": [1000, 1001],
         "not_found": [5],
-        "exact": refresh,
+        "exact": True,
         "sha256_before": before,
         "sha256_after": digest("m.sapwood"),
     }
@@ -168,7 +168,7 @@ def test_ensembles_take_every_flag(sh, customers, name, target):
     result = sh(f"update m --upsert new.csv {flags}")
     assert (
         result.out
-        == "added 50, replaced 0, erased 1, expired 50; refitted; the model holds 209 rows\n"
+        == "added 50, replaced 0, erased 1, expired 50; refitted; refreshed; the model holds 209 rows\n"
     )
     assert "before learning 50 new rows" in result.err
     assert json.loads(Path("r.json").read_text())["exact"] is True
@@ -238,32 +238,11 @@ def test_a_predictor_s_file_answers_but_does_not_learn(sh, fitted):
     assert "is a predictor" in sh.fails("update p --upsert customers.csv")
 
 
-@pytest.mark.parametrize(
-    "change", ["--delete 3", "--delete ids.csv", "--upsert few.csv --key id", "--upsert few.csv"]
-)
-def test_ids_taken_for_row_numbers_are_warned_of(sh, customers, change):
-    Path("ids.csv").write_text("id\n3\n")
-    sh.write("few.csv", [{**customers[0], "id": 3}])
-    sh("fit customers.csv --drop id -o m.sapwood")
-    gives_keys = change != "--upsert few.csv"
-    assert ("taken as row numbers" in sh(f"update m.sapwood {change}").err) == gives_keys
-    sh("fit customers.csv --key id -o m.sapwood")
-    assert "warning" not in sh(f"update m.sapwood {change} --missing-ok").err
-
-
-def test_keys_from_another_column_are_warned_of(sh, fitted):
-    sh.write("both.csv", [{**fitted[0], "account": 1005}])
-    for change in ["--upsert both.csv --drop id", "--delete both.csv"]:
-        assert "came from column 'id'" in sh(f"update m.sapwood {change} --key account").err
-    Path("renamed.csv").write_text("account,reason\n1006,asked\n")
-    assert sh("update m.sapwood --delete renamed.csv --key account").err == ""
-
-
 @pytest.mark.parametrize("flag", ["--key", "--time", "--weight"])
 def test_a_feature_cannot_take_another_part(sh, fitted, flag):
-    for command in ["update m.sapwood --upsert", "predict m.sapwood"][: 1 + (flag == "--key")]:
-        message = sh.fails(f"{command} customers.csv {flag} months")
-        assert "'months' is one of the model's features" in message
+    command = "predict m.sapwood" if flag == "--key" else "update m.sapwood --upsert"
+    message = sh.fails(f"{command} customers.csv {flag} months")
+    assert "'months' is one of the model's features" in message
 
 
 @pytest.mark.parametrize("text", ["1001,1002,1003", "1001,gdpr\n1002,gdpr", "plan,months\nplus,3"])
@@ -283,7 +262,7 @@ def test_a_setting_names_codes_and_columns_as_the_file_does(sh):
     assert sapwood.load("unnamed.sapwood").monotonic_cst == {1: -1}
 
 
-def test_an_emptied_window_is_said(sh):
+def test_an_emptied_window_gives_no_answer(sh):
     sh.write(
         "d.csv", [{"id": i, "on": f"2025-01-0{i}", "x": i, "y": "ab"[i % 2]} for i in (1, 2, 3)]
     )
@@ -293,8 +272,8 @@ def test_an_emptied_window_is_said(sh):
     assert "takes a date" in sh.fails("update m.sapwood --expire 30d")
     sh("update m.sapwood --expire 2025-06-01 --delete 1 --missing-ok --receipt r.json")
     assert json.loads(Path("r.json").read_text())["not_found"] == [1]
-    for command in ["predict m.sapwood d.csv", "export m.sapwood -o p.sapwood"]:
-        assert "holds no rows" in sh(command).err
+    for command in ["predict", "score"]:
+        assert "holds no rows" in sh.fails(f"{command} m.sapwood d.csv")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")

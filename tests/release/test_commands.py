@@ -53,8 +53,10 @@ def test_a_model_remembers_how_its_files_are_written(sh):
 
 def test_a_model_that_was_fitted_without_a_key(sh):
     unpack(SECOND, "sales.csv", "keyless.")
-    sh("update keyless.sapwood --upsert sales.csv")
-    assert keys("keyless.sapwood") == list(range(80))
+    for change in ["--delete 7", "--upsert sales.csv --key id"]:
+        assert "--row-numbers" in sh.fails(f"update keyless.sapwood {change}")
+    sh("update keyless.sapwood --upsert sales.csv --delete 0 --row-numbers")
+    assert keys("keyless.sapwood") == list(range(1, 80))
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -110,10 +112,10 @@ def move_to(db, table):
     [(lsn,)] = db(f"SELECT lsn::text FROM pg_create_logical_replication_slot('{slot}', 'pgoutput')")
     [(system,)] = db("SELECT system_identifier::text FROM pg_control_system()")
     [(member,)] = db("SELECT oid FROM pg_publication_rel")
-    for old, name in list((position.get("partitions") or {}).items()):
-        [(new, file)] = db("SELECT %s::regclass::oid::text, pg_relation_filenode(%s)", name, name)
-        del position["partitions"][old], position["partition_files"][old]
-        position["partitions"][new], position["partition_files"][new] = name, file
+    if names := list((position.get("partitions") or {}).values()):
+        query = "SELECT %s::regclass::oid::text, pg_relation_filenode(%s)"
+        position["partition_files"] = dict(db(query, name, name)[0] for name in names)
+        position["partitions"] = dict(zip(position["partition_files"], names, strict=True))
     for path in Path(table).glob(".*.position"):  # the slot has gone on to the bookmark
         bookmark, reached = json.loads(path.read_text()), lsn_number(lsn)
         saved = reached - (bookmark["reached"] - bookmark["saved"])

@@ -84,6 +84,8 @@ def evaluate(
     classifies = models.decide_task(task, target, source.targets(), names)
     kept = None if window is None else parse_value(window)
     made = models.make_models(names, classifies, parameters, kept)
+    if kept is not None and not any("window" in each.get_params() for each in made.values()):
+        say(f"note: --window has no effect on {' or '.join(names)}")
     for each in made.values():
         models.check_times(each, time)
 

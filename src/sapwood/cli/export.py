@@ -38,6 +38,7 @@ def export(
       sapwood export churn.sapwood -o predictor.sapwood
     """
     from sapwood.cli.steps.predicting import load
+    from sapwood.model.interface import Handle
 
     ending = os.path.splitext(output)[1].lower()
     if ending not in _FORMATS:
@@ -49,6 +50,7 @@ def export(
     if ending == ".sapwood":
         save_model(loaded.freeze() if hasattr(loaded, "freeze") else loaded, output)
     else:
+        Handle(loaded).forget()
         contents = _contents(loaded, ending)
         with writing(output) as file:
             file.write(contents)

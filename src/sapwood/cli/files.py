@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,8 @@ from sapwood.cli.console import say
 
 if TYPE_CHECKING:
     from sapwood.model.base import Model
+
+_TABLE_NAME = re.compile(r"(?i)\.(arff|bz2|csv|gz|jsonl?|ndjson|parquet|tsv|txt|xlsx|xz)$")
 
 
 def check_output(path: str, *inputs: str) -> None:
@@ -33,6 +37,43 @@ def check_model_output(path: str, *inputs: str) -> None:
                 raise ValueError(f"{path} is also this command's input; write to another file")
 
 
+def check_replaceable(path: str, way_on: str = "delete that one first") -> None:
+    """Refuse to put a new model in the place of what cannot be made again."""
+    if not os.path.isfile(path):
+        return
+    if feed := saved_feed(path):
+        release = "release it with follow --drop-slot, " * bool(feed.get("slot"))
+        raise ValueError(
+            f"{path} holds a model that follows a table, and its place there would be lost; "
+            f"write to another file, {release}or {way_on}"
+        )
+    if _TABLE_NAME.search(path) and os.path.getsize(path) and not _is_ours(path):
+        raise ValueError(
+            f"{path} holds data, which would be lost; write to another file, or {way_on}"
+        )
+
+
+def _is_ours(path: str) -> bool:
+    from sapwood.persistence.format import MAGIC
+
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def saved_feed(path: str) -> dict[str, Any]:
+    """The position of the model in this file, if it follows a table. Its rows are not read."""
+    from sapwood.persistence.format import read_header
+
+    # Whatever is wrong with the file is for `load` to say.
+    with open(path, "rb") as file, suppress(LookupError, TypeError, ValueError, RecursionError):
+        return dict(read_header(file)["metadata"]["feed"])
+    return {}
+
+
+def is_private(path: str) -> bool:
+    return os.path.isfile(path) and not os.stat(path).st_mode & stat.S_IROTH
+
+
 @contextmanager
 def _named(path: str | os.PathLike[str]) -> Iterator[None]:
     """A failed write names no file, or a draft that the user has never heard of."""
@@ -45,18 +86,23 @@ def _named(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: str) -> Iterator[BinaryIO]:
+def writing(path: str, private: bool = False) -> Iterator[BinaryIO]:
     """After an error the old file is still there. A pipe or a device is written directly."""
     from sapwood.persistence.atomic import replacing
 
     special = os.path.exists(path) and (not os.path.isfile(path) or path.startswith("/dev/std"))
-    with _named(path), open(path, "ab") if special else replacing(path) as file:
+    with _named(path), open(path, "ab") if special else replacing(path, private=private) as file:
         yield file
 
 
-def save_model(model: "Model[Any]", path: str | os.PathLike[str]) -> None:
-    with _named(path):
-        model.save(path)
+def save_model(model: "Model[Any]", path: str | os.PathLike[str], **options: bool) -> None:
+    from sapwood.persistence.overwriting import OverwriteError
+
+    try:
+        with _named(path):
+            model.save(path, **options)
+    except OverwriteError as error:  # without the way on that only Python has
+        raise ValueError(error.cause) from None
 
 
 @contextmanager

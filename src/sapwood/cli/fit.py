@@ -1,9 +1,12 @@
+import os
 from typing import Annotated
+
+from typer import Option
 
 from sapwood.catalog import MODELS
 from sapwood.cli import options
-from sapwood.cli.console import printable
-from sapwood.cli.files import check_model_output, locked, save_model
+from sapwood.cli.console import printable, say
+from sapwood.cli.files import check_model_output, check_replaceable, locked, save_model, saved_feed
 from sapwood.cli.settings import parse_settings, parse_value
 from sapwood.table.wording import counted
 
@@ -24,13 +27,17 @@ def fit(
         options.flag("--window", "N", "The rows to keep: a number, or a time such as 30d."),
     ] = None,
     weight: options.Weight = None,
+    expire: options.Expire = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace MODEL even if it follows a table.")
+    ] = False,
     *,
     reading: options.Reading,
 ) -> None:
     """Learn a table and save the model.
 
-    With --key, rows can be corrected and erased by their keys later. Without it, they are
-    numbered from 0.
+    With --key, rows can be corrected and erased by their keys later. Without it, they can
+    only be found by their numbers, from 0.
 
     \b
     Examples:
@@ -46,6 +53,8 @@ def fit(
         check_names([model])
     parameters = parse_settings(settings)
     check_model_output(output, data)
+    if not overwrite:
+        check_replaceable(output, "give --overwrite")
     roles = roles_of_flags(target, key, time, drop, weight)
     categorical = parameters.get("categorical_features", ())
     source = open_source(data, roles, reading, categorical=categorical).labelled()
@@ -60,10 +69,21 @@ def fit(
     classifies = models.decide_task(task, source.roles.target, source.targets(), [model])
     kept = None if window is None else parse_value(window)
     made = models.make_model(model, classifies, parameters, kept)
+    if kept is not None and "window" not in made.get_params():
+        raise ValueError(
+            f"{model} keeps no rows, so it has no window; leave out --window, or choose a dynamic "
+            "model such as boosting"
+        )
     models.check_times(made, time)
-    learning.fit(made, source)
+    learning.fit(made, source, expire)
     with locked(output):
-        save_model(made, output)
+        feed = saved_feed(output) if os.path.isfile(output) else {}
+        save_model(made, output, overwrite=overwrite)
+    if slot := feed.get("slot"):
+        say(
+            f"warning: the server keeps its log for the old model's slot {slot}, until you run: "
+            f"sapwood follow URL {output} --table {feed.get('table')} --drop-slot"
+        )
 
     rows = counted(source.stream.n_rows, "row")
     if getattr(made, "n_rows_", source.stream.n_rows) != source.stream.n_rows:

@@ -47,8 +47,8 @@ def make_models(
     every = sorted(set().union(*known.values()))
     _check_parameters(settings, every, " or ".join(names))
     if window is not None:
-        if "window" not in every:
-            say(f"note: --window has no effect on {' or '.join(names)}")
+        if settings.get("window", window) != window:
+            raise ValueError("--window and --set window differ; give one of them")
         settings = {"window": window, **settings}
     for name, model in models.items():
         model.set_params(**{n: value for n, value in settings.items() if n in known[name]})

@@ -40,6 +40,9 @@ Key = Annotated[str | None, flag("--key", "COL", "The column that identifies a r
 Time = Annotated[
     str | None, flag("--time", "COL", "The column of times, for a window such as 30d.")
 ]
+Expire = Annotated[
+    str | None, flag("--expire", "TIME", "Move a window of time on to this date, or to now.")
+]
 Weight = Annotated[str | None, flag("--weight", "COL", "The column of the rows' weights.")]
 Drop = Annotated[list[str] | None, flag("--drop", "COL,COL", "Columns to leave out. Repeatable.")]
 Missing = Annotated[

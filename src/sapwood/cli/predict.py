@@ -4,7 +4,7 @@ from typer import Option
 
 from sapwood.cli import options
 from sapwood.cli.console import say
-from sapwood.cli.files import check_output
+from sapwood.cli.files import check_output, is_private
 from sapwood.cli.options import flag
 from sapwood.table.wording import counted
 
@@ -46,6 +46,7 @@ def predict(
     if proba and not hasattr(model, "classes_"):
         raise ValueError("--proba needs a classifier, and this model is a regressor")
     source, features = predicting.open_for(model, data, flags, reading, labelled=False)
-    writers.write(writer, output, predicting.predictions(model, source, features, proba))
+    batches = predicting.predictions(model, source, features, proba)
+    writers.write(writer, output, batches, private=is_private(data))  # it has the table's keys
     if output != "-":
         say(f"wrote {counted(source.stream.n_rows, 'prediction')} to {output}")

@@ -28,6 +28,8 @@ def show(
       sapwood show churn.sapwood | less
       sapwood show churn.sapwood --plot tree.svg
     """
+    from sapwood.model.interface import Handle
+
     ending = os.path.splitext(plot or "")[1][1:].lower()
     if plot is not None:
         check_output(plot, model_file)
@@ -40,6 +42,7 @@ def show(
         return print_facts(_predictor_facts(model))
     if not model.__sklearn_is_fitted__():
         raise ValueError(f"{model_file} has not learned any rows yet")
+    Handle(model).forget()
     if plot is not None:  # before the rules, whose reader may stop early
         from sapwood.evaluation.report import tree_picture
 

@@ -78,11 +78,11 @@ def for_file(path: str) -> Writer:
     return _WRITERS.get(ending, functools.partial(_delimited, ","))
 
 
-def write(writer: Writer, path: str, batches: Iterator[pa.RecordBatch]) -> None:
+def write(writer: Writer, path: str, batches: Iterator[pa.RecordBatch], private: bool) -> None:
     """`batches` starts with an empty one, which has the schema. The path - is standard output."""
     # Most faults show in the first rows, and should do so before a header is out.
     ahead = list(itertools.islice(batches, 2))
     if path == "-":
         return writer(sys.stdout.buffer, itertools.chain(ahead, batches))
-    with writing(path) as file:
+    with writing(path, private) as file:
         writer(file, itertools.chain(ahead, batches))

@@ -11,15 +11,7 @@ from sapwood.cli.columns import open_source
 from sapwood.cli.console import say
 from sapwood.cli.models import expected_by
 from sapwood.cli.options import Reading, names_in
-from sapwood.cli.steps.keys import (
-    INTEGER,
-    check_key_column,
-    check_spelling,
-    held,
-    holds_text,
-    key_type,
-    warn_of_positions,
-)
+from sapwood.cli.steps.keys import INTEGER, check_spelling, held, holds_text, key_type
 from sapwood.store.base import KeyedModel
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
@@ -39,9 +31,8 @@ class Erasure:
         self, model: KeyedModel[Any], given: str, flags: Roles, reading: Reading, missing_ok: bool
     ) -> None:
         kind, name = key_type(model), expected_by(model, flags).roles.key_column or "key"
-        is_file = given == "-" or os.path.exists(given) or _FILE_NAME.search(given)
-        keys = _read_keys(model, flags, name, given, reading) if is_file else _parse(given, kind)
-        warn_of_positions(model)
+        is_file = _names_a_file(model, given)
+        keys = _read_keys(model, flags, name, given, reading) if is_file else _parse(model, given)
         found = list(zip(keys, held(model, keys), strict=True))
         absent = list(dict.fromkeys(key for key, is_held in found if not is_held))
         if absent and kind is str:
@@ -63,8 +54,27 @@ class Erasure:
         self.not_found += [key for key in absent if key not in accounted]
 
 
-def _parse(given: str, kind: type | None) -> list[Any]:
-    keys = names_in([given])
+def _names_a_file(model: KeyedModel[Any], given: str) -> bool:
+    if given == "-":
+        return True
+    exists, is_key = os.path.exists(given), holds_text(model)(given)
+    if exists and is_key:
+        raise ValueError(
+            f"--delete: {quote(given)} is both a file and a key; write {quote(f'./{given}')} for "
+            f"the file, or {quote(f'{given},')} for the key"
+        )
+    return exists or bool(not is_key and _FILE_NAME.search(given) and not given.endswith(","))
+
+
+def _parse(model: KeyedModel[Any], given: str) -> list[Any]:
+    keys, kind = names_in([given]), key_type(model)
+    if kind is str and keys != [given] and given in model:  # such as Li, Bo
+        if held(model, keys).any():
+            raise ValueError(
+                f"--delete: {quote(given)} is both a key and a list of keys; put the key in "
+                "double quotes, or give --delete for each of the list"
+            )
+        return [given]
     if not keys:
         raise ValueError("--delete names neither a file nor a key")
     are_integers = all(map(INTEGER.fullmatch, keys))
@@ -93,7 +103,6 @@ def _read_keys(
             raise ValueError(f"{data} has no column {quote(name)}; {advice}") from None
         raise
     source.require("--key", name, advice)
-    check_key_column(model, flags, source.stream.schema.names)
     keys: list[Any] = source.stream.read_all()[name].to_pylist()
     if None in keys:
         raise ValueError(f"{source.name}: row {keys.index(None) + 1:,} has no {quote(name)}")

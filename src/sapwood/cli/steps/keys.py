@@ -18,7 +18,7 @@ from sapwood.store.interface import KeyedHandle
 from sapwood.table.conventions import Conventions
 from sapwood.table.expected import AS_NUMBER
 from sapwood.table.roles import Roles
-from sapwood.table.wording import quote
+from sapwood.table.wording import listed, quote
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _MOST_TRIED, _WIDEST = 2000, 24
@@ -63,14 +63,34 @@ def warn_of_positions(model: Model[Any]) -> None:
         )
 
 
-def check_key_column(model: Model[Any], flags: Roles, columns: Sequence[str]) -> None:
-    """--key may give another name for the model's key column, but seldom another column."""
-    own, named = Roles.saved(model.metadata_).key_column, flags.key_column
-    if named and own and named != own and own in [*columns, *flags.drop]:
-        say(
-            f"warning: the model's keys came from column {quote(own)}, but --key takes these from "
-            f"{quote(named)}; unless both hold the same keys, the wrong rows change"
+def is_numbered(model: object) -> bool:
+    """Whether the model is known to hold its rows under their numbers, for want of keys."""
+    if not isinstance(model, KeyedModel) or Roles.saved(model.metadata_).key:
+        return False
+    handle = KeyedHandle(model)
+    if handle.key_type is not int:
+        return False
+    if handle.keys_are_given is None:  # an older file tells only if a command made it
+        return "key" in model.metadata_.get("columns", {})
+    return not handle.keys_are_given
+
+
+def check_meaning(model: KeyedModel[Any], flags: Roles, row_numbers: bool) -> None:
+    """Refuse keys that mean something else than the model's: they would change other rows."""
+    own, named = Roles.saved(model.metadata_).key, flags.key_column
+    if own and named and [named.casefold()] != [name.casefold() for name in own]:
+        raise ValueError(
+            f"the model's key is {listed(own)}, not {quote(named)}, so other rows would change; "
+            "leave out --key, and give the keys under that name"
         )
+    if is_numbered(model) and not row_numbers:
+        raise ValueError(
+            "the model was fitted without keys, so it cannot find a row by its id; fit it again "
+            "with --key, or if these are the rows' numbers, from 0, give --row-numbers"
+        )
+    handle = KeyedHandle(model)
+    if row_numbers and (own or handle.keys_are_given or handle.key_type is str):
+        raise ValueError("the model holds its rows by key, not by number; leave out --row-numbers")
 
 
 def check_spelling(model: Model[Any], keys: pa.ChunkedArray, name: str) -> None:

@@ -1,7 +1,10 @@
 """Teaches a model the rows of a table."""
 
+import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -10,33 +13,67 @@ from sapwood.cli.columns import Source, open_source
 from sapwood.cli.console import say
 from sapwood.cli.models import check_times, expected_by
 from sapwood.cli.options import Reading
-from sapwood.cli.steps.keys import (
-    check_key_column,
-    check_spelling,
-    holds_text,
-    key_type,
-    warn_of_positions,
-)
+from sapwood.cli.steps.keys import check_spelling, holds_text, is_numbered, key_type
 from sapwood.model.base import Model
+from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
+from sapwood.store.inputs import read_times
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.conventions import Conventions
 from sapwood.table.roles import Roles
+from sapwood.table.types import ValueType
 from sapwood.table.wording import quote
 
 Counts = tuple[int, int, int]  # rows added, replaced and left unchanged
 
 
-def fit(model: Model[Any], source: Source) -> None:
+def fit(model: Model[Any], source: Source, expire: str | None = None) -> None:
+    if isinstance(model, KeyedModel) and KeyedHandle(model).needs_times:
+        _set_clock(model, source, expire)
+    elif expire is not None:
+        raise ValueError("--expire needs a window that is a duration, such as --window 30d")
     if isinstance(model, KeyedModel) and model.window is None:
         X, y, keys, times = source.split(rows := source.stream.read_all())
         with source.located():
             model.fit(X, y, source.weights(rows), keys=keys, times=times)
     else:
-        _learn(model, source, replaces=False)
+        _learn(model, source, replaces=False, fitting=True)
         if isinstance(model, KeyedModel):
             model.refresh()
+    if (schema := Handle(model).schema) is not None:
+        schema.is_tidied = True
     _remember(model, source)
+
+
+def _set_clock(model: KeyedModel[Any], source: Source, expire: str | None) -> None:
+    """Judge all the table's times together, so that neither their order nor the batches matter."""
+    if expire is not None:
+        _remember(model, source)  # the time is written as the table's are
+        model.expire(read_time(model, expire, Roles(), None))
+    times = _column(source, source.roles.time)
+    with source.located():
+        KeyedHandle(model).check_fit_times(times)
+        micros = read_times(times, len(times))
+        model.expire(times[int(micros.argmax())].as_py())
+
+
+def read_time(model: Model[Any], text: str, flags: Roles, date_order: str | None) -> Any:
+    """The time of --expire, which is written as in the model's files."""
+    if text == "now":
+        return time.time()
+    expected = expected_by(model, flags)
+    name = expected.roles.time or "time"
+    try:
+        now = expected.read_value(name, text, date_order)
+    except ValueError as error:
+        if "must hold numbers" not in str(error):
+            raise ValueError(f"--expire: {error}") from None
+        now = None
+    if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
+        raise ValueError(f"--expire: column {quote(name)} holds dates, so give a date, or now")
+    if not isinstance(now, int | float | datetime):
+        raise ValueError("--expire takes a date, a number of seconds, or now")
+    return now
 
 
 def upsert(
@@ -52,7 +89,9 @@ def upsert(
             "give all their columns, even to correct a label"
         )
     source = source.labelled()
-    if keys is str and key is None:
+    _check_roles(model, source, flags)
+    is_keyed = isinstance(model, KeyedModel) and KeyedHandle(model).keys_are_given
+    if key is None and (keys is str or (keys is int and is_keyed)):
         if source.roles.key:
             raise ValueError("the model's keys span several columns; change the table it follows")
         raise ValueError("the model's rows have keys; name the column that holds them with --key")
@@ -62,15 +101,9 @@ def upsert(
             "or say what it is with --key, --time, --weight or --target"
         )
     check_times(model, source.roles.time)
-    if key is not None and isinstance(model, KeyedModel):
-        warn_of_positions(model)
-        check_key_column(model, flags, source.stream.schema.names)
     if keys is str and key is not None and key not in source.options.text:
-        column = pa.chunked_array(
-            [b[key] for b in source.stream], source.stream.schema.field(key).type
-        )
         with source.located():
-            check_spelling(model, column, key)
+            check_spelling(model, _column(source, key), key)
     if isinstance(model, KeyedModel) and key is None:
         say("note: the model has no key column (--key), so every row is added as a new one")
     elif key is not None and not isinstance(model, KeyedModel):
@@ -81,18 +114,36 @@ def upsert(
     return counts
 
 
+def _check_roles(model: Model[Any], source: Source, flags: Roles) -> None:
+    """A flag may give another name for one of the model's columns, but not another column."""
+    own, present = Roles.saved(model.metadata_).parts(), {*source.stream.schema.names, *flags.drop}
+    for part, name in source.roles.parts().items():
+        if own.get(part, name) != name and own[part] in present:
+            raise ValueError(
+                f"the model's {part} is {quote(own[part])}, not {quote(name)}; leave out "
+                f"--{part}, or fit a new model"
+            )
+
+
+def _column(source: Source, name: Any) -> pa.ChunkedArray:
+    kind = source.stream.schema.field(name).type
+    return pa.chunked_array([batch[name] for batch in source.stream], kind)
+
+
 def _remember(model: Model[Any], source: Source) -> None:
     """Keep what this table adds to the model's record of its files. What it has, stays."""
     metadata = model.metadata_
     conventions = Conventions.saved(metadata).over(source.options.found())
     conventions = replace(conventions, text_keys=key_type(model) is str)
-    roles = Roles.saved(metadata).over(source.roles)
+    # A column of row numbers does not become the model's key.
+    roles = replace(source.roles, key=()) if is_numbered(model) else source.roles
+    roles = Roles.saved(metadata).over(roles)
     metadata.update(roles.metadata() | conventions.metadata())
     if dates := source.date_columns():
         metadata["date_columns"] = list(dict.fromkeys([*metadata.get("date_columns", []), *dates]))
 
 
-def _learn(model: Model[Any], source: Source, replaces: bool) -> Counts:
+def _learn(model: Model[Any], source: Source, replaces: bool, fitting: bool = False) -> Counts:
     def learn(batch: pa.RecordBatch) -> Counts:
         (X, y, keys, times), weights = source.split(batch), source.weights(batch)
         if not isinstance(model, KeyedModel):
@@ -100,7 +151,10 @@ def _learn(model: Model[Any], source: Source, replaces: bool) -> Counts:
         elif replaces:
             return KeyedHandle(model).upsert(X, y, weights, keys, times)
         else:
-            model.insert(X, y, weights, keys=keys, times=times)
+            with warnings.catch_warnings():
+                if fitting:  # its summary says how many rows the window holds
+                    warnings.filterwarnings("ignore", ".*too old")
+                model.insert(X, y, weights, keys=keys, times=times)
         return len(batch), 0, 0
 
     counts = source.each("updating" if replaces else "learning", learn)

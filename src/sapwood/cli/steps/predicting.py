@@ -8,7 +8,6 @@ import pyarrow as pa
 
 import sapwood
 from sapwood.cli.columns import Source, open_source
-from sapwood.cli.console import say
 from sapwood.cli.models import expected_by
 from sapwood.cli.options import Reading
 from sapwood.model.base import Model
@@ -26,8 +25,6 @@ def load(path: str) -> Answerer:
     model: Answerer = sapwood.load(path)
     if isinstance(model, Model) and not model.__sklearn_is_fitted__():
         raise ValueError(f"{path} has not learned any rows yet")
-    if isinstance(model, KeyedModel) and not KeyedHandle(model).n_rows:
-        say(f"warning: {path} holds no rows, so it gives every row the same answer")
     return model
 
 

@@ -1,7 +1,6 @@
 """The steps of `update`, in their order, on a model in memory."""
 
 import hashlib
-import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,14 +11,14 @@ from sapwood.cli.console import say
 from sapwood.cli.options import Reading
 from sapwood.cli.steps import learning
 from sapwood.cli.steps.erasing import Erasure
+from sapwood.cli.steps.keys import check_meaning
 from sapwood.cli.steps.scoring import Scorer
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.roles import Roles
-from sapwood.table.types import ValueType
-from sapwood.table.wording import counted, quote
+from sapwood.table.wording import counted
 
 
 @dataclass
@@ -32,6 +31,7 @@ class Update:
     settings: dict[str, Any]
     refresh: bool
     missing_ok: bool
+    row_numbers: bool
     flags: Roles
     reading: Reading
     erasure: Erasure = field(default_factory=Erasure)
@@ -46,9 +46,15 @@ class Update:
                     "as boosting"
                 )
             return f"added {self._upsert(model)[0]:,}, replaced 0, erased 0"
-        if (self.upserts or self.deletes) and model.metadata_.get("feed"):
-            say("note: the model follows a table, and will differ from it unless that changes too")
-        before, now = getattr(model, "n_rows_", 0), self._time(model)
+        if self.deletes or (self.upserts and self.flags.key):
+            check_meaning(model, self.flags, self.row_numbers)
+        elif self.row_numbers:
+            raise ValueError(
+                "--row-numbers needs --delete, or --upsert with --key for their column"
+            )
+        before, now = getattr(model, "n_rows_", 0), None
+        if self.expire is not None:
+            now = learning.read_time(model, self.expire, self.flags, self.reading.get("date_order"))
         models.set_parameters(model, self.settings)
         if "window" in self.settings and (self.upserts or now is not None):
             _refit(model)  # these steps must see the new window
@@ -61,33 +67,16 @@ class Update:
             _refit(model)
             if now is not None:
                 model.expire(now)  # a refit takes the clock back
-        if self.refresh:
+        # Even a key that is not held calls for it: its row may have expired, and still show.
+        if refreshes := bool(self.refresh or self.deletes):
             model.refresh()
 
         erased, after = len(self.erasure.erased), getattr(model, "n_rows_", 0)
         counts = {"unchanged": unchanged, "expired": before + added - erased - after}
         parts = [f"added {added:,}", f"replaced {replaced:,}", f"erased {erased:,}"]
         parts += [f"{name} {count:,}" for name, count in counts.items() if count]
-        steps = ["refitted"] * bool(self.settings) + ["refreshed"] * self.refresh
+        steps = ["refitted"] * bool(self.settings) + ["refreshed"] * refreshes
         return "; ".join([", ".join(parts), *steps, f"the model holds {counted(after, 'row')}"])
-
-    def _time(self, model: Model[Any]) -> Any:
-        """The time of --expire, which is written as in the model's files."""
-        if self.expire is None or self.expire == "now":
-            return None if self.expire is None else time.time()
-        expected = models.expected_by(model, self.flags)
-        name = expected.roles.time or "time"
-        try:
-            now = expected.read_value(name, self.expire, self.reading.get("date_order"))
-        except ValueError as error:
-            if "must hold numbers" not in str(error):
-                raise ValueError(f"--expire: {error}") from None
-            now = None
-        if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
-            raise ValueError(f"--expire: column {quote(name)} holds dates, so give a date, or now")
-        if not isinstance(now, int | float | datetime):
-            raise ValueError("--expire takes a date, a number of seconds, or now")
-        return now
 
     def _upsert(self, model: Model[Any]) -> learning.Counts:
         scorer = Scorer(Handle(model).classifies)
@@ -114,6 +103,7 @@ class Update:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "erased": self.erasure.erased,
             "not_found": self.erasure.not_found,
+            **({"row_numbers": True} if self.row_numbers else {}),
             "exact": isinstance(model, KeyedModel) and KeyedHandle(model).is_exact,
         }
 

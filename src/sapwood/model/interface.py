@@ -9,6 +9,8 @@ from typing import Any, Generic
 
 from sapwood.model.base import Core, Model, Result
 from sapwood.model.stand_in import before_writing
+from sapwood.persistence.format import FilePath
+from sapwood.persistence.overwriting import check_may_replace
 from sapwood.table.batch import Batch
 from sapwood.table.schema import Schema
 
@@ -71,6 +73,10 @@ class Handle(Generic[Core]):
         if self.model._core is not None:
             with self.model._forgetting(True):
                 pass
+
+    def check_may_save(self, path: FilePath) -> None:
+        """Raise the `OverwriteError` that `save` would, and write nothing."""
+        check_may_replace(path, self.model._files)
 
     def take_files_from(self, other: Model[Any]) -> None:
         """Let the model replace the files that another has read or written, as that one may."""

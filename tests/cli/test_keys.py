@@ -107,3 +107,17 @@ def test_a_key_is_told_from_a_file_and_from_a_list(sh):
         sh("update m --missing-ok --delete", given)
         left.remove(x)
         assert held() == left
+
+
+@pytest.mark.parametrize(
+    "spelling", ["Zoé@example.org", "zoe\u0301@example.org", " zoé@example.org"]
+)
+def test_a_key_in_another_spelling_is_neither_skipped_nor_added(sh, spelling):
+    model = sapwood.DynamicTreeClassifier().fit({"x": [1, 2]}, list("ab"), keys=[spelling, "bo"])
+    model.save("m")
+    put("u.csv", "id,x,y / zoé@example.org,3,a")
+    for change in ["--delete zoé@example.org --missing-ok", "--upsert u.csv --key id"]:
+        assert f"but {spelling!r} is" in refused(sh, change)
+    assert "added 1" in sh("update m --upsert u.csv --key id --text id").out
+    put("u.csv", "id,x,y / BO,4,a")
+    assert "added 1" in sh("update m --upsert u.csv").out  # its keys now show that spelling matters

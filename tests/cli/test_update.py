@@ -166,10 +166,8 @@ def test_ensembles_take_every_flag(sh, customers, name, target):
     sh(f"fit old.csv --target {target} --model {name} {flags} -o m")
     flags = "--expire 2024-03-26 --delete 1200 --set max_depth=2 --receipt r.json"
     result = sh(f"update m --upsert new.csv {flags}")
-    assert (
-        result.out
-        == "added 50, replaced 0, erased 1, expired 50; refitted; refreshed; the model holds 209 rows\n"
-    )
+    counts = "added 50, replaced 0, erased 1, expired 50"
+    assert result.out == f"{counts}; refitted; refreshed; the model holds 209 rows\n"
     assert "before learning 50 new rows" in result.err
     assert json.loads(Path("r.json").read_text())["exact"] is True
     sapwood.load("m").freeze().save("p")

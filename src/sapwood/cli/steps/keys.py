@@ -94,25 +94,44 @@ def check_meaning(model: KeyedModel[Any], flags: Roles, row_numbers: bool) -> No
 
 
 def check_spelling(model: Model[Any], keys: pa.ChunkedArray, name: str) -> None:
-    """Refuse text keys that went through a spreadsheet, where 007 became 7 or 7.0.
+    """Refuse text keys that seem to be held under another spelling.
 
     They would add rows beside the ones that they stand for, or leave those unerased.
     """
-    if key_type(model) is not str:
+    if not isinstance(model, KeyedModel) or KeyedHandle(model).key_type is not str:
         return
     keys = keys.cast(pa.string())
-    if pc.any(pc.match_substring_regex(keys, "^0[0-9]+$")).as_py():
-        return  # the file keeps zeros
-    numbers = keys.filter(pc.match_substring_regex(keys, f"^{AS_NUMBER.pattern}$"))
-    unheld = numbers.filter(~held(model, numbers)).to_pylist()
+    unheld = keys.filter(~held(model, keys))
+    keeps_zeros = pc.any(pc.match_substring_regex(keys, "^0[0-9]+$")).as_py()
+    found = None if keeps_zeros else _with_zeros(model, unheld)
+    if len(unheld) and (found := found or _in_another_case(model, unheld)):
+        raise ValueError(
+            f"the key {quote(found[0])} is not held, but {quote(found[1])} is; "
+            f"write keys as the model has them, or if it is another, give --text {name}"
+        )
+
+
+def _with_zeros(model: Model[Any], unheld: pa.ChunkedArray) -> tuple[str, str] | None:
+    """A key that went through a spreadsheet, where 007 became 7 or 7.0, and the one it was."""
+    numbers = unheld.filter(pc.match_substring_regex(unheld, f"^{AS_NUMBER.pattern}$"))
     spellings = {
         key.removesuffix(".0").zfill(width): key
-        for key in heapq.nsmallest(_MOST_TRIED, unheld, key=len)
+        for key in heapq.nsmallest(_MOST_TRIED, numbers.to_pylist(), key=len)
         for width in range(_WIDEST)
     }
-    for spelling, is_held in zip(spellings, held(model, list(spellings)), strict=True):
-        if is_held:
-            raise ValueError(
-                f"the key {quote(spellings[spelling])} is not held, but {quote(spelling)} is; "
-                f"write keys as the model has them, or if it is another, give --text {name}"
-            )
+    found = zip(spellings, held(model, list(spellings)), strict=True)
+    return next(((spellings[each], each) for each, is_held in found if is_held), None)
+
+
+def _in_another_case(model: KeyedModel[Any], unheld: pa.ChunkedArray) -> tuple[str, str] | None:
+    """A key, and a held one that differs from it only in case, outer spaces or Unicode form."""
+
+    def folded(keys: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(keys, "NFD")))
+
+    own = model.rows().column(0).cast(pa.string())
+    places = pc.index_in(folded(unheld), known := folded(own))
+    first = pc.index(pc.is_valid(places), True).as_py()
+    if first < 0 or len(pc.unique(known)) < len(known):  # then case matters in these keys
+        return None
+    return unheld[first].as_py(), own[places[first].as_py()].as_py()

@@ -32,7 +32,9 @@ def test_a_column_with_no_values_yet(empty, value, test):
 
 def test_a_row_that_lacks_the_split_column(schedule):
     X = [{"a": i, "b": 0} for i in range(100)]
-    model = DynamicTreeClassifier(schedule=schedule).fit(X, [i < 30 for i in range(100)])
+    model = DynamicTreeClassifier(schedule=schedule, shrinkage=0).fit(
+        X, [i < 30 for i in range(100)]
+    )
     before = model.to_dict()
     model.learn_one({"b": 1}, True)
     assert [node["weight"] for node in model.to_dict()["nodes"]] == [101, 30, 71]
@@ -85,7 +87,7 @@ def test_one_row_one_class_and_no_rows(kind, schedule):
 
 
 def test_probabilities_follow_the_classes():
-    model = DynamicTreeClassifier().fit([[0], [1], [2]], [7, 0, 2])
+    model = DynamicTreeClassifier(shrinkage=0).fit([[0], [1], [2]], [7, 0, 2])
     assert model.predict_proba([[0]]).tolist() == [[0, 0, 1]]
     model, widths = DynamicTreeClassifier(), []
     for labels in ("cab", "b", "d"):
@@ -117,7 +119,7 @@ def test_category_codes_may_shift():
 
 
 def test_an_empty_leaf_and_a_row_of_no_weight(schedule):
-    model = DynamicTreeClassifier(schedule=schedule).fit(
+    model = DynamicTreeClassifier(schedule=schedule, shrinkage=0).fit(
         [[0]] * 60 + [[1]] * 40 + [[2]], [0] * 60 + [1] * 40 + [2]
     )
     model.delete_one(100)

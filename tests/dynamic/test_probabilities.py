@@ -91,9 +91,9 @@ def test_shrinkage_mends_the_log_loss_on_adult(real_data):
     X, y = real_data("adult")
     losses = [
         log_loss(y[32_561:], model.fit(X[:32_561], y[:32_561]).predict_proba(X[32_561:]))
-        for model in (DynamicTreeClassifier(), DynamicTreeClassifier(shrinkage=100))
+        for model in (DynamicTreeClassifier(shrinkage=s) for s in (0, 100, "auto"))
     ]
-    assert losses[1] < 0.32 < 0.45 < losses[0]
+    assert max(losses[1:]) < 0.32 < 0.45 < losses[0]
 
 
 @pytest.mark.parametrize("shrinkage", [-1, float("nan"), float("inf"), "much"])

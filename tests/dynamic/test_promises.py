@@ -232,7 +232,10 @@ class Machine(RuleBasedStateMachine):
         while place.decision:
             place = places[place.node["children"][branch(place.decision, x)]]
             path.append(place.rows or path[-1])
-        if model.shrinkage:
+        if not path[0]:
+            assert model.predict_one(x) is None
+            return
+        if model.shrinkage not in (0, "auto"):
             expected = shrunk(path, self.criterion, model.shrinkage)
             if self.criterion == "squared_error":
                 assert model.predict_one(x) == pytest.approx(expected, abs=1e-5)

@@ -78,7 +78,7 @@ def test_regressors(name):
     y = [(x["x"] or 0) + (label == "z") for x, label in zip(X, labels, strict=True)]
     guesses, _ = by_hand(small(name, False), X, y, 3, classifies=False)
     result = sapwood.evaluate(small(name, False), X, y, delay=3, every=64)
-    assert result.scores == pytest.approx(value_scores(y, [guess or 0 for guess in guesses]))
+    assert result.scores == pytest.approx(value_scores(y, guesses))
 
 
 def test_a_fitted_model_goes_on():

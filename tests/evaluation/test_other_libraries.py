@@ -101,7 +101,7 @@ def test_numbers_reach_a_regressor_unchanged(estimator):
     y = X @ [1, 2, 3] + X[:, 0] ** 2
     guesses, _ = refitted(estimator, X, y, 40, 100)
     scores = sapwood.evaluate(Refit(estimator, every=40, window=100), X, y).scores
-    assert scores == pytest.approx(value_scores(y, [guess or 0 for guess in guesses]))
+    assert scores == pytest.approx(value_scores(y, guesses))
 
 
 @pytest.mark.parametrize(

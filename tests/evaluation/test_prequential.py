@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from sklearn import metrics
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import sapwood
@@ -66,7 +65,7 @@ def test_every_checkpoint_matches_scikit_learn(labels, delay):
 def test_regression_errors_match_scikit_learn(name, delay):
     y = np.random.default_rng(0).standard_normal(200).cumsum() + 1e9
     known = [y[: max(row - delay, 0)] for row in range(200)]
-    guesses = [0 if not len(k) else k[-1] if name == "no-change" else k.mean() for k in known]
+    guesses = [None if not len(k) else k[-1] if name == "no-change" else k.mean() for k in known]
     result = sapwood.evaluate(baseline(name, False), y[:, None], y, window=50, delay=delay)
     assert result.scores == pytest.approx(value_scores(y, guesses))
     last = result.history.to_pylist()[-1]
@@ -101,7 +100,7 @@ def test_refit_is_a_tree_refitted_on_the_window(classifies, delay):
     )
     guesses, due = [], 1
     for row in range(200):
-        guesses.append(tree.predict(X[row : row + 1])[0] if row > delay else -1 * classifies)
+        guesses.append(tree.predict(X[row : row + 1])[0] if row > delay else None)
         if (known := row - delay + 1) == due:
             tree.fit(X[:known][-60:], y[:known][-60:])
             due += max(1, round(0.5 * min(known, 60) / 2))
@@ -111,7 +110,7 @@ def test_refit_is_a_tree_refitted_on_the_window(classifies, delay):
     if classifies:
         assert scores["accuracy"] == np.mean(np.array(guesses) == y)
     else:
-        assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(y, guesses))
+        assert scores["mae"] == pytest.approx(value_scores(y, guesses)["mae"])
 
 
 def test_the_first_row_counts_as_wrong():

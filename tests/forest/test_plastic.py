@@ -69,7 +69,7 @@ def test_a_background_tree_learns_from_the_warning_on():
 
 def test_a_trees_vote_is_its_recent_accuracy_squared():
     X, y = drifting(300, flips=290)
-    model, accuracies = PlasticForestClassifier(3, random_state=0), np.zeros(3)
+    model, accuracies = PlasticForestClassifier(3, shrinkage=0, random_state=0), np.zeros(3)
     for x, label in zip(X, y, strict=True):
         if model.predict_one(x) is not None:
             answers = [(tree, tree.answer(tree.path(x)[-1])) for tree in model._trees()]

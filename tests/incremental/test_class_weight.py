@@ -5,7 +5,7 @@ import pytest
 import sapwood
 from tests.model import zoo
 
-FACTORS = {"low": 3, "high": 0.25, "never seen": 9}
+FACTORS = {"low": 3, "mid": 1, "high": 0.25, "never seen": 9}
 streams = zoo.every(lambda model: not zoo.forgets(model))
 
 

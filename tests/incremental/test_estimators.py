@@ -148,11 +148,11 @@ def test_one_class_never_splits(kind):
 
 
 @each_kind
-@pytest.mark.parametrize("weight", [0, 1])
-def test_a_tree_of_one_row(kind, weight):
+def test_a_tree_of_one_row(kind):
     model = make(kind)
-    assert (model.predict_one([1]), model.predict_proba_one([1])) == (None, {})
-    model.learn_one([1], "a", weight=weight)
+    for weight in (0, 1):
+        assert (model.predict_one([1]), model.predict_proba_one([1])) == (None, {})
+        model.learn_one([1], "a", weight=weight)
     assert (model.predict_one([2]), model.predict_proba_one([2])) == ("a", {"a": 1})
     assert model.explain([2]).base == 1
     assert model.export_text().startswith("->")
@@ -201,7 +201,7 @@ def test_a_categoricals_levels_may_shift(kind, tmp_path):
 
 @each_kind
 def test_weights_count(kind):
-    model = train(make(kind), [([0], "a", 1)] * 50 + [([1], "b", 0)])
+    model = train(make(kind, shrinkage=0), [([0], "a", 1)] * 50 + [([1], "b", 0)])
     assert model.predict_proba_one([1]) == {"a": 1, "b": 0}
     model.learn_one([1], "b", weight=100)
     assert model.predict_proba_one([0]) == {"a": 1 / 3, "b": 2 / 3}
@@ -215,7 +215,7 @@ def test_weights_count(kind):
 def test_extreme_numbers(kind, leaves, scale, weight):
     y = np.random.default_rng(0).integers(2, size=400)
     X = (2 * y[:, None] - 1) * scale * np.random.default_rng(1).uniform(0.5, 1, (400, 2))
-    model = restless(kind, leaf_prediction=leaves, grace_period=20 * weight, tie_threshold=1e200)
+    model = restless(kind, leaf_prediction=leaves, grace_period=20, tie_threshold=1e200)
     model = pickle.loads(pickle.dumps(model.fit(X, y, np.full(400, weight))))
     assert model.score(X, y) == 1
     assert model.predict_proba(X).sum(axis=1) == pytest.approx(1)
@@ -255,7 +255,7 @@ def test_binary_only_holds_for_two_values_too():
 
 
 CHANGES = {
-    "class_weight": {"a": 5, 0: 5, 1: 0.5},
+    "class_weight": {"b": 5},
     "grace_period": 40,
     "reevaluation_period": 70,
     "split_confidence": 1e-6,
@@ -269,6 +269,7 @@ CHANGES = {
     "max_branch_length": 2,
     "max_multiway": 2,
     "leaf_prediction": "naive-bayes",
+    "shrinkage": 0,
     "max_memory_mb": 0.005,
 }
 

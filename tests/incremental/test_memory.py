@@ -68,7 +68,8 @@ def test_a_failed_allocation_leaves_a_usable_model(kind):
             if failures % 4 == 0:  # restoring checks the whole tree
                 copy = pickle.loads(pickle.dumps(model))
                 assert copy.predict_proba_one(x) == model.predict_proba_one(x)
-            assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
+            has_rows = model.to_dict()["nodes"][0]["weight"] > 0
+            assert sum(model.predict_proba_one(x).values()) == pytest.approx(int(has_rows))
         assert depth_of(train(model, rows)) <= 4
         assert model.events_["splits"] > 0
         # Nothing has leaked: emptied, the tree counts no bytes.

@@ -15,6 +15,7 @@ SEEDS = {"ht": 4, "efdt": 6, "efhat": 6, "plastic": 14, "plastic-a": 6}
 def run_beside_oracle(kind, seed):
     model = restless(
         kind,
+        shrinkage=0,
         max_depth=[3, 6, 20][seed % 3],
         max_branch_length=[5, 2, 3, 5, 20, 5, 1][seed % 7],
         max_multiway=[4, None, 2, 4, 4][seed % 5],

@@ -77,7 +77,7 @@ def situations(seeds, **parameters):
 
 def test_reordering_and_rebuilding_send_every_row_to_the_same_carried_subtree():
     moved = 0
-    for model, index, test in situations(40):
+    for model, index, test in situations(40, shrinkage=0):
         before, after = force(model, index, test, "decouple"), force(model, index, test, "rebuild")
         for row in model.encode(ROWS):
             old, new = before.path(row), after.path(row)
@@ -114,7 +114,7 @@ def leaves(tree):
 
 def test_predictions_stay_when_every_path_meets_the_test():
     checked = 0
-    for model, index, test in situations(40):
+    for model, index, test in situations(40, shrinkage=0):
         former = snapshot(model).nodes[index].test
         before = force(model, index, test)
         if test.column == former.column:
@@ -131,7 +131,7 @@ def test_predictions_stay_when_every_path_meets_the_test():
 
 def test_a_threshold_move_affects_only_the_rows_between():
     checked = 0
-    for seed, (model, index, _) in enumerate(situations(40)):
+    for seed, (model, index, _) in enumerate(situations(40, shrinkage=0)):
         before = snapshot(model)
         former = before.nodes[index].test
         if former.threshold is None:

@@ -61,7 +61,10 @@ def test_a_clone_can_change_the_models_parameters():
 
 
 def test_weights_and_times_reach_the_model():
-    adapter, day = sapwood.to_river(zoo.make("fudyadt", window="2d")), dt.datetime(2024, 1, 9)
+    adapter, day = (
+        sapwood.to_river(zoo.make("fudyadt", window="2d", shrinkage=0)),
+        dt.datetime(2024, 1, 9),
+    )
     adapter.learn_one({"a": 1}, "old", t=dt.datetime(2024, 1, 1))
     adapter.learn_one({"a": 1}, "light", t=day)
     adapter.learn_one({"a": 1}, "heavy", w=3, t=day)

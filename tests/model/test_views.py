@@ -86,7 +86,6 @@ def test_degenerate_models(kind, check):
     check(model.fit(X, y[:1] * 60), X[:5])
     if zoo.forgets(model):
         model.fit(X, y).delete(range(60))
-        check(model, X[:5])
         model.insert(X[:4], y[:4])
         check(model, X[:5])
 

@@ -34,6 +34,10 @@ def class_scores(y, guesses, probabilities, start, stop, delay=0):
 
 
 def value_scores(y, guesses):
+    """Over the rows whose guess is not None."""
+    y, guesses = zip(
+        *[pair for pair in zip(y, guesses, strict=True) if pair[1] is not None], strict=True
+    )
     return {
         "mae": metrics.mean_absolute_error(y, guesses),
         "rmse": metrics.root_mean_squared_error(y, guesses),

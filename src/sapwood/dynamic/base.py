@@ -1,5 +1,7 @@
 """What dynamic trees and forests share as estimators."""
 
+from typing import ClassVar
+
 from sapwood.dynamic.audit import Audit, audit
 from sapwood.dynamic.settings import Settings
 from sapwood.dynamic.tree_learner import TreeLearner
@@ -8,6 +10,8 @@ from sapwood.table.schema import Schema
 
 
 class DynamicModel(KeyedModel[TreeLearner]):
+    _former_defaults: ClassVar = {"shrinkage": 0.0}
+
     def _settings(self) -> Settings:
         """The checked parameters."""
         raise NotImplementedError

@@ -79,6 +79,7 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
     'kept'
     """
 
+    shrinkage: float | str = "auto"
     max_rows: int | None = None
     class_weight: Any = None
 
@@ -130,6 +131,8 @@ class BoundedErrorTreeClassifier(CommonParameters, DynamicModel, Classifier[Tree
     max_error : float in (0, 1)
         The bound on the weighted error rate (Bressan and Sozio, Theorem 5.2).
     {SCHEDULE}
+    shrinkage : "auto" or 0
+        "auto" smooths the probabilities, and changes no prediction. 0 gives a leaf's raw shares.
     {ROWS}
     {CLASS_WEIGHT}
 
@@ -141,8 +144,12 @@ class BoundedErrorTreeClassifier(CommonParameters, DynamicModel, Classifier[Tree
     """
 
     max_error: float = field(default=0.05, kw_only=False)
+    shrinkage: float | str = "auto"
     class_weight: Any = None
 
     def _settings(self) -> Settings:
         error = parameters.number("max_error", self.max_error, "(0, 1)")
-        return Settings("gini", error / 4, max_error=error, **common_settings(self))
+        # A number could change a leaf's prediction, and so break the bound.
+        shrinkage = "auto" if parameters.auto_or_zero("shrinkage", self.shrinkage) else 0.0
+        common = common_settings(self)
+        return Settings("gini", error / 4, max_error=error, shrinkage=shrinkage, **common)

@@ -3,13 +3,18 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.dynamic.shrinkage cimport class_weight, own_share, step_mean, step_scale, step_share
+from sapwood.dynamic.smoothing cimport overall_shares, rows_at, weighs_repeats
 from sapwood.dynamic.tree_set cimport TreeSet
 from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.splitting.node cimport Node
 from sapwood.splitting.tally cimport Share, Tally, tally_mean
-from sapwood.tree.flattening cimport Answer, FlatNode, Flattener
+from sapwood.tree.flattening cimport Answer, Buffer, FlatNode, Flattener
+
+import numpy as np
+
+from sapwood.tree.smoothing import smoothed
 
 
 def flatten(VotingTrees learner not None, along=None):
@@ -19,6 +24,9 @@ def flatten(VotingTrees learner not None, along=None):
     cdef const Node* node
     cdef const Share* shares
     cdef int32_t index
+    cdef bint smooths_alone = learner.smooths and forest.count == 1
+    cdef bint repeats = weighs_repeats(forest.trees.root)
+    cdef Buffer rows = Buffer(sizeof(double))  # by node
     with nogil:
         for index in range(forest.count):
             node = forest.trees[index].root
@@ -33,10 +41,20 @@ def flatten(VotingTrees learner not None, along=None):
                     add_shrunk_answers(flattener, node, forest.rule.shrinkage, classifies)
                 elif node.tally.rows:
                     add_answers(flattener, &node.tally, classifies)
+                if smooths_alone:
+                    (<double*>rows.append(1))[0] = rows_at(node, repeats)
                 if node.children[0]:
                     flattener.add_split(&node.split, <const void**>node.children, 0)
-    combination = "averaged" if forest.count > 1 else "single"
-    return flattener.finish(combination, learner.settings.criterion)
+    criterion = learner.settings.criterion
+    if forest.count == 1:
+        flat = flattener.finish("single", criterion)
+        return smoothed(flat, learner.schema, rows.items(np.float64)) if smooths_alone else flat
+    cdef int32_t classes = learner.schema.layout.labels.size if learner.smooths else 0
+    cdef double[::1] base = np.zeros(classes + 1)
+    if learner.smooths:
+        overall_shares(forest, classes, &base[0])
+    labels = np.flatnonzero(base)
+    return flattener.finish("averaged", criterion, base=base.base[labels], labels=labels)
 
 
 cdef inline int add_answers(

@@ -19,9 +19,10 @@ epsilon : float in [0, 1)
         The least gain, on the node's own rows, for which it splits.
     categorical_splits : "one" or "subset"
         Whether a split tests one category, or may also test a set of them.
-    shrinkage : float
-        Above 0, an answer leans on the nodes above its leaf: each step down the path is scaled by
-        1 / (1 + shrinkage / the parent's weight). It changes no split."""
+    shrinkage : float, or in a classifier "auto"
+        How far an answer leans on the nodes above its leaf. "auto" smooths the probabilities, and
+        a tree still predicts its leaf's majority. 0 gives the leaf's own answer. A larger number
+        scales each step down the path by 1 / (1 + shrinkage / the parent's weight)."""
 
 ROWS = """\
 window : int, timedelta, str or None
@@ -33,5 +34,5 @@ window : int, timedelta, str or None
 
 CLASS_WEIGHT = """\
 class_weight : dict, "balanced" or None
-        A factor on the weight of each row, by its label. With "balanced", `fit`, `refresh` and
-        `refit` choose the factors so that the classes held weigh the same."""
+        A factor on the weight of each row, by its label. With "balanced", the factors follow the
+        rows held, so that the classes weigh about the same."""

@@ -22,7 +22,7 @@ class Settings(StoreSettings):
     max_error: float = 0.0  # above 0, the boosting rule
     max_features: int | float | str = 1.0  # a count, a share, "sqrt" or "log2"
     categorical_splits: str = "one"
-    shrinkage: float = 0.0
+    shrinkage: float | str = 0.0  # or "auto"
     tree_count: int = 1
     trees_per_row: int = 1
     seed: int = 0
@@ -50,7 +50,7 @@ class GreedyParameters(CommonParameters):
     min_samples_leaf: int = 1
     min_gain: float = 0.0
     categorical_splits: str = "one"
-    shrinkage: float = 0.0
+    shrinkage: float | str = 0.0
 
 
 def common_settings(model: CommonParameters) -> dict[str, Any]:
@@ -79,8 +79,16 @@ def greedy_settings(model: GreedyParameters, classifies: bool) -> dict[str, Any]
         "categorical_splits": parameters.choice(
             "categorical_splits", model.categorical_splits, ("one", "subset")
         ),
-        "shrinkage": parameters.number("shrinkage", model.shrinkage, "[0, inf)"),
+        "shrinkage": read_shrinkage(model.shrinkage, classifies),
     }
+
+
+def read_shrinkage(given: Any, classifies: bool) -> float | str:
+    if not (classifies and isinstance(given, str)):
+        return parameters.number("shrinkage", given, "[0, inf)")
+    if given != "auto":
+        raise ValueError(f"shrinkage must be 'auto' or a number from 0, got {given!r}")
+    return "auto"
 
 
 def read_label_range(given: Any) -> tuple[float, float] | None:

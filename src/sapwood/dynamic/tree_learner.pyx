@@ -99,6 +99,9 @@ cdef class TreeLearner(VotingTrees):
         return snapshot.read_members(self, index)
 
     def freezing_pays(self, rows):
+        if self.smooths and self.forest.count == 1:
+            # Its probabilities read every node on the path, which compiled ones need not.
+            return rows >= 10_000 and rows >= 16 * self.count_nodes()
         # A tree has nodes in proportion to its rows, and freezing one costs about two walks.
         return self.forest.count >= 4 and rows >= max(self.forest.trees.root.tally.rows // 3, 1000)
 

@@ -2,7 +2,7 @@
 
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sapwood.dynamic.descent cimport (
     ABREAST,
@@ -13,6 +13,7 @@ from sapwood.dynamic.descent cimport (
     walk_trees,
 )
 from sapwood.dynamic.shrinkage cimport add_shrunk_shares, shrunk_mean
+from sapwood.dynamic.smoothing cimport overall_shares, smooth_shares
 from sapwood.dynamic.tree_set cimport tree_set_free, tree_set_new
 from sapwood.splitting.node cimport (
     COUNT,
@@ -24,6 +25,7 @@ from sapwood.splitting.node cimport (
     SQUARED_ERROR,
     Node,
     Rule,
+    Tree,
 )
 from sapwood.splitting.tally cimport Share, tally_majority, tally_mean
 from sapwood.store.contents cimport RowStore
@@ -51,10 +53,10 @@ cdef inline bint answers_from_one_leaf(const TreeSet* forest) noexcept nogil:
     return forest.count == 1 and not forest.rule.shrinkage
 
 
-cdef void poll(
-    const TreeSet* forest, const double* x, const Lexicon* labels, double* out, Py_ssize_t stride
+cdef int32_t poll(
+    const TreeSet* forest, const double* x, const Lexicon* labels, double* out
 ) noexcept nogil:
-    """A forest's vote on one row."""
+    """Add a forest's answers for one row, and give how many trees had one."""
     cdef const Node* nodes[TREES_ABREAST]
     cdef int32_t lane, count, index = 0, voters = 0
     while index < forest.count:
@@ -67,15 +69,37 @@ cdef void poll(
         for lane in range(count):
             add_answer(nodes[lane], labels, out)
         voters += count
-    for lane in range(stride if voters else 0):
-        out[lane] /= voters
+    return voters
+
+
+cdef void add_answers(
+    const Tree* tree, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """Of one tree that has rows."""
+    cdef const Lexicon* labels = tree.store.layout.labels
+    cdef Py_ssize_t row, group, lane, width = tree.store.layout.width
+    cdef const Node* ends[ABREAST]
+    cdef double shrinkage = tree.rule.shrinkage
+    if shrinkage:
+        for row in range(rows):
+            if labels:
+                add_shrunk_shares(tree.root, x + row * width, shrinkage, out + row * stride)
+            else:
+                out[row] += shrunk_mean(tree.root, x + row * width, shrinkage)
+        return
+    for group in range(rows // ABREAST):
+        walk_abreast(tree, x + group * ABREAST * width, width, ends)
+        for lane in range(ABREAST):
+            add_answer(ends[lane], labels, out + (group * ABREAST + lane) * stride)
+    for row in range(rows - rows % ABREAST, rows):
+        add_answer(walk(tree.root, x + row * width), labels, out + row * stride)
 
 
 cdef class VotingTrees(KeyedLearner):
     def __cinit__(self, schema, settings):
         if (settings.criterion == "squared_error") != (self.schema.labels is None):
             raise ValueError("the criterion does not suit the kind of model")
-        self.settings = settings
+        self.settings, self.smooths = settings, settings.shrinkage == "auto"
         self.forest = self.plant_trees()
 
     def __dealloc__(self):
@@ -89,7 +113,8 @@ cdef class VotingTrees(KeyedLearner):
         rule.max_depth = 2**31 - 1 if s.max_depth is None else s.max_depth
         rule.min_samples_split = s.min_samples_split
         rule.min_samples_leaf = s.min_samples_leaf
-        rule.tries_subsets, rule.shrinkage = s.categorical_splits == "subset", s.shrinkage
+        rule.tries_subsets = s.categorical_splits == "subset"
+        rule.shrinkage = 0 if self.smooths else s.shrinkage
         rule.min_gain, rule.max_error = s.min_gain, s.max_error
         rule.epsilon, rule.worst_case = s.epsilon, s.schedule == "worst-case"
         rule.is_alone = s.tree_count == 1
@@ -106,40 +131,31 @@ cdef class VotingTrees(KeyedLearner):
         self.hold(RowStore(self.schema, s, s.tree_count, s.trees_per_row, s.seed))
         return tree_set_new(&rule, self.store)
 
-    cdef void vote(
+    cdef bint vote(
         self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
     ) noexcept nogil:
-        """Write the trees' mean probabilities, or their mean value, to the zeroed `out`."""
+        cdef const TreeSet* forest = self.forest
         cdef const Lexicon* labels = self.schema.layout.labels
-        cdef Py_ssize_t row, group, lane, width = self.schema.layout.width
-        cdef const Node* root
-        cdef const Node* ends[ABREAST]
+        cdef Py_ssize_t row, width = self.schema.layout.width
         cdef int32_t index, voters = 0
-        cdef double shrinkage = self.forest.rule.shrinkage
-        if rows == 1 and width and self.forest.count > 1 and not shrinkage:
-            poll(self.forest, x, labels, out, stride)
-            return
-        for index in range(self.forest.count):
-            root = self.forest.trees[index].root
-            if not root.tally.rows:
-                continue
-            voters += 1
-            if shrinkage:
-                for row in range(rows):
-                    if labels:
-                        add_shrunk_shares(root, x + row * width, shrinkage, out + row * stride)
-                    else:
-                        out[row] += shrunk_mean(root, x + row * width, shrinkage)
-                continue
-            for group in range(rows // ABREAST):
-                walk_abreast(&self.forest.trees[index], x + group * ABREAST * width, width, ends)
-                for lane in range(ABREAST):
-                    add_answer(ends[lane], labels, out + (group * ABREAST + lane) * stride)
-            for row in range(rows - rows % ABREAST, rows):
-                add_answer(walk(root, x + row * width), labels, out + row * stride)
-        if voters > 1:
-            for row in range(rows * stride):
-                out[row] /= voters
+        if self.smooths and forest.count == 1:
+            for row in range(rows if forest.trees.root.tally.rows else 0):
+                smooth_shares(forest.trees.root, x + row * width, labels, out + row * stride)
+            return forest.trees.root.tally.rows > 0
+        if self.smooths and rows:
+            overall_shares(forest, labels.size, out)
+            for row in range(1, rows):
+                memcpy(out + row * stride, out, stride * sizeof(double))
+        if rows == 1 and width and forest.count > 1 and not forest.rule.shrinkage:
+            voters = poll(forest, x, labels, out)
+        else:
+            for index in range(forest.count):
+                if forest.trees[index].root.tally.rows:
+                    add_answers(&forest.trees[index], x, rows, out, stride)
+                    voters += 1
+        for row in range(rows * stride if voters + self.smooths > 1 else 0):
+            out[row] /= voters + self.smooths
+        return voters > 0
 
     cdef void proba_row(self, const double* x, double* out) noexcept nogil:
         self.vote(x, 1, out, self.schema.layout.labels.size)
@@ -170,8 +186,7 @@ cdef class VotingTrees(KeyedLearner):
                 out[row] = self.predict_row(x + row * width)
         elif not labels:
             memset(out, 0, rows * sizeof(double))
-            self.vote(x, rows, out, 1)
-            if not self.forest.store.rows:
+            if not self.vote(x, rows, out, 1):
                 for row in range(rows):
                     out[row] = NAN
         else:

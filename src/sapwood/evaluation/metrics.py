@@ -125,6 +125,8 @@ class ValueScores:
         self.absolute = self.squared = self.shifted = self.shifted_squared = 0.0
 
     def add(self, outcomes: Outcomes) -> None:
+        # Any number in place of no answer would make the scores depend on where the targets lie.
+        outcomes = outcomes[~np.isnan(outcomes["guess"])]
         if not self.rows and len(outcomes):
             self.origin = float(outcomes["truth"][0])
         self.rows += len(outcomes)

@@ -79,8 +79,8 @@ def evaluate(
 ) -> Evaluation:
     """Predict each row and then learn it, in order. The model goes on from what it has learned.
 
-    A row with no prediction, such as a new model's first, counts as wrong: every label has
-    probability 0, and a regressor is taken to say 0.
+    A row with no prediction, such as a new model's first, is left out of a regressor's scores.
+    For a classifier it counts as wrong: every label has probability 0.
 
     Parameters
     ----------
@@ -178,6 +178,7 @@ class Run:
     def _read(self, learner: Learner, examples: Examples) -> tuple[Batch, NDArray[np.int64] | None]:
         """The rows encoded, and their times if the model needs them."""
         batch = self.model.read(learner, examples.X, examples.y, examples.weights)
+        learner.check_batch(batch)
         if not (isinstance(learner, KeyedLearner) and learner.rows.settings.window_micros):
             return batch, None
         if examples.times is None:

@@ -121,7 +121,7 @@ class Refit(BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator, fitted again every so many rows, as a model for `evaluate`.
 
     Use it to compare a sapwood model with the one that you refit today. The first fit comes after
-    `every` rows; the rows before it get no prediction, and count as wrong. A second `evaluate`
+    `every` rows; the rows before it get no prediction. A second `evaluate`
     goes on from the rows that the first one left; a copy or a pickle starts without them.
 
     The table may have text and missing values. An estimator that picks or encodes columns itself,

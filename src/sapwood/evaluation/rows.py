@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import flattened, read_column
 from sapwood.table.columns import Column, Frame, as_frame
 from sapwood.table.slicing import cut_column, cut_frame, join_columns, join_frames
@@ -93,6 +94,7 @@ def examples_of(X: Any, y: Any, times: Any = None, weights: Any = None) -> Examp
 
     `y` and `times` hold values or name a column. Without `y`, the target is the last column.
     """
+    check_aligned(X=X, y=y, times=times, sample_weight=weights)
     frame = as_frame(X)
     if frame.rows == 0 and (y is None or isinstance(y, str)):
         return Examples(frame, np.empty(0))

@@ -26,7 +26,7 @@ class Scoreboard:
             return self._class_outcomes(turn, self.total)
         outcomes = np.empty(len(turn.answers), metrics.VALUE_OUTCOME)
         outcomes["truth"] = turn.batch.targets[turn.first :]
-        outcomes["guess"] = np.nan_to_num(turn.answers)
+        outcomes["guess"] = turn.answers
         return outcomes
 
     def add(self, outcomes: Outcomes) -> None:

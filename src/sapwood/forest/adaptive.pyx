@@ -9,7 +9,7 @@ cimport cython
 from libc.math cimport exp
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
 from sapwood.incremental.class_factors cimport ClassFactors
@@ -18,6 +18,16 @@ from sapwood.incremental.stream_freezing cimport flatten_trees
 from sapwood.incremental.learning cimport add_proba, learn, predict
 from sapwood.incremental.nodes cimport MAJORITY, StreamNode, TreeState, clear, next_on_path
 from sapwood.incremental.observers cimport note_row
+from sapwood.incremental.storage cimport Counts, counts_total
+from sapwood.incremental.units cimport (
+    Units,
+    in_rows,
+    new_units,
+    note_weight,
+    read_units,
+    rescale,
+    units_state,
+)
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate
@@ -25,10 +35,14 @@ from sapwood.model.learner cimport Learner, row_in
 from sapwood.table.schema cimport Schema
 from sapwood.tree.flattening cimport Buffer
 
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from sapwood.model.parameters import number, whole
 from sapwood.model.threads import run_all, strides
+from sapwood.store.class_weights import check_named_labels
 
 
 cdef enum:
@@ -44,6 +58,7 @@ cdef struct Member:
     TreeState* background
     bint warned  # whether the background tree is growing
     double accuracy
+    Units units  # the same in every member, but each meets the rows in its own time
     uint64_t random
     int64_t warnings
     int64_t swaps
@@ -64,9 +79,13 @@ cdef int train(
 ) noexcept nogil:
     if weight == 0:
         return 0
+    cdef double factor = note_weight(&member.units, weight)
+    if factor != 1:
+        rescale(member.tree, factor)
+        rescale(member.background, factor)
     cdef bint error = predict(member.tree, x) != label
     member.accuracy += FADING * ((not error) - member.accuracy)
-    weight *= poisson(&member.random, policy)
+    weight = in_rows(&member.units, weight) * poisson(&member.random, policy)
     if grow(member.tree, policy, x, label, weight) < 0:
         return -1
     if member.warned and grow(member.background, policy, x, label, weight) < 0:
@@ -115,6 +134,42 @@ cdef inline double vote_of(const Member* member) noexcept nogil:
     return member.accuracy * member.accuracy + 1e-9 if member.tree.root else 0
 
 
+cdef bint overall_shares(
+    const Member* members, int32_t size, int32_t classes, double* out
+) noexcept nogil:
+    """The mean of the roots' shares, which vote beside the trees. False if no root has any."""
+    cdef const Counts* counts
+    cdef double total
+    cdef int32_t index, k, voters = 0
+    for index in range(size):
+        if members[index].tree.root:
+            counts = &members[index].tree.root.counts
+            total, voters = counts_total(counts), voters + (counts.labels.count > 0)
+            for k in range(counts.labels.count):
+                out[counts.labels.codes[k]] += counts.weights[k] / total
+    for k in range(classes if voters else 0):
+        out[k] /= voters
+    return voters > 0
+
+
+cdef double doubt_of(const Member* members, int32_t size) noexcept nogil:
+    """The vote of `overall_shares`. It is large only where the trees err nearly as often."""
+    cdef const Counts* counts
+    cdef double total, share, errors = 0, rows = 1, by_chance = 1e-9
+    cdef int32_t index, k
+    for index in range(size):
+        errors += members[index].drift.errors
+        rows += members[index].drift.width
+        if members[index].tree.root:
+            counts = &members[index].tree.root.counts
+            total = counts_total(counts)
+            for k in range(counts.labels.count):
+                share = counts.weights[k] / total
+                by_chance += share * (1 - share) / size
+    share = min(errors / rows / by_chance, 1.0)
+    return 0.1 + 3 * share * share * share * share
+
+
 cdef void warm_paths(const Member* members, int32_t size, const double* x) noexcept nogil:
     """Walk the trees abreast, so that their cache misses overlap."""
     cdef const StreamNode* nodes[ABREAST]
@@ -142,6 +197,7 @@ cdef class AdaptiveForest(Learner):
     cdef list foreground, background  # own the members' trees
     cdef const int32_t[::1] subsets
     cdef ClassFactors factors  # None without `class_weight`
+    cdef bint smooths
 
     def __cinit__(self, Schema schema not None, options, bagging):
         cdef uint64_t seed
@@ -151,7 +207,7 @@ cdef class AdaptiveForest(Learner):
             bagging.rate, exp(-bagging.rate), bagging.warning_confidence, bagging.drift_confidence,
             &self.subsets[0],
         )
-        self.foreground, self.background = [], []
+        self.foreground, self.background, self.smooths = [], [], options.shrinkage == "auto"
         if options.class_weight:
             self.factors = ClassFactors(schema.labels, options.class_weight)
         self.members = <Member*>allocate(bagging.tree_count * sizeof(Member))
@@ -164,7 +220,7 @@ cdef class AdaptiveForest(Learner):
             self.background.append(StreamTree(schema, options, 0, mix(seed + 2)))
             self.members[index].tree = &(<StreamTree>self.foreground[index]).tree
             self.members[index].background = &(<StreamTree>self.background[index]).tree
-            self.members[index].random = seed
+            self.members[index].random, self.members[index].units = seed, new_units()
         self.size = bagging.tree_count
 
     def __dealloc__(self):
@@ -181,8 +237,13 @@ cdef class AdaptiveForest(Learner):
                 raise MemoryError
         return 0
 
+    def check_labels(self, labels):
+        if self.factors is not None:
+            check_named_labels(self.parameters["class_weight"], labels)
+
     def learn(self, batch):
         """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
+        self.check_batch(batch)
         batch.adopt()
         weights = batch.weights
         if self.factors is not None:
@@ -233,8 +294,15 @@ cdef class AdaptiveForest(Learner):
         cdef TreeState* tree
         if rows == 1:
             warm_paths(self.members, self.size, x)
+        cdef double doubt = doubt_of(self.members, self.size) if self.smooths else 1
+        cdef bint has_base = False
+        if self.smooths and rows:
+            has_base = overall_shares(self.members, self.size, classes, out)
+            total = has_base
+        for row in range(1, rows if has_base else 0):
+            memcpy(out + row * stride, out, stride * sizeof(double))
         for index in range(self.size if work else 0):
-            tree, vote = self.members[index].tree, vote_of(&self.members[index])
+            tree, vote = self.members[index].tree, vote_of(&self.members[index]) / doubt
             if tree.settings.predictor != MAJORITY:
                 # Naive Bayes needs scratch of its own, for other threads may be asking this tree.
                 copy = tree[0]
@@ -262,13 +330,20 @@ cdef class AdaptiveForest(Learner):
 
     def flatten(self, along=None):
         cdef Buffer trees = Buffer(sizeof(void*)), votes = Buffer(sizeof(double))
+        cdef double doubt = doubt_of(self.members, self.size) if self.smooths else 1
         cdef int32_t index
         for index in range(self.size):
             (<TreeState**>trees.append(1))[0] = self.members[index].tree
-            (<double*>votes.append(1))[0] = vote_of(&self.members[index])
-        return flatten_trees(
-            self.schema, <const TreeState**>trees.data, <double*>votes.data, self.size, along
+            (<double*>votes.append(1))[0] = vote_of(&self.members[index]) / doubt
+        flat = flatten_trees(
+            self.schema, <const TreeState**>trees.data, <double*>votes.data, self.size, False,
+            self.members.units.unit, along,
         )
+        cdef double[::1] base = np.zeros(self.schema.layout.labels.size + 1)
+        if self.smooths:
+            overall_shares(self.members, self.size, base.shape[0], &base[0])
+        labels = np.flatnonzero(base).astype(np.int32)
+        return replace(flat, base=base.base[labels], labels=labels)
 
     def events(self):
         return {
@@ -291,6 +366,7 @@ cdef class AdaptiveForest(Learner):
             "swaps": member.swaps,
             "warning": adwin_state(&member.warning),
             "drift": adwin_state(&member.drift),
+            **units_state(&member.units),
         }
 
     def restore(self, state):
@@ -308,7 +384,7 @@ cdef class AdaptiveForest(Learner):
         self.background[index].restore(saved["background"])
         if type(saved["warned"]) is not bool or (member.background.root and not saved["warned"]):
             raise ValueError("a background tree does not match its warning")
-        member.warned = saved["warned"]
+        member.warned, member.units = saved["warned"], read_units(saved)
         member.accuracy = number("a tree's accuracy", saved["accuracy"], "[0, 1]")
         member.random = whole("a tree's seed", saved["random"], 0, 2**64 - 1)
         member.warnings = whole("a count of warnings", saved["warnings"], 0, 2**62)

@@ -100,6 +100,7 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
     True
     """
 
+    shrinkage: float | str = "auto"
     class_weight: Any = None
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from sapwood.forest.adaptive import AdaptiveForest
 from sapwood.forest.bagging import Bagging
 from sapwood.forest.base import Forest
+from sapwood.incremental.base import StreamModel
 from sapwood.incremental.descriptions import describes_parameters
-from sapwood.incremental.options import GrowthParameters, Options
-from sapwood.model.base import Classifier
+from sapwood.incremental.options import Options
 from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import number
 from sapwood.table.schema import Schema
@@ -27,7 +27,7 @@ from sapwood.table.schema import Schema
     n_jobs=("int or None", "Threads for batches; -1 is every core. It never changes a result."),
 )
 @declares_parameters
-class PlasticForestClassifier(GrowthParameters, Forest[AdaptiveForest], Classifier[AdaptiveForest]):
+class PlasticForestClassifier(Forest[AdaptiveForest], StreamModel[AdaptiveForest]):
     """An adaptive random forest (Gomes et al., 2017) of PLASTIC trees, for streams that drift.
 
     It keeps no rows. When a tree's error rises, a new tree grows in the background, and takes its

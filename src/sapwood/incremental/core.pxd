@@ -4,6 +4,7 @@ cimport cython
 
 from sapwood.incremental.class_factors cimport ClassFactors
 from sapwood.incremental.nodes cimport TreeState
+from sapwood.incremental.units cimport Units
 from sapwood.model.learner cimport Learner
 from sapwood.table.schema cimport Schema
 
@@ -19,3 +20,5 @@ cdef class StreamTree:
 cdef class StreamLearner(Learner):
     cdef readonly StreamTree member
     cdef ClassFactors factors  # None without `class_weight`
+    cdef Units units
+    cdef bint smooths

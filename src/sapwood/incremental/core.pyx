@@ -5,12 +5,21 @@ from libc.string cimport memset
 
 from sapwood.incremental cimport plastic
 from sapwood.incremental.stream_freezing cimport flatten_trees
-from sapwood.incremental.learning cimport add_proba, learn, predict
+from sapwood.incremental.learning cimport add_proba, learn, predict, smooth_proba
 from sapwood.incremental.nodes cimport StreamNode, Settings, child_for, clear
 from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, StreamTest
 from sapwood.incremental.state cimport tree_restore, tree_state
+from sapwood.incremental.units cimport (
+    in_rows,
+    new_units,
+    note_weight,
+    read_units,
+    rescale,
+    units_state,
+)
 
 from sapwood.incremental.options import ADAPTATIONS, PREDICTORS, REVISIONS
+from sapwood.store.class_weights import check_named_labels
 
 
 cdef Settings settings_of(options) except *:
@@ -92,13 +101,19 @@ cdef class StreamTree:
 cdef class StreamLearner(Learner):
     def __cinit__(self, Schema schema not None, options, subset=0, seed=0):
         self.member = StreamTree(schema, options, subset, seed)
+        self.units = new_units()
+        # Naive Bayes has probabilities of its own.
+        self.smooths = options.shrinkage == "auto" and options.leaf_prediction == "majority"
         if options.class_weight:
             self.factors = ClassFactors(schema.labels, options.class_weight)
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
         if self.factors is not None:
             weight = self.factors.weigh(<int32_t>target, weight)
-        if learn(&self.member.tree, x, <int32_t>target, weight) < 0:
+        cdef double factor = note_weight(&self.units, weight) if weight else 1
+        if factor != 1:
+            rescale(&self.member.tree, factor)
+        if learn(&self.member.tree, x, <int32_t>target, in_rows(&self.units, weight)) < 0:
             raise MemoryError
         return 0
 
@@ -107,14 +122,22 @@ cdef class StreamLearner(Learner):
         return NAN if label < 0 else label
 
     cdef void proba_row(self, const double* x, double* out) noexcept nogil:
-        add_proba(&self.member.tree, x, 1, out)
+        if self.smooths:
+            smooth_proba(&self.member.tree, x, out)
+        else:
+            add_proba(&self.member.tree, x, 1, out)
+
+    def check_labels(self, labels):
+        if self.factors is not None:
+            check_named_labels(self.parameters["class_weight"], labels)
 
     def flatten(self, along=None):
         cdef const TreeState* tree = &self.member.tree
-        return flatten_trees(self.schema, &tree, NULL, 1, along)
+        return flatten_trees(self.schema, &tree, NULL, 1, self.smooths, self.units.unit, along)
 
     def state(self):
-        return self.member.state()
+        return self.member.state() | units_state(&self.units)
 
     def restore(self, state):
         self.member.restore(state)
+        self.units = read_units(state)

@@ -45,6 +45,10 @@ _PARAMETERS = {
         '{"majority", "naive-bayes", "adaptive"}',
         '"adaptive" uses whichever of the other two has been right more often at the leaf.',
     ),
+    "shrinkage": (
+        '"auto" or 0',
+        '"auto" smooths the probabilities of majority leaves. 0 gives their raw shares.',
+    ),
     "max_memory_mb": (
         "float or None",
         "Past this size, a tree's least promising nodes stop collecting statistics.",

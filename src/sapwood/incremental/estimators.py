@@ -2,21 +2,16 @@
 
 from typing import Any, ClassVar
 
+from sapwood.incremental.base import StreamModel
 from sapwood.incremental.core import StreamLearner
 from sapwood.incremental.descriptions import describes_parameters
-from sapwood.incremental.options import (
-    AdaptationParameters,
-    GrowthParameters,
-    Options,
-    RevisionParameters,
-)
-from sapwood.model.base import Classifier
+from sapwood.incremental.options import AdaptationParameters, Options, RevisionParameters
 from sapwood.model.constructors import declares_parameters
 from sapwood.table.schema import Schema
 
 
 @declares_parameters
-class StreamClassifier(GrowthParameters, Classifier[StreamLearner]):
+class StreamClassifier(StreamModel[StreamLearner]):
     _policies: ClassVar[dict[str, Any]]
     categorical_features: Any = None
     unknown_features: str = "error"

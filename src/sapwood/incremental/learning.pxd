@@ -11,3 +11,5 @@ cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) n
 cdef int32_t predict(TreeState* tree, const double* x) noexcept nogil
 # Add `scale` times each label's probability to `out`, at the label's code.
 cdef void add_proba(TreeState* tree, const double* x, double scale, double* out) noexcept nogil
+# Write the smoothed probabilities to the zeroed `out`.
+cdef void smooth_proba(TreeState* tree, const double* x, double* out) noexcept nogil

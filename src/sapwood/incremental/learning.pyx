@@ -46,6 +46,8 @@ from sapwood.incremental.storage cimport (
     majority,
 )
 from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.table.vocabulary cimport Lexicon
+from sapwood.tree.smoothing cimport Descent, end_descent, pass_node, start_descent
 
 
 cdef int64_t CACHED_BYTES = 1 << 16
@@ -95,6 +97,25 @@ cdef void add_proba(TreeState* tree, const double* x, double scale, double* out)
     cdef int32_t k
     for k in range(odds.labels.count):
         out[odds.labels.codes[k]] += scale * (odds.weights[k] / total)
+
+
+cdef void smooth_proba(TreeState* tree, const double* x, double* out) noexcept nogil:
+    cdef const Lexicon* labels = tree.features.layout.labels
+    cdef const StreamNode* node = tree.root
+    cdef const StreamNode* last = NULL
+    cdef Descent descent
+    cdef double total
+    cdef int32_t k, passed = 0
+    if not start_descent(&descent, out, labels.size):
+        return
+    while node:
+        if node.counts.labels.count:
+            last, passed, total = node, passed + 1, counts_total(&node.counts)
+            for k in range(node.counts.labels.count):
+                descent.own[node.counts.labels.codes[k]] = node.counts.weights[k] / total
+            pass_node(&descent, total)
+        node = next_on_path(node, x)
+    end_descent(&descent, majority(&last.counts, labels) if passed > 1 else -1)
 
 
 # Learning

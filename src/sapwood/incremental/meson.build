@@ -10,4 +10,5 @@ extensions = [
   'proposals',
   'state',
   'stream_freezing',
+  'units',
 ]

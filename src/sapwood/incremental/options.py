@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from sapwood.model.constructors import declares_parameters
-from sapwood.model.parameters import choice, number, whole
+from sapwood.model.parameters import auto_or_zero, choice, number, whole
 from sapwood.store.settings import read_class_weight
 
 # In the order of the enums in nodes.pxd.
@@ -33,6 +33,7 @@ class GrowthParameters:
     max_depth: int | None = 20
     max_multiway: int | None = 16
     leaf_prediction: str = "majority"
+    shrinkage: float | str = "auto"
     max_memory_mb: float | None = 100
     class_weight: dict[Any, float] | None = None
 
@@ -80,6 +81,7 @@ class Options(AdaptationParameters, RevisionParameters, GrowthParameters):
                 "weights"
             )
         choice("leaf_prediction", self.leaf_prediction, PREDICTORS)
+        auto_or_zero("shrinkage", self.shrinkage)
         whole("min_window", self.min_window, 0)
         whole("max_branch_length", self.max_branch_length, 1)
         if self.max_depth is not None:

@@ -12,11 +12,13 @@ from sapwood.tree cimport split as splits
 from sapwood.tree.flattening cimport Buffer, Flattener
 from sapwood.tree.split cimport STOPS, CategorySet, Split, set_codes
 
+from sapwood.tree.smoothing import smoothed
+
 
 cdef object flatten_trees(
-    Schema schema, const TreeState** trees, const double* votes, int count, along
+    Schema schema, const TreeState** trees, const double* votes, int count, bint smooths,
+    double unit, along,
 ):
-    """Without `votes`, there is one tree, which answers alone."""
     cdef Flattener flattener = Flattener(schema, along)
     cdef Buffer codes = Buffer(sizeof(int32_t)), children = Buffer(sizeof(void*))
     cdef bint always_bayes = trees[0].settings.predictor == NAIVE_BAYES
@@ -35,7 +37,12 @@ cdef object flatten_trees(
                 elif node.observers.classes.count and (always_bayes or node.bayes_lead > 0):
                     add_evidence(flattener, node, codes)
     bayes = trees[0].settings.predictor != MAJORITY
-    return flattener.finish("averaged" if votes else "single", "entropy", bayes=bayes)
+    flat = flattener.finish("averaged" if votes else "single", "entropy", bayes=bayes)
+    if smooths:
+        flat = smoothed(flat, schema, flat.nodes["weight"].copy())
+    flat.nodes["weight"] *= unit
+    flat.answers["amount"] *= unit
+    return flat
 
 
 cdef int add_counts(Flattener flattener, const StreamNode* node) except -1 nogil:

@@ -7,6 +7,8 @@ from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, RAW_SCORES, Compil
 
 import numpy as np
 
+from sapwood.tree.flat import no_answer
+
 
 cdef class FrozenLearner(Learner):
     """A learner that has stopped learning. It never takes its lock, and shares no scratch row."""
@@ -25,6 +27,8 @@ cdef class FrozenLearner(Learner):
 
     def raw_scores(self, const double[:, ::1] values):
         """Summed trees' scores before the link, one column for each output."""
+        if not self.flat.has_answer:
+            raise no_answer()
         if not self.compiled.is_summed:
             raise TypeError("only summed trees have raw scores")
         scores = np.zeros((values.shape[0], self.compiled.outputs))

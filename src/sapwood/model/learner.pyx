@@ -17,6 +17,7 @@ import numpy as np
 
 from sapwood.model.threads import run_all, strides
 from sapwood.tree.compiled import CompiledTrees
+from sapwood.tree.flat import no_answer
 from sapwood.tree.views import TreeViews
 
 
@@ -122,6 +123,8 @@ cdef class Learner:
         self.lock.acquire()
         try:
             self.schema.check_example(x, y, weight)
+            if self.schema.labels is not None and self.schema.target < 0:
+                self.check_labels([y])
             self.schema.adopt_example(x, y)
             self.learn_row(self.schema.row, self.schema.target, self.schema.weight)
         finally:
@@ -147,17 +150,23 @@ cdef class Learner:
             raise ValueError("the rows were encoded for other columns")
         return 0
 
+    def check_batch(self, batch):
+        """Show `check_labels` the labels that a `Batch` would add."""
+        for coded in (batch.new_labels, batch.announced):
+            if coded is not None:
+                labels = self.schema.labels
+                self.check_labels([label for label in coded.levels if labels.find(label) < 0])
+
     def learn(self, batch):
         """Learn a `Batch` in order."""
         self.test_then_train(batch, len(batch), 0, False)
 
     def predict(self, const double[:, ::1] values):
-        """Each row's mean or label code. Without an answer: 0, the lowest label, or else NaN."""
+        """Each row's mean or label code."""
         answers = np.empty(values.shape[0])
         self._answer_all(values, answers[:, None], PREDICTION)
-        labels = self.schema.labels
-        fallback = 0 if labels is None else labels.codes()[0] if len(labels) else NAN
-        answers[np.isnan(answers)] = fallback
+        if np.isnan(answers).any():
+            raise no_answer()
         return answers
 
     def predict_proba(self, const double[:, ::1] values):
@@ -209,10 +218,9 @@ cdef class Learner:
 
     cdef object in_class_order(self, object by_code):
         order = self.schema.labels.codes()
-        proba = by_code if order == list(range(by_code.shape[1])) else by_code.take(order, axis=1)
-        if order:
-            proba[proba @ np.ones(len(order)) == 0] = 1.0 / len(order)
-        return proba
+        if not (by_code @ np.ones(by_code.shape[1])).all():
+            raise no_answer()
+        return by_code if order == list(range(by_code.shape[1])) else by_code.take(order, axis=1)
 
     def test_then_train(self, batch, Py_ssize_t first, Py_ssize_t delay, bint with_proba):
         """From row `first` of a `Batch` on, predict each row; after row i, learn row i - delay.
@@ -220,6 +228,7 @@ cdef class Learner:
         Gives, for the rows predicted: the means or label codes (NaN for no answer), the
         probabilities if asked for (all zero for no answer), and the seconds that each step took.
         """
+        self.check_batch(batch)
         batch.adopt()
         cdef const double[:, ::1] values = batch.values
         cdef const double[::1] targets = batch.targets, weights = batch.weights
@@ -266,6 +275,9 @@ cdef class Learner:
     def flatten(self, along=None):
         """The trees as `FlatTrees`; see tree/flattening.pxd."""
         raise NotImplementedError
+
+    def check_labels(self, labels):
+        """Raise ValueError if one of these new labels must not be learned."""
 
     def freezing_pays(self, rows):
         """Whether a batch of this many rows is answered sooner by compiling the trees first."""

@@ -1,10 +1,12 @@
 """Checks of an estimator's parameters. Each gives the plain value, or raises ValueError."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from sapwood.table.alignment import Mask
 
 _LARGEST = 2**31 - 1
 
@@ -36,8 +38,17 @@ def column_list(name: str, value: Any) -> list[str | int]:
     """Names, indexes, or a mask of booleans."""
     if value is None:
         return []
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
         items = [item.item() if isinstance(item, np.generic) else item for item in value]
+        if hasattr(value, "iloc") and items and all(isinstance(item, bool) for item in items):
+            return Mask(items, value.index)  # type: ignore[attr-defined]
         if all(isinstance(item, str | int) for item in items):
             return items
     raise ValueError(f"{name} must be a list of column names or indexes, got {value!r}")
+
+
+def auto_or_zero(name: str, value: Any) -> bool:
+    """Whether it is "auto"."""
+    if not (isinstance(value, str | Real) and value in ("auto", 0)):
+        raise ValueError(f"{name} must be 'auto' or 0 in this model, got {value!r}")
+    return isinstance(value, str)

@@ -45,7 +45,8 @@ class _Adapter(base.Estimator):
             self.model.learn_one(x, y, weight=w, time=t)
 
     def debug_one(self, x: dict[Any, Any]) -> str:
-        return "no rows learned" if self.model._core is None else str(self.model.explain(x))
+        has_answer = self.model.predict_one(x) is not None
+        return str(self.model.explain(x)) if has_answer else "no rows learned"
 
 
 class RiverClassifier(_Adapter, base.Classifier):
@@ -66,5 +67,5 @@ class RiverRegressor(_Adapter, base.Regressor):
     """A sapwood regressor, in `model`, as river calls it."""
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
-        prediction = self.model.predict_one(x)
-        return 0.0 if prediction is None else prediction
+        # River's metrics take no None, and its usual loop scores the first row before learning it.
+        return 0.0 if self.model._core is None else self.model.predict_one(x)

@@ -42,7 +42,7 @@ cdef class CompiledTrees:
     cdef Ballot* ballots
     cdef Py_ssize_t outputs  # how many sums a row has: one for each label, or each raw score
     cdef Link link
-    cdef const double* base
+    cdef const double* base  # where a row's sums start; NULL for zeros
     cdef const int32_t* link_labels
     cdef int32_t* first_evidence  # by node, or -1; NULL without naive Bayes
     cdef const Evidence* evidence

@@ -15,6 +15,8 @@ from sapwood.tree.link cimport apply_link, likeliest
 from sapwood.tree.split cimport CategorySet, set_find
 from sapwood.tree.walking cimport LANES, Step, borrow, take
 
+import numpy as np
+
 from sapwood.tree.bitmasks import suits
 from sapwood.tree.flat import LINKS
 
@@ -46,6 +48,10 @@ cdef class CompiledTrees:
             self.summed, self.outputs, self.link = flat, len(flat.base), LINKS.index(flat.link)
             self.base = <const double*>borrow(self.owners, flat.base)
             self.link_labels = <const int32_t*>borrow(self.owners, flat.labels)
+        if self.has_ballots and len(flat.base):
+            by_code = np.bincount(flat.labels, flat.base, self.outputs)
+            self.base = <const double*>borrow(self.owners, by_code)
+            self.total_vote = 1
         fill_leaves(self, flat)
         if len(flat.evidence):
             index_evidence(self, flat)
@@ -197,7 +203,7 @@ cdef int index_evidence(CompiledTrees trees, flat) except -1:
 
 cdef inline void start_sums(CompiledTrees trees, double* sums, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t row, k
-    if not trees.is_summed:
+    if not trees.base:
         memset(sums, 0, rows * trees.outputs * sizeof(double))
         return
     for row in range(rows):

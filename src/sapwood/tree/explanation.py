@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from sapwood.tree.flat import no_answer
 from sapwood.tree.structure import TreeView, shares
 from sapwood.tree.text import column_name, condition, shown_name
 from sapwood.tree.views import TreeViews
@@ -44,17 +45,14 @@ class Explanation:
         return self._text
 
 
-_NO_CLASSES = Explanation(None, 0.0, 0.0, {}, [], "the model has no classes")
-
-
 def explain(
     trees: Sequence[TreeView], row: Sequence[float], prediction: Any, label: Any, forest: bool
 ) -> Explanation:
     """`prediction` is the model's own for the encoded row: a number, or `{label: probability}`."""
+    if prediction is None or prediction == {}:
+        raise no_answer()
     classes, output = trees[0].classes, 0
     if classes is not None:
-        if label is None:
-            return _NO_CLASSES
         output = _place_of(label, classes)
         label, prediction = classes[output], prediction[classes[output]]
     base, contributions, steps = _add_up(list(zip(trees, shares(trees), strict=True)), row, output)
@@ -71,10 +69,10 @@ def explain_raw_score(
     trees: TreeViews, row: Sequence[float], predicted: Any, label: Any
 ) -> Explanation:
     """For summed trees. Two classes have one score, the second's; the first's is its negative."""
+    if predicted is None:
+        raise no_answer()
     (places, starts), place, sign = trees.raw_scores(), 0, 1.0
     if trees.classes is not None:
-        if predicted is None:
-            return _NO_CLASSES
         has_one_score = len(starts) < len(trees.classes)
         default = trees.classes[1] if has_one_score else predicted
         place = _place_of(default if label is None else label, trees.classes)
@@ -124,7 +122,7 @@ def _rules(steps: list[list[_Step]]) -> list[list[str]]:
 
 
 def mean_explanation(
-    label: Any, parts: Sequence[tuple[int, Explanation | None]], is_raw: bool
+    label: Any, parts: Sequence[tuple[float, Explanation | None]], is_raw: bool
 ) -> Explanation:
     """The weighted mean of ensembles' explanations. None is one that gives the label no chance."""
     total, base, prediction = sum(weight for weight, _ in parts), 0.0, 0.0

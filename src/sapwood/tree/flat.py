@@ -31,8 +31,9 @@ class FlatTrees:
     """Trees one after another, each level by level. Categories and labels are a schema's codes.
 
     A "single" tree gives the answers of the node where a row ends. "averaged" trees give the mean
-    of those, weighted by `votes`. "summed" trees add them, in order, to the raw scores in `base`,
-    from which `link` makes the prediction; an answer's `output` is then a place in `base`.
+    of those, weighted by `votes`; if they have a `base`, that is one more voter's probabilities
+    for `labels`, with a vote of 1. "summed" trees add their answers, in order, to the raw scores in
+    `base`, from which `link` makes the prediction; an answer's `output` is then a place in `base`.
     """
 
     combination: Combination
@@ -52,6 +53,13 @@ class FlatTrees:
     @cached_property
     def answer_counts(self) -> NDArray[np.int32]:
         return np.diff(self.nodes["first_answer"], append=np.int32(len(self.answers)))
+
+    @property
+    def has_answer(self) -> bool:
+        """False for the trees of a model that holds no weight."""
+        if self.combination == "summed":
+            return len(self.base) > 0
+        return len(self.answers) > 0 and bool(self.votes.any())
 
     def codes(self, subset: int) -> NDArray[np.int32]:
         """The categories of the set at this place."""
@@ -100,6 +108,17 @@ class FlatTrees:
         starts = self.nodes["first_answer"][self.roots]
         has_answers = np.diff(starts, append=len(self.answers)) > 0
         return np.where(has_answers, np.append(self.answers["output"], -1)[starts], -1)
+
+
+def no_answer() -> ValueError:
+    """The error of a model without rows. It is of the kind that a new model raises."""
+    from sklearn.exceptions import NotFittedError  # a predictor loads without scikit-learn
+
+    error: ValueError = NotFittedError(
+        "the model has no answer: all its rows have expired, were deleted or weigh 0; "
+        "give it rows to learn first"
+    )
+    return error
 
 
 def runs(lengths: Integers) -> tuple[Integers, Integers]:

@@ -150,7 +150,7 @@ def _check_combination(flat: FlatTrees, schema: Schema) -> None:
     _need(flat.combination in ("single", "averaged", "summed"), "their combination is unknown")
     _need(flat.criterion in _CRITERIA and flat.link in LINKS, "their kind is unknown")
     _need(flat.combination != "single" or len(flat.roots) == 1, "one tree was expected")
-    _need((flat.votes >= 0) & (flat.votes <= 2), "a vote is out of range")
+    _need((flat.votes >= 0) & (flat.votes <= 20), "a vote is out of range")
     if flat.combination == "summed":
         outputs = len(flat.labels) if flat.link == "softmax" else 1
         labels = {"softmax": len(flat.base), "logistic": 2}.get(flat.link, 0)
@@ -159,6 +159,11 @@ def _check_combination(flat: FlatTrees, schema: Schema) -> None:
         _need(fits and classifies == (schema.labels is not None), "the link does not fit")
         _need(_are_labels(flat.labels, schema), "the link has an unknown label")
         _need(np.isfinite(flat.base).all() and (flat.votes == 1).all(), "a score is out of range")
+    elif len(flat.base):
+        fits = flat.combination == "averaged" and len(flat.base) == len(flat.labels)
+        _need(fits and _are_labels(flat.labels, schema), "the base does not fit")
+        _need(len(set(flat.labels)) == len(flat.labels), "the base has a label twice")
+        _need((flat.base >= 0) & (abs(flat.base.sum() - 1) < 1e-6), "the base does not add up to 1")
 
 
 def _check_columns(flat: FlatTrees, schema: Schema) -> None:

@@ -57,6 +57,9 @@ class TreeView:
     naive_bayes: bool = False  # whether leaves may predict something else than `answer` says
     forms: Sequence[Form | None] = ()  # by column, how its numbers are shown
     output: int | None = None  # the raw score that it adds to, in a summed ensemble
+    # A forest's answers are this share of the way from its nodes' own to these probabilities.
+    doubt: float = 0.0
+    prior: Sequence[float] = ()
 
     def form(self, column: int) -> Form | None:
         return self.forms[column] if self.forms else None
@@ -88,6 +91,12 @@ class TreeView:
 
     def answer(self, index: int) -> list[float]:
         """The prediction for a row that ends at this node: each class's probability, or [mean]."""
+        own = self.own_answer(index)
+        if not self.doubt:
+            return own
+        return [p + self.doubt * (prior - p) for p, prior in zip(own, self.prior, strict=True)]
+
+    def own_answer(self, index: int) -> list[float]:
         node = self.speakers[index]
         if self.classes is None:
             return [node.value if node.answer is None else node.answer]

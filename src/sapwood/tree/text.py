@@ -51,10 +51,10 @@ def outcome(tree: TreeView, index: int) -> str:
     """What a node predicts, and on how much weight."""
     node = tree.speakers[index]
     weight = f"weight {tree.nodes[index].weight:,.7g}"
+    if node.answer is None and not node.weight:
+        return "no rows"
     if tree.classes is None:
         return f"{tree.answer(index)[0]:.6g} ({weight})"
-    if not node.value:
-        return "no rows"
     shares = node.answer or {label: amount / node.weight for label, amount in node.value.items()}
     label = max(shares, key=shares.__getitem__)
     return f"{label!r} ({shares[label]:.1%}, {weight})"

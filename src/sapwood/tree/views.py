@@ -27,6 +27,12 @@ class TreeViews(Sequence[TreeView]):
         self.classes = None if labels is None else [labels.value(code) for code in codes]
         self.is_summed = flat.combination == "summed"
         self._outputs = flat.outputs().tolist() if self.is_summed else [-1] * len(flat.roots)
+        # Averaged trees give this share of their answer to the base, here in the classes' order.
+        self.doubt, self.prior = 0.0, list[float]()
+        if len(flat.base) and not self.is_summed:
+            base = dict(zip(flat.labels.tolist(), flat.base.tolist(), strict=True))
+            self.doubt = 1 / (float(flat.votes.sum()) + 1)
+            self.prior = [base.get(code, 0.0) for code in codes]
         self._made: dict[int, TreeView] = {}
 
     def __len__(self) -> int:
@@ -45,6 +51,8 @@ class TreeViews(Sequence[TreeView]):
                 flat.naive_bayes,
                 self.forms,
                 None if output < 0 else output,
+                self.doubt,
+                self.prior,
             )
         return self._made[index]
 

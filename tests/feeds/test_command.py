@@ -64,7 +64,7 @@ def test_it_follows_a_model_from_fit(command, file, path, tmp_path):
         ([1, 2.5], [], "regression"),
         ([1, "NaN", 2.5], [], "regression"),
         (range(100), [], "regression"),
-        ([0, 1], ["--task", "regression", "--set", "criterion=squared_error"], "regression"),
+        ([0, 1], ["--task", "regression", "--set", "loss=poisson"], "regression"),
     ],
 )
 def test_the_task(command, file, path, labels, flags, task):

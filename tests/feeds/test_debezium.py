@@ -61,10 +61,11 @@ def test_a_key_of_several_columns(apply):
     assert apply(event("d", before=first), key=None).keys() == {'[1, "é"]'}
 
 
-def test_keys_that_are_no_integers_of_64_bits(apply, path):
-    keys = [2**70, 2.0, 2.5, "a"]
+@pytest.mark.parametrize(("keys", "two"), [([2**70, 2.0], "2"), ([2.0, 2**70], 2)])
+def test_keys_that_are_no_integers_of_64_bits(apply, path, keys, two):
+    keys = [*keys, 2.5, "a"]
     assert len(apply(*(event("c", row(key)) for key in keys))) == 4
-    assert sapwood.load(path).delete([str(2**70), 2, "2.5", "a"]) == 4
+    assert sapwood.load(path).delete([str(2**70), two, "2.5", "a"]) == 4
     assert apply(*(event("d", before={"id": key}) for key in keys)) == {}
 
 
@@ -116,18 +117,26 @@ def test_an_unavailable_value_keeps_the_stored_one(apply, marker):
     assert apply(event("u", row(1, 2, marker))) == {1: (2, "long", True)}
 
 
-def test_an_unavailable_value_of_an_expired_row_is_missing_unless_it_is_in_before(apply, caplog):
+def test_an_expired_row_stays_out_unless_its_unavailable_value_is_in_before(apply):
     model = sapwood.DynamicTreeClassifier(window=1)
     apply(event("c", row(1)), event("c", row(2)), model=model)
     assert apply(event("u", row(1, note=MARKER), row(1, note="b"))) == {1: (1.5, "b", True)}
-    assert not caplog.text
-    assert apply(event("u", row(2, note=MARKER))) == {2: (1.5, None, True)}
-    assert "REPLICA IDENTITY FULL" in caplog.text
+    assert apply(event("u", row(2, note=MARKER))) == {1: (1.5, "b", True)}
 
 
-def test_a_deleted_row_does_not_linger_in_the_position(apply, path):
-    apply(event("c", row(1, note="ann@example.org")), event("d", before={"id": 1}))
-    assert "ann@" not in str(sapwood.load(path).metadata_)
+def test_an_unavailable_value_that_is_unknown_stops_the_run_until_it_is_sent(apply, path):
+    apply(event("c", row(1)))
+    with pytest.raises(ValueError, match=r"key 2: .*large value in 'note'.*REPLICA IDENTITY FULL"):
+        apply(event("u", row(2, note=MARKER)))
+    assert held(sapwood.load(path)).keys() == {1}
+    assert apply(event("u", row(2, note="b")))[2] == (1.5, "b", True)
+
+
+def test_an_update_that_lacks_a_column_wipes_no_value(apply, path):
+    before = apply(event("c", row(1)))
+    with pytest.raises(ValueError, match=r"line 2: .*'note'"):
+        apply(event("u", {"id": 1, "x": 2, "y": True}))
+    assert held(sapwood.load(path)) == before
 
 
 def test_the_rows_that_wait_for_a_label_are_bounded(apply, path, monkeypatch):

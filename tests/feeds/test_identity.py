@@ -70,29 +70,49 @@ def of(name, op, key=None):
 
 
 @pytest.mark.parametrize(
-    "other", [("archive.t", "d", 1), ("archive.t", "t"), ("old.public.t", "t")]
+    "other", [("archive.t", "c", 2), ("archive.t", "d", 1), ("old.public.t", "t")]
 )
 @pytest.mark.parametrize("table", [None, "t"])
 def test_a_table_of_the_same_name_elsewhere_is_refused(apply, path, table, other):
     apply(of("public.t", "c", 1), table=table)
-    with pytest.raises(ValueError, match="another of that name; choose with --table"):
-        apply(of(*other))
-    assert apply(of("public.t", "c", 2), table="shop.public.t").keys() == {1, 2}
+    with pytest.raises(ValueError, match=r"line 2: .*not 'shop\.public\.t'; choose with --table"):
+        apply(of(*other), skip_malformed=True)
+    with pytest.raises(ValueError, match=r"has the rows of the table 'shop\.public\.t'"):
+        apply(table="archive.t")
+    assert apply(of("public.t", "c", 3), table="shop.public.t").keys() == {1, 3}
 
 
-@pytest.mark.parametrize("table", [None, "t"])
-def test_tables_of_one_name_are_followed_together_while_their_keys_differ(apply, caplog, table):
-    events = [of("a.t", "c", 1), of("b.t", "c", 2), of("b.t", "c", 3), of("c.t", "c", 4)]
-    assert apply(*events, table=table).keys() == {1, 2, 3, 4}
-    assert caplog.text.count("following the table 'shop.b.t' too") == 1
-    assert apply(of("b.t", "d", 2), of("a.t", "c", 2), of("a.t", "d", 1)).keys() == {2, 3, 4}
-    clashes = [of("a.t", "d", 3), of("b.t", "c", 2), of("b.t", "d", 4), of("a.t", "t")]
-    assert apply(*clashes, skip_malformed=True).keys() == {2, 3, 4}
-    assert apply.status.skipped == len(clashes)
-    assert apply(of("b.t", "d", 3), of("c.t", "d", 4), of("a.t", "t")) == {}
+@pytest.mark.parametrize("task", [[], ["--task", "classification"]])
+def test_a_new_model_learns_neither_of_two_such_tables(command, file, path, task):
+    file.write_text(lines(of("archive.t", "c", 1), of("public.t", "c", 2)))
+    flags = "--key", "id", "--target", "y", *task, "--table"
+    status, printed = command(file, path, *flags, "t")
+    assert (status, "a pattern with *" in printed, path.exists()) == (1, True, False)
+    assert command(file, path, *flags, "public.t")[0] == 0
+    assert held(sapwood.load(path)).keys() == {2}
 
 
-def test_a_pipe_remembers_its_table_but_a_new_file_may_have_another(apply, file, path, tmp_path):
+def test_one_table_becomes_several_by_a_pattern_but_not_back(apply):
+    apply(of("a.t", "c", 1), of("a.t", "c", 2), table="t")
+    assert apply(of("b.t", "c", 3), of("b.t", "d", 1), table="*.t").keys() == {1, 2, 3}
+    with pytest.raises(ValueError, match=r"rows of the tables .*a pattern such as '\*\.t'"):
+        apply(table="t")
+    assert apply(of("a.t", "t")).keys() == {3}
+
+
+def test_namesakes_that_an_earlier_release_followed_go_on_under_a_pattern(apply, path):
+    apply(of("a.t", "c", 1), of("a.t", "c", 2), table="t")
+    model = sapwood.load(path)
+    position = model.metadata_["feed"]
+    del position["followed"]
+    position |= {"fixed_name": ["shop", "a"], "rows_by_table": {"shop.b.t": [2]}}
+    model.save(path)
+    with pytest.raises(ValueError, match=r"'shop\.a\.t'.*'shop\.b\.t'.*a pattern"):
+        apply()
+    assert apply(of("a.t", "t"), table="*.t").keys() == {2}
+
+
+def test_a_model_remembers_its_table_until_it_is_told_of_a_new_name(apply, file, path, tmp_path):
     apply(of("public.t", "c", 1))
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[lines(of("public.u", "d", 1))]).start()
@@ -100,9 +120,38 @@ def test_a_pipe_remembers_its_table_but_a_new_file_may_have_another(apply, file,
         catch_up(pipe, sapwood.load(path))
     file.write_text("")
     with pytest.raises(ValueError, match="choose with --table"):
-        apply(of("archive.t", "d", 1))
-    file.write_text("")
-    assert apply(of("public.u", "c", 2)).keys() == {1, 2}
+        apply(of("public.u", "c", 2))
+    assert apply(table="u").keys() == {1, 2}
+
+
+@pytest.mark.parametrize("ops", ["rr", "cc", "rc"])
+def test_a_key_that_is_not_unique_is_refused(apply, file, path, ops):
+    rows = ANN, {**BOB, "n": ANN["n"]}
+    with pytest.raises(ValueError, match=r"key 7: .*'n' is not unique"):
+        apply(*map(event, ops, rows), key="n")
+    assert not path.exists()
+    assert len(apply()) == 2
+
+
+def test_a_key_that_stops_being_unique_stops_a_feed_that_has_no_end(apply, file, path, monkeypatch):
+    monkeypatch.setattr("sapwood.feeds.debezium.doubts.PATIENCE", 0.05)
+    apply(event("c", ANN), key="n")
+    file.write_text(lines(event("c", ANN), event("c", {**BOB, "n": ANN["n"]})))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="is not unique"):
+            sapwood.follow(file, sapwood.load(path), watch=True, save_to=path).wait(30)
+
+
+def test_events_that_come_again_and_a_second_snapshot_are_no_second_row(apply):
+    history = event("c", ANN), event("u", {**ANN, "a": 9})
+    assert apply(*history, *history, event("r", {**ANN, "a": 8}))[1][2] == 8
+
+
+def test_a_model_that_was_fitted_without_keys_takes_no_events(apply):
+    model = sapwood.DynamicTreeClassifier().fit({"x": [1, 2]}, [0, 1])
+    with pytest.raises(ValueError, match="fitted without keys"):
+        apply(of("a.t", "d", 1), model=model)
+    assert model.n_rows_ == 2
 
 
 @pytest.mark.parametrize(
@@ -113,14 +162,14 @@ def test_a_pipe_remembers_its_table_but_a_new_file_may_have_another(apply, file,
         ("t_*", "a.t_1", "b.t_1"),
     ],
 )
-def test_under_a_pattern_only_a_tables_own_rows_go(apply, caplog, pattern, a, b):
+def test_under_a_pattern_only_a_tables_own_rows_go(apply, pattern, a, b):
     apply(of(a, "c", 1), of(a, "c", 2), of(b, "c", 3), of(b, "c", 4), table=pattern)
     assert apply(of(b, "d", 1), of(b, "d", 4)).keys() == {1, 2, 3}
     assert apply(of(a, "t")).keys() == {3}
-    assert "keys must be unique" not in caplog.text
     # A row moves to another partition, and the two topics' events cross.
     assert apply(of(a, "c", 3), of(b, "d", 3), of(b, "t")).keys() == {3}
-    assert "keys must be unique" in caplog.text
+    with pytest.raises(ValueError, match=r"key 3: .*both have it; keys must be unique"):
+        apply(of(b, "c", 3))
 
 
 def test_a_truncate_is_refused_where_the_rows_tables_are_unknown(apply):

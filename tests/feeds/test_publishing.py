@@ -126,12 +126,12 @@ def test_predictions_do_not_wait_and_see_no_half(db, path, monkeypatch, during):
     )
     calls, real = [], getattr(owner, name)
 
-    def pausing(*arguments):
+    def pausing(*arguments, **options):
         calls.append(None)
         if len(calls) == (2500 if during == "transaction" else 1):
             paused.set()
             assert answered.wait(20), "the predictions waited"
-        return real(*arguments)
+        return real(*arguments, **options)
 
     with sapwood.follow(db.url, model, save_to=path, save_every=0.05, **ROLES):
         until(path.exists)

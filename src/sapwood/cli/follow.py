@@ -29,10 +29,10 @@ def follow(
     target: Annotated[str | None, flag("--target", "COL", "The column to predict.")] = None,
     key: Annotated[
         list[str] | None,
-        flag("--key", "COL,COL", "What identifies a row; in PostgreSQL, the primary key."),
+        flag("--key", "COL,COL", "What tells rows apart; in PostgreSQL, the primary key."),
     ] = None,
     table: Annotated[
-        str | None, flag("--table", "NAME", "The table to follow; for events, a pattern.")
+        str | None, flag("--table", "NAME", "The table to follow; for events, also a pattern.")
     ] = None,
     model: Annotated[
         str | None, flag("--model", "NAME", f"A dynamic model; by default, {DEFAULT_MODEL}.")
@@ -86,7 +86,6 @@ def follow(
     """
     from sapwood.cli import models
     from sapwood.cli.steps import status
-    from sapwood.cli.steps.keys import warn_of_positions
     from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
     from sapwood.feeds.publisher import Publisher
@@ -110,7 +109,6 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
-            warn_of_positions(made)
         roles = Roles.named(target, names_in(key), time, names_in(drop))
         roles = roles.agreed_with(Roles.saved(metadata))
         request = Request(roles, saved_position(metadata), table, watch, resnapshot)

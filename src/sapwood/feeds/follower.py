@@ -38,6 +38,8 @@ def follow(
 ) -> "Follower":
     """Keep a dynamic model equal to a table, from a new thread. Other threads may predict.
 
+    Deleted rows are forgotten beside the feed, in at most a tenth of its time, and at the end.
+
     Parameters
     ----------
     source : str or path
@@ -48,14 +50,14 @@ def follow(
     target : str, optional
         The column to predict. A row is held only while this is not null.
     key : str or list of str, optional
-        The columns that identify a row. In PostgreSQL, the primary key by default.
+        The columns that tell each row from all others. In PostgreSQL, the primary key by default.
     time : str, optional
         The column of times, for a window that is a duration.
     drop : str or list of str, optional
         Columns to leave out.
     table : str, optional
-        The PostgreSQL table. For events, a name or a pattern such as "public.orders_*"; other
-        tables' events are passed over.
+        The PostgreSQL table. For events, a name, or for several tables a pattern such as
+        "public.orders_*"; other tables' events are passed over.
     save_to : str or path, optional
         The file that the model is saved to, with its position in the source. Without one, nothing
         is left on a PostgreSQL server to resume from.
@@ -85,7 +87,7 @@ def follow(
     >>> rows = [{"id": 1, "tenure": 2, "churned": True}, {"id": 2, "tenure": 40, "churned": None}]
     >>> events = "".join(json.dumps({"op": "c", "after": row}) + "\\n" for row in rows)
     >>> _ = pathlib.Path("events.jsonl").write_text(events)
-    >>> model = sapwood.DynamicTreeClassifier()
+    >>> model = sapwood.DynamicBoostingClassifier()
     >>> follower = follow("events.jsonl", model, key="id", target="churned")
     >>> follower.wait()
     True
@@ -157,6 +159,7 @@ class Follower:
                 raise ValueError(
                     "the window is a duration, so name the column of times with --time"
                 )
+            mirror.check_may_save()
             source.attach(mirror)
         except BaseException:
             source.close()
@@ -166,7 +169,7 @@ class Follower:
 
     def _run(self) -> None:
         try:
-            with closing(self._source):
+            with closing(self._mirror.forgetting), closing(self._source):
                 self._source.run()
         except BaseException as error:
             self._error = error
@@ -205,7 +208,7 @@ class Follower:
         return True
 
     def stop(self) -> None:
-        """Finish the transaction that is being applied, save, and end the run."""
+        """Finish the transaction under way, forget deleted rows, save, and end the run."""
         if os.getpid() == self._process:  # a forked process must be able to exit
             self._source.stopping.set()
             self.wait()

@@ -4,10 +4,13 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sapwood.feeds.changes import Change, Key, Row, log
+from sapwood.feeds.forgetting import Forgetting, Step
 from sapwood.feeds.publisher import Publisher
+from sapwood.persistence.overwriting import OverwriteError
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.expected import Expected
@@ -55,19 +58,34 @@ class Mirror:
         save_every: float,
         skips: bool,
         publisher: Publisher | None = None,
-        write: Callable[[Any, Any], None] = lambda model, path: model.save(path),
+        write: Callable[..., None] = lambda model, path, **options: model.save(path, **options),
     ) -> None:
         self.model, self.path, self.save_every, self.skips = model, path, save_every, skips
         self.handle, self._write = KeyedHandle(model), write
+        self.has_window = model.get_params().get("window") is not None
         self.events = self.skipped = self.tested = 0
         self.loss = 0.0
         self.lag: float | None = None
-        self._publisher, self._adoptions = publisher, 0
+        self.on_adopting: Callable[[], None] = lambda: None  # the model has another schema object
+        self._publisher, self._revision = publisher, 0
+        owed = bool(saved_position(model.metadata_).get("unforgotten"))
+        self.forgetting = Forgetting(self.handle, owed)
         self._saved = self._version() if path is not None and os.path.exists(path) else None
         self.postpone()
 
     def _version(self) -> object:
-        return self._adoptions, self.handle.version
+        return self._revision, self.handle.version
+
+    def check_may_save(self) -> None:
+        """Raise now what a save would, when the source may already have been moved on."""
+        try:
+            if self.path is not None:
+                self.handle.check_may_save(self.path)
+        except OverwriteError:
+            raise ValueError(
+                f"{os.fspath(self.path or '')} holds another model, or another state of this one; "
+                "load that one to resume it, delete it to start again, or save to another file"
+            ) from None
 
     def has_changed(self) -> bool:
         """Whether the model's rows may differ from those in its file."""
@@ -99,9 +117,23 @@ class Mirror:
 
     def adopt(self, twin: KeyedHandle) -> None:
         """Give the model the twin's columns and rows in place of its own, in one step."""
+        self.forgetting.cancel()
+        self._replace(twin)
+
+    def _replace(self, twin: KeyedHandle) -> None:
         with twin.locked() as learner:
             self.handle.replace_learner(learner)
-        self._adoptions += 1
+        self._revision += 1
+        self.on_adopting()
+
+    def forget_some(self) -> None:
+        """Go on with forgetting the deleted rows. Call it between transactions, and when idle."""
+        if (twin := self.forgetting.advance()) is not None:
+            self._replace(twin)
+
+    def forget_all(self) -> None:
+        if self.forgetting.finish():
+            self._revision += 1
 
     def held(self, key: Key | None, target: str) -> Row:
         """The row with this key, its target included; empty if the model does not hold it."""
@@ -115,37 +147,40 @@ class Mirror:
 
     def apply(self, change: Change) -> None:
         """A change that is refused changes nothing."""
-        handle = self.handle
-        gone, key, x, y, when, weight = change
-        if key is None:
-            self.model.clear() if gone is None else handle.discard_one(gone)
-        elif y is None:  # a row without a label is not held
-            handle.discard_one(key)
-            if gone is not None:
-                handle.discard_one(gone)
-        elif gone is None or not handle.holds(gone):
-            self._test_and_hold(key, x, y, when, weight)
-        else:  # the row has a new key, and is not tested because it was learned before
-            with handle.locked():
-                self.check(change)
-                handle.discard_one(gone)
-                handle.upsert_one(x, y, key, when, weight)
+        handle, (gone, key, x, y, _, _) = self.handle, change
+        # A row that is held, under this key or its old one, would be predicted from its own label.
+        joins = y is not None and key is not None and not handle.holds(key)
+        joins = joins and (gone is None or not handle.holds(gone))
+        guess = self.model.predict_one(x) if joins and handle.n_rows else None
+        if not _make(change, handle) and (key is None or gone is not None):
+            self._owe()
+        if self.forgetting.refit is not None:
+            self.forgetting.refit.missed.append(partial(_make, change))
+        if joins and (handle.classifies or guess is not None):
+            self.loss += guess != y if handle.classifies else abs(guess - y)
+            self.tested += 1
         self.events += 1
 
     def remove(self, keys: list[Key]) -> None:
         """Apply one event that deletes many rows."""
-        if keys:
-            self.model.delete(keys)
+        if held := list(filter(self.handle.holds, keys)):
+            self._do(lambda handle: handle.model.delete(held))
+        self._owe()
         self.events += 1
 
-    def _test_and_hold(self, key: Key, x: Row | None, y: Any, when: Any, weight: Any) -> None:
-        handle = self.handle
-        joins = not handle.holds(key)  # a row that is held would be predicted from its own label
-        guess = self.model.predict_one(x) if joins and handle.n_rows else None
-        handle.upsert_one(x, y, key, when, weight)
-        if joins and (handle.classifies or guess is not None):
-            self.loss += guess != y if handle.classifies else abs(guess - y)
-            self.tested += 1
+    def expire(self, when: Any) -> None:
+        self._do(lambda handle: handle.model.expire(when))
+
+    def _do(self, step: Step) -> None:
+        step(self.handle)
+        if self.forgetting.refit is not None:
+            self.forgetting.refit.missed.append(step)
+
+    def _owe(self) -> None:
+        """A deleted row that had left the window may still show in the splits."""
+        if self.has_window and not self.forgetting.owed and self.handle.schema is not None:
+            self.forgetting.owed = True
+            self._revision += 1
 
     def refuse(self, place: str, cause: object) -> None:
         """Stop at a malformed event, or count it."""
@@ -162,9 +197,10 @@ class Mirror:
     def save(self, roles: Roles, position: dict[str, Any]) -> None:
         """Put the position in the model, and the model in its file."""
         self._remember(roles)
-        self.model.metadata_["feed"] = position
+        unforgotten = {"unforgotten": True} if self.forgetting.is_unpaid else {}
+        self.model.metadata_["feed"] = position | unforgotten
         if self.path is not None:
-            self._write(self.model, self.path)
+            self._write(self.model, self.path, forget=False)  # or each save could cost a fit
         self._saved = self._version()
         self.postpone()
 
@@ -187,6 +223,26 @@ class Mirror:
 
     def postpone(self) -> None:
         self.next_save = time.monotonic() + self.save_every
+
+
+def _make(change: Change, handle: KeyedHandle) -> bool:
+    """Make a change to the rows. Says whether the one that is `gone` was held."""
+    gone, key, x, y, when, weight = change
+    if key is None and gone is None:
+        handle.model.clear()
+    elif key is None or y is None:  # a row without a label is not held
+        if key is not None:
+            handle.discard_one(key)
+        return gone is not None and handle.discard_one(gone)
+    elif gone is None or not handle.holds(gone):
+        handle.upsert_one(x, y, key, when, weight)
+    else:
+        with handle.locked():
+            handle.check_one(x, y, key, when, weight)
+            handle.discard_one(gone)
+            handle.upsert_one(x, y, key, when, weight)
+        return True
+    return False
 
 
 def saved_position(metadata: dict[str, Any]) -> dict[str, Any]:

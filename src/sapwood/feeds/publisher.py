@@ -29,7 +29,7 @@ class Publisher:
         """Replace the file, unless it has this version of the model already."""
         if version == self._version:
             return
-        predictor = model.freeze()
+        predictor = model.freeze(forget=False)  # the follower has its own times for that
         if self._version is not None or not self._is_in_file(predictor):
             self._write(predictor, self.path)
         self._version, self._next = version, time.monotonic() + self.every

@@ -26,6 +26,7 @@ class Event(NamedTuple):
     partial: bool = False  # whether a value may be `UNCHANGED`
     created: bool = False
     blank_parts: Sequence[str] = ()  # the parts of the new row's key that are 0, "" or a default
+    snapshot: str = ""  # for a row that was read, where in its snapshot it stands
 
 
 class Events:
@@ -80,7 +81,8 @@ class Events:
         change = change_to(after, roles, old_key)
         if time is not None and roles.time:
             change = change._replace(time=columns.time_in_key(roles.time, time, typed))
-        return Event(change, when, table, before, partial, op == "c", blank)
+        snapshot = str(source.get("snapshot") or "true") if op == "r" else ""
+        return Event(change, when, table, before, partial, op == "c", blank, snapshot)
 
     def _new_row(self, after: Any) -> Row:
         if type(after) is not dict:

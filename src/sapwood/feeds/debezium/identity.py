@@ -1,4 +1,4 @@
-"""Notices deletes that do not really carry the key.
+"""Notices a key that is not unique, and deletes that do not really carry the key.
 
 Unless a table has REPLICA IDENTITY FULL, PostgreSQL sends only the primary key of a deleted row.
 Debezium fills in the other columns: null if they may be, else their default, "" or 0. Such a filler
@@ -14,6 +14,37 @@ from sapwood.feeds.debezium.events import KEY_ADVICE, Event
 from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
 from sapwood.table.wording import listed
+
+
+class Repeats:
+    """Finds the events that must bring a new key: creates, and the rows of the first snapshot.
+
+    That holds only if the model's rows all came from this very feed. One from elsewhere may be the
+    same row at another time.
+    """
+
+    def __init__(self, mirror: Mirror, resumed: bool, state: dict[str, Any]) -> None:
+        self.handle = mirror.handle
+        self._in_first_snapshot = not self.handle.n_rows
+        self._has_own_rows = not self.handle.n_rows or (resumed and bool(state.get("own_rows")))
+
+    def state(self) -> dict[str, Any]:
+        return {"own_rows": self._has_own_rows}
+
+    def before(self, event: Event) -> object:
+        """The model's version, if the event would replace a row though it must not. Else None."""
+        must_be_new = event.created and self._has_own_rows
+        if self._in_first_snapshot:
+            restarts = event.snapshot == "first" and self.handle.n_rows
+            goes_on = event.snapshot not in ("", "incremental") and not restarts
+            must_be_new |= goes_on
+            self._in_first_snapshot = goes_on and event.snapshot != "last"
+        key = event.change.key
+        return (
+            self.handle.version
+            if must_be_new and key is not None and self.handle.holds(key)
+            else None
+        )
 
 
 class KeyCheck:

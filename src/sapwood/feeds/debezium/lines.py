@@ -6,6 +6,7 @@ import os
 import select
 import stat
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from sapwood.feeds.changes import log
@@ -115,6 +116,17 @@ class Lines:
         line = self.waiting.popleft()
         self.offset += len(line) if len(line) <= MAX_LINE else self._cut.popleft()
         self.number += line[-1] == 10
+
+    def passed(self) -> Iterator[bytes]:
+        """The lines before the position, read again."""
+        if self.resumable and not self._rewritten():
+            try:
+                with open(self.handle, "rb", closefd=False) as file:
+                    file.seek(0)
+                    while file.tell() < self.offset and (line := file.readline(MAX_LINE + 1)):
+                        yield line
+            finally:
+                os.lseek(self.handle, self._read, os.SEEK_SET)
 
     def _rewritten(self) -> bool:
         return self.resumable and self._ends(self._read) != (self._first, self._last)

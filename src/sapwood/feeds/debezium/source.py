@@ -2,22 +2,41 @@
 
 import threading
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes
+from sapwood.feeds.clock import find_jump, micros_of
+from sapwood.feeds.debezium.doubts import Doubts
 from sapwood.feeds.debezium.events import Event, Events
-from sapwood.feeds.debezium.identity import KeyCheck
+from sapwood.feeds.debezium.identity import KeyCheck, Repeats
 from sapwood.feeds.debezium.lines import Lines
-from sapwood.feeds.debezium.tables import Namesakes, Owners, Tables
-from sapwood.feeds.debezium.unsent import Unsent
+from sapwood.feeds.debezium.tables import Mismatch, Owners, Tables
+from sapwood.feeds.debezium.unsent import Unsent, lacking
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
 from sapwood.feeds.remembered import Spellings
 from sapwood.feeds.source import POLL, SAMPLE, Request
+from sapwood.store.window import WindowJumpError
+from sapwood.table.roles import Roles
 from sapwood.table.wording import listed
 
 AHEAD = 256  # lines
 MAX_SAMPLED_BYTES = 64 << 20
+
+_SHARED = (
+    "the tables {!r:.80} and {!r:.80} both have it; keys must be unique across all that --table "
+    "matches, so follow one table, or add a column to --key"
+)
+_LOST = (
+    "an event left out its large value in {}, which no earlier one has; give the table REPLICA "
+    "IDENTITY FULL and send the row again"
+)
+_REPEATED = (
+    "it was created twice with different values, so {} is not unique; follow into a new model, "
+    "and give --key the columns that tell the table's rows apart"
+)
 
 
 class DebeziumSource:
@@ -32,12 +51,11 @@ class DebeziumSource:
                 "the model follows a PostgreSQL table; release it first, with --drop-slot"
             )
         self.stopping = threading.Event()
-        self.lines = Lines(name)
         self.watch = bool(request.watch) and name != "-"
         self.notes = Notes()
-        resumed = self.lines.resume(request.position)
         self.tables = Tables(request.table, request.position, self.notes)
-        self.tables.may_switch = self.lines.resumable and not resumed  # it is another file
+        self.lines = Lines(name)
+        self.resumed = self.lines.resume(request.position)
         self.events = Events(self.roles, self.tables, self.notes)
 
     def close(self) -> None:
@@ -57,6 +75,8 @@ class DebeziumSource:
                 seen, size = seen + 1, size + len(line)
                 try:
                     event = events.read(line)
+                except Mismatch as error:
+                    raise ValueError(f"{lines.name}, line {seen}: {error}") from None
                 except ValueError as error:
                     if not skips and not targets:
                         raise ValueError(f"{lines.name}, line {seen}: {error}{SKIP_HINT}") from None
@@ -71,22 +91,34 @@ class DebeziumSource:
     def attach(self, mirror: Mirror) -> None:
         columns, position = self.events.columns, self.request.position
         self.mirror = mirror
-        columns.expect(mirror.expected(self.roles))
+        if not position:
+            _check_has_keys(mirror)
         self.unsent = Unsent(mirror, self.roles, position)
         self.keys = KeyCheck(mirror, self.roles, columns.is_blank, position, self.notes)
+        self.repeats = Repeats(mirror, self.resumed, position)
+        self.doubts = Doubts(mirror, position)
         self.spellings = Spellings(mirror, self.roles, position)
+        columns.expect(mirror.expected(self.roles))
+        mirror.on_adopting = self._expect
+        self.owners = None
         if self.tables.has_wildcard:
-            self.owners = Owners(mirror, position, self.notes)
-        else:
-            self.owners = Namesakes(mirror, self.tables, position, self.notes)
+            self.owners = Owners(mirror, self.tables, self.unsent.waiting, position)
         names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
             raise ValueError(f"the model uses {listed(taken)} as a feature")
-        self.unsaved, self._events_saved = True, 0
+        self.unsaved, self._events_saved, self._has_position = True, 0, bool(position)
+
+    def _expect(self) -> None:
+        self.events.columns.expect(self.mirror.expected(self.roles))
+        self.spellings = Spellings(self.mirror, self.roles, self.spellings.state())
 
     def run(self) -> None:
         try:
             self._follow()
+        except Mismatch as error:
+            if self._has_position:  # otherwise the run can be made again, with the right names
+                self._finish()
+            raise ValueError(str(error)) from None
         except Exception:
             # If the very first event fails, the names of the columns may be what is wrong.
             if self.mirror.events or self.mirror.skipped:
@@ -98,6 +130,7 @@ class DebeziumSource:
         self._finish()
 
     def _finish(self) -> None:
+        self.mirror.forget_all()
         self._save()
         self.mirror.publish(self.roles, at_once=True)
 
@@ -115,18 +148,21 @@ class DebeziumSource:
                 self._apply_some()
             elif not lines.fill():
                 mirror.lag = 0.0
-                if lines.at_end and not self.watch:
-                    if lines.take_unfinished():
-                        self._apply_some()
+                has_ended = lines.at_end and not self.watch
+                if has_ended and lines.take_unfinished():
+                    self._apply_some()
+                self.doubts.judge(lines.name, has_ended)
+                if has_ended:
                     return
                 if lines.at_end:
                     lines.reopen_if_replaced()
                     self.stopping.wait(POLL)
+            mirror.forget_some()
             mirror.publish(self.roles)
-            if mirror.due() and mirror.events == self._events_saved:
-                mirror.postpone()  # what was passed over since can be passed over again
-            elif mirror.due():
+            if mirror.due() and (mirror.events != self._events_saved or mirror.has_changed()):
                 self._save()
+            elif mirror.due():
+                mirror.postpone()  # what was passed over since can be passed over again
 
     def _read_ahead(self) -> list[Event | Exception | None]:
         """Reading and applying each run faster for having the processor's caches to themselves."""
@@ -137,6 +173,11 @@ class DebeziumSource:
                 read.append(events.read(line))
             except (TypeError, ValueError) as error:
                 read.append(error)
+            except Mismatch as error:
+                if read and self._has_position:
+                    break  # what comes before it is of the model's own table
+                place = f"{self.lines.name}, line {self.lines.number + len(read) + 1}"
+                raise Mismatch(f"{place}: {error}") from None
             if events.columns.guessed:  # the next event must see what this one makes of its columns
                 break
         return read
@@ -165,17 +206,77 @@ class DebeziumSource:
     def _apply(self, event: Event, may_move: bool) -> None:
         if self.spellings.are_needed:
             event = event._replace(change=self.spellings.adapt(event.change))
+        if self.mirror.handle.key_type is str:
+            event = _with_text_keys(event)
         self.keys.check(event)
-        change = self.unsent.complete(event) if event.partial else event.change
+        change, lost = event.change, None
+        if event.partial:
+            change, lost = self._complete(event)
         if self.mirror.handle.schema is None and change.x is not None:
             self._define_columns(change)
-        owners, table = self.owners, event.table
-        if not table:
-            return self.unsent.apply(change, may_move)
-        confined = owners.truncate(table) if change == CLEAR else owners.confine(change, table)
-        if confined:
+        if self.doubts.open:
+            self.doubts.settle(event)
+        owners, table, key = self.owners if event.table else None, event.table, change.key
+        if owners and change == CLEAR:
+            return self.unsent.remove(owners.truncated(table))
+        if not (confined := owners.confine(change, table) if owners else change):
+            return
+        rival, replaced = owners and owners.rival(key, table), self.repeats.before(event)
+        try:
             self.unsent.apply(confined, may_move)
+        except WindowJumpError:
+            self._bridge_gap(event)
+            self.unsent.apply(confined, may_move)
+        if owners:
             owners.record(confined, table)
+        if key is None:
+            return
+        if rival:
+            self.doubts.add(key, rival, _SHARED.format(rival, table))
+        elif lost and not self._has_expired(change):
+            self.doubts.add(key, table, _LOST.format(listed(lost)))
+        elif replaced is not None and replaced != self.mirror.handle.version:
+            self.doubts.add(key, table, _REPEATED.format(listed(self.roles.key)))
+
+    def _has_expired(self, change: Change) -> bool:
+        """Whether a row that is not held belongs outside the window."""
+        handle, micros = self.mirror.handle, micros_of(change.time)
+        if not handle.needs_times:
+            return self.mirror.has_window
+        return micros is not None and micros < (handle.clock or micros) - handle.window_micros
+
+    def _complete(self, event: Event) -> tuple[Change, list[str]]:
+        """The change with the values that were not sent. If some are unknown, it holds no row."""
+        change, target = self.unsent.complete(event), self.roles.target
+        if event.created and not self.mirror.events and (lost := lacking(change, target)):
+            self.unsent.recall(self._peek(self.lines.passed()), lost)  # a run ended at its delete
+            change = self.unsent.complete(event)
+        if not (lost := lacking(change, target)):
+            return change, []
+        known = {name: value for name, value in (change.x or {}).items() if name not in lost}
+        return change._replace(x=known or None, y=None), [] if change.y is None else lost
+
+    def _peek(self, lines: Iterable[bytes]) -> Iterator[Event]:
+        """The events in these lines, without a trace in this run."""
+        events = Events(self.roles, Tables(None, self.tables.state(), self.notes), self.notes)
+        events.columns.expect(self.mirror.expected(self.roles))
+        for line in lines:
+            with suppress(Mismatch, TypeError, ValueError):
+                if event := events.read(line):
+                    yield event._replace(change=self.spellings.adapt(event.change))
+
+    def _bridge_gap(self, event: Event) -> None:
+        """Move the window to the event's time, or raise if that looks like a mistake."""
+        lines, when = self.lines, event.change.time
+        while len(lines.waiting) < AHEAD and lines.fill():
+            pass
+        found = (micros_of(each.change.time) for each in self._peek(islice(lines.waiting, AHEAD)))
+        times = [micros for micros in found if micros is not None]
+        written = event.milliseconds and event.milliseconds / 1000
+        with self.mirror.handle.locked() as learner:
+            if jump := find_jump(learner.rows, times[:1], written, times):
+                raise ValueError(jump.cause)
+        self.mirror.expire(when)
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
@@ -185,12 +286,32 @@ class DebeziumSource:
         if first.y is not None:
             twin.check_one(first.x, first.y, first.key, first.time, first.weight)
         self.mirror.adopt(twin)
-        self.events.columns.expect(self.mirror.expected(self.roles))
 
     def _save(self) -> None:
-        if not self.unsaved or self._is_fruitless():
+        if not (self.unsaved or self.mirror.has_changed()) or self._is_fruitless():
             return self.mirror.postpone()
-        position = self.lines.position() | self.tables.state() | self.unsent.state()
-        position |= self.keys.state() | self.spellings.state() | self.owners.state()
-        self.mirror.save(self.roles, position)
-        self.unsaved, self._events_saved = False, self.mirror.events
+        position = self.lines.position()
+        for part in self.tables, self.unsent, self.keys, self.repeats, self.doubts, self.spellings:
+            position |= part.state()
+        self.mirror.save(self.roles, position | (self.owners.state() if self.owners else {}))
+        self.unsaved, self._events_saved, self._has_position = False, self.mirror.events, True
+
+
+def _with_text_keys(event: Event) -> Event:
+    """A number that is no integer of 64 bits is held as text. If it comes first, so are all."""
+    gone, key = event.change[:2]
+    if type(gone) is not int and type(key) is not int:
+        return event
+    gone, key = (None if each is None else str(each) for each in (gone, key))
+    return event._replace(change=event.change._replace(gone=gone, key=key))
+
+
+def _check_has_keys(mirror: Mirror) -> None:
+    given, metadata = mirror.handle.keys_are_given, mirror.model.metadata_
+    if given is None and "columns" in metadata:
+        given = bool(Roles.saved(metadata).key)
+    if given is False and mirror.handle.n_rows:
+        raise ValueError(
+            "the model was fitted without keys, so events would change the wrong rows; fit it "
+            "again with --key or keys=, or follow into a new model"
+        )

@@ -1,40 +1,79 @@
 """Which tables' events are followed, and which of those tables each row came from."""
 
 import logging
+from collections.abc import Container
 from fnmatch import fnmatchcase
 from typing import Any
 
-from sapwood.feeds.changes import CLEAR, Change, Key, Notes
+from sapwood.feeds.changes import Change, Key, Notes
 from sapwood.feeds.mirror import Mirror
+from sapwood.table.wording import listed
 
-_CHOOSE = "choose with --table, which takes a whole name or a pattern with *"
+_CHOOSE = "choose with --table, which takes a whole name, or for several a pattern with *"
+
+
+class Mismatch(Exception):
+    """The events are not those of one table with this key. No single one is at fault."""
+
+
+def _has_wildcard(pattern: str | None) -> bool:
+    return any(wildcard in (pattern or "") for wildcard in "*?[")
+
+
+def _matches(parts: list[str], pattern: str) -> bool:
+    lengths = (3, 2, 1) if pattern.count(".") > 1 else (2, 1)
+    return any(fnmatchcase(".".join(parts[-length:]), pattern) for length in lengths)
+
+
+def _agree(one: list[str], other: list[str]) -> bool:
+    """Whether two names may be one table's. Either may lack its first parts."""
+    return all(a == b for a, b in zip(one[::-1], other[::-1], strict=False))
+
+
+def _sole_table(state: dict[str, Any]) -> list[str]:
+    """The name of the one table that a saved model has followed, if it has."""
+    if "followed" in state or _has_wildcard(state.get("pattern")):
+        return list(state.get("followed", ()))
+    # Earlier releases saved the parts before those of the pattern, or else only the last part.
+    last = state.get("pattern") or ("fixed_name" not in state and state.get("table"))
+    return [*state.get("fixed_name", ()), *(last.split(".") if last else ())]
 
 
 class Tables:
     """Chooses the events to follow, by their table's whole name: database, schema and table.
 
-    A pattern is for a name's last parts. The first event settles the parts before those, or without
-    a pattern all of them. A later table that differs only in its database or its schema, such as
-    `archive.t` after `public.t`, is a *namesake*.
+    A pattern is for a name's last parts. Unless it has a wildcard, one table is meant, and the
+    first event says which.
     """
 
     def __init__(self, pattern: str | None, state: dict[str, Any], notes: Notes) -> None:
         self.pattern, self.notes = pattern or state.get("pattern"), notes
-        self.fixed: list[str] = []  # the parts that the first event settled
-        if self.pattern == state.get("pattern"):
-            released = [state["table"]] if state.get("table") and not self.pattern else []
-            self.fixed = state.get("fixed_name", released)
-        self.may_switch = False  # whether the next event may be of a differently named table
-        self.namesakes: set[str] = set()
+        self.has_wildcard = _has_wildcard(self.pattern)
+        self.sole = _sole_table(state)
         self.passed_over = False  # whether the pattern has left out an event
         self._last: tuple[object, str | None] = None, None
+        if not self.has_wildcard:
+            self._check_one_is_held(list(state.get("rows_by_table", ())))
+
+    def _check_one_is_held(self, others: list[str]) -> None:
+        held = list(dict.fromkeys([".".join(self.sole)] * bool(self.sole) + others))
+        if len(held) > 1:
+            raise ValueError(
+                f"the model has rows of the tables {listed(held)}; to go on with them all, give "
+                f"--table a pattern such as '*.{held[0].rpartition('.')[2]}', or else follow one "
+                "into a new model"
+            )
+        self.sole = self.sole or (held[0].split(".") if held else [])
+        if self.sole and self.pattern and not _agree(self.sole, self.pattern.split(".")):
+            if self.sole[-1] == self.pattern.rpartition(".")[2]:
+                raise ValueError(
+                    f"the model has the rows of the table {held[0]!r:.80}; follow "
+                    f"{self.pattern!r:.80} into a new model"
+                )
+            self.sole = []  # it was renamed
 
     def state(self) -> dict[str, Any]:
-        return {"pattern": self.pattern, "fixed_name": self.fixed}
-
-    @property
-    def has_wildcard(self) -> bool:
-        return any(wildcard in (self.pattern or "") for wildcard in "*?[")
+        return {"pattern": self.pattern, "followed": [] if self.has_wildcard else self.sole}
 
     def followed(self, source: dict[str, Any]) -> str | None:
         """The whole name of an event's table; empty if it has none, None if it is passed over."""
@@ -45,128 +84,90 @@ class Tables:
         return self._last[1]
 
     def _choose(self, parts: list[str]) -> str | None:
-        name, fixed = ".".join(parts), parts
-        if self.pattern:
-            lengths = (3, 2, 1) if self.pattern.count(".") > 1 else (2, 1)
-            matched = [n for n in lengths if fnmatchcase(".".join(parts[-n:]), self.pattern)]
-            if not matched:
-                self.passed_over = True
-                self.notes.say("passing over the events of the table %.80r", name, logging.INFO)
-                return None
-            fixed = parts[: -matched[0]]
-        elif self.may_switch and fixed[-1:] != self.fixed[-1:]:
-            self.fixed = []
-        if all(new == old for new, old in zip(fixed[::-1], self.fixed[::-1], strict=False)):
-            self.fixed, self.may_switch = max(self.fixed, fixed, key=len), False
+        name = ".".join(parts)
+        if self.pattern and not _matches(parts, self.pattern):
+            self.passed_over = True
+            self.notes.say("passing over the events of the table %.80r", name, logging.INFO)
+            return None
+        if self.has_wildcard:
             return name
-        if not self.pattern and fixed[-1] != self.fixed[-1]:
-            first = ".".join(self.fixed)
-            raise ValueError(
-                f"the event is of the table {name!r:.80}, not {first!r:.80}; {_CHOOSE}"
-            )
-        self.notes.say(
-            "following the table %.80r too, though it is in another schema or database; to leave "
-            "it out, give --table a whole name",
-            name,
-        )
-        self.namesakes.add(name)
+        parts = name.split(".")  # as a pattern is split, even where a part has a dot in it
+        if not _agree(parts, self.sole):
+            # To skip a namesake's events would be to follow whichever table came first.
+            error, own = Mismatch if parts[-1] == self.sole[-1] else ValueError, ".".join(self.sole)
+            raise error(f"the event is of the table {name!r:.80}, not {own!r:.80}; {_CHOOSE}")
+        self.sole = max(self.sole, parts, key=len)
         return name
 
 
 class Owners:
-    """Under a pattern that several tables may match, the table that each held row came from."""
+    """Under a pattern that several tables may match, the table that each row came from.
 
-    def __init__(self, mirror: Mirror, state: dict[str, Any], notes: Notes) -> None:
-        self.mirror, self.notes = mirror, notes
+    That is known of the rows that are held, and of those that are `waiting` for a label.
+    """
+
+    def __init__(
+        self, mirror: Mirror, tables: Tables, waiting: Container[Key], state: dict[str, Any]
+    ) -> None:
+        self.mirror, self.waiting = mirror, waiting
+        self.table_of: dict[Key, str] = {}
+        if tables.sole and mirror.handle.n_rows:  # until now, it followed that one alone
+            with mirror.handle.locked() as learner:
+                keys = learner.rows.read()[0]
+            held = keys if isinstance(keys, list) else keys.tolist()
+            self.table_of = dict.fromkeys(held, ".".join(tables.sole))
+        self.table_of |= {key: ".".join(tables.sole) for key, _ in state.get("waiting", ())}
         saved = state.get("rows_by_table", {})
-        self.table_of: dict[Key, str] = {key: name for name, keys in saved.items() for key in keys}
+        self.table_of |= {key: name for name, keys in saved.items() for key in keys}
 
     def state(self) -> dict[str, Any]:
         if len(self.table_of) > self.mirror.handle.n_rows:
             self._forget_expired()
         rows: dict[str, list[Key]] = {}
         for key, table in self.table_of.items():
-            rows.setdefault(table, []).append(key)
+            if table:
+                rows.setdefault(table, []).append(key)
         return {"rows_by_table": rows}
 
-    def _forget_expired(self) -> None:
-        holds = self.mirror.handle.holds
-        self.table_of = {key: table for key, table in self.table_of.items() if holds(key)}
+    def _is_known(self, key: Key) -> bool:
+        return key in self.waiting or self.mirror.handle.holds(key)
 
-    def truncate(self, table: str) -> Change | None:
-        """Delete this table's rows and no other's, or give the change that will."""
-        self._forget_expired()
-        if len(self.table_of) < self.mirror.handle.n_rows:
+    def _forget_expired(self) -> None:
+        self.table_of = {key: name for key, name in self.table_of.items() if self._is_known(key)}
+
+    def truncated(self, table: str) -> list[Key]:
+        """Take out the keys of this table's rows, and of those waiting whose table is unknown."""
+        handle = self.mirror.handle
+        if sum(map(handle.holds, self.table_of)) < handle.n_rows:
             raise ValueError(
                 f"the table {table!r:.80} was truncated, but some of the model's rows may be of "
                 "other tables that --table matches; if it follows only this one, give its name"
             )
-        self.mirror.remove([key for key, owner in self.table_of.items() if owner == table])
-        self._forget_expired()
-        return None
+        keys = [key for key in self.table_of if self._may_own(table, key)]
+        for key in keys:
+            del self.table_of[key]
+        return keys
+
+    def _may_own(self, table: str, key: Key) -> bool:
+        owner = self.table_of.get(key, table)
+        return owner == table or not owner or table.endswith(f".{owner}")
 
     def confine(self, change: Change, table: str) -> Change | None:
         """The change without the removal of another table's row; None if nothing is left of it."""
-        if change.gone is None or self.table_of.get(change.gone, table) == table:
+        if change.gone is None or self._may_own(table, change.gone):
             return change
         return None if change.key is None else change._replace(gone=None)
+
+    def rival(self, key: Key | None, table: str) -> str | None:
+        """The other table that has a row with this key, if one has."""
+        is_taken = key is not None and not self._may_own(table, key) and self._is_known(key)
+        return self.table_of[key] if is_taken and key is not None else None
 
     def record(self, change: Change, table: str) -> None:
         """Take note of a change that has been applied."""
         if change.gone is not None:
             self.table_of.pop(change.gone, None)
         if change.key is not None:
-            if self.table_of.pop(change.key, table) != table:
-                self.notes.say(
-                    "the table %.80r has a key that another table has, and their rows count as "
-                    "one; keys must be unique across all that --table matches",
-                    table,
-                )
-            if change.y is not None:
+            self.table_of.pop(change.key, None)
+            if self._is_known(change.key):
                 self.table_of[change.key] = table
-
-
-class Namesakes(Owners):
-    """Without a wildcard, the user may not have meant a table's namesakes to be followed too.
-
-    Their events are applied only as long as no table's event touches another's row. Only their rows
-    are recorded, so following one table costs nothing: any other row is the first table's.
-    """
-
-    def __init__(self, mirror: Mirror, tables: Tables, state: dict[str, Any], notes: Notes) -> None:
-        super().__init__(mirror, state if state.get("pattern") == tables.pattern else {}, notes)
-        self.tables = tables
-
-    def state(self) -> dict[str, Any]:
-        self._forget_expired()
-        return super().state() if self.table_of else {}
-
-    def truncate(self, table: str) -> Change:
-        self._forget_expired()
-        if self.table_of or table in self.tables.namesakes:
-            raise ValueError(
-                f"the table {table!r:.80} was truncated, but the model also follows another of "
-                f"that name; {_CHOOSE}"
-            )
-        return CLEAR
-
-    def confine(self, change: Change, table: str) -> Change:
-        owner = table if table in self.tables.namesakes else None
-        for key in (change.gone, change.key) if owner or self.table_of else ():
-            if (
-                key is not None
-                and self.table_of.get(key) != owner
-                and self.mirror.handle.holds(key)
-            ):
-                raise ValueError(
-                    f"the event is of the table {table!r:.80}, but the key {key!r:.60} is held for "
-                    f"another of that name; {_CHOOSE}"
-                )
-        return change
-
-    def record(self, change: Change, table: str) -> None:
-        for key in (change.gone, change.key) if self.table_of else ():
-            if key is not None:
-                self.table_of.pop(key, None)
-        if change.key is not None and change.y is not None and table in self.tables.namesakes:
-            self.table_of[change.key] = table

@@ -1,31 +1,29 @@
 """Finds the large values that an update leaves out because they did not change."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Row
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
 
 MAX_WAITING = 100_000
-LARGE = 128  # characters
 
 
 class Unsent:
     """The model has those of its own rows. This keeps the text of the rows that wait for a label,
-    and of the row deleted last, since a change of key comes as a delete and a create."""
+    and of the row deleted last, since a change of key comes as a delete and a create.
+    That row is never saved."""
 
     def __init__(self, mirror: Mirror, roles: Roles, state: dict[str, Any]) -> None:
         self.mirror, self.roles = mirror, roles
         self.waiting: OrderedDict[Key, Row] = OrderedDict(map(tuple, state.get("waiting", [])))
-        self.deleted: Row = state.get("deleted", {})
-        self._notes = Notes()
+        self.deleted: Row = state.get("deleted", {})  # an earlier release did save it
 
     def state(self) -> dict[str, Any]:
-        # A deleted row should not linger in the file, beyond what its create may leave out.
-        deleted = {name: text for name, text in self.deleted.items() if len(text) >= LARGE}
-        return {"waiting": list(map(list, self.waiting.items())), "deleted": deleted}
+        return {"waiting": list(map(list, self.waiting.items()))}
 
     def stored(self, key: Key | None) -> Row:
         if key is None:
@@ -33,7 +31,7 @@ class Unsent:
         return self.mirror.held(key, self.roles.target) or self.waiting.get(key, {})
 
     def complete(self, event: Event) -> Change:
-        """The event's change, with each `UNCHANGED` replaced."""
+        """The event's change, with each `UNCHANGED` replaced if its value is known."""
         change = event.change
         # The new key comes before the old: in a replay, the row has moved already.
         places = [self.stored(change.key), self.stored(change.gone)]
@@ -46,18 +44,31 @@ class Unsent:
             for place in places:
                 if place.get(name) is not None:
                     return place[name]
-            self._notes.say(
-                "column %r was left out of an update to a row that is not held, so it counts "
-                "as missing there; REPLICA IDENTITY FULL on the table prevents that",
-                name,
-            )
-            return None
+            return UNCHANGED
 
         return change._replace(
             x={name: known(name, value) for name, value in (change.x or {}).items()},
             y=known(self.roles.target, change.y),
             time=None if change.time is UNCHANGED else change.time,
         )
+
+    def recall(self, earlier: Iterable[Event], names: list[str]) -> None:
+        """Find these values of the row deleted last again, in the events that led to the model."""
+        rows: dict[Key | None, Row] = {}
+        for event in earlier:
+            gone, key, x, *_ = event.change
+            moved = self.deleted if event.created else rows.pop(gone, {})
+            self.deleted = moved if key is None else {}
+            if x is not None:
+                sent = {name: x.get(name) for name in names if x.get(name) is not UNCHANGED}
+                rows[key] = moved | rows.get(key, {}) | sent
+
+    def remove(self, keys: list[Key]) -> None:
+        """Apply one event that deletes many rows."""
+        self.mirror.remove(keys)
+        self.deleted = {}
+        for key in keys:
+            self.waiting.pop(key, None)
 
     def apply(self, change: Change, may_move: bool) -> None:
         """Apply a change to the model, and keep what a later one may leave out."""
@@ -75,6 +86,12 @@ class Unsent:
             self.waiting[key] = texts
             if len(self.waiting) > MAX_WAITING:
                 self.waiting.popitem(last=False)
+
+
+def lacking(change: Change, target: str) -> list[str]:
+    """The columns whose values are not known."""
+    row = {**(change.x or {}), target: change.y}
+    return [name for name, value in row.items() if value is UNCHANGED]
 
 
 def _texts(row: Row) -> Row:

@@ -20,7 +20,7 @@ class Selection:
     def __init__(
         self, table: Table, roles: Roles, features: Sequence[str], expected: Expected
     ) -> None:
-        self.expected = expected
+        self.expect(expected)
         self.table, self.roles, self.features = table, roles, list(features)
         self.names = list(dict.fromkeys([*roles.needed(), *features]))
         self.decoders = {
@@ -29,6 +29,9 @@ class Selection:
         self._notes = Notes()
         self._identity: list[int] = []  # the places of the cells that a delete carries
         self.arrange(self.names)
+
+    def expect(self, expected: Expected) -> None:
+        self.expected = expected
 
     def types(self) -> dict[str, ValueType]:
         return {name: self.table.type_of(name) for name in self.features}

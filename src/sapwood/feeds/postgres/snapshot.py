@@ -2,11 +2,14 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import IO, NamedTuple
 
+import numpy as np
 from psycopg import sql
 
 from sapwood.feeds.changes import Change, Key
+from sapwood.feeds.clock import Jump, find_jump, micros_of
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres.census import Census
 from sapwood.feeds.postgres.link import Link, Stopped
@@ -42,7 +45,7 @@ def read_snapshot(
     create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
     position = lsn_number(feed.query(create, sql.Identifier(slot))[0][1])
     shape, query = read_shape(feed), table.select(selection.names)
-    if twin.model.get_params().get("window") is not None:  # a window keeps the rows that come last
+    if mirror.has_window:  # a window keeps the rows that come last
         order = map(sql.Identifier, ([] if roles.time is None else [roles.time]) + [*roles.key])
         query += sql.SQL(" ORDER BY ") + sql.SQL(", ").join(order)
     feed.query("COPY ({}) TO STDOUT", query)
@@ -54,10 +57,11 @@ def read_snapshot(
     with tempfile.TemporaryFile() as spool:  # so that the application's DDL waits for no learning
         spool.writelines(_copied(feed))
         feed.query("COMMIT")
+        jump = _set_clock(twin, spool, selection, mirror) if twin.needs_times else None
         for lines in _batches(spool):
             if feed.stopping.is_set():
                 raise Stopped
-            _load(twin, lines, selection, mirror, census)
+            _load(twin, lines, selection, mirror, census, jump)
     if mirror.skipped > skipped and mirror.events == events:
         raise ValueError(f"every row of {table.title} is malformed, so nothing was learned")
     twin.model.refresh()
@@ -79,6 +83,23 @@ def _batches(spool: IO[bytes]) -> Iterator[list[bytes]]:
     return iter(lambda: spool.readlines(BATCH_BYTES), [])
 
 
+def _set_clock(
+    twin: KeyedHandle, spool: IO[bytes], selection: Selection, mirror: Mirror
+) -> Jump | None:
+    """Move the window to where it will end. The rows' times are judged together, as in `fit`."""
+    times = []
+    spool.seek(0)
+    for line in spool:
+        with suppress(ValueError):  # it is refused when it is loaded
+            change = selection.change(split_copied(line))
+            if change.y is not None and (micros := micros_of(change.time)) is not None:
+                times.append(micros)
+    jump = find_jump(twin.new_learner().rows, times, trusted=mirror.handle.clock)
+    if times := [micros for micros in times if jump is None or micros < jump.start]:
+        twin.model.expire(np.datetime64(max(times), "us"))
+    return jump
+
+
 def _count(key: Key | None, census: Census, selection: Selection) -> None:
     if key in census.keys:
         raise ValueError(
@@ -96,17 +117,26 @@ def _load(
     selection: Selection,
     mirror: Mirror,
     census: Census | None,
+    jump: Jump | None,
 ) -> None:
     def refuse(key: object, error: Exception) -> None:
         mirror.refuse(f"{selection.table.title}, the row with key {key!r:.60}", error)
 
     changes: list[Change] = []
+    start = None if not twin.needs_times or twin.clock is None else twin.clock - twin.window_micros
     for line in lines:
         cells = split_copied(line)
         if census is not None:
             _count(selection.key(cells), census, selection)
         try:
-            changes.append(selection.change(cells))
+            change = selection.change(cells)
+            if start is not None and change.y is not None:
+                micros = micros_of(change.time)
+                if micros is not None and jump and micros >= jump.start:
+                    raise ValueError(jump.cause)
+                if micros is not None and micros < start:  # it expired before the snapshot
+                    change = change._replace(y=None)
+            changes.append(change)
         except ValueError as error:
             refuse(selection.key(cells), error)
     labelled = [change for change in changes if change.y is not None]

@@ -45,7 +45,7 @@ from sapwood.feeds.postgres.table import (
     with_key,
 )
 from sapwood.feeds.postgres.values import decoder_of
-from sapwood.feeds.source import SAMPLE, Request
+from sapwood.feeds.source import POLL, SAMPLE, Request
 from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
@@ -147,6 +147,7 @@ class PostgresSource:
         if self.origin:
             _check_columns(self.table, mirror.feature_names() or [])
         self._select()
+        mirror.on_adopting = self._expect
         if self.origin and mirror.path is not None:
             progress, bookmark = self.progress, Bookmark(mirror.path, self.origin["slot"])
             progress.applied = progress.saved = bookmark.read(progress.in_file)
@@ -160,6 +161,9 @@ class PostgresSource:
         features, mirror = self._choose_features(), self.mirror
         self.selection = Selection(self.table, self.roles, features, mirror.expected(self.roles))
         mirror.empty_twin(self.selection.types())  # checks categorical_features
+
+    def _expect(self) -> None:
+        self.selection.expect(self.mirror.expected(self.roles))
 
     def _choose_features(self) -> list[str]:
         table, roles, schema = self.table, self.roles, self.mirror.handle.schema
@@ -336,7 +340,9 @@ class PostgresSource:
         """After a `final` save, the model's file is enough to resume from, wherever it is moved."""
         progress, mirror = self.progress, self.mirror
         mirror.postpone()
-        if not self.origin or progress.torn or progress.in_file == progress.applied:
+        if not self.origin or progress.torn:
+            return
+        if progress.in_file == progress.applied and not mirror.has_changed():
             return
         if mirror.path is None:
             mirror.save(self.roles, {})
@@ -370,6 +376,8 @@ class PostgresSource:
             with suppress(Stopped):
                 self._follow()
         finally:
+            if self.origin and not self.progress.torn:
+                self.mirror.forget_all()
             self._save(final=True)
             if self.origin and "stale" not in self.origin and self._links:
                 with suppress(ConnectionError, Stopped, ValueError):
@@ -406,9 +414,16 @@ class PostgresSource:
                 if time.monotonic() - connected > 2 * LONGEST_PAUSE:
                     pause = FIRST_PAUSE
                 log.warning("%s; trying again in %.1f s", error, pause)
-            if self.stopping.wait(pause):
+            if self._rest(pause):
                 return
             pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _rest(self, seconds: float) -> bool:
+        """Wait, but go on forgetting, which needs no server. Says whether to stop."""
+        end = time.monotonic() + seconds
+        while not self.stopping.wait(POLL) and time.monotonic() < end:
+            self.mirror.forget_some()
+        return self.stopping.is_set()
 
     def _reconnect(self) -> None:
         self._connect()

@@ -64,6 +64,7 @@ class Stream:
                     self.mirror.lag = 0.0
                     return
                 self._read()
+                self.mirror.forget_some()
                 self.mirror.publish(self.selection.roles)
                 now = time.monotonic()
                 if self.mirror.due():
@@ -138,7 +139,7 @@ class Stream:
     def _commit(self, transaction: Transaction, end: int, seconds: float) -> None:
         progress = self.progress
         if end > progress.applied:
-            transaction.check()
+            transaction.check(seconds)
             progress.torn = True
             transaction.apply()
             progress.applied, progress.torn = end, False

@@ -4,11 +4,13 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 from psycopg import sql
 
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
+from sapwood.feeds.clock import Jump, find_jump, micros_of
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
 from sapwood.feeds.postgres.census import Census
@@ -16,8 +18,14 @@ from sapwood.feeds.postgres.collisions import Entry, net_effect
 from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
 from sapwood.feeds.postgres.selection import Selection
+from sapwood.store.window import WindowJumpError
 
 IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a temporary file
+
+
+def _time_of(change: Change) -> int | None:
+    """A row without a label does not move the window."""
+    return None if change.y is None else micros_of(change.time)
 
 
 class Transaction:
@@ -32,6 +40,8 @@ class Transaction:
         self._touched: set[Key | None] = set()
         self._visible = False
         self._census, self._moves, self._truncates = census, Counter[Key](), False
+        self._times: list[int] = []  # of the rows to hold, since the last truncate
+        self._jump: Jump | None = None
         indexes = selection.table.indexes_on(selection.roles.key)
         self._keys_may_collide = not any(index.immediate for index in indexes)
 
@@ -40,7 +50,7 @@ class Transaction:
             self._file.close()
 
     def add_truncate(self, position: int) -> None:
-        self._moves, self._truncates = Counter(), True
+        self._moves, self._times, self._truncates = Counter(), [], True
         self._entries.append(Entry(position, CLEAR))
         self._count += 1 + self.mirror.handle.n_rows
 
@@ -61,7 +71,8 @@ class Transaction:
         try:
             change = self._change(old, new)
             if not self.mirror.skips:
-                self.mirror.check(change)
+                with suppress(WindowJumpError):  # the transaction's times are judged together
+                    self.mirror.check(change)
         except ServerError:  # a look-up failed, which is no fault of the row
             raise
         except (TypeError, ValueError) as error:
@@ -76,31 +87,37 @@ class Transaction:
             else:
                 self._entries.append(Entry(position, change))
             self._touched.add(change.key)
+            if change.time is not None and (micros := _time_of(change)) is not None:
+                self._times.append(micros)
         self._size += len(message)
         self._count += 1
         if self._size > IN_MEMORY:
             self._spill()
 
-    def check(self) -> None:
+    def check(self, committed: float) -> None:
         """Raise at what is wrong with the transaction as a whole."""
         if self._census is not None:
             self._census.check(self._moves, self._truncates)
+        handle = self.mirror.handle
+        if not self._times or not handle.needs_times:
+            return
+        with handle.locked() as learner:
+            store = (handle.new_learner() if self._truncates else learner).rows
+            self._jump = find_jump(store, self._times, committed)
+        if self._jump and not self.mirror.skips:
+            for position, change, *_ in self._all():
+                if isinstance(change, Change) and self._jumps(change):
+                    self._refuse_row(position, change, self._jump.cause)
+
+    def _jumps(self, change: Change) -> bool:
+        return self._jump is not None and (_time_of(change) or -(2**63)) >= self._jump.start
 
     def apply(self) -> None:
         if not self._count:
             return
-        handle = self.mirror.handle
-        was_empty = not handle.n_rows
-        with handle.long_write(self._count):
-            try:
-                for entry in net_effect(self._all) if self._keys_may_collide else self._all():
-                    self._apply(entry.position, entry.change)
-            except ValueError:
-                # `add` checked each row against the model as it was. In an empty one a wrong year
-                # expires nothing, so it shows only here.
-                if was_empty:
-                    self.mirror.model.clear()
-                raise
+        with self.mirror.handle.long_write(self._count):
+            for entry in net_effect(self._all) if self._keys_may_collide else self._all():
+                self._apply(entry.position, entry.change)
         if self._census is not None:
             self._census.record(self._moves, self._truncates)
 
@@ -109,11 +126,19 @@ class Transaction:
             self.mirror.events += 1
         elif isinstance(change, str):
             self._refuse(position, change)
+        elif self._jump and self._jumps(change):
+            self._refuse_row(position, change, self._jump.cause)
         else:
             try:
                 self.mirror.apply(change)
+            except WindowJumpError:
+                self.mirror.expire(change.time)
+                self.mirror.apply(change)
             except (TypeError, ValueError) as error:
-                self._refuse(position, f"the row with key {change.key!r:.60}: {error}")
+                self._refuse_row(position, change, error)
+
+    def _refuse_row(self, position: int, change: Change, cause: object) -> None:
+        self._refuse(position, f"the row with key {change.key!r:.60}: {cause}")
 
     def _refuse(self, position: int, cause: str) -> None:
         self.mirror.refuse(f"position {pgoutput.lsn_text(position)}", cause)

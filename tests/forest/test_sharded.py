@@ -1,8 +1,12 @@
+import errno
+import fcntl
 import os
 import pickle
 import signal
 import sys
 import threading
+import time
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -24,6 +28,7 @@ dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
+from sapwood.model.predictor import PredictorHandle  # noqa: E402
 from sapwood.sharded import cluster, shard  # noqa: E402
 from sapwood.sharded.rows import shard_of  # noqa: E402
 
@@ -105,7 +110,10 @@ class InOneProcess:
             each.delete(keys, missing_ok=True)
 
     def answers(self, X):
-        weights = [each.n_rows_ for each in self.shards]
+        factors = self.shards[0].get_params().get("class_weight")
+        factors = factors if isinstance(factors, dict) else {}
+        targets = [each.rows()["target"].to_pylist() for each in self.shards]
+        weights = [sum(factors.get(target, 1) for target in own) for own in targets]
         if not self.shards[0]._classifies:
             return np.average([each.predict(X) for each in self.shards], 0, weights)
         frames = [pd.DataFrame(s.predict_proba(X), columns=s.classes_) for s in self.shards]
@@ -290,8 +298,9 @@ def test_it_starts_empty_and_takes_new_columns(client):
             assert np.array_equal(absent, blank)
             assert each.predict([]).tolist() == []
         assert model.delete([0, "k", 5]) == 3
-        assert model.predict_proba([{"a": 1}]).tolist() == [[0.5, 0.5]]
-        assert model.refresh().predict([{"a": 1}]).tolist() == [None]
+        for each in (model, model.freeze(forget=False), model.refresh()):
+            with pytest.raises(NotFittedError, match="no answer"):
+                each.predict([{"a": 1}])
     with pytest.raises(ValueError, match="closed"):
         model.insert([{"a": 1}], ["x"])
 
@@ -325,21 +334,188 @@ def test_default_keys_are_never_negative(client):
         assert model.insert([[3]], ["a"]).tolist() == [0]
 
 
-def test_refresh_erases_a_row_from_every_file(client, tmp_path):
-    def files_with(text):
-        return [
-            path for path in tmp_path.rglob("*") if path.is_file() and text in path.read_bytes()
-        ]
+def files_with(folder, text):
+    return [path for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
 
-    secret = customers(1).assign(id="secret key", plan="secret plan", label="secret label")
-    with ShardedForest(FOREST, client=client, directory=tmp_path) as model:
-        model.fit(**arguments(customers(50))).insert(**arguments(secret))
-        assert files_with(b"secret")
-        (killed_fit := tmp_path / f"shards-{32 * '0'}").mkdir()
-        (killed_fit / "part-0").write_text("secret")
+
+@pytest.mark.parametrize("call", ["refresh", "freeze", "close"])
+@pytest.mark.parametrize("estimator", [FOREST, DynamicBoostingClassifier(2)])
+def test_a_deleted_row_leaves_every_file(client, tmp_path, estimator, call):
+    secret = customers(1).assign(id="secret key", plan="secret plan", label="secret label", age=7e6)
+    rows = pd.concat([customers(50), secret], ignore_index=True)
+    with ShardedForest(estimator, client=client, directory=tmp_path) as model:
+        model.fit(**arguments(rows)).upsert(**arguments(secret.assign(size=2)))
+        (home,) = {path.parent for path in files_with(tmp_path, b"secret key")}
+        for killed in (tmp_path / f"shards-{32 * '0'}", home / ".checkpoint-1.abc.saving"):
+            killed.mkdir()
+            (killed / "draft").write_text("secret")
+        assert files_with(tmp_path, np.float64(7e6).tobytes())
         model.delete(["secret key"])
-        model.refresh()
-        assert not files_with(b"secret")
+        assert "secret label" in model.freeze(forget=False).classes_
+        if (result := getattr(model, call)()) is not None:
+            assert result.classes_.tolist() == ["high", "low"]
+        assert not files_with(tmp_path, b"secret")
+        assert not files_with(tmp_path, np.float64(7e6).tobytes())
+
+
+def test_what_a_client_could_not_forget_is_left_to_the_next(client, tmp_path):
+    own = distributed.Client(client.scheduler.address, set_as_default=False)
+    model = ShardedForest(FOREST, n_shards=1, client=own, directory=tmp_path)
+    model.fit([[1], [2]], ["a", "b"], keys=["kept", "secret"]).delete("secret")
+    own.close()
+    with pytest.raises(Exception, match="Deleted rows are still in"):
+        model.close()
+    ShardedForest.open(tmp_path, client=client).close()
+    assert not files_with(tmp_path, b"secret")
+
+
+def test_the_directory_is_private(client, tmp_path):
+    with ShardedForest(FOREST, client=client, directory=tmp_path / "m") as model:
+        model.fit(**arguments(customers(20))).delete([1, 2, 3])
+        assert {path.stat().st_mode & 0o77 for path in tmp_path.rglob("*")} == {0}
+
+
+def test_what_one_model_refuses_is_refused_before_the_commit(client, tmp_path):
+    rows = customers(40)
+    X, y, ids = rows[FEATURES], rows["label"], rows["id"]
+    whole = {"size": 1, "age": 2, "plan": "07"}
+    with ShardedForest(FOREST, n_shards=3, client=client, directory=tmp_path) as model:
+        model.fit(X, y, 1 + (ids == 9), keys=ids)
+        model.upsert([whole, whole | {"plan": "007"}], y[:2].tolist(), keys=[1, 1])
+        before = {path: path.read_bytes() for path in files_with(tmp_path, b"")}
+        for cause, call in {
+            "'8' is text": lambda: model.upsert(X[:1], y[:1], keys=["8"]),
+            "'99' is text": lambda: model.insert(X[:1], y[:1], keys=["99"]),
+            "'7' is text": lambda: model.delete(["7"], missing_ok=True),
+            "'age', row 2: it is left out": lambda: model.upsert(
+                [whole, whole, {"size": 1, "plan": None}], y[:3].tolist(), keys=[90, 91, 5]
+            ),
+            "row 9: .* weighs 2": lambda: model.upsert(X, y, keys=ids),
+            "y: .* another order": lambda: model.insert(X, y[::-1]),
+            "keys: .* another order": lambda: model.fit(X, y, keys=ids[::-1]),
+            "sample_weight: .* another order": lambda: model.score(X, y, ids[::-1]),
+            "fits the known codes": lambda: model.upsert([whole | {"plan": 7}], ["low"], keys=[1]),
+            "weighs zero": lambda: model.fit(X, y, 0),
+        }.items():
+            with pytest.raises(ValueError, match=cause):
+                call()
+        assert before == {path: path.read_bytes() for path in files_with(tmp_path, b"")}
+        model.upsert([whole | {"age": None}], ["low"], keys=[5])
+        for shuffled in (rows[::-1], dd.from_pandas(rows[::-1], npartitions=2, sort=False)):
+            model.fit(shuffled[FEATURES], shuffled["label"])
+            with pytest.raises(ValueError, match=r"keys=X\.index"):
+                model.delete([7])
+    for factors, cause in [({1: 2}, "labels are such as"), ({"hgih": 2}, "which no row has")]:
+        weighted = clone(FOREST).set_params(class_weight=factors)
+        with (
+            ShardedForest(weighted, client=client) as model,
+            pytest.raises(ValueError, match=cause),
+        ):
+            model.fit(X, y)
+
+
+def test_keys_of_both_types_are_judged_over_all_shards(client):
+    with ShardedForest(FOREST, n_shards=4, client=client) as model:
+        model.fit([[1], [2]], ["a", "b"], keys=["ann", 7])
+        model.upsert([[3]] * 12, ["a"] * 12, keys=[*range(10, 16), *map(str, range(20, 26))])
+        with pytest.raises(ValueError, match="the key 7 is held"):
+            model.delete(["7"], missing_ok=True)
+        assert model.delete([10, "20"]) == 2
+
+
+def test_classes_are_counted_over_all_shards(client):
+    X = np.zeros((1000, 1))
+    with ShardedForest(DynamicBoostingClassifier(1), client=client) as model:
+        model.fit(X[:600], np.arange(600)).insert(X[600:], np.arange(600, 1000))
+        with pytest.raises(ValueError, match="1,001 classes"):
+            model.insert(X[:1], [1000])
+        assert model.classes_.tolist() == [*range(1000)]
+        assert model.predict_proba(X[:1]).sum() == pytest.approx(1)
+
+
+def test_shards_vote_by_weight(client):
+    keys, X = np.arange(40), np.zeros((40, 1))
+    homes = shard_of(keys, 4)
+    y, weights = 100.0 * (1 + homes), np.array([0.5, 0, 0.125, 0])[homes]
+    with ShardedForest(DynamicBoostingRegressor(1), n_shards=4, client=client) as model:
+        model.fit(X, y, weights)
+        for row, weight in [(0, weights[0]), (1, 3), (2, 1e18), (2, 0.25), (1, 0)]:
+            weights[row] = weight
+            model.upsert(X[:1], y[[row]], [weight], keys=[row])
+            for each in (model, model.freeze()):
+                assert each.predict(X[:1]) == pytest.approx(np.average(y, weights=weights))
+        model.delete(keys[weights > 0])
+        with pytest.raises(NotFittedError, match="no answer"):
+            model.predict(X)
+
+
+def test_shards_read_dates_as_one_model_does(client):
+    days = [date(year, 1, 2) for year in (1970, 2024)] * 20
+    with ShardedForest(DynamicForestRegressor(2), n_shards=2, client=client) as model:
+        model.fit({"day": days}, [0, 1] * 20).insert({"day": days[:1]}, [0])
+        frozen = model.freeze()
+        for each in (model, frozen):
+            assert each.predict({"day": [days[0], 20240102, 19700102]}).tolist() == [0, 1, 0]
+        assert frozen.predict_one({"day": 20240102}) == 1
+
+
+def test_the_predictor_knows_where_any_shard_learned_missing_values(client):
+    X = [{"a": n, "b": n} for n in range(20)] + [{"a": 1}]
+    with ShardedForest(FOREST, client=client) as model:
+        frozen = model.fit(X, [0, 1, 1] * 7).freeze()
+    assert list(PredictorHandle(frozen).schema.learned_missing) == [1]
+
+
+def test_a_score_keeps_each_row_with_its_label(client):
+    rows = customers(400).assign(label=lambda rows: rows["age"] > 40)
+    lazy = dd.from_pandas(rows, npartitions=4)
+    with ShardedForest(FOREST, client=client) as model:
+        expected = model.fit(**arguments(rows)).score(rows[FEATURES], rows["label"], rows["age"])
+        assert expected > 0.9
+        for table in (lazy.sample(frac=1), lazy.map_partitions(lambda part: part.sample(frac=1))):
+            found = model.score(table[FEATURES], table["label"], table["age"])
+            assert found == pytest.approx(expected)
+        with pytest.raises(ValueError, match="another order"):
+            model.score(table[FEATURES], rows["label"])
+        apart = lazy["label"].repartition(npartitions=2)
+        for X, y in [(lazy, apart), (lazy, rows["label"].to_numpy()), (rows, apart)]:
+            assert model.score(X[FEATURES], y, rows["age"]) == pytest.approx(expected)
+
+
+def test_a_pause_during_a_transfer_leaves_the_client_working(client, monkeypatch):
+    async def gather_after_a_pause(*arguments, **options):
+        time.sleep(0.3)
+        return await gather(*arguments, **options)
+
+    gather = client._gather_remote
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "_gather_remote", gather_after_a_pause)
+        assert cluster.Crew(client, 1).run({0: lambda: 5}) == {0: 5}
+    assert client.submit(abs, -2).result() == 2
+
+
+def test_a_local_cluster_has_a_worker_for_each_allowed_core(monkeypatch):
+    def local_cluster(workers):
+        raise LookupError(workers)
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 96)
+    monkeypatch.setattr(dask.system, "CPU_COUNT", 2)
+    monkeypatch.setattr(cluster, "local_cluster", local_cluster)
+    with pytest.raises(LookupError, match=r"^2$"):
+        cluster.Crew(None, 64)
+
+
+def test_without_locks_a_second_client_still_loses_no_update(client, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    with ShardedForest(FOREST, n_shards=1, client=client, directory=tmp_path) as first:
+        first.fit([[1], [2]], ["a", "b"])
+        with ShardedForest.open(tmp_path, client=client) as second:
+            second.insert([[3]], ["a"])
+        with pytest.raises(ValueError, match="another ShardedForest has changed"):
+            first.insert([[4]], ["b"])
 
 
 def test_a_killed_worker_loses_nothing(client, tmp_path):
@@ -386,7 +562,7 @@ def test_a_directory_is_reopened_on_a_cluster_of_its_own(client, tmp_path, socke
         DynamicForestClassifier(3), n_shards=1, client=client, directory=tmp_path
     ) as model:
         model.fit(**arguments(rows)).delete(range(5))
-        expected = model.predict_proba(rows[FEATURES])
+        expected = model.freeze().predict_proba(rows[FEATURES])
         with pytest.raises(ValueError, match="another ShardedForest"):
             ShardedForest.open(tmp_path, client=client)
         with pytest.raises(TypeError, match="open"):

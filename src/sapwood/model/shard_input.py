@@ -13,12 +13,13 @@ import numpy as np
 from sapwood.table.schema import Schema, names_in_row
 
 if TYPE_CHECKING:
-    from sapwood.table.columns import Frame
+    from sapwood.table.columns import Column, Frame
 
 
 def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
     """Put the columns in the ensemble's order and drop their names, so no shard matches again."""
     from sapwood.table.batch import in_order  # loading a predictor must not import Arrow
+    from sapwood.table.columns import as_date_seconds
 
     frame = in_order(ensemble, frame)
     if frame.names is not None and (ensemble.named or frame.sparse_keys or not ensemble.names):
@@ -26,7 +27,18 @@ def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
         missing = np.full(frame.rows, np.nan)
         columns = [given.get(name, missing) for name in ensemble.names]
         frame = replace(frame, columns=columns, matrix=None)
+    if "date" in (forms := ensemble.forms):  # an older shard knows its dates only as numbers
+        columns = [
+            as_dates(as_date_seconds(column, "X")) if form == "date" else column
+            for column, form in zip(frame.columns, forms, strict=True)
+        ]
+        frame = replace(frame, columns=columns, matrix=None)
     return replace(frame, names=None, headings=None, sparse_keys=False)
+
+
+def as_dates(seconds: "Column") -> "Column":
+    """Seconds since 1970 in a form that no shard can take for anything else."""
+    return np.asarray(np.rint(np.asarray(seconds) * 1e6).astype("datetime64[us]"))
 
 
 def frame_for(shard: Schema, frame: "Frame") -> "Frame":

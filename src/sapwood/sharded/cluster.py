@@ -1,18 +1,21 @@
 """All that touches Dask: each shard's worker, and the partitions of a Dask collection."""
 
-import os
+import concurrent.futures
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Any
+
+import numpy as np
 
 from sapwood.model.extras import needing
 from sapwood.table.errors import located
 
 with needing("dask"):
-    import dask
+    import dask.system
 try:
     import distributed
 except ModuleNotFoundError as error:
@@ -49,7 +52,7 @@ class Crew:
         self._owned = ExitStack()
         self.homes: dict[int, str] = {}
         if client is None:
-            cores = os.cpu_count() or 1
+            cores = dask.system.CPU_COUNT  # those that this process may use
             cluster = self._owned.enter_context(local_cluster(min(shards or cores, cores)))
             client = distributed.Client(cluster, set_as_default=False)
             self._owned.callback(client.close)
@@ -116,19 +119,22 @@ class Crew:
     def _result(self, home: str, future: Any) -> Any:
         """Wait for a task's result, and raise `_Lost` if its worker leaves meanwhile.
 
-        Dask itself would wait for ever, since the task is pinned to that worker.
+        Dask itself would wait for ever, since the task is pinned to that worker. Its own timeout
+        would cancel a transfer that all the client's futures share, so a thread does the waiting.
         """
-        seconds = 0.25
-        while True:
+        outcome = concurrent.futures.Future[Any]()
+
+        def wait() -> None:
             try:
-                return future.result(timeout=seconds)
-            except TimeoutError:
-                if future.status == "error":
-                    return future.result()
+                outcome.set_result(future.result())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=wait, name="sapwood-shard", daemon=True).start()
+        while not concurrent.futures.wait([outcome], timeout=0.25).done:
             if home not in self.client.nthreads():
                 raise _Lost
-            if future.status == "finished":
-                seconds *= 2  # it was the result's transfer that timed out
+        return outcome.result()
 
     def run_everywhere(self, task: Callable[[], None]) -> None:
         """Run a clean-up task on each worker. Errors are ignored, as a lost one needs none."""
@@ -160,12 +166,28 @@ class Crew:
         """Bring a Dask collection's partitions to the client, one at a time."""
         return (self._compute([block])[0] for block in _blocks(X, optimized=True))
 
+    def partitions_together(self, collections: list[Any]) -> Iterator[tuple[Any, ...]]:
+        """The same for several, whose rows stay together even if their order is random.
+
+        One that has run out of partitions gives None.
+        """
+        for blocks in zip_longest(*(_blocks(each, optimized=False) for each in collections)):
+            yield self._compute([dask.delayed(tuple)(list(blocks))])[0]
+
     def _compute(self, tasks: list[Any]) -> list[Any]:
         return list(self.client.compute(tasks, sync=True))
 
 
 def is_lazy(X: Any) -> bool:
     return bool(dask.is_dask_collection(X))
+
+
+def concatenated(partitions: list[Any]) -> Any:
+    if hasattr(partitions[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(partitions)
+    return np.concatenate(partitions)
 
 
 def _blocks(collection: Any, optimized: bool) -> list[Any]:

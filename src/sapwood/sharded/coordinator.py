@@ -3,10 +3,11 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,9 +20,14 @@ from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.persistence.format import save
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Manifest
+from sapwood.store.class_weights import check_fit_labels
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.key_checks import check_key_types, check_not_index
+from sapwood.store.keys import Keys
 from sapwood.table.batch import Floats
 from sapwood.table.columns import Frame
+from sapwood.table.errors import RowError
+from sapwood.tree.flat import no_answer
 
 if TYPE_CHECKING:
     from sapwood.sharded.cluster import Crew
@@ -46,6 +52,8 @@ class Coordinator:
         self._cluster = cluster
         self._lock, self._closed = threading.RLock(), False
         self._crew: Crew | None = None
+        self._is_temporary = directory is None
+        self._sizes: dict[int, tuple[tuple[str, int], shard.Size]] = {}  # with when it was taken
         self._resources = ExitStack()
         if directory is None:
             directory = self._resources.enter_context(
@@ -54,11 +62,23 @@ class Coordinator:
         self.ledger = self._resources.enter_context(ledger.claiming(directory))
 
     def close(self) -> None:
+        """If forgetting fails, the manifest leaves that to the next client."""
         with self._lock, self._resources:
-            # A cluster of our own is about to stop, but the user's would keep the shards.
-            if self._crew is not None and self._client is not None and self.ledger.manifest:
-                self._forget([self.ledger.root / self.ledger.manifest.generation])
-            self._closed, self._crew = True, None
+            try:
+                manifest = self.ledger.manifest
+                if manifest and manifest.unforgotten and not (self._closed or self._is_temporary):
+                    self.forget()
+            except Exception as error:
+                error.add_note(
+                    f"Deleted rows are still in {self.ledger.root}. To remove them, call "
+                    "ShardedForest.open on it, and close that before its Dask client."
+                )
+                raise
+            finally:
+                # A cluster of our own is about to stop, but the user's would keep the shards.
+                if self._crew is not None and self._client is not None and self.ledger.manifest:
+                    self._unload([self.ledger.root / self.ledger.manifest.generation])
+                self._closed, self._crew = True, None
 
     @contextmanager
     def using(self) -> Iterator[Manifest]:
@@ -84,7 +104,7 @@ class Coordinator:
             self._resources.callback(self._crew.close)
         return self._crew
 
-    def _forget(self, generations: list[Path]) -> None:
+    def _unload(self, generations: list[Path]) -> None:
         """Make the workers drop the shards of these earlier fits from their memory."""
         if generations:
             self.crew.run_everywhere(partial(shard.forget, generations))
@@ -113,13 +133,14 @@ class Coordinator:
                 generation=self.ledger.new_generation(count),
                 sequences=[0] * count,
                 boosted=isinstance(self._forest, DynamicBoosting),
+                unforgotten=[],
             )
             try:
                 manifest = fill(empty)
                 self._fit_shards(manifest)
                 self.ledger.commit(manifest)
             finally:
-                self._forget(self.ledger.sweep())
+                self._unload(self.ledger.sweep())
 
     def _spread(self, manifest: Manifest, X: Any, y: Any, weights: Any, keys: Any) -> Manifest:
         """Divide the rows among the shards' folders. The workers do so for a Dask collection."""
@@ -133,9 +154,17 @@ class Coordinator:
         found = [each for each in results if each]  # an empty partition gives None
         if not found:
             raise ValueError("X has 0 rows, while fit needs at least 1")
-        outlines, next_keys = zip(*found, strict=True)
-        outline = rows.merge_outlines(self._forest, outlines)
-        return replace(manifest, outline=outline, next_key=max(next_keys))
+        if not any(each.has_weight for each in found):
+            raise ValueError("every row weighs zero, by its sample_weight or its class_weight")
+        outline = rows.merge_outlines(self._forest, [each.outline for each in found])
+        check_fit_labels(manifest.parameters.get("class_weight"), outline["labels"] or ())
+        marks = [each.unused_index for each in found if each.unused_index is not None]
+        return replace(
+            manifest,
+            outline=outline,
+            next_key=max(each.next_key for each in found),
+            unused_index=max(marks, key=lambda mark: (mark != "text", mark), default=None),
+        )
 
     def _fit_shards(self, manifest: Manifest) -> None:
         """Have each shard fit the rows in its folder, under a seed of its own."""
@@ -148,29 +177,83 @@ class Coordinator:
 
     # Changing them
 
-    def commit(self, manifest: Manifest, updates: Mapping[int, dict[str, Any]]) -> None:
-        """Put the updates on disk, all or none, and wait until their shards have them."""
-        sequences = list(manifest.sequences)
-        for index, update in updates.items():
-            sequences[index] += 1
-            save(self.ledger.folder(manifest, index) / f"update-{sequences[index]}", update)
-        self.ledger.commit(replace(manifest, sequences=sequences))
-        self._ask(dict.fromkeys(updates, methodcaller("count")))  # any question makes it catch up
+    def check_keys(self, manifest: Manifest, keys: Keys, changes: bool) -> None:
+        """Refuse keys as one model would. A shard cannot, since it sees only its own."""
+        sizes = self.sizes()
+        texts, count = sum(size.text_keys for size in sizes), sum(size.rows for size in sizes)
+
+        def check(holds: Callable[[Any], bool]) -> None:
+            if changes:
+                check_not_index(manifest.unused_index, keys, holds)
+            check_key_types(texts, count - texts, keys, holds)
+
+        def note(key: Any) -> bool:
+            asked.append(key)
+            return True
+
+        # A first pass, in which every key counts as held, finds those to ask the shards about.
+        asked: list[Any] = []
+        check(note)
+        if asked:
+            held = self.held(manifest, np.array(asked, dtype=object))
+            check(set(compress(asked, held)).__contains__)
+
+    def commit(
+        self,
+        manifest: Manifest,
+        updates: Mapping[int, dict[str, Any]],
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Put the updates on disk, all or none, and wait until their shards have them.
+
+        `check` is called once they are written, and may still refuse them.
+        """
+        self.ledger.check_unchanged()
+        sequences = [last + (index in updates) for index, last in enumerate(manifest.sequences)]
+        paths = {i: self.ledger.folder(manifest, i) / f"update-{sequences[i]}" for i in updates}
+        try:
+            for index, path in paths.items():
+                save(path, updates[index], private=True)
+            check()
+        except BaseException:
+            for path in paths.values():
+                path.unlink(missing_ok=True)
+            raise
+        self.ledger.commit(replace(manifest, sequences=sequences, unforgotten=manifest.to_forget))
+        self.sizes(updates)  # any question makes a shard catch up
+
+    def check_rows(self, positions: Mapping[int, rows.Positions], replaces: bool) -> None:
+        """Have these shards check their next update, whose rows had these positions in the call."""
+        found = self._ask(dict.fromkeys(positions, methodcaller("refusal", replaces)))
+        errors: list[RowError] = [
+            type(error)(error.cause, error.place, int(positions[index][error.row or 0]))
+            for index, error in found.items()
+            if error is not None
+        ]
+        if errors:
+            raise min(errors, key=lambda error: error.row or 0)
 
     def refresh(self) -> None:
         """Refresh every shard, and leave no file that holds a deleted row or its label."""
         with self.using() as manifest:
-            self.commit(manifest, {index: {"call": "refresh"} for index in manifest.shards})
-            self.ask_all("checkpoint")
-            self._forget(self.ledger.sweep())
-            if manifest.outline.get("labels"):
-                self._drop_unused_classes()
+            self._renew(manifest, "refresh", manifest.shards)
 
-    def _drop_unused_classes(self) -> None:
-        used = {label for labels in self.ask_all("labels") for label in labels}
+    def forget(self) -> None:
+        """The same, but only for the shards from which rows were deleted."""
         with self.using() as manifest:
-            kept = [label for label in manifest.outline["labels"] if label in used]
-            self.ledger.commit(replace(manifest, outline={**manifest.outline, "labels": kept}))
+            if manifest.to_forget:
+                self._renew(manifest, "forget", manifest.to_forget)
+
+    def _renew(self, manifest: Manifest, call: str, shards: Collection[int]) -> None:
+        self.commit(manifest, {index: {"call": call} for index in shards})
+        self._ask(dict.fromkeys(shards, methodcaller("checkpoint")))
+        self._unload(self.ledger.sweep())
+        with self.using() as manifest:
+            outline = manifest.outline
+            if outline.get("labels"):
+                used = {label for labels in self.ask_all("labels") for label in labels}
+                outline = {**outline, "labels": [x for x in outline["labels"] if x in used]}
+            self.ledger.commit(replace(manifest, outline=outline, unforgotten=[]))
 
     # Asking them
 
@@ -189,6 +272,16 @@ class Coordinator:
             questions = dict.fromkeys(manifest.shards, methodcaller(name, *arguments))
             return list(self._ask(questions).values())
 
+    def sizes(self, shards: Collection[int] | None = None) -> list[shard.Size]:
+        """By default, of all the shards. One is asked only if it has changed since it last said."""
+        with self.using() as manifest:
+            chosen = manifest.shards if shards is None else shards
+            now = {i: (manifest.generation, manifest.sequences[i]) for i in chosen}
+            stale = [i for i in chosen if i not in self._sizes or self._sizes[i][0] != now[i]]
+            for index, size in self._ask(dict.fromkeys(stale, methodcaller("size"))).items():
+                self._sizes[index] = now[index], size
+            return [self._sizes[index][1] for index in chosen]
+
     def held(self, manifest: Manifest, keys: NDArray[Any]) -> NDArray[np.bool_]:
         """Which of these keys the shards hold."""
         positions = dict(rows.divide(keys, len(manifest.shards)))
@@ -202,16 +295,38 @@ class Coordinator:
         """A table in memory, or the partitions of a Dask collection one after another."""
         return self.crew.partitions(X) if self._cluster.is_lazy(X) else iter([X])
 
+    def predicted_with(
+        self, predict: Callable[[Any], NDArray[Any]], X: Any, others: list[Any]
+    ) -> tuple[NDArray[Any], Any, list[Any]]:
+        """The predictions for X, X or just its index, and the other arguments in memory.
+
+        Dask collections are computed together, so that a row stays with its label.
+        """
+        given, is_lazy = [X, *others], self._cluster.is_lazy
+        pieces: dict[int, list[Any]] = {at: [] for at, each in enumerate(given) if is_lazy(each)}
+        predicted = [] if 0 in pieces else [predict(X)]
+        for parts in self.crew.partitions_together([given[at] for at in pieces]):
+            for at, part in zip(pieces, parts, strict=True):
+                if part is None:
+                    continue
+                if at == 0:
+                    predicted.append(predict(part))
+                    part = part.iloc[:, :0].copy() if hasattr(part, "iloc") else np.empty(0)
+                pieces[at].append(part)
+        for at in pieces:
+            given[at] = self._cluster.concatenated(pieces[at])
+        return np.concatenate(predicted), given[0], given[1:]
+
     def mean_answer(self, frame: Frame, places: dict[Any, int]) -> Floats:
-        """The mean of the shards' answers, weighted by their rows.
+        """The mean of the shards' answers, weighted by their rows' weights.
 
         `places` gives each label's column in the result. A regressor has the one label None.
         """
         answers = [answer for answer in self.ask_all("answer", frame) if answer is not None]
+        if not answers:
+            raise no_answer()
         mean = np.zeros((frame.rows, len(places)))
-        if not answers:  # as in any empty model, a value is 0 and all labels are equally likely
-            return mean if None in places else mean + 1 / max(len(places), 1)
-        for count, labels, answer in answers:
+        for weight, labels, answer in answers:
             columns = [places[label] for label in labels]
-            mean[:, columns] += count * answer.reshape(frame.rows, -1)
-        return mean / int(sum(count for count, _, _ in answers))
+            mean[:, columns] += weight * answer.reshape(frame.rows, -1)
+        return mean / float(sum(weight for weight, _, _ in answers))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,15 +14,17 @@ from sklearn.metrics import r2_score
 from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
-from sapwood.model.base import accuracy
-from sapwood.model.predictor import Predictor, average_predictors
+from sapwood.model.base import accuracy, restore_model
+from sapwood.model.predictor import Predictor, PredictorHandle, average_predictors
 from sapwood.model.shard_input import by_position
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.coordinator import Coordinator
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.key_checks import mark_index
 from sapwood.store.keys import Keys
+from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Floats, read_rows, sorted_labels
 from sapwood.table.cells import plain
 from sapwood.table.columns import as_frame
@@ -35,7 +38,8 @@ class ShardedForest:
     """For tables that outgrow one machine: one dynamic forest or boosted model per shard, on Dask.
 
     A hash of its key gives each row its shard. A prediction is the mean of the shards' answers,
-    weighted by their rows. An update that has returned is on disk, and survives any worker.
+    weighted by their rows' weights. An update that has returned is on disk, and survives any
+    worker.
 
     Parameters
     ----------
@@ -47,8 +51,9 @@ class ShardedForest:
     client : distributed.Client or None
         By default, a local cluster is started on first use, and stopped by `close`.
     directory : path or None
-        For checkpoints and updates; the client and all workers must see it under this path. By
-        default it is temporary, which suits a cluster on one machine, and `close` removes it.
+        For checkpoints and updates; the client and all workers must see it under this path, as
+        one user, to whom it is private. By default it is temporary, which suits a cluster on one
+        machine, and `close` removes it.
 
     Examples
     --------
@@ -102,13 +107,20 @@ class ShardedForest:
             The forest as of its last committed update.
         """
         manifest = ledger.read_manifest(Path(directory))
-        forest = shard.KINDS[manifest.boosted, manifest.classifies](**manifest.parameters)
+        # As a model's file is read, so that the settings are those that were in force.
+        unfitted = {"parameters": manifest.parameters, "metadata": {}, "learned": None}
+        forest: Any = restore_model(
+            shard.KINDS[manifest.boosted, manifest.classifies], unfitted, ()
+        )
         model = cls(forest, n_shards=len(manifest.shards), client=client, directory=directory)
         model._shards.ledger.load()
         return model
 
     def close(self) -> None:
-        """Free the workers' memory, and whatever cluster or directory was made for this forest."""
+        """Remove all traces of deleted rows from the directory, and free the workers' memory.
+
+        A cluster or a directory that was made for this forest goes too.
+        """
         self._shards.close()
 
     def __enter__(self) -> Self:
@@ -173,6 +185,9 @@ class ShardedForest:
     def upsert(self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any) -> NDArray[Any]:
         """Add or replace rows, in order.
 
+        Leaving out a value or a weight that the replaced row has is a ValueError; None clears a
+        value.
+
         Parameters
         ----------
         X : table
@@ -189,35 +204,43 @@ class ShardedForest:
         ndarray
             The rows' keys.
         """
-        return self._put(X, y, sample_weight, read_keys(keys).source, replaces=True)
+        keys = keys if hasattr(keys, "iloc") else read_keys(keys).source
+        return self._put(X, y, sample_weight, keys, replaces=True)
 
     def _put(self, X: Any, y: Any, weights: Any, keys: Any, replaces: bool) -> NDArray[Any]:
         self._shards.start_if_new()
         with self._shards.using() as manifest:
-            batch = rows.read_checked(self._forest, manifest.outline, X, y, weights)
+            batch = rows.read_checked(self._forest, manifest.outline, X, y, weights, keys)
             if keys is not None:
                 checked = read_keys(keys, len(batch))
+                self._shards.check_keys(manifest, checked, changes=replaces)
             elif manifest.next_key + len(batch) < 2**63:
                 checked = Keys(manifest.next_key + np.arange(len(batch), dtype=np.int64))
+                mark = mark_index(batch.index, checked, manifest.unused_index)
+                manifest = replace(manifest, unused_index=mark)
             else:
                 raise ValueError("the default keys have reached the largest integer; give keys")
-            given = checked.array()
-            if keys is not None and not replaces:
+            if not replaces:
                 checked.check_distinct(ValueError)
-                if (held := self._shards.held(manifest, given)).any():
-                    raise ValueError(
-                        f"the key {plain(given[held.argmax()])!r} is already held; "
-                        "use upsert to replace its row"
-                    )
-            parts = rows.divide_batch(batch, checked, len(manifest.shards))
-            updates = {index: {"call": "upsert", "rows": vars(part)} for index, part in parts}
+            given, updates, positions = checked.array(), {}, {}
+            lacking = {column: lacks for column, lacks in batch.lacking.items() if lacks.any()}
+            for index, at, part in rows.divide_batch(batch, checked, len(manifest.shards)):
+                positions[index] = at
+                updates[index] = {
+                    "call": "upsert",
+                    "rows": vars(part),
+                    "lacking": [[column, lacks[at]] for column, lacks in lacking.items()],
+                    "has_weights": weights is not None,
+                }
             next_key = max(manifest.next_key, rows.key_after(given))
             outline = rows.outline_of(batch.schema) if batch.schema.defined else {}
-            self._shards.commit(replace(manifest, outline=outline, next_key=next_key), updates)
+            manifest = replace(manifest, outline=outline, next_key=next_key)
+            check = partial(self._shards.check_rows, positions, replaces)
+            self._shards.commit(manifest, updates, check)
             return given
 
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
-        """Delete rows by key. They stay in the directory's files until `refresh`.
+        """Delete rows by key. They leave the directory's files at `freeze`, `refresh` or `close`.
 
         Parameters
         ----------
@@ -236,6 +259,7 @@ class ShardedForest:
             checked.check_distinct(KeyError)
         given = read_keys(list(dict.fromkeys(checked.array().tolist()))).array()
         with self._shards.using() as manifest:
+            self._shards.check_keys(manifest, checked, changes=True)
             held = self._shards.held(manifest, given)
             if not (missing_ok or held.all()):
                 raise KeyError(f"the key {plain(given[held.argmin()])!r} is not held")
@@ -244,7 +268,8 @@ class ShardedForest:
                 index: {"call": "delete", "keys": rows.plain_keys(given[at])}
                 for index, at in rows.divide(given, len(manifest.shards))
             }
-            self._shards.commit(manifest, updates)
+            unforgotten = sorted({*manifest.to_forget, *updates})
+            self._shards.commit(replace(manifest, unforgotten=unforgotten), updates)
         return len(given)
 
     def refresh(self) -> Self:
@@ -263,7 +288,7 @@ class ShardedForest:
     @property
     def n_rows_(self) -> int:
         """How many rows are held, on all shards."""
-        return sum(self._shards.ask_all("count"))
+        return sum(size.rows for size in self._shards.sizes())
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -340,23 +365,35 @@ class ShardedForest:
             answers = self._answers(X)
             if not self._classifies:
                 return answers[:, 0]
-            if not answers.shape[1]:
-                return np.full(len(answers), None)
-            return np.asarray(self.classes_[answers.argmax(axis=1)])
+            return np.asarray(self.classes_[answers.argmax(axis=1) if len(answers) else []])
 
-    def freeze(self) -> Predictor:
+    def freeze(self, *, forget: bool = True) -> Predictor:
         """Bring all the shards' trees to this process, without their rows.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            First refresh and checkpoint the shards from which a row was deleted.
 
         Returns
         -------
         Predictor
             It answers as this forest does now, needs no cluster, and can be saved and served.
         """
-        with self._shards.using() as manifest:
+        with self._shards.using():
+            if forget:
+                self._shards.forget()
             members = [member for member in self._shards.ask_all("freeze") if member]
-            schema = rows.new_schema(self._forest, manifest.outline)
+            with self._shards.using() as manifest:  # forgetting may have dropped a class
+                schema = rows.new_schema(self._forest, manifest.outline)
             if not schema.defined:
                 raise NotFittedError("This ShardedForest has not learned any rows yet")
+            for _, member in members:
+                own = PredictorHandle(member).schema
+                schema.learned_missing += [
+                    *own.learned_missing,
+                    *range(len(own.names), len(schema.names)),
+                ]
             return average_predictors(schema, members, "ShardedForest", {})
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -366,9 +403,9 @@ class ShardedForest:
         ----------
         X : table or Dask collection
             The rows. A Dask collection passes through the client, a partition at a time.
-        y : array
+        y : array or Dask collection
             Their labels or values.
-        sample_weight : array, optional
+        sample_weight : array or Dask collection, optional
             Their weights; by default, 1.
 
         Returns
@@ -376,5 +413,9 @@ class ShardedForest:
         float
             The accuracy, or for a regressor R².
         """
+        with self._shards.using():
+            found = self._shards.predicted_with(self.predict, X, [y, sample_weight])
+        predicted, X, (y, sample_weight) = found
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         metric = accuracy if self._classifies else r2_score
-        return float(metric(np.asarray(y), self.predict(X), sample_weight=sample_weight))
+        return float(metric(np.asarray(y), predicted, sample_weight=sample_weight))

@@ -4,7 +4,8 @@
     shards-ID/N/checkpoint-SEQ   shard N as an ordinary model file, after its update SEQ
     shards-ID/N/update-SEQ       an update since
 
-An update is committed, on all its shards at once, when the manifest that counts it is in place.
+An update is written, and then checked by its shards. It is committed, on all of them at once, when
+the manifest that counts it is in place.
 """
 
 import os
@@ -20,6 +21,8 @@ from typing import Any
 from sapwood.persistence.atomic import sync_folder
 from sapwood.persistence.format import loading, save
 from sapwood.persistence.locking import holding
+from sapwood.persistence.overwriting import stamp_of
+from sapwood.store.key_checks import IndexMark
 
 _GENERATION = re.compile("shards-[0-9a-f]{32}")
 
@@ -35,10 +38,17 @@ class Manifest:
     outline: dict[str, Any] = field(default_factory=dict)
     next_key: int = 0
     boosted: bool = False  # whether the shards are boosted models, and not forests
+    unused_index: IndexMark = None  # of frames whose rows got default keys
+    # The shards whose files may hold a deleted row. An older manifest does not say.
+    unforgotten: list[int] | None = None
 
     @property
     def shards(self) -> range:
         return range(len(self.sequences))
+
+    @property
+    def to_forget(self) -> list[int]:
+        return [*self.shards] if self.unforgotten is None else self.unforgotten
 
 
 def read(path: Path) -> Any:
@@ -66,9 +76,18 @@ class Ledger:
 
     root: Path
     manifest: Manifest | None = None
+    stamp: bytes | None = None  # of the manifest's file, when this client last read or wrote it
 
     def load(self) -> None:
+        self.stamp = stamp_of(self.root / "manifest")
         self.manifest = read_manifest(self.root)
+
+    def check_unchanged(self) -> None:
+        """On a file system without locks, nothing else keeps two clients from losing updates."""
+        if stamp_of(self.root / "manifest") != self.stamp:
+            raise ValueError(
+                f"another ShardedForest has changed {self.root}; close this one, and open it again"
+            )
 
     def stored_generation(self) -> str | None:
         return read_manifest(self.root).generation if (self.root / "manifest").exists() else None
@@ -79,15 +98,15 @@ class Ledger:
     def new_generation(self, shards: int) -> str:
         """Make empty folders for a new fit's shards, and give the name of their parent."""
         generation = self.root / f"shards-{uuid.uuid4().hex}"
-        for shard in range(shards):
-            (generation / str(shard)).mkdir(parents=True)
+        for folder in [generation, *(generation / str(shard) for shard in range(shards))]:
+            folder.mkdir(mode=0o700)
         sync_folder(generation)
         return generation.name
 
     def commit(self, manifest: Manifest) -> None:
         try:
-            save(self.root / "manifest", vars(manifest))
-            self.manifest = manifest
+            save(self.root / "manifest", vars(manifest), private=True)
+            self.manifest, self.stamp = manifest, stamp_of(self.root / "manifest")
         except BaseException:
             if self.manifest is not None:  # the new manifest may have reached the disk after all
                 self.load()
@@ -113,6 +132,7 @@ def claiming(directory: str | os.PathLike[str]) -> Iterator[Ledger]:
     def refuse() -> None:
         raise ValueError(f"another ShardedForest is using {root}") from None
 
-    (root := Path(directory).resolve()).mkdir(parents=True, exist_ok=True)
+    (root := Path(directory).resolve()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    (root / "lock").touch(mode=0o600)
     with holding(root / "lock", refuse):
         yield Ledger(root)

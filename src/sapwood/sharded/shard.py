@@ -1,9 +1,11 @@
 """What runs on a worker."""
 
+import re
+import shutil
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +18,25 @@ from sapwood.model.shard_input import frame_for
 from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
-from sapwood.store.inputs import read_keys
+from sapwood.sharded.votes import Vote
+from sapwood.store import admission, wiping
+from sapwood.store.class_weights import effective_weights
+from sapwood.store.inputs import NO_TIME, read_keys
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.key_checks import IndexMark, mark_index
+from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Floats
 from sapwood.table.columns import Frame
+from sapwood.table.errors import RowError
 
 # A checkpoint is due after this many updates, or after so many rows that replaying them would
 # cost about as much as loading the shard.
 MOST_UPDATES = 1000
 SHARE_OF_ROWS = 0.1
 FEWEST_ROWS = 10_000
+
+# A shard's file, or what a killed writer left of one.
+_NUMBERED = re.compile(r"\.?(checkpoint|update|part)-([0-9]+)")
 
 # By whether they are boosted, and whether they classify.
 KINDS: dict[tuple[bool, bool], type[Ensemble]] = {
@@ -34,6 +45,20 @@ KINDS: dict[tuple[bool, bool], type[Ensemble]] = {
     (True, True): DynamicBoostingClassifier,
     (True, False): DynamicBoostingRegressor,
 }
+
+
+class Size(NamedTuple):
+    rows: int
+    text_keys: int
+
+
+class Spread(NamedTuple):
+    """What the client must know of a partition."""
+
+    outline: rows.Outline
+    next_key: int
+    unused_index: IndexMark
+    has_weight: bool
 
 
 class Shard:
@@ -47,7 +72,7 @@ class Shard:
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.Lock()
         self.sequence = self.saved = self.unsaved_rows = 0
-        self.is_loaded = False
+        self.is_loaded, self.vote = False, Vote()
 
     def catch_up(self, sequence: int) -> None:
         """Apply the updates up to this one, loading the checkpoint first if that is needed."""
@@ -69,41 +94,85 @@ class Shard:
         if not checkpoints:
             raise FileNotFoundError(f"{self.folder} has no checkpoint")
         self.sequence = self.saved = max(checkpoints)
-        self.unsaved_rows = 0
+        self.unsaved_rows, self.vote = 0, Vote()
         classes = {kind.__name__: kind for kind in KINDS.values()}
         with loading(checkpoints[self.saved]) as contents:
-            self.model = restore_model(classes[contents["class"]], contents)
+            self.model = restore_model(classes[contents["class"]], contents, ())
 
     def _apply(self, update: dict[str, Any]) -> None:
+        """This goes past the model's own checks of keys, which only the client can judge."""
+        handle = KeyedHandle(self.model)
         if update["call"] == "upsert":
-            arguments = rows.joined([rows.Rows(**update["rows"])])
-            self.unsaved_rows += len(self.model.upsert(**arguments))
+            self.unsaved_rows += self._put(self.model, [rows.Rows(**update["rows"])])
         elif update["call"] == "delete":
-            self.unsaved_rows += self.model.delete(update["keys"])
+            keys = read_keys(update["keys"])
+            with handle.locked() as learner, self.vote.following(learner, keys):
+                self.unsaved_rows += learner.delete(learner.find(keys))
+        elif update["call"] == "forget":
+            handle.forget()
         else:
             self.model.refresh()
         self.sequence += 1
 
+    def _put(self, model: Ensemble, parts: list[rows.Rows], replaces: bool = True) -> int:
+        handle, (X, y, weights, keys) = KeyedHandle(model), rows.joined(parts)
+
+        def put(learner: KeyedLearner) -> None:
+            with self.vote.following(learner, keys):
+                learner.put(handle.read(learner, X, y, weights), keys, None, replaces)
+
+        handle.update(put)
+        return X.rows
+
     def checkpoint(self) -> None:
-        """Save the model, and remove the files that the checkpoint makes unnecessary."""
-        self.model.save(self.folder / f"checkpoint-{self.sequence}")
+        """Save the model without a trace of deleted rows, and remove all older files."""
+        kept = self.folder / f"checkpoint-{self.sequence}"
+        self.model.save(kept, overwrite=True)
         self.saved, self.unsaved_rows = self.sequence, 0
-        for kind, last in (("checkpoint", self.saved - 1), ("update", self.saved), ("part", None)):
-            for number, path in ledger.numbered(self.folder, kind).items():
-                if last is None or number <= last:
-                    path.unlink(missing_ok=True)
+        for path in self.folder.iterdir():
+            found = _NUMBERED.match(path.name)
+            if found and path != kept and (found[1] == "part" or int(found[2]) <= self.saved):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
     def build(self, forest: Ensemble) -> None:
         """Fit the parts that `spread` left, unless an earlier try got as far as the checkpoint."""
         if ledger.numbered(_seen(self.folder), "checkpoint"):
             return
-        parts = ledger.numbered(self.folder, "part").values()
-        if parts:
-            forest.insert(**rows.joined([rows.Rows(**ledger.read(path)) for path in parts]))
+        if paths := ledger.numbered(self.folder, "part").values():
+            self._put(forest, [rows.Rows(**ledger.read(path)) for path in paths], replaces=False)
         self.model, self.is_loaded = forest.refresh(), True
         self.checkpoint()
 
     # Questions
+
+    def refusal(self, replaces: bool) -> RowError | None:
+        """Check the next update's rows before the commit, after which there is no way past them.
+
+        An error about a row is given back, for the client to say which of its rows that is.
+        """
+        update = ledger.read(self.folder / f"update-{self.sequence + 1}")
+        X, y, weights, keys = rows.joined([rows.Rows(**update["rows"])], checked=False)
+        handle = KeyedHandle(self.model)
+
+        def check(learner: KeyedLearner) -> None:
+            batch = handle.read(learner, X, y, weights)
+            if replaces:
+                batch.lacking |= dict(update["lacking"])
+                slots = learner.find(keys)
+                wiping.check_rows(learner.rows, batch, keys, slots, update["has_weights"])
+            admission.check(learner, batch, keys, None, replaces, NO_TIME)
+
+        try:
+            check(handle.new_learner()) if handle.schema is None else handle.update(check)
+        except RowError as error:
+            return error
+        return None
+
+    def size(self) -> Size:
+        return KeyedHandle(self.model).update(lambda own: Size(len(own.rows), own.rows.text_keys))
+
+    def weight(self) -> float:
+        return KeyedHandle(self.model).update(self.vote.weight)
 
     def count(self) -> int:
         return KeyedHandle(self.model).n_rows
@@ -115,21 +184,22 @@ class Shard:
         checked = read_keys(keys)
         return KeyedHandle(self.model).update(lambda learner: learner.find(checked)).astype(bool)
 
-    def freeze(self) -> tuple[int, Predictor] | None:
-        return (self.count(), self.model.freeze()) if self.count() else None
+    def freeze(self) -> tuple[float, Predictor] | None:
+        """The client has the shard forget first, if that is wanted."""
+        return (weight, self.model.freeze(forget=False)) if (weight := self.weight()) else None
 
-    def answer(self, frame: Frame) -> tuple[int, list[Any], Floats] | None:
-        """How many rows the shard has, its labels, and its probabilities for these rows.
+    def answer(self, frame: Frame) -> tuple[float, list[Any], Floats] | None:
+        """The weight of the shard's rows, its labels, and its probabilities for these rows.
 
-        A regressor gives the one label None, and its values. A shard without rows has no answer.
+        A regressor gives the one label None, and its values. A shard without weight has no answer.
         """
         handle = KeyedHandle(self.model)
-        if handle.schema is None or not self.count():
+        if handle.schema is None or not (weight := self.weight()):
             return None
         frame = frame_for(handle.schema, frame)
         if handle.classifies:
-            return self.count(), self.labels(), self.model.predict_proba(frame)
-        return self.count(), [None], self.model.predict(frame)
+            return weight, self.labels(), self.model.predict_proba(frame)
+        return weight, [None], self.model.predict(frame)
 
 
 _held: dict[Path, Shard] = {}
@@ -173,12 +243,14 @@ def spread(
     y: Any,
     weights: Any,
     keys: Any,
-) -> tuple[rows.Outline, int] | None:
-    """Leave a partition's rows in their shards' folders. Gives its outline and the next key."""
-    batch = rows.read_checked(forest, None, X, y, weights)
+) -> Spread | None:
+    """Leave a partition's rows in their shards' folders. An empty one gives None."""
+    batch = rows.read_checked(forest, None, X, y, weights, keys)
     if not len(batch):
         return None
     checked = read_keys(first_key + np.arange(len(batch)) if keys is None else keys, len(batch))
-    for shard, part in rows.divide_batch(batch, checked, len(folders)):
-        save(_seen(folders[shard]) / f"part-{number}", vars(part))
-    return rows.outline_of(batch.schema), rows.key_after(checked.array())
+    has_weight = bool(effective_weights(KeyedHandle(forest).new_learner().rows, batch).any())
+    for shard, _, part in rows.divide_batch(batch, checked, len(folders)):
+        save(_seen(folders[shard]) / f"part-{number}", vars(part), private=True)
+    mark = mark_index(batch.index, checked) if keys is None else None
+    return Spread(rows.outline_of(batch.schema), rows.key_after(checked.array()), mark, has_weight)

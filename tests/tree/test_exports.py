@@ -8,6 +8,7 @@ import pytest
 from sapwood import DynamicTreeClassifier
 from sapwood.tree import shap_export
 from sapwood.tree.structure import NodeView, SplitView, TreeView
+from tests.model import zoo
 from tests.oracles.shapley import shapley_values
 from tests.tree.snapshots import LEAVES, chain, fan, random_rows, random_tree, views
 
@@ -67,9 +68,7 @@ def test_a_forest_is_the_weighted_mean_of_its_trees(through, kind):
     np.testing.assert_allclose(through(trees, X), expected(trees, X), atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    "tree", [chain(2000), fan(300), *(LEAVES[name] for name in LEAVES if name != "no classes")]
-)
+@pytest.mark.parametrize("tree", [chain(2000), fan(300), LEAVES["one class"], LEAVES["one value"]])
 def test_deep_wide_and_bare_trees(through, tree):
     X = np.repeat([[np.nan], [-1], [0], [1], [150], [299], [1999], [2000]], len(tree.columns), 1)
     np.testing.assert_allclose(through([tree], X), expected([tree], X), atol=1e-9)
@@ -118,8 +117,23 @@ def test_a_tree_that_would_explode_is_refused(monkeypatch):
 def test_what_cannot_be_expressed_is_refused(export):
     with pytest.raises(ValueError, match="cannot express naive-Bayes"):
         export([replace(random_tree(0), naive_bayes=True)])
-    with pytest.raises(ValueError, match="no classes"):
-        export([LEAVES["no classes"]])
+    for name in ("no classes", "no rows", "no values"):
+        with pytest.raises(ValueError, match="no answer"):
+            export([LEAVES[name]])
+
+
+@zoo.every()
+def test_every_model_s_exports_answer_as_it_does(kind):
+    runtime, shap = pytest.importorskip("onnxruntime"), pytest.importorskip("shap")
+    model = zoo.trained(kind, 200, leaf_prediction="majority")
+    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
+    X = model.encode(rows := zoo.questions(model, 20))
+    expected = zoo.answers(model, rows)
+    np.testing.assert_allclose(session.run(None, {"X": X})[0], expected, atol=1e-9)
+    if not hasattr(model, "to_lightgbm"):  # boosting's values add up to its raw scores
+        explainer = shap.TreeExplainer(model.to_shap())
+        total = explainer.expected_value + explainer.shap_values(X).sum(axis=1)
+        np.testing.assert_allclose(total, expected, atol=1e-9)
 
 
 def test_the_onnx_graph_says_how_to_encode_rows():

@@ -11,6 +11,7 @@ from collections.abc import Container
 from functools import cache
 from typing import Any, NamedTuple
 
+from sapwood.tree.flat import no_answer
 from sapwood.tree.structure import TreeView
 from sapwood.tree.views import TreeViews
 
@@ -57,8 +58,8 @@ def check_exportable(trees: TreeViews, target: str) -> None:
             f"{target} cannot express naive-Bayes leaves, whose answer depends on the whole row; "
             'use leaf_prediction="majority"'
         )
-    if trees.classes == []:
-        raise ValueError(f"{target} cannot express a classifier that has no classes")
+    if not trees.flat.has_answer:
+        raise no_answer()
     if not trees.columns:
         raise ValueError(f"{target} cannot express a model that has no columns")
 

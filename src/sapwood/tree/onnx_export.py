@@ -102,7 +102,7 @@ def _answers(trees: TreeViews, nodes: Integers) -> NDArray[np.float64]:
     table = np.zeros((len(nodes), len(codes)))
     table[flat.answer_counts[speakers] == 0] = 1 / len(codes)
     table[rows, places[answers["output"]]] = answers["answer"]
-    return table
+    return table + trees.doubt * (np.array(trees.prior) - table) if trees.doubt else table
 
 
 def _questions(flat: FlatTrees) -> _Questions:

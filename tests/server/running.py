@@ -97,7 +97,7 @@ class Server:
 
     def publish(self, model):
         """Replace the file, and wait until it is being served."""
-        model.save(self.path)
+        model.save(self.path, overwrite=True)
         wanted = digest(self.path)
         wait_for(lambda: self.answer("/model")["digest"] == wanted)
 

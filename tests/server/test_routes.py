@@ -37,6 +37,14 @@ def test_the_answers_are_the_model_s(server, kind):
         assert (got["prediction"], got.get("label")) == (own.prediction, own.label)
 
 
+@pytest.mark.parametrize("kind", ["fudy-wc", "fudy-wc-regressor", "boosting", "boosting-regressor"])
+def test_a_model_without_rows_has_no_answer(server, kind):
+    server.publish(zoo.make(kind).fit([{"x": 1}, {"x": 2}], [1, 2]).clear())
+    for route in ("/predict", "/explain"):
+        status, answer = server.ask(route, [{"x": 1}])
+        assert (status, "holds no rows" in answer["error"]) == (503, True)
+
+
 def test_curl(server, tree):
     row = {"age": 30, "plan": "plus"}
     url, body = f"http://127.0.0.1:{server.port}/predict", json.dumps({"rows": [row]})

@@ -16,7 +16,7 @@ import pytest
 
 import sapwood
 from sapwood.cli.main import main
-from sapwood.server import access
+from sapwood.server import access, watcher
 from tests.server.running import Server, digest, wait_for
 
 
@@ -112,6 +112,22 @@ def test_a_bad_file_leaves_the_last_good_model(server, tmp_path):
         assert server.answer("/predict", [{}])["predictions"] == [5]
     server.publish(constant(6))
     assert server.answer("/predict", [{}])["predictions"] == [6]
+
+
+def test_a_good_file_that_could_not_be_read_is_tried_again(tmp_path, monkeypatch):
+    def out_of_files(path):
+        raise OSError(24, "Too many open files")
+
+    constant(1).save(path := tmp_path / "p.sapwood")
+    watching, counted = watcher.Watcher(str(path)), []
+    constant(2).save(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(watcher, "RETRY_SECONDS", 0)
+        patch.setattr(watcher, "read_served", out_of_files)
+        watching.look(counted.append)
+        watching.look(counted.append)
+    watching.look(counted.append)
+    assert (counted, watching.served.digest) == ([False, True], digest(path))
 
 
 @pytest.mark.parametrize("workers", [1, 2])

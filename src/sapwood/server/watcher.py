@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import stat
 import threading
@@ -15,6 +16,7 @@ from sapwood.server.served import Served
 
 # Looking works on every file system, and through the links that deployments swap.
 LOOK_SECONDS = 0.05
+RETRY_SECONDS = 1.0
 
 log = logging.getLogger("sapwood.server")
 
@@ -29,7 +31,7 @@ def read_served(path: str) -> Served:
     if not isinstance(loaded, Predictor):
         if not loaded.__sklearn_is_fitted__():
             raise ValueError(f"{path} has not learned any rows yet")
-        loaded = loaded.freeze()
+        loaded = loaded.freeze(forget=False)  # it answers as the file does, and writes nothing
     return Served(loaded, hashlib.sha256(data).hexdigest(), written)
 
 
@@ -53,17 +55,23 @@ class Watcher:
         # Taken before the file is read, so that a change during the reading is noticed later.
         self.version = _version(path)
         self.served = read_served(path)
+        self.retry_at = math.inf
 
     def look(self, count: Callable[[bool], None]) -> None:
         """Load the file if it has changed, and tell `count` whether that worked."""
-        if (version := _version(self.path)) == self.version:
+        version = _version(self.path)
+        is_new = version != self.version
+        if not is_new and time.monotonic() < self.retry_at:
             return
-        self.version = version
+        self.version, self.retry_at = version, math.inf
         try:
             self.served = read_served(self.path)
         except Exception as error:  # whatever is wrong with the file, the old model still works
-            log.error("keeping the model %.12s: %s", self.served.digest, _cause(error))
-            count(False)
+            if isinstance(error, OSError | MemoryError):  # the file itself may be good
+                self.retry_at = time.monotonic() + RETRY_SECONDS
+            if is_new:
+                log.error("keeping the model %.12s: %s", self.served.digest, _cause(error))
+                count(False)
         else:
             log.info("loaded the model %.12s", self.served.digest)
             count(True)

@@ -1,13 +1,14 @@
-"""Events a second into a tree of 100,000 rows and 10 columns at the defaults, and its memory.
+"""Events a second into a model of 100,000 rows and 10 columns at the defaults, and its memory.
 
-Events are 40% updates, 30% inserts and 30% deletes. Each run is a new process that resumes a saved
-model; its time includes test-then-train and the saves. `per_s` is by the follower's CPU time, and
-`wall_per_s` by the clock. `over_parsing` is its CPU time over that of only `json.loads` on the same
-lines. `rss_mb` is resident memory after each fifth of the events, and needs Linux.
+The model is a single tree, except in `file_boosting`. Events are 40% updates, 30% inserts and 30%
+deletes. Each run is a new process that resumes a saved model; its time includes test-then-train,
+forgetting and the saves. `per_s` is by the follower's CPU time, and `wall_per_s` by the clock.
+`over_parsing` is its CPU time over that of only `json.loads` on the same lines. `rss_mb` is
+resident memory after each fifth of the events, and needs Linux.
 
-`commit_to_http` runs `sapwood follow --publish` and `sapwood serve` at their defaults, on that
-table while it gets 100 changes a second. It is the time by the clock from a commit until a request
-gets the answer that the commit leads to.
+`commit_to_http` runs `sapwood follow --publish` and `sapwood serve` at their default timers, with a
+tree on that table while it gets 100 changes a second. It is the time by the clock from a commit
+until a request gets the answer that the commit leads to.
 """
 
 import argparse
@@ -132,9 +133,11 @@ def measure(source: object, path: Path, events: int, **options: Any) -> dict[str
         return pool.submit(catch_up, str(source), path, events, options).result()
 
 
-def from_file(folder: Path, rows: int, events: int, wrapped: bool) -> dict[str, Any]:
-    name = "file_with_schema" if wrapped else "file"
+def from_file(folder: Path, rows: int, events: int, name: str) -> dict[str, Any]:
+    wrapped = name == "file_with_schema"
     file, path, history = folder / f"{name}.jsonl", folder / f"{name}.sapwood", changes(rows)
+    if name == "file_boosting":
+        sapwood.DynamicBoostingClassifier().save(path)
     append_events(file, islice(history, rows), wrapped)
     results = {f"{name}_load": measure(file, path, rows, key="id", target="churned")}
     append_events(file, islice(history, events), wrapped)
@@ -216,7 +219,16 @@ def commit_to_http(folder: Path, rows: int, commits: int) -> dict[str, Any]:
                 db.execute(STATEMENTS[op], row)
 
         db.execute("ALTER TABLE customers ALTER churned TYPE text")
-        flags = "--table", "customers", "--target", "churned", "--publish", live
+        flags = (
+            "--table",
+            "customers",
+            "--target",
+            "churned",
+            "--model",
+            "fudy-wc",
+            "--publish",
+            live,
+        )
         start("follow", url, folder / "served.sapwood", *flags)
         wait_for(live.exists)
         start("serve", live, "--host", "127.0.0.1", "--port", port)
@@ -250,8 +262,8 @@ def main() -> None:
     results: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         if options.only in (None, "file"):
-            for wrapped in (False, True):
-                results |= from_file(Path(folder), options.rows, options.events, wrapped)
+            for name in ("file_boosting", "file", "file_with_schema"):
+                results |= from_file(Path(folder), options.rows, options.events, name)
         if options.only in (None, "postgres"):
             results |= from_postgres(Path(folder), options.rows, options.events // 5)
         if options.only in (None, "http"):

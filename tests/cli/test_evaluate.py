@@ -59,7 +59,7 @@ def test_the_table_s_probability_scores_are_those_of_the_json(sh, customers):
 def test_labels_that_are_days_late(sh):
     sh.write("d.csv", [{"x": 0, "y": day, "on": f"2024-03-{day:02}"} for day in range(1, 11)])
     flags = "--time on --delay 3d --task regression --model no-change --json --report r.html"
-    assert scores(sh(f"evaluate d.csv {flags}"))["no-change"]["mae"] == (1 + 2 + 3 * 8) / 10
+    assert scores(sh(f"evaluate d.csv {flags}"))["no-change"]["mae"] == 3
     assert "3d later" in Page("r.html").text
 
 
@@ -74,9 +74,9 @@ def test_missing_words_and_unlabelled_rows(sh):
 def test_regression(sh):
     sh.write("d.csv", [{"y": y, "x": 1} for y in (0.5, 1.5, 3.5)])
     found = scores(sh("evaluate d.csv --target y --model no-change,fudy-wc,refit,majority --json"))
-    assert found["no-change"]["mae"] == pytest.approx((0.5 + 1 + 2) / 3)
+    assert found["no-change"]["mae"] == pytest.approx((1 + 2) / 2)
     for name in found.keys() - {"no-change"}:  # with a constant column, each gives the mean
-        assert found[name]["mae"] == pytest.approx((0.5 + 1 + 2.5) / 3)
+        assert found[name]["mae"] == pytest.approx((1 + 2.5) / 2)
 
 
 def test_an_undefined_score_is_null(sh):
@@ -128,9 +128,9 @@ def test_file_options_reach_the_reader(sh):
     Path("d.txt").write_text("é|01/02/2024|1.250\nè|02/02/2024|1.251\n", "cp850")
     flags = "--format csv --separator | --encoding cp850 --no-header --model no-change --json"
     assert "--date-order" in sh.fails(f"evaluate d.txt {flags} --decimal ,")
-    for mark, first in [(",", 1251), (".", 1.251)]:
+    for mark, step in [(",", 1), (".", 0.001)]:
         result = sh(f"evaluate d.txt {flags} --date-order dmy --task regression --decimal {mark}")
-        assert scores(result)["no-change"]["mae"] == pytest.approx(first / 2)
+        assert scores(result)["no-change"]["mae"] == pytest.approx(step)
 
 
 @pytest.mark.parametrize(

@@ -182,3 +182,14 @@ def test_a_long_history_is_fitted_in_any_order_and_across_its_gaps(sh, order, mo
 )
 def test_a_window_is_never_ignored(sh, customers, flags, message):
     assert message in sh.fails(f"fit customers.csv --key id {flags} -o m")
+
+
+def test_erasing_reaches_what_a_follower_keeps_of_a_row_without_a_label(sh):
+    rows = [{"id": n, "note": f"note of {n}", "y": None if n == 3 else "a"} for n in (1, 2, 3)]
+    Path("e.jsonl").write_text("".join(json.dumps({"op": "c", "after": r}) + "\n" for r in rows))
+    sh("follow e.jsonl f --key id --target y --model fudy-wc")
+    assert b"note of 3" in Path("f").read_bytes()
+    said = sh("update f --delete 2,3 --receipt r.json").out
+    assert said == "added 0, replaced 0, erased 2; refreshed; the model holds 1 row\n"
+    assert json.loads(Path("r.json").read_text())["erased"] == [2, 3]
+    assert [n for n in (1, 2, 3) if b"note of %d" % n in Path("f").read_bytes()] == [1]

@@ -219,6 +219,7 @@ def test_every_model_goes_through_every_command(sh, customers, name):
 
 
 def test_predictions_in_each_format(sh, fitted):
+    sh("update m.sapwood --set shrinkage=0")
     expected = [
         {"id": row["id"], "prediction": row["churned"]}
         | {f"p_{label}": float(label == row["churned"]) for label in ("no", "yes")}

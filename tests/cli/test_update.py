@@ -271,7 +271,7 @@ def test_an_emptied_window_gives_no_answer(sh):
     sh("update m.sapwood --expire 2025-06-01 --delete 1 --missing-ok --receipt r.json")
     assert json.loads(Path("r.json").read_text())["not_found"] == [1]
     for command in ["predict", "score"]:
-        assert "holds no rows" in sh.fails(f"{command} m.sapwood d.csv")
+        assert "no answer" in sh.fails(f"{command} m.sapwood d.csv")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")

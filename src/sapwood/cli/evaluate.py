@@ -50,8 +50,8 @@ def evaluate(
 ) -> None:
     """Compare models: predict each row, then learn it.
 
-    A row with no prediction, such as the first, counts as wrong. Models learn a row with its
-    --weight, but every row counts once in the scores.
+    A row with no prediction, such as the first, counts as wrong, or in regression is not scored.
+    Models learn a row with its --weight, but every row counts once in the scores.
 
     \b
     Examples:

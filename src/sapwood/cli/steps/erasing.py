@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from sapwood.cli.console import say
 from sapwood.cli.models import expected_by
 from sapwood.cli.options import Reading, names_in
 from sapwood.cli.steps.keys import INTEGER, check_spelling, held, holds_text, key_type
+from sapwood.feeds.debezium.position import erase_keys
 from sapwood.store.base import KeyedModel
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
@@ -26,6 +28,7 @@ class Erasure:
 
     erased: list[Any] = field(default_factory=list)
     not_found: list[Any] = field(default_factory=list)
+    rows: int = 0  # how many of the erased were among the model's rows
 
     def delete(
         self, model: KeyedModel[Any], given: str, flags: Roles, reading: Reading, missing_ok: bool
@@ -33,14 +36,23 @@ class Erasure:
         kind, name = key_type(model), expected_by(model, flags).roles.key_column or "key"
         is_file = _names_a_file(model, given)
         keys = _read_keys(model, flags, name, given, reading) if is_file else _parse(model, given)
-        found = list(zip(keys, held(model, keys), strict=True))
+        are_held = held(model, keys)
+        # A follower keeps some values of rows that wait for a label, outside the model's rows.
+        follows = isinstance(model.metadata_.get("feed"), dict)
+        waiting = set(erase_keys(model.metadata_, keys) if follows else ())
+        waiting -= set(compress(keys, are_held))
+        found = [
+            (key, is_held or key in waiting) for key, is_held in zip(keys, are_held, strict=True)
+        ]
         absent = list(dict.fromkeys(key for key, is_held in found if not is_held))
         if absent and kind is str:
             if name not in names_in(reading.get("text")):
                 check_spelling(model, pa.chunked_array([keys], pa.string()), name)
             _check_whole_lines(model, absent)
         try:
-            model.delete(keys, missing_ok=missing_ok)
+            self.rows += model.delete(
+                [key for key in keys if key not in waiting], missing_ok=missing_ok
+            )
         except KeyError as error:
             cause = error.args[0]
             if not is_file and kind is not int and len(keys) == 1:

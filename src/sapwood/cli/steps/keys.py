@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.cli.console import say
 from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
 from sapwood.store.inputs import read_keys
@@ -50,17 +49,6 @@ def held(model: object, keys: Sequence[Any] | pa.Array) -> NDArray[np.bool_]:
         return np.zeros(len(keys), bool)
     with handle.locked() as learner:
         return np.asarray(learner.find(read_keys(keys)), bool)
-
-
-def warn_of_positions(model: Model[Any]) -> None:
-    """A model that was fitted without --key would take a table's ids for its rows' numbers."""
-    metadata = model.metadata_
-    is_unnamed = not Roles.saved(metadata).key and "key" in metadata.get("columns", {})
-    if is_unnamed and key_type(model) is int:
-        say(
-            "warning: the model has no key column, so these keys are taken as row numbers, from 0; "
-            "if they are ids, the wrong rows change: fit the model again with --key"
-        )
 
 
 def is_numbered(model: object) -> bool:

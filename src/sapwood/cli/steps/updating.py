@@ -72,7 +72,7 @@ class Update:
             model.refresh()
 
         erased, after = len(self.erasure.erased), getattr(model, "n_rows_", 0)
-        counts = {"unchanged": unchanged, "expired": before + added - erased - after}
+        counts = {"unchanged": unchanged, "expired": before + added - self.erasure.rows - after}
         parts = [f"added {added:,}", f"replaced {replaced:,}", f"erased {erased:,}"]
         parts += [f"{name} {count:,}" for name, count in counts.items() if count]
         steps = ["refitted"] * bool(self.settings) + ["refreshed"] * refreshes

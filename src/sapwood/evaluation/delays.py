@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from sapwood.evaluation.rows import Examples
 from sapwood.evaluation.turn import Counts
 from sapwood.model import parameters
-from sapwood.store.inputs import read_times
+from sapwood.store.inputs import NO_TIME, read_times
 from sapwood.store.settings import read_window
-from sapwood.table.errors import RowValueError
+from sapwood.table.columns import as_values
+from sapwood.table.errors import RowValueError, located
+from sapwood.table.forms import check_seconds
 
 
 class RowDelay:
@@ -35,13 +37,18 @@ class TimeDelay:
     def __init__(self, micros: int) -> None:
         self.micros = micros
         self.arrivals: deque[int] = deque()  # the times at which the waiting labels will arrive
-        self.latest = np.iinfo(np.int64).min
+        self.latest = NO_TIME
 
     def read(self, new: Examples) -> NDArray[np.int64]:
         """The rows' times, checked."""
         times = read_times(new.times, len(new))
-        if times is None:
+        if times is None or new.times is None:
             raise ValueError("the delay is a duration, so the rows need times")
+        if self.latest == NO_TIME:  # later, a clock in seconds may well pass such numbers
+            try:
+                check_seconds(as_values(new.times))
+            except ValueError as error:
+                raise located(error, "times") from None
         if (earlier := times < np.concatenate([[self.latest], times[:-1]])).any():
             raise RowValueError(
                 "the time is earlier than that of the row before; for a delay that is a duration, "

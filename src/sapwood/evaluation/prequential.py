@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.evaluation.delays import RowDelay, TimeDelay, read_delay
+from sapwood.evaluation.gaps import are_believable, times_of
 from sapwood.evaluation.metrics import Outcomes
 from sapwood.evaluation.refit import Refit
 from sapwood.evaluation.rows import Backlog, Examples, batches_of, examples_of, is_one_table, join
@@ -20,9 +21,9 @@ from sapwood.model import parameters
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.model.learner import Learner
-from sapwood.store.inputs import NO_TIME, read_times
+from sapwood.store.base import KeyedModel
+from sapwood.store.interface import KeyedHandle
 from sapwood.store.keyed import KeyedLearner
-from sapwood.store.window import check_times
 from sapwood.table.batch import Batch
 from sapwood.table.errors import rows_from
 
@@ -122,7 +123,7 @@ def evaluate(
     if is_one_table(X, y):
         examples = examples_of(X, y, times)
         run.check(examples)
-        run.feed(examples)
+        run.feed(examples, is_last=True)
     else:
         for examples in batches_of(X, y, times):
             run.feed(examples)
@@ -158,6 +159,8 @@ class Run:
         self.probabilities = bool(probabilities) and self.model.classifies and has_them
         self.board = Scoreboard(self.model.classifies, self.probabilities, window)
         self.backlog = Backlog()
+        self.has_clock = isinstance(model, KeyedModel) and KeyedHandle(model).window_micros > 0
+        self.doubted: list[Examples] = []  # rows that wait for later ones to bear out their times
         self.seconds = self.slowest = 0.0
         self.history: list[dict[str, float]] = []
 
@@ -181,12 +184,17 @@ class Run:
         learner.check_batch(batch)
         if not (isinstance(learner, KeyedLearner) and learner.rows.settings.window_micros):
             return batch, None
-        if examples.times is None:
-            raise ValueError("the model's window is a duration, so the rows need times")
-        times = read_times(examples.times, len(batch))
-        assert times is not None
-        check_times(learner.rows, times, NO_TIME, lambda: np.zeros_like(times))  # no key is held
-        return batch, times
+        return batch, times_of(learner.rows, examples)
+
+    def _believes(self, examples: Examples, is_last: bool) -> bool:
+        """Whether these rows may move the model's window. False if only later ones can tell."""
+        if not self.has_clock:
+            return True
+        waiting = list(self.backlog.parts)
+        with rows_from(self.rows):
+            return self.model.update(
+                lambda learner: are_believable(learner.rows, waiting, examples, is_last)
+            )
 
     def _play(self, learner: Learner, examples: Examples, arrived: Counts, lag: int | None) -> Turn:
         """Have the learner predict and learn these rows, and give what it answered.
@@ -208,9 +216,14 @@ class Run:
             turn.answers, turn.proba, turn.seconds = played
         return turn
 
-    def feed(self, examples: Examples) -> None:
+    def feed(self, examples: Examples, is_last: bool = False) -> None:
         """Evaluate on more rows, in steps that end at each checkpoint."""
-        start = 0
+        if not len(examples):
+            return
+        start, examples, self.doubted = 0, join([*self.doubted, examples]), []
+        if not self._believes(examples, is_last):
+            self.doubted = [examples]
+            return
         while start < len(examples):
             width = len(self.board.ids) + len(examples.X.columns) + 1
             size = min(_STEP_ROWS, _STEP_CELLS // width, self.every - self.rows % self.every)
@@ -221,6 +234,8 @@ class Run:
 
     def finish(self) -> Evaluation:
         """Learn the rows that still wait for their labels, and give the result."""
+        if self.doubted:
+            self.feed(self.doubted.pop(), is_last=True)
         if not self.rows:
             raise ValueError("there are no rows to evaluate on")
         if self.rows % self.every:

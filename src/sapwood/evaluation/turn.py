@@ -66,7 +66,7 @@ def play_in_runs(learner: Learner, turn: Turn, times: NDArray[np.int64] | None) 
         for row in (slice(at, at + 1) for at in range(start, stop)):
             key = learner.new_keys(1)
             learner.write(values[row], targets[row], weights[row], key, times[row], False)
-            learner.settle()
+            learner.expire(times[row.start])  # which settles, and keeps class weights balanced
 
     if times is not None:
         assert isinstance(learner, KeyedLearner)

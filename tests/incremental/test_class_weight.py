@@ -27,3 +27,37 @@ def test_it_multiplies_each_rows_weight(kind):
 def test_anything_but_a_dict_of_weights_is_refused(given):
     with pytest.raises(ValueError, match="class_weight"):
         sapwood.PlasticClassifier(class_weight=given).learn_one([0], "a")
+
+
+@streams
+@pytest.mark.parametrize(
+    "learn",
+    [
+        lambda model: model.fit([[0], [1]], [0, 1]),
+        lambda model: model.partial_fit([[0], [1]], [0, 1]),
+        lambda model: model.partial_fit([], [], classes=[0, 1]),
+        lambda model: model.learn_one([0], 1),
+        lambda model: sapwood.evaluate(model, [[0], [1]], [0, 1]),
+    ],
+)
+def test_a_label_in_another_type_is_refused(kind, learn):
+    model = zoo.make(kind, class_weight={"1": 10})
+    with pytest.raises(ValueError, match="class_weight names the label '1'"):
+        learn(model)
+    assert not hasattr(model, "classes_")
+
+
+@streams
+def test_a_late_label_in_another_spelling_is_refused_and_changes_nothing(kind):
+    model = zoo.make(kind, class_weight={"fraud": 10}).partial_fit([["x"]], ["ok"])
+    with pytest.raises(ValueError, match="'fraud'"):
+        model.learn_one(["new"], "Fraud")
+    assert model.classes_.tolist() == ["ok"]
+    assert model.encode([["new"]]).tolist() == [[-1]]
+
+
+@streams
+@pytest.mark.parametrize("given", [{"fruad": 10}, {"ok": 0, "fraud": 0}])
+def test_a_fit_refuses_weights_that_cannot_be_meant(kind, given):
+    with pytest.raises(ValueError, match="class_weight"):
+        zoo.make(kind, class_weight=given).fit([[0], [1]], ["ok", "fraud"])

@@ -11,8 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import sapwood
-from sapwood.table.expected import Expected
-from sapwood.table.roles import Roles
 from tests.streams.test_formats import workbook
 
 
@@ -35,7 +33,7 @@ def forget():
 @pytest.fixture
 def german(sh):
     put("d.csv", "id;pay;on;y / 1;10;01.02.2024;a / 2;20000;03.04.2024;b")
-    sh("fit d.csv --key id --decimal , --date-order mdy -o m")
+    sh("fit d.csv --key id --decimal , --date-order mdy --model fudy-wc -o m")
     put("u.csv", "id,pay,on,y / 3,15.000,04.02.2024,b")
 
 
@@ -47,10 +45,10 @@ def test_flags_are_remembered_by_every_command_and_by_feeds(sh):
         assert json.loads(sh(f"score {name} u.csv --json").out)["accuracy"] == 1
     sh("update m --upsert u.csv")
     assert (held(3)["pay"], held(3)["on"]) == (15000, datetime(2024, 4, 2))
-    model = sapwood.load("m")
-    expected = Expected(model._core.schema, Roles.saved(model.metadata_), model.metadata_)
-    assert expected.read_text("pay", "15.000") == 15000
-    assert expected.read_text("on", "01.02.1970") == 86400
+    after = {"id": 4, "pay": "15.000", "on": "01.02.1970", "y": "a"}
+    put("e.jsonl", json.dumps({"op": "c", "after": after}))
+    sh("follow e.jsonl m")
+    assert (held(4)["pay"], held(4)["on"]) == (15000, datetime(1970, 1, 2))
 
 
 @pytest.mark.usefixtures("german")
@@ -114,7 +112,7 @@ def test_missing_words_and_text_are_remembered(sh):
 @pytest.mark.parametrize("other", ["EU", "1"])
 def test_the_label_na_under_text(sh, other, flags):
     put("d.csv", f"x,y / 1,NA / 2,{other}")
-    sh(f"fit d.csv --text y {flags} -o m")
+    sh(f"fit d.csv --text y {flags} --model fudy-wc -o m")
     assert sh("predict m d.csv").out.split() == ["prediction", "NA", other]
 
 
@@ -132,7 +130,7 @@ def test_an_encoding_that_had_to_be_named_is_not_guessed_later(sh):
 
 def test_a_code_that_lost_its_zeros(sh):
     put("d.csv", "code,y / 020,a / 030,b / 040,b / 07,c / 007,d")
-    sh("fit d.csv -o m")
+    sh("fit d.csv --model fudy-wc -o m")
     put("p.csv", "code / 20 / 020 / 20.0 / 30")
     result = sh("predict m p.csv")
     assert result.out.split() == ["prediction", "a", "a", "a", "b"]
@@ -168,7 +166,7 @@ def test_large_ids_in_a_file_stay_apart_as_categories(sh):
     start = "@relation r / @attribute shop numeric / @attribute y {a,b} / @data"
     put("d.arff", f"{start} / {ids[0]},a / {ids[1]},b")
     for name in ("d.csv", "d.arff"):
-        sh(f"fit {name} --set categorical_features=shop -o m")
+        sh(f"fit {name} --set categorical_features=shop --model fudy-wc -o m")
         assert sh("predict m", name).out.split() == ["prediction", "a", "b"]
 
 
@@ -184,25 +182,26 @@ def test_an_id_as_a_feature(sh, customers):
     for command in ("fit d.csv --drop id -o m", "evaluate d.csv --drop id --model no-change"):
         [note] = [line for line in sh(command).err.splitlines() if "each row" in line]
         assert all(word in note for word in ("'customer'", "--key", "--drop"))
-    assert "'id' has a new value" in sh("fit d.csv --key customer -o m").err
+    assert "left out column 'id'" in sh("fit d.csv --key customer -o m").err
     assert "each row" not in sh("fit d.csv --key customer --drop id -o m").err
 
 
 def test_a_new_class_and_unknown_categories_are_noted_once(sh):
     put("d.csv", "id,plan,y / 1,basic,Yes / 2,plus,No")
     sh("fit d.csv --key id -o m")
-    put("u.csv", "id,plan,y / 3,BASIC,1 / 4,BASIC,1 / 5,PLUS,No / 6,PLUS,No")
+    put("u.csv", "id,plan,y / 3,gold,1 / 4,gold,1 / 5,max,No / 6,max,No")
     for command in ("predict m u.csv", "update m --upsert u.csv"):
         notes = sh(command).err
         assert notes.count("'plan'") == 1
     assert notes.count("'y' has 1 new class, '1'; the model knows 'No', 'Yes'") == 1
 
 
-def test_dates_in_a_column_of_numbers_are_noted(sh):
+def test_dates_in_a_column_of_numbers_are_refused(sh):
     put("d.csv", "size,y / 1.5,a / 2.5,b")
     sh("fit d.csv -o m")
     put("p.csv", "size / 1 May 2024")
-    assert "as numbers, but here it has dates" in sh("predict m p.csv").err
+    assert "expected a number, got the date 2024-05-01" in sh.fails("predict m p.csv")
+    sh("predict m p.csv --numbers size")
 
 
 def test_skip_unlabelled(sh):
@@ -240,25 +239,6 @@ def test_a_damaged_record_is_named(sh, fitted, record):
     model.metadata_["conventions"] = record
     model.save("m")
     assert 'metadata_["conventions"]' in sh.fails("predict m customers.csv")
-
-
-@pytest.mark.parametrize("heading", ["", "index", "Unnamed: 0"])
-def test_a_saved_index_is_noted_as_an_id(sh, heading):
-    rows = "".join(f"{7 * i % 20},{i % 3},{'ab'[i % 2]}\n" for i in range(20))
-    Path("d.csv").write_text(f"{heading},x,y\n{rows}")
-    assert "has a new value in each row" in sh("fit d.csv -o m.sapwood").err
-    Path("d.csv").write_text(rows)
-    assert "has a new value in each row" not in sh("fit d.csv -o m.sapwood").err
-
-
-@pytest.mark.parametrize(
-    ("first", "is_day"), [(20250101, True), (45658, True), (0, False), (1735689600, False)]
-)
-def test_days_that_would_count_as_seconds_are_noted(sh, first, is_day):
-    sh.write("d.csv", [{"on": first + i, "x": i, "y": "ab"[i % 2]} for i in range(5)])
-    for command in ["fit d.csv -o m.sapwood", "evaluate d.csv"]:
-        assert ("count as seconds" in sh(f"{command} --time on --window 2d").err) == is_day
-    assert "seconds" not in sh("evaluate d.csv --time on --window 2d --numbers on").err
 
 
 def test_follow_takes_and_remembers_the_conventions(sh):

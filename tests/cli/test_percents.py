@@ -35,7 +35,7 @@ def save(name, rates, number_format="General"):
 
 @pytest.fixture
 def percents(sh):
-    sh("fit --key id -o m", save("d.csv", ["10%", "50%"]))
+    sh("fit --key id --model fudy-wc -o m", save("d.csv", ["10%", "50%"]))
 
 
 @pytest.mark.usefixtures("percents")
@@ -60,10 +60,11 @@ def test_both_spellings_in_one_file(sh):
     assert [held(key)["rate"] for key in range(3)] == [0.1, -20, 0.3]
 
 
-def test_later_percent_signs_are_noted_each_time(sh):
+def test_later_percent_signs_are_refused(sh):
     sh("fit --key id -o m", save("d.csv", [10, 50]))
-    for _ in range(2):
-        assert "10% counts as 0.1" in sh("update m --upsert", save("u.csv", ["10%"])).err
+    assert "no record of them" in sh.fails("update m --upsert", save("u.csv", ["10%"]))
+    sh("update m --numbers rate --upsert u.csv")
+    assert held(0)["rate"] == 0.1
     assert "percent" not in sh("predict m d.csv").err
 
 
@@ -79,17 +80,17 @@ def test_a_worksheet_shows_its_percentages_by_their_format(sh, number_format, is
     assert sh.run("predict m", save("u.csv", [7])).status == is_percent
 
 
-def test_a_percent_sign_in_an_event_is_noted_too(sh):
+def test_a_percent_sign_in_an_event_is_refused_too(sh):
     sh("fit --key id -o m", save("d.csv", [10, 50]))
     put("e.jsonl", json.dumps({"op": "c", "after": {"id": 5, "rate": "10%", "y": "a"}}))
-    assert "10% counts as 0.1" in sh("follow e.jsonl m").err
+    assert "no record of percent signs" in sh.fails("follow e.jsonl m")
 
 
 @pytest.mark.usefixtures("percents")
 def test_events(sh):
     for rate, is_doubted in ("150%", False), (0.5, False), (10, True), ("20", True):
         put("e.jsonl", json.dumps({"op": "c", "after": {"id": 5, "rate": rate, "y": "a"}}))
-        assert ("had percent signs" in sh("follow e.jsonl m").err) == is_doubted
+        assert ("had percent signs" in sh.run("follow e.jsonl m").err) == is_doubted
 
 
 @pytest.mark.usefixtures("percents")

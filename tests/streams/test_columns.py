@@ -77,15 +77,12 @@ def test_another_column_settles_an_ambiguous_one(load):
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_late_value_decides_the_whole_column(column, write):
-    assert column(["1.50"] * 200 + ["low"]) == ["1.50"] * 200 + ["low"]
     assert column([""] * 200 + ["low"]) == [None] * 200 + ["low"]
     assert column(["1"] * 200 + ["0.5"]) == [1.0] * 200 + [0.5]
     assert column(["1,250"] * 200 + ["1.250,5", "7"])[0] == 1.25
     assert column(["01/02/2024"] * 200 + ["13/02/2024"])[0] == FEBRUARY
-    stream = read(write("x,y\n" + "1,2\n" * 205 + "low,3\n1,2\n"))
-    assert stream.notes == [
-        "column 'x' is text, as row 206 has 'low'; if that means no value, list it in --missing"
-    ]
+    with pytest.raises(ValueError, match="'x' has numbers or dates, but row 206 has 'low'"):
+        read(write("x,y\n" + "1,2\n" * 205 + "low,3\n1,2\n"))
 
 
 def test_a_late_windows_byte(load):

@@ -64,7 +64,7 @@ def test_mutated_files(tmp_path, ending):
 
 def test_every_line_is_read_refused_or_noted(tmp_path):
     rng = random.Random(0)
-    path, read_whole = tmp_path / "data.csv", 0
+    path, read_whole, cut_off = tmp_path / "data.csv", 0, 0
     firsts = ["#{}", "# {}", "k{}", "{}", "Total", "New York", "sum", "", "#x{}y"]
     for _ in range(ROUNDS):
         rows = [
@@ -76,11 +76,18 @@ def test_every_line_is_read_refused_or_noted(tmp_path):
         ]
         path.write_text("id,a,b\n" + "".join(",".join(row) + "\n" for row in rows))
         with suppress(ValueError):
-            stream = read(path, key="id", header=True)
+            try:
+                stream = read(path, key="id", header=True)
+            except ValueError as error:
+                if "cut off" not in str(error):
+                    raise
+                assert len([row for row in rows if any(row)][-1]) < 3, rows
+                cut_off += 1
+                continue
             left_out = [
                 re.match(r"left out (\d*)", note) for note in stream.notes if " empty " not in note
             ]
             noted = sum(int(found[1] or 1) for found in left_out if found)
             assert stream.n_rows + noted == sum(map(any, rows)), (rows, stream.notes)
             read_whole += 1
-    assert read_whole > 0.9 * ROUNDS
+    assert read_whole > 0.9 * (ROUNDS - cut_off) > 0.7 * ROUNDS

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from sapwood.cli import mistakes
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
+from sapwood.streams.counters import counts_rows
+from sapwood.streams.files.endings import unended
 from sapwood.streams.options import IfPresent, Options
 from sapwood.streams.sources import open_stream
 from sapwood.streams.stream import Stream
@@ -81,9 +84,10 @@ class Source:
                 "if the columns were not told apart, give --separator"
             )
         if (expected := self.options.expected) is None:
-            for message in mistakes.ids(source.stream, source.features, bool(source.roles.key)):
-                self.note(message)
-            for message in mistakes.early_times(source.stream, source.roles.time, self.options):
+            source = source._without_counters()
+            said = {*self.options.text, *self.options.numbers, *self.options.categorical}
+            others = [name for name in source.features if name not in said]
+            for message in mistakes.ids(source.stream, others, bool(source.roles.key)):
                 self.note(message)
         elif source.roles.target in (expected.features or ()) and not expected.schema.adds_columns:
             raise ValueError(
@@ -94,6 +98,52 @@ class Source:
             for message in mistakes.new_classes(source.stream, source.roles.target, expected):
                 self.note(message)
         return source._without_unlabelled() if self.skips_unlabelled else source
+
+    def _without_counters(self) -> "Source":
+        options, has_key = self.options, bool(self.roles.key)
+        said = {*options.text, *options.numbers, *options.categorical}
+        found = [n for n in self.features if n not in said and counts_rows(self.stream, n, has_key)]
+        # Options that go by the columns' places would come to mean others.
+        if len(found) == len(self.features) or any(type(n) is not str for n in options.categorical):
+            return self
+        for name in found:
+            is_text = type_of_arrow(self.stream.schema.field(name).type) is ValueType.TEXT
+            self.note(
+                f"left out column {quote(name)}, which only counts or names the rows; "
+                f"{'' if has_key else '--key makes it the key, and '}"
+                f"{'--text' if is_text else '--numbers'} keeps it as a feature"
+            )
+        return replace(self, roles=replace(self.roles, drop=(*self.roles.drop, *found)))
+
+    def check_absent(self, model: Any) -> None:
+        """Refuse a row that would wipe or shorten a held value because its text ends early."""
+        key, options = self.roles.key_column, self.options
+        if key not in self.stream.schema.names or not (options.absent or options.unended):
+            return
+        is_whole = pa.types.is_integer(self.stream.schema.field(key).type)
+
+        def held(name: str, cells: list[str]) -> list[tuple[Any, Any]]:
+            rows = model.rows([int(c) if is_whole else c for c in cells if options.holds(c)])
+            features = (options.expected and options.expected.features) or []
+            if name != self.roles.target and name not in features:
+                return []
+            values = rows.column(1 + (features.index(name) if name in features else len(features)))
+            pairs = zip(rows.column(0).to_pylist(), values.to_pylist(), strict=True)
+            return [(row, value) for row, value in pairs if value is not None]
+
+        for name, cells in options.absent.items():
+            for row, _ in held(name, cells):
+                raise ValueError(
+                    f"{self.name}: the row with key {row!r} lacks {quote(name)}, which would wipe "
+                    "the value that is held; give the value, or null or an empty cell to clear it"
+                )
+        if options.unended and options.holds(options.unended[0]):
+            row, name, cell = options.unended
+            for _, value in held(name, [row]):
+                whole = f"{value:.15g}" if isinstance(value, float) else str(value)
+                is_date = isinstance(value, datetime)
+                if whole != cell and whole.startswith(cell) and not (is_date and cell):
+                    raise ValueError(f"{self.name}: {unended(cell, whole)}")
 
     def _without_unlabelled(self) -> "Source":
         whole, target = self.stream, self.roles.target
@@ -192,7 +242,9 @@ class Source:
         if error.place == "y" and " is missing" in error.cause:
             advice = "; --skip-unlabelled leaves out such rows"
         elif error.place == "times" and error.cause.endswith("with expire"):
-            advice = " (update --expire TIME)"
+            advice = " (--expire TIME)"
+        elif error.place in ("weight", "sample_weight") and roles.weight is None:
+            advice = " (--weight)"
         return f"{place}row {row + 1:,}: {error.cause}{advice}"
 
 
@@ -241,22 +293,23 @@ def open_source(
         key=roles.key_column,
         drop=drop,
         target=roles.target,
+        time=roles.time,
         types=types,
         expected=expected,
     )
 
     name = "standard input" if data == "-" else data
-    source = Source(name, _without_views(open_stream(data, options)), roles, options, skips)
+    stream = _without_views(open_stream(data, options))
+    source = Source(name, stream, roles.respelt(options.spelt), options, skips)
     for note in source.stream.notes:
         source.note(note)
     for flag, columns in [("--text", options.text), ("--numbers", options.numbers)]:
         for column in columns:
-            if column not in drop:
+            if column not in options.drop:
                 source.require(flag, column)
-    if expected is None:
-        return source
-    with source.located():
-        stream, notes = mistakes.as_expected(source.stream, options, expected)
-    for note in notes:
-        source.note(note)
-    return replace(source, stream=stream)
+    if expected is not None and (unknown := mistakes._all_unknown(stream, expected)):
+        source.note(
+            f"no value in {'column' if len(unknown) == 1 else 'the columns'} {listed(unknown, 8)} "
+            "is a category that the model knows; check their spelling, and --encoding"
+        )
+    return source

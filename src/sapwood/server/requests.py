@@ -1,16 +1,15 @@
 """From a request's body to rows that a predictor takes, and the limits on that body."""
 
-import datetime as dt
 import json
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sapwood.table.cells import Kind
+from sapwood.table.converters import ColumnConverter
 from sapwood.table.errors import InColumn, RowValueError, located
 from sapwood.table.expected import Expected
-from sapwood.table.types import ValueType
-from sapwood.table.wording import quote, suggest
+from sapwood.table.spellings import folded
+from sapwood.table.wording import suggest
 
 MAX_BYTES = 8 * 2**20
 MAX_ROWS = 10_000
@@ -22,9 +21,8 @@ MAX_NESTING = 3  # the body, its list of rows, and a row
 Row = dict[str | int, Any]
 
 _NOT_NESTED = "a value must be a number, text, true, false or null"
-_EXAMPLES = {ValueType.DATE: "2024-03-20 or 2024-03-20T09:30:00Z", ValueType.TIME: "09:30:00"}
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_BOOLEANS = {"true": True, "t": True, "false": False, "f": False}
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 64  # texts in all columns, and characters in one
+_UNREAD = object()
 
 
 class Refusal(Exception):
@@ -55,14 +53,16 @@ class Feature:
     heading: str  # its name in JSON
     name: str | int  # its name in the schema
     key: str | int  # its name in a row that the predictor is given
-    kind: Kind
-    type: ValueType | None
-    plain: tuple[Any, ...]  # the Python types that need no closer look
+    convert: ColumnConverter
+    plain: tuple[type, ...]  # the Python types that need no closer look
+    required: bool  # the model has learned no missing value here, so a row must have the column
+    texts: dict[str, Any] = field(default_factory=dict)  # what some texts were converted to
 
     def describe(self) -> dict[str, str]:
-        if self.kind == Kind.NUMBER:
-            return {"name": self.heading, "type": (self.type and self.type.form) or "number"}
-        return {"name": self.heading, "type": "category" if self.kind else "unknown"}
+        kind = self.convert.kind
+        if kind == Kind.NUMBER:
+            return {"name": self.heading, "type": self.convert.form or "number"}
+        return {"name": self.heading, "type": "category" if kind else "unknown"}
 
 
 class RowReader:
@@ -73,20 +73,20 @@ class RowReader:
         headings = {name: heading for heading, name in schema.headings.items()}
         # Where a frame was labelled with numbers, a dict's keys are taken for those labels.
         by_heading = headings and not isinstance(schema.names[0], str)
+        optional = set(schema.learned_missing)
         self.features: dict[str, Feature] = {}
         for column, name in enumerate(schema.names):
-            heading, kind = headings.get(name, str(name)), Kind(schema.kind(column))
-            found = expected.type(heading)
-            plain: tuple[Any, ...] = (bool, int) if kind == Kind.CATEGORY else (int, float)
-            if found is ValueType.TEXT:
-                plain = (str,)
-            conventions = expected.conventions
-            if found in _EXAMPLES or conventions.missing or heading in conventions.percent:
-                plain = ()
+            convert = ColumnConverter(expected, heading := headings.get(name, str(name)))
             key = heading if by_heading else name
-            self.features[heading] = Feature(heading, name, key, kind, found, plain)
+            required = column not in optional and convert.kind != Kind.UNTYPED
+            self.features[heading] = Feature(heading, name, key, convert, convert.plain, required)
+        self._required = [feature for feature in self.features.values() if feature.required]
+        self._room = _MOST_REMEMBERED // max(len(self.features), 1)
         # A row straight from the table also has its key, its target and so on.
         self.ignored = {*expected.roles.needed(), *expected.roles.drop}
+        self._alike: dict[str, list[str]] = {}
+        for heading in {*self.features, *self.ignored}:
+            self._alike.setdefault(folded(heading), []).append(heading)
 
     def read(self, given: Any) -> Row:
         """The row without its missing values. A RowError says what is wrong with it."""
@@ -97,15 +97,17 @@ class RowReader:
         for heading, value in given.items():
             feature = find(heading)
             if feature is None:
+                if self._meant(heading) != heading:
+                    return self.read(self._renamed(given))
                 self._check_ignored(heading, value)
                 continue
             if type(value) not in feature.plain:
-                try:
-                    value = self._convert(feature, value)
-                except ValueError as error:
-                    raise located(error, InColumn(feature.name)) from None
+                known = feature.texts.get(value, _UNREAD) if type(value) is str else _UNREAD
+                value = self._convert(feature, value) if known is _UNREAD else known
             if value is not None and value == value:
                 row[feature.key] = value
+        if len(row) < len(self.features):
+            self._check_absent(given)
         return row
 
     def _by_order(self, given: Any) -> dict[str, Any]:
@@ -115,6 +117,21 @@ class RowReader:
             raise RowValueError(f"a row must be a list of {len(self.features)} values", None, 0)
         return dict(zip(self.features, given, strict=True))
 
+    def _meant(self, heading: str) -> str:
+        """The one column that a name differs from only in case or spaces, or else that name."""
+        if heading in self.ignored or heading in self.features:
+            return heading
+        alike = self._alike.get(folded(heading), ())
+        return alike[0] if len(alike) == 1 else heading
+
+    def _renamed(self, given: dict[str, Any]) -> dict[str, Any]:
+        renamed = {}
+        for heading, value in given.items():
+            if (meant := self._meant(heading)) in renamed:
+                raise RowValueError("the row has it twice, in two spellings", InColumn(meant))
+            renamed[meant] = value
+        return renamed
+
     def _check_ignored(self, heading: str, value: Any) -> None:
         if not (heading in self.ignored or self.expected.schema.adds_columns):
             cause = f"the model has no such column{suggest(heading[:100], self.features)}"
@@ -122,47 +139,23 @@ class RowReader:
         if isinstance(value, list | dict):
             raise RowValueError(_NOT_NESTED, InColumn(heading[:100]))
 
+    def _check_absent(self, given: dict[str, Any]) -> None:
+        for feature in self._required:
+            if feature.heading not in given:
+                raise RowValueError(
+                    "the row lacks it, and the model has learned no missing values there; send its "
+                    "value, or null if that is unknown",
+                    InColumn(feature.name),
+                )
+
     def _convert(self, feature: Feature, value: Any) -> Any:
-        if isinstance(value, list | dict):
-            raise ValueError(_NOT_NESTED)
-        if self.expected.is_missing(value):
-            return None
-        is_percent = feature.heading in self.expected.conventions.percent
-        if isinstance(value, str):
-            if is_percent and "%" in value:
-                return self.expected.read_text(feature.heading, value)
-            return _from_text(feature, value)
-        if is_percent and type(value) in (int, float) and abs(value) > 1:
-            raise ValueError(
-                f"{value!r:.20} is in doubt, since the model's files had percent signs here; send "
-                'a fraction up to 1, or text such as "10%" or "150%"'
-            )
-        if feature.type in _EXAMPLES and value is not None and value == value:
-            # It may count days, seconds or milliseconds, and a wrong guess would not show.
-            raise _not_a_moment(feature.type, value)
-        if feature.type is ValueType.TEXT and type(value) in (int, float) and value % 1 == 0:
-            # A code such as "20" or "020", which the sender took for a number.
-            code = str(int(value))
-            return self.expected.match_codes(feature.heading, [code]).get(code, code)
-        return value
-
-
-def _from_text(feature: Feature, text: str) -> Any:
-    if feature.type is ValueType.BOOLEAN:
-        if text.lower() not in _BOOLEANS:
-            raise ValueError(f"expected true or false, got {quote(text)}")
-        return _BOOLEANS[text.lower()]
-    has_numbers = feature.type in (ValueType.INTEGER, ValueType.REAL)
-    if has_numbers and feature.kind == Kind.CATEGORY and _NUMBER.fullmatch(text):
-        return float(text) if "." in text else int(text)
-    if feature.type is None or feature.type not in _EXAMPLES:
-        return text
-    is_date = feature.type is ValueType.DATE
-    try:
-        return dt.datetime.fromisoformat(text) if is_date else dt.time.fromisoformat(text)
-    except ValueError:
-        raise _not_a_moment(feature.type, text) from None
-
-
-def _not_a_moment(wanted: ValueType, value: Any) -> ValueError:
-    return ValueError(f"expected a {wanted} such as {_EXAMPLES[wanted]}, got {value!r:.60}")
+        try:
+            if isinstance(value, list | dict):
+                raise ValueError(_NOT_NESTED)
+            converted = feature.convert(value)
+        except ValueError as error:
+            raise located(error, InColumn(feature.name)) from None
+        is_short_text = type(value) is str and len(value) <= _LONGEST_REMEMBERED
+        if is_short_text and len(feature.texts) < self._room:
+            feature.texts[value] = converted
+        return converted

@@ -2,14 +2,15 @@
 
 import codecs
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sapwood.table import dates
 from sapwood.table.cells import Kind
 from sapwood.table.conventions import MARKS, Conventions
 from sapwood.table.expected import Expected
-from sapwood.table.inference import MISSING, Rules
+from sapwood.table.inference import Rules
+from sapwood.table.spellings import MISSING, spelt_as
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest
 
@@ -42,6 +43,7 @@ class Options:
     footer: bool | None = None
 
     target: str | None = None  # empty if it is the last column
+    time: str | None = None
     types: Mapping[str, ValueType] = field(default_factory=dict)  # `text` and `numbers` join these
     categorical: Collection[object] = ()  # the columns that a new model declares so
     expected: Expected | None = None
@@ -51,6 +53,12 @@ class Options:
     shown: dict[str, str] = field(default_factory=dict)
     as_written: list[str] = field(default_factory=list)
     percent: list[str] = field(default_factory=list)
+    # Also: the header's spelling of each name that an option spelt otherwise; by column, the held
+    # keys whose rows did not mention it; and the key, column and text of a last cell that no line
+    # break follows.
+    spelt: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, list[str]] = field(default_factory=dict)
+    unended: tuple[str, str, str] | None = None
 
     def __post_init__(self) -> None:
         for flag, value, allowed in [
@@ -129,6 +137,49 @@ class Options:
             self.decimal, self.date_order, {}, [*self.missing], self.as_written, self.encoding
         )
         return said.over(replace(Conventions.shown_by(self.shown), percent=self.percent))
+
+    def meet(self, header: Sequence[str]) -> list[str]:
+        """Match names that differ only in case or spaces, where only one column fits.
+
+        Gives the header with the model's spelling of the model's columns. For any other column
+        the options take the header's spelling.
+        """
+        expected, given = self.expected, set(header)
+        own = {*(expected.features or ()), *expected.roles.needed()} if expected else set()
+        own |= set(expected.roles.drop if expected else ())
+        named = {*own, *self.drop, *self.types, self.key, self.target, self.time}
+        free = [name for name in header if name not in named]
+        renamed = {spelt_as(name, free): name for name in sorted(own - given)}
+        met = [renamed.get(name, name) for name in header]
+
+        def respell(name: str) -> str:
+            if name in own or name in met or (found := spelt_as(name, met)) == name:
+                return name
+            self.spelt[name] = found
+            return type(name)(found)
+
+        self.key, self.target, self.time = (
+            name and respell(name) for name in (self.key, self.target, self.time)
+        )
+        self.drop = frozenset(map(respell, self.drop))
+        self.text, self.numbers = list(map(respell, self.text)), list(map(respell, self.numbers))
+        spelt = {respell(name): wanted for name, wanted in self.types.items()}
+        self.types = spelt | ({self.key: self.types[self.key]} if self.key in self.types else {})
+        return met
+
+    def note_absent(self, key: str, names: Iterable[str]) -> None:
+        """Remember that the row with this key did not mention these columns."""
+        if self.holds(key):
+            for name in names:
+                self.absent.setdefault(name, []).append(key)
+
+    def is_new(self, name: str) -> bool:
+        """Whether a model would take its type for this column from this file."""
+        expected = self.expected
+        if expected is None:
+            return True
+        is_taken = expected.schema.adds_columns or name in (expected.features or ())
+        return is_taken and expected.kind(name) == Kind.UNTYPED
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """The names that `drop` leaves. It is an error if none is left, or if two are the same."""

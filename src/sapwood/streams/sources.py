@@ -15,6 +15,7 @@ from typing import IO
 import pyarrow as pa
 
 from sapwood.streams import datasets
+from sapwood.streams.conforming import as_expected
 from sapwood.streams.files import libsvm
 from sapwood.streams.files.arff import read_arff
 from sapwood.streams.files.columnar import conform, read_parquet
@@ -118,7 +119,7 @@ def open_stream(source: str | os.PathLike[str], options: Options) -> Stream:
     """`read`, for a command that has made the options itself. Errors name the source."""
     name = "standard input" if source == "-" else os.fspath(source)
     try:
-        return _open(source, name, options)
+        return as_expected(_open(source, name, options), options)
     except (ValueError, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
     except OSError as error:

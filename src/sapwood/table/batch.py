@@ -267,8 +267,8 @@ def _check_not_numbers(coded: Coded, place: Place) -> None:
     """Refuse a new column that only a stray word makes one of categories."""
     if (level := stray_word(coded.levels)) is not None:
         raise RowValueError(
-            f"{coded.levels[level]!r:.60} stands among numbers; convert the column to numbers, with "
-            "None or NaN for no value, or list it in categorical_features",
+            f"{coded.levels[level]!r:.60} stands among numbers; convert the column to numbers, "
+            "with None or NaN for no value, or list it in categorical_features",
             place,
             int(np.argmax(coded.indexes == level)),
         )

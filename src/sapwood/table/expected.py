@@ -1,24 +1,23 @@
 """What a model expects of later input. Every command and feed reads its values by this."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
-from sapwood.table.cells import Kind, to_number
+from sapwood.table.cells import Kind
 from sapwood.table.conventions import Conventions
 from sapwood.table.inference import Evidence, Rules, TextColumn, trim
 from sapwood.table.roles import Roles
 from sapwood.table.schema import Schema
-from sapwood.table.spellings import MISSING
+from sapwood.table.spellings import MISSING, tidied
 from sapwood.table.types import ValueType, type_of_value
 from sapwood.table.vocabulary import Vocabulary
-from sapwood.table.wording import listed, quote
 
 # A code as a spreadsheet or a data frame saves it, having taken it for a number: 20 or 20.0.
-AS_NUMBER = re.compile(r"(0|[1-9][0-9]*)(\.0)?")
+AS_NUMBER = re.compile(r"(0|[1-9][0-9]{0,37})(\.0)?")
 
 
 class Expected:
@@ -37,7 +36,9 @@ class Expected:
                 self._missing_numbers.add(float(word))
         # A schema knows its features' forms, but not those of the target and the time.
         self._dates = metadata.get("date_columns", ())
-        self._codes: dict[str, dict[str, list[str]]] = {}
+        # Whether the model has learned its times as plain numbers.
+        self.time_counts = roles.time in {Roles.saved(metadata).time} - set(self._dates)
+        self._knows_target = "columns" in metadata and "feed" not in metadata
 
     @property
     def features(self) -> list[str] | None:
@@ -88,6 +89,14 @@ class Expected:
             return ValueType.REAL
         return found.pop() if len(found) == 1 else None
 
+    def is_declared(self, name: str) -> bool:
+        """Whether `categorical_features` lists the column."""
+        return self.schema.is_declared(name, self._position(name))
+
+    def may_hold_times(self, name: str) -> bool:
+        """Whether a column that is not known as dates or times may still have learned some."""
+        return name == self.roles.time or (name == self.roles.target and not self._knows_target)
+
     def types(self) -> dict[str, ValueType]:
         """The type of each named column that has one."""
         names = [*(self.features or ()), *self.roles.needed()]
@@ -96,36 +105,8 @@ class Expected:
     def known_markers(self, name: str) -> frozenset[str]:
         """The usual words for a missing value, such as NA, that are categories in this column."""
         known = self.vocabulary(name)
-        return frozenset(word for word in MISSING if word and known and known.find(word) >= 0)
-
-    def has_codes(self, name: str) -> bool:
-        """Whether the column's text has codes of digits, and is not to be taken as written."""
-        if name not in self._codes:
-            known = None if name in self.conventions.text else self.vocabulary(name)
-            self._codes[name] = {}
-            for code in known.values() if known else ():
-                if isinstance(code, str) and code.isascii() and code.isdigit():
-                    self._codes[name].setdefault(code.lstrip("0") or "0", []).append(code)
-        return bool(self._codes[name])
-
-    def match_codes(self, name: str, values: Iterable[str]) -> dict[str, str]:
-        """For each unknown value such as 20, the one known code such as 020 that it stands for."""
-        known = self.vocabulary(name)
-        if not known or not self.has_codes(name):
-            return {}
-        matched = {}
-        for value in values:
-            if (number := AS_NUMBER.fullmatch(value)) and known.find(value) < 0:
-                fitting = self._codes[name].get(number[1], [])
-                if len(fitting) > 1:
-                    raise ValueError(
-                        f"{quote(value)} in column {quote(name)} may have lost its zeros, and fits "
-                        f"the known codes {listed(sorted(fitting), 8)}; write the code in full, or "
-                        "list the column in --text if it is a new one"
-                    )
-                if fitting:
-                    matched[value] = fitting[0]
-        return matched
+        texts = (tidied(each) for each in (known.values() if known else ()) if type(each) is str)
+        return MISSING.intersection(filter(None, texts))
 
     def is_missing(self, value: Any) -> bool:
         """Whether this is one of the words or numbers that `--missing` named."""
@@ -134,17 +115,7 @@ class Expected:
         return type(value) in (int, float) and value in self._missing_numbers
 
     def read_text(self, name: str, text: str) -> Any:
-        """One value that a person wrote, read as a cell of the model's files would be.
-
-        Numbers and dates become floats; other text stays, or becomes the code that it stands for.
-        A column of numbers takes this slowly, so a feed tries its own format first.
-        """
-        if self.is_missing(text):
-            return None
-        if self.kind(name) != Kind.NUMBER:
-            return self.match_codes(name, [text]).get(text, text)
-        value = self.read_value(name, text)
-        return None if value is None else to_number(value)
+        return None if self.is_missing(text) else text
 
     def read_value(self, name: str, text: str, date_order: str | None = None) -> Any:
         """The number, date or time that this text spells; None for a word such as NA."""

@@ -28,7 +28,7 @@ FORMS = {
 
 
 class Seconds(float):
-    """A date, a time or a duration in seconds, from a reader that knows the unit."""
+    """A date as seconds since 1970, from a reader that knows the unit."""
 
     __slots__ = ()
 
@@ -78,7 +78,7 @@ def check_seconds(times: Iterable[Any]) -> None:
 
 def form_of(value: Any) -> Form | None:
     """The form of a column that starts with this value; None for a plain number."""
-    if isinstance(value, dt.date | np.datetime64):
+    if isinstance(value, dt.date | np.datetime64 | Seconds):
         return "date"
     if isinstance(value, dt.timedelta | np.timedelta64):
         return "duration"

@@ -6,12 +6,12 @@ Each value rules out those that it does not fit, and a column with none left is 
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,6 +34,7 @@ _BOOLS = frozenset(["true", "false"])
 _KNOWN_BOOLS = frozenset(BOOLEANS)
 _EXACT = pa.decimal128(38)
 _SAMPLED_CELLS, _SAMPLED_BATCHES = 200, 8
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @cache
@@ -82,6 +83,11 @@ def without_values(values: pa.Array, words: frozenset[str]) -> pa.Array:
     return values
 
 
+def is_placeholder(cell: str) -> bool:
+    """Whether a cell counts as missing among numbers, dates or booleans."""
+    return cell.lower() in _FOLDED
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell could be a number, a date, a time or a boolean."""
     cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
@@ -91,6 +97,13 @@ def is_value(cell: str) -> bool:
 def _any(cells: pa.Array, pattern: str) -> bool:
     """Whether any cell has a match of this regular expression."""
     return bool(pc.match_substring_regex(cells, pattern).true_count)
+
+
+def _some(cells: pa.Array) -> pa.Array:
+    """Cells from all over, at uneven steps, which a pattern in the rows cannot keep time with."""
+    if len(cells) <= _SAMPLED_CELLS:
+        return cells
+    return cells.take((np.arange(_SAMPLED_CELLS) * _GOLDEN % 1 * len(cells)).astype(np.int64))
 
 
 def _whole_numbers(cells: pa.Array) -> bool:
@@ -120,6 +133,25 @@ class Evidence:
     proven: set[str] = field(default_factory=set)  # the sole readings of the file's other columns
     remembered: Conventions = field(default_factory=Conventions)
     usual_point: bool = True  # whether 1.234 has a decimal point, where nothing says otherwise
+
+
+def choose_reading(name: str, fitting: list[str], unclear: str, evidence: Evidence) -> str | None:
+    """Pick one of the readings that differ on the value `unclear`; None if the doubt stays."""
+    remembered = evidence.remembered
+    for readings in (
+        {remembered.readings.get(name)},
+        evidence.proven,
+        {remembered.decimal, remembered.date_order},
+    ):
+        if len(agreed := [reading for reading in fitting if reading in readings]) == 1:
+            return agreed[0]
+    if fitting[0] in MARKS:
+        usual = evidence.usual_point and remembered.complete and "," not in evidence.proven
+        return "." if usual and "." in unclear else None
+    dotted = "." in unclear[:3] and remembered.complete
+    if "dmy" in fitting and (dotted or unclear[3:4].isalpha()):
+        return "dmy"  # as in 01.02.2024 and 01-Feb-24, which nobody writes another way
+    return fitting[0] if len(fitting) == 2 and "ymd" in fitting and "/" in unclear else None
 
 
 class TextColumn:
@@ -179,7 +211,7 @@ class TextColumn:
         if not self.filled:
             self.filled = self._texts(cells).null_count < len(cells)
         if self.rules.wanted is None and len(self.sample) < _SAMPLED_BATCHES:
-            self.sample.append(self._values(cells[:: len(cells) // _SAMPLED_CELLS + 1]))
+            self.sample.append(self._values(_some(cells)))
         if not self.open:
             return
         cells = self._values(cells)
@@ -219,7 +251,7 @@ class TextColumn:
             )
 
     def remark(self, remembered: Conventions) -> str | None:
-        """A sentence for the user if the settled column looks like a mistake; otherwise None."""
+        """A sentence for the user if the column is written unlike the model's earlier files."""
         usual = remembered.decimal if self.shown in MARKS else remembered.date_order
         usual = remembered.readings.get(self.name, usual)
         flag = self.rules.decimal if self.shown in MARKS else self.rules.date_order
@@ -229,22 +261,7 @@ class TextColumn:
                 f"column {quote(self.name)} has the {kind} {self.shown!r}, "
                 f"while the model's earlier files had {usual!r}"
             )
-        if self.misfit is None or self.is_key or not (self.n_typed >= 10 or self._mostly_values()):
-            return None
-        row, value = self.misfit
-        advice = "" if is_value(value) else "; if that means no value, list it in --missing"
-        return f"column {quote(self.name)} is text, as row {row:,} has {quote(value)}{advice}"
-
-    def _mostly_values(self) -> bool:
-        """Whether numbers or dates outnumber the words, and are not codes such as 007."""
-        counts = Counter(cell for cells in self.sample for cell in cells.drop_null().to_pylist())
-        values = [cell for cell in counts if re.search("[0-9]", cell) and is_value(cell)]
-        if any(re.fullmatch("0[0-9]+", cell) for cell in values):
-            return False
-        return (
-            2 * len(values) > len(counts)
-            or 2 * sum(map(counts.__getitem__, values)) > counts.total()
-        )
+        return None
 
     def _fitting(self, values: pa.Array) -> list[str]:
         """The open readings that fit all these values."""
@@ -326,17 +343,9 @@ class TextColumn:
         """Pick one of the open readings, or raise an error that says how to settle the doubt."""
         if len(self.open) == 1 or not self.unclear:
             return self.open[0]
+        if reading := choose_reading(self.name, self.open, self.unclear, evidence):
+            return reading
         remembered = evidence.remembered
-        for readings in (
-            {remembered.readings.get(self.name)},
-            evidence.proven,
-            {remembered.decimal, remembered.date_order},
-        ):
-            if len(agreed := [reading for reading in self.open if reading in readings]) == 1:
-                return agreed[0]
-        usual = evidence.usual_point and remembered.complete and "," not in evidence.proven
-        if usual and self.open[0] in MARKS and "." in self.fractional:
-            return "."
         where = f"{quote(self.unclear)} in column {quote(self.name)}"
         why = (
             "" if remembered.complete else " (the model has no record of how its files are written)"
@@ -346,11 +355,6 @@ class TextColumn:
                 f"{where} could have a decimal mark or a thousands separator{why}; "
                 "say which mark is the decimal one with --decimal . or --decimal ,"
             )
-        dotted = "." in self.unclear[:3] and remembered.complete
-        if "dmy" in self.open and (dotted or self.unclear[3:4].isalpha()):
-            return "dmy"  # as in 01.02.2024 and 01-Feb-24, which nobody writes another way
-        if len(self.open) == 2 and "ymd" in self.open and "/" in self.unclear:
-            return self.open[0]
         flags = " or ".join(f"--date-order {order}" for order in self.open)
         raise ValueError(
             f"the date {where} can be read in several ways{why}; settle it with {flags}"

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 _SPACE = " \u00a0\u202f\u2009"
 _CURRENCY = "$€£¥₹"
 _MINUS = "\\-\u2212\u2013"
+_SIGNS, _NEGATIVE = "+-\u2212\u2013", f"^[^0-9]*[({_MINUS}]|-$"
+_LONGEST = 1000  # characters of a number
 _MANY_NUMBERS, _FEW_WORDS = 20, 5  # distinct ones
 
 
@@ -27,6 +29,7 @@ def _pattern(decimal: str) -> str:
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_COMPILED = {mark: re.compile(pattern) for mark, pattern in _PATTERNS.items()}
 _EITHER = re.compile("|".join(_PATTERNS.values()))
 
 
@@ -36,10 +39,9 @@ def is_number(cell: str) -> bool:
 
 
 def are_codes(cells: list[str]) -> bool:
-    """Whether digits are written as codes are: all equally long, or often with leading zeros."""
-    if not all(cell.isdigit() for cell in cells):
-        return False
-    return len(set(map(len, cells))) == 1 or 20 * sum(cell[0] == "0" for cell in cells) > len(cells)
+    """Whether these distinct cells are written as codes are, with zeros in front."""
+    padded = sum(bool(re.fullmatch("0[0-9]+", cell)) for cell in cells)
+    return padded > 0 and (20 * padded > len(cells) or len(set(map(len, cells))) == 1)
 
 
 def stray_word(levels: list[Any]) -> int | None:
@@ -57,7 +59,7 @@ def stray_word(levels: list[Any]) -> int | None:
     numbers = [value for value in numbers if isinstance(value, str | int | float)]
     if not words or len(numbers) < _MANY_NUMBERS:
         return None
-    return None if all(type(n) is str for n in numbers) and are_codes(numbers) else words[0]
+    return None if are_codes(list(map(str, numbers))) else words[0]
 
 
 def matches(cells: pa.Array, decimal: str) -> pa.Array:
@@ -70,6 +72,10 @@ def have_units(cells: pa.Array) -> pa.Array:
     return pc.match_substring_regex(cells, f"[%{_CURRENCY}]")
 
 
+def has_unit(cell: str) -> bool:
+    return not set(cell).isdisjoint(f"%{_CURRENCY}")
+
+
 def cast_all(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
     """The cells in this type, or None unless all are written as a program would write them."""
     try:
@@ -79,17 +85,30 @@ def cast_all(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
         return None
 
 
+def _ornaments(decimal: str) -> str:
+    return f"[{',' if decimal == '.' else '.'}'\u2019{_SPACE}{_CURRENCY}%()]"
+
+
+def parse_one(cell: str, decimal: str) -> int | float | None:
+    """What `parse` makes of one cell; None if it does not match the decimal mark."""
+    if len(cell) > _LONGEST or not _COMPILED[decimal].match(cell):
+        return None
+    digits = re.sub(_ornaments(decimal), "", cell).strip(_SIGNS).replace(",", ".")
+    digits += "e-2" * ("%" in cell)
+    number = int(digits) if digits.isdigit() else float(digits)
+    return -number if re.search(_NEGATIVE, cell) else number
+
+
 def parse(cells: pa.Array, decimal: str, to: pa.DataType) -> pa.Array:
     """Convert cells that all match the decimal mark."""
     if decimal == "." and (values := cast_all(cells, pa.float64())) is not None:
         if to == pa.float64():
             return values
         return pc.ascii_ltrim(cells, "+").cast(to)
-    group = "," if decimal == "." else "."
     percent = pc.match_substring(cells, "%")
-    negative = pc.match_substring_regex(cells, f"^[^0-9]*[({_MINUS}]|-$")
-    cells = pc.replace_substring_regex(cells, f"[{group}'\u2019{_SPACE}{_CURRENCY}%()]", "")
-    cells = pc.replace_substring(pc.utf8_trim(cells, "+-\u2212\u2013"), ",", ".")
+    negative = pc.match_substring_regex(cells, _NEGATIVE)
+    cells = pc.replace_substring_regex(cells, _ornaments(decimal), "")
+    cells = pc.replace_substring(pc.utf8_trim(cells, _SIGNS), ",", ".")
     if pc.any(percent).as_py():  # an exponent rounds once, where a division would round twice
         cells = pc.if_else(percent, pc.binary_join_element_wise(cells, "e-2", ""), cells)
     return pc.if_else(negative, pc.binary_join_element_wise("-", cells, ""), cells).cast(to)

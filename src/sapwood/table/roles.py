@@ -78,6 +78,14 @@ class Roles:
             raise ValueError(f"the target {roles.target!r} cannot be a key, a time or dropped")
         return roles
 
+    def respelt(self, spelt: Mapping[str, str]) -> "Roles":
+        """These roles, with each name that `spelt` lists replaced."""
+        key, drop = (
+            tuple(spelt.get(name, name) for name in part) for part in (self.key, self.drop)
+        )
+        time, weight = (name and spelt.get(name, name) for name in (self.time, self.weight))
+        return Roles(spelt.get(self.target, self.target), key, time, drop, weight)
+
     @property
     def key_column(self) -> str | None:
         """The key's name, if the key is one column."""

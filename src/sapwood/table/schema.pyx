@@ -129,8 +129,8 @@ cdef class Schema:
         return treatment(self).is_tidied
 
     @is_tidied.setter
-    def is_tidied(self, bint tidied):
-        treatment(self).is_tidied = tidied
+    def is_tidied(self, bint is_tidied):
+        treatment(self).is_tidied = is_tidied
 
     def matches_by_label(self, labels):
         """Whether a frame is matched by its labels, where the model's names are not strings.

@@ -1,17 +1,26 @@
-"""The values of an event's row, made plain by its schema or by what the model knows."""
+"""The values of an event's row, made plain by its schema or by the model's converters."""
 
 import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from sapwood.feeds.changes import UNCHANGED, Notes, Row
 from sapwood.feeds.debezium import temporal, values
 from sapwood.feeds.debezium.values import BLANKS, MARKERS, Decoder
-from sapwood.table.cells import Kind
+from sapwood.table import dates, numerals
+from sapwood.table.cells import Kind, to_number
+from sapwood.table.converters import Converters
 from sapwood.table.expected import Expected
+from sapwood.table.forms import Seconds, is_recent
+from sapwood.table.inference import is_placeholder
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 
 _UNREADABLE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_LOOKED_AT = 500  # lines, or values, that tell what a column of strings holds
+_ENOUGH = 30  # different strings, to be sure that they are not decimals
 
 
 class Columns:
@@ -21,20 +30,26 @@ class Columns:
         self.roles, self.notes = roles, notes
         self.guessed = False  # set when a string was met in a column that has no type yet
         self.types: dict[str, ValueType] = {}  # of the columns known to hold dates or times
-        self._expected: Expected | None = None  # until there is a model
-        self._dated: dict[str, ValueType] = {}  # the columns that the model has dates or times in
-        self._percents: list[str] = []  # those that had percent signs in the model's files
+        # The source sets these: the lines that are yet to be applied, and a column's held values.
+        self.waiting: Callable[[], Iterable[bytes]] = tuple
+        self.held: Callable[[str], Iterable[Any]] = lambda name: ()
+        self._converters: Converters | None = None  # until there is a model
+        self._checked: set[str] = set()  # columns where even a number needs its converter
+        self._plain: set[str] = set()  # columns in which the model may have no dates
         self._fields: dict[str, dict[str, Any]] = {}
         self._decoders: dict[str, Decoder] = {}
         self._scaled: set[str] = set()  # columns where even a float needs its decoder
         self._texts = set(roles.key)  # columns whose strings are known to be text
-        self._doubted: set[str] = set()  # text columns whose every value could be a decimal
+        self._readers: dict[str, Callable[[str], Any]] = {}  # for new columns of other strings
+        self._doubted: dict[str, set[str]] = {}  # the values of columns that may be of decimals
+        self._counts = False  # whether the times have been seen to count up from about zero
 
     def expect(self, expected: Expected) -> None:
-        self._expected, self._percents = expected, expected.conventions.percent
-        names = [*map(str, expected.schema.names), self.roles.target, self.roles.time or ""]
-        found = {name: expected.type(name) for name in names if expected.kind(name) == Kind.NUMBER}
-        self._dated = {name: known for name, known in found.items() if known and known.form}
+        self._converters = Converters(expected)
+        names = {*map(str, expected.schema.names), *self.roles.needed()} - {*self.roles.key}
+        numbers = [self._converters[name] for name in names if expected.kind(name) == Kind.NUMBER]
+        self._checked = {each.name for each in numbers if not each.plain}
+        self._plain = {each.name for each in numbers if not each.form} & {*expected.schema.names}
 
     def take_schema(self, fields: dict[str, dict[str, Any]]) -> None:
         found = {n: values.decoder_of(field, n in self.roles.key) for n, field in fields.items()}
@@ -58,47 +73,34 @@ class Columns:
 
     def decode(self, row: Row, typed: bool) -> bool:
         """Make the values plain, in place; says whether any is `UNCHANGED`."""
-        roles, texts, partial = self.roles, self._texts, False
+        roles, texts, checked, partial = self.roles, self._texts, self._checked, False
         decoders, scaled = (self._decoders, self._scaled) if typed else ({}, set())
         for name in roles.drop:
             if name not in roles.key and name != roles.time:
                 row.pop(name, None)
-        for name in self._dated:
-            if type(row.get(name)) in (int, float) and not (typed and name in self.types):
-                try:
-                    self._check_seconds(name, row[name], typed)
-                except ValueError as error:
-                    raise _unreadable(name, row[name], error) from None
-        sent = self._percents and {name: row.get(name) for name in self._percents}
         for name, value in row.items():
             kind = type(value)
-            if kind is float and name not in scaled:
+            if (kind is float and name not in scaled and name not in checked) or value is None:
                 continue
             try:
-                if kind is str:
-                    if value in MARKERS:
-                        row[name], partial = UNCHANGED, True
-                    elif name in decoders:
-                        row[name] = decoders[name](value)
-                    elif name not in texts:
-                        row[name] = self._read_string(name, value, typed)
+                if kind is str and value in MARKERS:
+                    row[name], partial = UNCHANGED, True
                 elif kind is dict or kind is list:
-                    row[name] = self._read_nested(name, value)
+                    row[name] = self._check_date(name, self._read_nested(name, value))
                     partial |= row[name] is UNCHANGED
-                elif name in decoders and value is not None:
-                    row[name] = decoders[name](value)
+                elif name in decoders:
+                    row[name] = self._check_date(name, decoders[name](value))
+                    if name in checked and name not in self.types:
+                        row[name] = self._read_number(name, row[name], typed)
+                elif kind is str:
+                    if name not in texts:
+                        row[name] = self._read_string(name, value, typed)
+                elif name in checked:
+                    row[name] = self._read_number(name, value, typed)
             except _UNREADABLE as error:
                 raise _unreadable(name, value, error) from None
-        if sent:
-            self._note_plain_percents(sent, row)
-        if not typed and roles.time and type(row.get(roles.time)) is int:
-            if row[roles.time] in temporal.DAYS:
-                self.notes.say(
-                    "column %r is read as seconds. If it holds dates, which are sent as days, send "
-                    "events with their schema",
-                    roles.time,
-                )
-            row[roles.time] = temporal.guess_seconds(row[roles.time])
+        if not typed and roles.time in roles.key and type(row.get(roles.time)) is int:
+            row[roles.time] = temporal.guess_seconds(row[roles.time])  # as the held keys have it
         return partial
 
     def time_in_key(self, name: str, sent: Any, typed: bool) -> Any:
@@ -110,86 +112,117 @@ class Columns:
                 return decoder(sent)
             if type(sent) is str:
                 return self._read_string(name, sent, typed)
+            return self._read_number(name, sent, typed)
         except _UNREADABLE as error:
             raise _unreadable(name, sent, error) from None
-        return sent if typed or type(sent) is not int else temporal.guess_seconds(sent)
-
-    def _check_seconds(self, name: str, count: float, typed: bool) -> None:
-        """A count of days or of milliseconds must not pass for seconds in a column of dates."""
-        seconds = temporal.guess_seconds(count) if name == self.roles.time and not typed else count
-        if self._dated[name] is not ValueType.DATE or not temporal.is_recent(seconds):
-            raise ValueError(
-                "the model knows it as dates or times, and this number's unit is not stated; send "
-                "events with their schema"
-            )
-
-    def _note_plain_percents(self, sent: Row, decoded: Row) -> None:
-        assert self._expected is not None
-        for name, value in sent.items():
-            number = decoded.get(name)
-            is_large = isinstance(number, int | float) and abs(number) > 1
-            if is_large and "%" not in str(value) and not self._expected.is_missing(number):
-                self.notes.say(
-                    "column %r had percent signs in the model's files, where 10%% became 0.1, but "
-                    "an event has a plain number above 1, which is held as it is. If the table "
-                    "has 10 for 10%%, fit the model again on numbers like the table's",
-                    name,
-                )
 
     def _kind(self, name: str) -> Kind:
-        return Kind.UNTYPED if self._expected is None else self._expected.kind(name)
+        return Kind.UNTYPED if self._converters is None else self._converters.expected.kind(name)
+
+    def _read_number(self, name: str, number: Any, typed: bool) -> Any:
+        """A number whose unit the event does not state."""
+        if self._converters is None or number is None:
+            return number
+        if name == self.roles.time and not typed:
+            if temporal.is_endless(number):
+                return None
+            self._counts |= number < temporal.DAYS.start
+            if number in temporal.DAYS and not (self._counts or self._converters[name].form):
+                raise ValueError("it may count days, as dates do; send events with their schema")
+        return self._convert(name, number)
+
+    def _convert(self, name: str, value: Any) -> Any:
+        assert self._converters is not None
+        convert = self._converters[name]
+        try:
+            return convert(value)
+        except ValueError as error:
+            advice = "; or send events with their schema" * bool(
+                convert.form or name == self.roles.time
+            )
+            raise ValueError(f"{error}{advice}") from None
+
+    def _check_date(self, name: str, value: Any) -> Any:
+        """A date counts as seconds, which must not join days or milliseconds that are held."""
+        if type(value) is Seconds and name in self._plain:
+            numbers = [abs(number) for number in self.held(name) if number is not None]
+            if numbers and not is_recent(max(numbers)):
+                raise ValueError(
+                    "it is a date, but the model has learned plain numbers here, such as days; "
+                    "follow the events again into a new model"
+                )
+            self._plain.remove(name)
+        return value
 
     def _read_string(self, name: str, text: str, typed: bool) -> Any:
-        """A string that no schema explains is text, unless it is a time or must be a number."""
         kind = self._kind(name)
-        if kind == Kind.CATEGORY:
-            if name not in self._doubted or not self._may_be_decimal(name, text):
-                self._texts.add(name)
-            return text
         self.guessed |= kind == Kind.UNTYPED
-        if kind == Kind.NUMBER or not typed:
+        if kind == Kind.NUMBER or (kind == Kind.UNTYPED and not typed):
             if text in ("NaN", "infinity", "-infinity"):
                 return None
-            if temporal.MOMENT.fullmatch(text):
+            if temporal.MOMENT.fullmatch(text):  # Debezium's own, whose year may be any
                 self.types[name] = ValueType.DATE
-                return temporal.finite_moment(text)
-        if kind == Kind.NUMBER and self._expected is not None:
-            return self._read_number(self._expected, name, text)
-        if not typed and self._may_be_decimal(name, text):
-            self._doubted.add(name)
+                return self._check_date(name, temporal.finite_moment(text))
+        if kind == Kind.NUMBER:
+            if name in self._plain and (date := _iso_date(text)):
+                return self._check_date(name, date)
+            return self._convert(name, text)
+        if name in self._readers and kind == Kind.UNTYPED:
+            return self._read_new(name, text)
+        return self._judge(name, text, typed)
+
+    def _read_new(self, name: str, text: str) -> Any:
+        if (value := self._readers[name](text)) is None and not is_placeholder(text):
+            raise ValueError("the column's other values are numbers or dates")
+        return value
+
+    def _judge(self, name: str, text: str, typed: bool) -> Any:
+        """Find out from a column's other strings whether they stand for numbers or dates."""
+        expected = self._converters and self._converters.expected
+        is_new = self._kind(name) == Kind.UNTYPED
+        if expected and expected.is_declared(name):
+            self._texts.add(name)
+            return text
+        if is_new and (is_placeholder(text) or (expected and expected.is_missing(text))):
+            return text if typed else None
+        mark = (expected and expected.conventions.decimal) or "."
+        readers = [lambda cell: numerals.parse_one(cell, mark), *([] if typed else [_iso_date])]
+        for read in readers if is_new else ():
+            if read(text) is not None:
+                cells = [cell for cell in self._ahead(name) | {text} if not is_placeholder(cell)]
+                cells = [cell for cell in cells if not (expected and expected.is_missing(cell))]
+                if None not in map(read, cells) and values.are_quantities(cells, typed):
+                    self._readers[name] = read
+                    return read(text)
+        if typed or not values.BASE64.fullmatch(text):
+            if not is_new:
+                self._texts.add(name)
+            return text
+        if name not in self._doubted:
+            known = expected and expected.vocabulary(name)
+            held = [each for each in (known.values() if known else ()) if type(each) is str]
+            self._doubted[name] = self._ahead(name).union(held[:_LOOKED_AT])
+        (seen := self._doubted[name]).add(text)
+        if values.are_decimals(seen):
+            raise ValueError(
+                "it looks like a decimal in base64, whose scale is not sent; send events with "
+                "their schema, or set the connector's decimal.handling.mode to double; if it is "
+                "text, list the column in categorical_features"
+            )
+        if len(seen) > _ENOUGH or not all(map(values.BASE64.fullmatch, seen)):
+            self._texts.add(name)
         return text
 
-    def _read_number(self, expected: Expected, name: str, text: str) -> Any:
-        """As Debezium spells a number, or else as the model's files spell numbers and dates."""
-        conventions = expected.conventions
-        if name in self._dated or conventions.readings.get(name, conventions.decimal) != ",":
-            try:
-                number = float(text)
-            except ValueError:
-                pass
-            else:
-                if name in self._dated:
-                    self._check_seconds(name, number, typed=True)
-                return number
-        if "%" in text and name not in self._percents:
-            self.notes.say(
-                "column %r has percent signs, so 10%% counts as 0.1, but the model has no record "
-                "of them there",
-                name,
-            )
-        return expected.read_text(name, text)
-
-    def _may_be_decimal(self, name: str, text: str) -> bool:
-        """Whether the text is short base64. Warns if it also looks like no word or code."""
-        if not values.BASE64.fullmatch(text):
-            return False
-        if values.UNLIKE_WORDS.search(text):
-            self.notes.say(
-                "column %r is read as text. If it holds decimals, send events with their schema, "
-                "or set the connector's decimal.handling.mode to double",
-                name,
-            )
-        return True
+    def _ahead(self, name: str) -> set[str]:
+        """The column's strings in the events that have arrived but are not yet applied."""
+        found = set()
+        for line in islice(self.waiting(), _LOOKED_AT):
+            with suppress(*_UNREADABLE):  # a bad line is reported when its turn comes
+                event = json.loads(line)
+                after = event.get("payload", event)["after"]
+                if type(after[name]) is str and self.roles.target in after:
+                    found.add(after[name])
+        return found - MARKERS
 
     def _read_nested(self, name: str, value: Any) -> Any:
         if value in values.NESTED_MARKERS:
@@ -202,6 +235,11 @@ class Columns:
                 self.types[name] = found
                 return temporal.structured_seconds(value)
         return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def _iso_date(text: str) -> Seconds | None:
+    date = text[:4].isdigit() and not numerals.is_number(text) and dates.readings_of(text)
+    return Seconds(to_number(date["ymd"])) if date else None
 
 
 def _unreadable(name: str, value: Any, error: Exception) -> ValueError:

@@ -46,11 +46,12 @@ def decoder_of(field: dict[str, Any]) -> Callable[[Any], float | None] | None:
     unit, name, found = match["unit"], match["type"], _TYPES[match["type"]]
     if unit in ("Zoned", "Iso") or name == "Interval":
         return finite_moment if found is ValueType.DATE else READERS[found]
+    make = Seconds if found is ValueType.DATE else float
 
     def decode(count: Any) -> float | None:
         if type(count) is not int and name != "Duration":
             raise ValueError("expected a whole number")
-        seconds = Seconds(count * 86400.0 if name == "Date" else count / _PER_SECOND[unit])
+        seconds = make(count * 86400.0 if name == "Date" else count / _PER_SECOND[unit])
         return None if abs(count) >= _ENDLESS_COUNT or abs(seconds) >= _ENDLESS else seconds
 
     return decode
@@ -85,12 +86,13 @@ def structured_seconds(value: dict[str, Any]) -> float | None:
     picoseconds = value.get("picoseconds") or (value.get("nanos") or 0) * 1000
     micros = (seconds - (value.get("offsetSeconds") or 0)) * 10**6 + picoseconds // 10**6
     wraps = found is ValueType.TIME and value.get("offsetSeconds")
-    return Seconds((micros % (86400 * 10**6) if wraps else micros) / 10**6)
+    total = float(micros % (86400 * 10**6) if wraps else micros) / 10**6
+    return Seconds(total) if found is ValueType.DATE else total
 
 
 def guess_seconds(count: float) -> float | None:
     """A time since 1970 in an unstated unit: the coarsest that puts it before the year 5000."""
-    if abs(count) >= _ENDLESS_COUNT:
+    if is_endless(count):
         return None
     for per_second in (1, 10**3, 10**6):
         if abs(count) < 10**11 * per_second:
@@ -98,6 +100,5 @@ def guess_seconds(count: float) -> float | None:
     return count / 10**9
 
 
-def is_recent(seconds: float | None) -> bool:
-    """Whether a number is seconds since 1970 beyond doubt: from 1973 to the year 5000."""
-    return seconds is None or 10**8 <= seconds < 10**11
+def is_endless(count: float) -> bool:
+    return abs(count) >= _ENDLESS_COUNT

@@ -3,11 +3,12 @@
 import base64
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any
 
 from sapwood.feeds.debezium import temporal
+from sapwood.table import numerals
 
 Decoder = Callable[[Any], Any]
 
@@ -37,7 +38,29 @@ BLANKS = frozenset(
 # A decimal without its schema is the base64 of a few bytes, which is padded unless they come in
 # threes. Then it has + or /, mixes its cases, or starts with the A that small numbers start with.
 BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}")
-UNLIKE_WORDS = re.compile(r"[=+/]|[a-z].*[A-Z]|.[A-Z].*[a-z]|^A.*[A-Z]|^[A-D].*\d.*[a-zA-Z]")
+_UNLIKE_WORDS = re.compile(r"[=+/]|[a-z].*[A-Z]|.[A-Z].*[a-z]|^A.*[A-Z]|^[A-D].*\d.*[a-zA-Z]")
+
+
+def are_decimals(cells: Collection[str]) -> bool:
+    """Whether a column's different strings are decimals in base64."""
+    if not all(map(BASE64.fullmatch, cells)):
+        return False
+    unlike = sum(bool(_UNLIKE_WORDS.search(cell)) for cell in cells)
+    is_padded = any(cell.endswith("=") for cell in cells)
+    return is_padded or unlike == len(cells) >= 4 or (len(cells) >= 8 and 2 * unlike > len(cells))
+
+
+def are_quantities(cells: list[str], typed: bool) -> bool:
+    """Whether a column's different strings, which all spell numbers or dates, are no mere codes.
+
+    Decimals come as strings in one of the connector's modes, even with a schema.
+    """
+    if numerals.are_codes(cells):
+        return False
+    is_many, are_digits = len(cells) >= 10, all(map(str.isdigit, cells))
+    if are_digits:
+        return not typed and is_many and len(set(map(len, cells))) > 1
+    return is_many or not typed
 
 
 def _decimal(value: Any, scale: int) -> int | float:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sapwood.feeds.times import READERS
+from sapwood.table.converters import TimeNumbers
+from sapwood.table.expected import Expected
 from sapwood.table.types import ValueType
 
 Decoder = Callable[[bytes], Any]
@@ -39,6 +41,15 @@ def decoder_of(base: str, is_key: bool = False) -> Decoder:
     if read := READERS.get(found):
         return lambda raw: read(raw.decode())
     return _money if base == "money" else _PLAIN[found]
+
+
+def time_decoder(base: str, expected: Expected) -> Decoder:
+    """For the column of times, where a number such as 20250101 must not pass for seconds."""
+    decode = decoder_of(base)
+    if TYPES.get(base) not in (ValueType.INTEGER, ValueType.REAL):
+        return decode
+    read = TimeNumbers(expected.roles.time or "", expected.time_counts)
+    return lambda raw: read(decode(raw))
 
 
 def split_copied(line: bytes) -> list[bytes | None]:

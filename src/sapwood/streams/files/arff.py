@@ -181,6 +181,8 @@ def read_arff(text: Text, options: Options) -> Stream:
             check_width(len(attributes))
     else:
         raise ValueError("there is no @data line, so this is not ARFF; check --format")
+    for attribute, name in zip(attributes, options.meet([a.name for a in attributes]), strict=True):
+        attribute.name = name
     names = set(options.kept([attribute.name for attribute in attributes]))
     for attribute in attributes:
         is_text = options.types.get(attribute.name) is ValueType.TEXT

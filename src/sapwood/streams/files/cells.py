@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from sapwood.streams.files.percents import check_percents
 from sapwood.streams.files.spool import Spool
+from sapwood.streams.files.strays import check_strays
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, converted
 from sapwood.table.inference import Evidence, TextColumn, normalise
@@ -66,6 +67,7 @@ class Cells:
         }
         options.as_written = [column.name for column in kept if column.as_written]
         remarks = [remark for column in kept if (remark := column.remark(remembered))]
+        remarks += [note for c in kept if options.is_new(c.name) for note in check_strays(c)]
         for name, (to, read) in settled.items():
             if name != options.key and to in (pa.int64(), pa.float64()):
                 has_signs = self.columns[name].has_percents

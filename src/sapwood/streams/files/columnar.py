@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import IO
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from sapwood.streams.files.percents import check_percents
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width, converted
 from sapwood.table.inference import Converter, Evidence, TextColumn, without_values
+from sapwood.table.numerals import stray_word
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
@@ -34,11 +36,14 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
         if isinstance(part, dict) and part["name"] not in (None, *schema.names)
     }
     ranges = {n: keys for n, keys in ranges.items() if len(keys) == parquet.metadata.num_rows}
-    names = options.kept([*ranges, *schema.names])
+    header = [*ranges, *schema.names]
+    met = dict(zip(header, options.meet(header), strict=True))
+    kept = set(options.kept([met[name] for name in header]))
+    names = [name for name in header if met[name] in kept]
     names = [n for n in names if not n.startswith("__index_level_")]
     names.sort(key=lambda n: n not in index and n not in ranges)
     stored = [n for n in names if n not in ranges]
-    schema = pa.schema([(n, pa.int64() if n in ranges else schema.field(n).type) for n in names])
+    schema = pa.schema((met[n], pa.int64() if n in ranges else schema.field(n).type) for n in names)
     for field in schema:
         if pa.types.is_nested(field.type):
             raise ValueError(
@@ -60,12 +65,37 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
         except (pa.ArrowException, OSError, ValueError) as error:
             raise ValueError(f"{name}: the Parquet file is damaged: {error}") from None
 
-    return conform(Stream(schema, parquet.metadata.num_rows, batches), options, names)
+    stream = conform(Stream(schema, parquet.metadata.num_rows, batches), options, schema.names)
+    _check_strays(stream, options)
+    return stream
+
+
+def _check_strays(stream: Stream, options: Options) -> None:
+    """A frame's column of numbers with one word among them is saved as text."""
+    said = {*options.types, *options.categorical, options.key}
+    names = [
+        field.name
+        for field in stream.schema
+        if field.type in (pa.string(), pa.large_string()) and field.name not in said
+    ]
+    names = list(filter(options.is_new, names))
+    for batch in islice(stream, 1 if names else 0):
+        for name in names:
+            values = pc.unique(batch[name]).drop_null().to_pylist()
+            if (at := stray_word(values)) is not None:
+                row = pc.index(batch[name], values[at]).as_py() + 1
+                raise ValueError(
+                    f"column {quote(name)} has numbers stored as text, and row {row:,} has "
+                    f"{quote(values[at])}; list the column in --numbers, with that in --missing if "
+                    "it means no value, or in --text if it holds categories"
+                )
 
 
 def conform(stream: Stream, options: Options, kept: list[str] | None = None) -> Stream:
     """Apply the options to a stream of typed columns. `kept` is given if `drop` is done with."""
     source = Stream(stream.schema, options.cap(stream.n_rows), stream.__iter__)
+    if kept is None:
+        options.meet(stream.schema.names)
     names = kept or options.kept(stream.schema.names)
     notes = list(stream.notes)
     columns = {name: _conformed(source, name, options, notes) for name in names}

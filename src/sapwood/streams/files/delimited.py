@@ -162,6 +162,7 @@ def _blocks(text: Text, separator: str, body: Body) -> Iterator[Block]:
         else:
             text.put_back(block)
             yield from body.blocks(_rows(text, separator, []))
+    body.is_ended = text.is_ended
 
 
 def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:

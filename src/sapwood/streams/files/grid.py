@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.streams.files import footers
+from sapwood.streams.files import endings, footers
 from sapwood.streams.files.cells import Cells, Point
 from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.spool import in_lists
@@ -51,6 +51,9 @@ class Body:
         self._left_out: Counter[str] = Counter()
         self._first_comment = self._first_short = 0  # their lines
         self._omits_cells = False  # whether a row of several cells was short
+        self._short_rows: Counter[int] = Counter()  # by their numbers of cells
+        self._last_cells = self.width  # how many the last row so far has
+        self.is_ended = True  # whether a line break follows the last row; set when the rows end
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[Block]:
         """Rows of any length as columns of cells."""
@@ -86,24 +89,35 @@ class Body:
             if len(cells) < width - len(layout.unnamed) * bool(layout.header):
                 self._first_short = self._first_short or line
                 self._omits_cells |= len(cells) > 1
+                self._short_rows[len(cells)] += 1
+                if (key := layout.key_in(cells)) is not None:
+                    self.options.note_absent(key, layout.names[len(cells) :])
             yield [*cells[:width], *[None] * (width - len(cells))], sum(map(len, cells))
 
     def stream(self, blocks: Iterable[Block], point: Point) -> Stream:
         """Read all the blocks. Rows that may be a footer are held back until more data follows."""
         layout, cells = self.layout, Cells(self.options, point)
         held = pa.record_batch([pa.array([], pa.string())] * self.width, names=layout.names)
-        held_apart = np.zeros(0, bool)
+        held_apart, last = np.zeros(0, bool), held
         for batch, apart in self._batches(blocks):
             if len(held):
                 batch = pa.Table.from_batches([held, batch]).combine_chunks().to_batches()[0]
-            end = self._end_of_data(batch)
+            end, last = self._end_of_data(batch), batch if len(batch) else last
             held, held_apart = batch.slice(end), np.concatenate([held_apart, apart])[end:]
             cells.add(batch.slice(0, end))
             if cells.full:
                 break
         else:
-            self._read_footer(held, held_apart, cells)
+            if self._read_footer(held, held_apart, cells) == len(held) and len(last):
+                self._check_ending(last)
         return cells.stream(layout.names, layout.unnamed, self._notes())
+
+    def _check_ending(self, last: pa.RecordBatch) -> None:
+        names, cells = self.layout.names, self._last_cells
+        if self._short_rows[cells]:
+            endings.check_short_row(names, cells, self._short_rows, self.is_ended, self.options)
+        elif not self.is_ended and self.width > 1:
+            endings.check_last_cell(last, self.options)
 
     def _batches(
         self, blocks: Iterable[Block]
@@ -116,10 +130,14 @@ class Body:
         after_blank, blanks = False, 0  # blank rows are counted only if data follows them
         for block in blocks:
             is_short = block[-1].is_null().to_numpy(zero_copy_only=False)
+            given = block
             block = [trim(cells.fill_null("") if cells.null_count else cells) for cells in block]
             blank = _rows_equal(block, [""] * self.width)
             repeats = _rows_equal(block, header) if header else np.zeros_like(blank)
             kept = ~(blank | repeats)
+            if kept.any():
+                row = int(np.flatnonzero(kept)[-1])
+                self._last_cells = sum(cells[row].is_valid for cells in given)
             written = np.cumsum(blank & ~is_short) + blanks
             before_data = int(written[kept][-1]) if kept.any() else 0
             self._left_out.update({"empty row": before_data, "repeated header": int(repeats.sum())})
@@ -145,8 +163,8 @@ class Body:
             end -= 1
         return end
 
-    def _read_footer(self, held: pa.RecordBatch, apart: NDArray[np.bool_], cells: Cells) -> None:
-        """Keep the rows that fit the table, up to the first that does not."""
+    def _read_footer(self, held: pa.RecordBatch, apart: NDArray[np.bool_], cells: Cells) -> int:
+        """Keep the rows that fit the table, up to the first that does not. Gives their count."""
         layout, kept = self.layout, 0
         if len(held) and self.options.footer is None:
             body = cells.stream(layout.names, layout.unnamed, [])
@@ -161,6 +179,7 @@ class Body:
                 if index < kept
                 else f"left out the row {start} at the end; if it is data, give --no-footer"
             )
+        return kept
 
     def _notes(self) -> list[str]:
         unit, notes = self.layout.unit, list(self.layout.notes)

@@ -36,14 +36,26 @@ def _read_records(scanner: Scanner, options: Options) -> Stream:
     known: set[str] = set()
     notes: list[str] = []
     empty = 0
+    met: dict[str, str] = {}  # the names that are read as another
+    features = options.expected.features or [] if options.expected else []
 
     def flattened() -> Iterator[tuple[dict[str, str], int]]:
         nonlocal empty
         for record, length in records(scanner, options, notes):
             cells: dict[str, str] = {}
             _flatten(record, "", cells, options)
+            if met:
+                cells = {met.get(name, name): cell for name, cell in cells.items()}
             if not cells.keys() <= known:
+                header = [*names, *(name for name in cells if name not in known)]
+                pairs = zip(header, options.meet(header), strict=True)
+                met.update((old, new) for old, new in pairs if old != new)
+                cells = {met.get(name, name): cell for name, cell in cells.items()}
                 _place(cells, names, known)
+            if options.key in cells and (absent := [n for n in features if n not in cells]):
+                # An object that is null says so of all its members.
+                absent = [n for n in absent if not any(n.startswith(f"{c}.") for c in cells)]
+                options.note_absent(cells[options.key].strip(), absent)
             empty += not cells
             if cells:
                 yield cells, length

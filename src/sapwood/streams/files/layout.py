@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from sapwood.streams.options import Options
 from sapwood.streams.stream import check_width
-from sapwood.table.inference import MISSING, PLACEHOLDERS, is_value
+from sapwood.table.inference import PLACEHOLDERS, is_value
+from sapwood.table.numerals import is_number
+from sapwood.table.spellings import MISSING, folded
 from sapwood.table.wording import quote
 
 SAMPLE_ROWS = 200
@@ -20,7 +22,13 @@ def _filled(cells: Sequence[str]) -> int:
 def names_keys(cell: str, key: str = "id") -> bool:
     """Whether a heading is the key column's name, or one such as customer_id."""
     name = cell.casefold()
-    return name == key.casefold() or bool(re.fullmatch(r"(.*[_ ])?(id|key)s?", name))
+    return folded(name) == folded(key) or bool(re.fullmatch(r"(.*[_ ])?(id|key)s?", name))
+
+
+def _is_other_key(heading: str, key: str) -> bool:
+    """Whether both name the keys of something, as order_id and customer_id do, but not the same."""
+    stems = {re.sub(r"(id|key)s?$|[\W_]", "", name.casefold()) for name in (heading, key)}
+    return len(stems) == 2 and "" not in stems
 
 
 def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
@@ -35,8 +43,8 @@ def _is_header(first: list[str], body: list[list[str]], options: Options) -> boo
     features = options.expected and options.expected.features
     if features and set(features) <= set(first):
         return True
-    named = {options.key, *options.drop, *options.types}
-    if any(cell in named and not is_value(cell) for cell in first):
+    named = {folded(name) for name in (options.key, *options.drop, *options.types) if name}
+    if any(folded(cell) in named and not is_value(cell) for cell in first):
         return True
     if len(first) == 1 and options.key is not None:
         # In a list of keys, a key taken for a header would silently stay in the model.
@@ -49,7 +57,9 @@ def _is_header(first: list[str], body: list[list[str]], options: Options) -> boo
         below = [row[i] for row in body if i < len(row) and row[i] not in PLACEHOLDERS]
         if cell in PLACEHOLDERS:
             continue
-        if is_value(cell):
+        if is_value(cell) and not is_number(cell) and below and all(map(is_number, below[:20])):
+            labels += 1  # such as a month above its sales
+        elif is_value(cell):
             if below and not any(map(is_value, below[:20])) and cell not in below:
                 novel += 1
             else:
@@ -124,6 +134,7 @@ class Layout:
         below = judged[start + 1 :]
         names = self._names_in(first, line, below) if has_header else self._no_names(first, below)
         self.names = [" ".join(name.split()) or f"column{i}" for i, name in enumerate(names, 1)]
+        self.names = options.meet(self.names)
         self.unnamed = [name for name, given in zip(self.names, names, strict=True) if not given]
         if not has_header:  # only a trailing separator makes a column that is not one
             self.unnamed = self.unnamed[1:][-1:]
@@ -157,7 +168,7 @@ class Layout:
                 f"have {len(header) + 1} cells; name every column, or check --separator"
             )
         if len(header) == 1 and key is not None and names_keys(header[0], key):
-            return [key]
+            return header if _is_other_key(header[0], key) else [key]
         if self._is_commented(header):
             self.notes.append(f"left out the # before the first name, {quote(header[0][2:])}")
             return [header[0][2:], *header[1:]]
@@ -186,8 +197,12 @@ class Layout:
 
     def has_held_key(self, cells: Sequence[str]) -> bool:
         """Whether the row has a key that the model holds, which shows that it is data."""
+        key = self.key_in(cells)
+        return key is not None and self.options.holds(key)
+
+    def key_in(self, cells: Sequence[str]) -> str | None:
         at = self._key_at
-        return at is not None and at < len(cells) and self.options.holds(cells[at].strip())
+        return cells[at].strip() if at is not None and at < len(cells) else None
 
     def is_comment(self, cells: list[str]) -> bool:
         """For a row of the wrong length: whether it is a remark, and not data such as #1002."""

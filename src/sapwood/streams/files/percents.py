@@ -38,10 +38,10 @@ def check_percents(
             )
         return [f"{found}, so it counts as {100 * largest:.10g}%; {settle}"]
     if not (is_new or had_signs):
-        return [
-            f"{column} has percent signs, so 10% counts as 0.1, but the model has no record of "
-            f"them there; {settle}"
-        ]
+        raise ValueError(
+            f"{column} has percent signs, but the model has no record of them there; remove them "
+            "if it learned 10 for 10%, or list the column in --numbers if it learned 0.1"
+        )
     return []
 
 

@@ -97,6 +97,7 @@ class Text:
             errors="sapwood-windows" if guessed else "strict",
         )
         self.line = 0
+        self.is_ended = True  # False once a last line without a line break has been met
         self._ahead = ""
         self.start = self.chunk(BLOCK).lstrip("\ufeff")  # to tell the format by
         self.put_back(self.start)
@@ -113,6 +114,7 @@ class Text:
         if block and not block.endswith("\n"):
             block += self._read(MAX_LINE + 1, to_line_end=True)
             if not block.endswith("\n"):
+                self.is_ended = block.endswith("\x1a") or not block.rpartition("\n")[2].strip()
                 block = block.removesuffix("\x1a") + "\n"  # the end-of-file mark of DOS
             self.line += 1
             if len(block) - block.rfind("\n", 0, -1) - 2 > MAX_LINE:

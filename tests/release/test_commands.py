@@ -148,3 +148,11 @@ def test_a_follower_resumes_from_its_place_in_postgresqls_log(db, release, table
     assert follower.status.events == 6
     assert keys("orders.sapwood") == list(range(6, 21))
     assert model.rows(9)["plan"].to_pylist() == ["new"]
+
+
+@pytest.mark.parametrize("change", ["TRUNCATE early", "DROP TABLE early"])
+def test_a_partition_that_went_while_the_follower_was_stopped(db, change):
+    model = stored_follower(db, SECOND, "partitioned")
+    db(change)
+    assert sapwood.follow(db.url, model, save_to="orders.sapwood", watch=False).wait(60)
+    assert keys("orders.sapwood") == list(range(11, 21))

@@ -200,3 +200,11 @@ def test_a_file_of_each_earlier_format_predicts_and_learns(name):
     np.testing.assert_allclose(zoo.answers(model, entry["rows"]), entry["answers"], atol=1e-12)
     before = model.to_dict()
     assert model.partial_fit(*zoo.examples(model, 100)).to_dict() != before
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_rows_that_a_release_deleted_are_forgotten_at_the_next_save(release):
+    model = opened(release, "DynamicTreeRegressor")
+    assert not model.audit().exact
+    model.save("again.sapwood")
+    assert sapwood.load("again.sapwood").audit().exact

@@ -19,13 +19,8 @@ from sapwood.model.inspection import Inspectable
 from sapwood.model.learner import Learner
 from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
 from sapwood.persistence import format as file_format
-from sapwood.persistence.overwriting import (
-    Files,
-    check_may_replace,
-    noting,
-    stamp_of,
-    writing_alone,
-)
+from sapwood.persistence import overwriting
+from sapwood.persistence.overwriting import Files
 from sapwood.persistence.values import storable_metadata, storable_parameters, storable_schema
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import (
@@ -226,15 +221,18 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
             "parameters": storable_parameters(self.get_params(deep=False)),
             "metadata": storable_metadata(self.metadata_),
         }
-        with writing_alone(path):
+        with overwriting.writing_alone(path):
             if not overwrite:
-                check_may_replace(path, self._files)
+                overwriting.check_may_replace(path, self._files)
             if (learned := self._learned_to_write(forget)) is not None:
                 learned["schema"] = storable_schema(learned["schema"])
                 learned["parameters"] = storable_parameters(learned["parameters"])
-            file_format.save(path, {**contents, "learned": learned}, private=self._forgets)
+            # A predictor's permissions were chosen for a file without rows.
+            anew = self._forgets and overwriting.holds_predictor(path, self._files)
+            contents["learned"] = learned
+            file_format.save(path, contents, private=self._forgets, anew=anew)
             with _publishing:
-                self._files = noting(self._files, path, stamp_of(path))
+                self._files = overwriting.noting(self._files, path, overwriting.stamp_of(path))
 
     def _learned(self) -> dict[str, Any] | None:
         """All that the core holds, as plain values and arrays."""

@@ -18,12 +18,14 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.E
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(
+    path: str | os.PathLike[str], *, private: bool = False, anew: bool = False
+) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error.
 
     The draft is written in a private folder beside `path`, so that it gets the usual permissions
     of a new file, and yet nobody else can read it. With `private`, a new file is for its owner
-    alone. A file that is replaced keeps its permissions.
+    alone. A file that is replaced keeps its permissions, unless `anew` is set.
     """
     target = Path(os.path.realpath(path))
     old, prefix = _existing(target), f".{target.name[:50]}."
@@ -42,7 +44,7 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterato
             fcntl.flock(file, fcntl.LOCK_EX)
         with open(file.fileno(), "wb", closefd=False) as lent:  # the caller may close this one
             yield lent
-        if old is not None:
+        if old is not None and not anew:
             _inherit(file.fileno(), old)
         _sync(file.fileno())
         os.replace(file.name, target)

@@ -26,9 +26,9 @@ _BLOCK = 1 << 18  # checksummed while it is in the cache
 FilePath = str | os.PathLike[str]
 
 
-def save(path: FilePath, contents: Any, *, private: bool = False) -> None:
+def save(path: FilePath, contents: Any, *, private: bool = False, anew: bool = False) -> None:
     """Write plain values and arrays to a file. A kill leaves the old file or the new."""
-    with replacing(path, private=private) as file:
+    with replacing(path, private=private, anew=anew) as file:
         write(file, contents)
 
 

@@ -109,6 +109,13 @@ def check_holds_no_model(path: FilePath, way_on: str = "delete that one first") 
         )
 
 
+def holds_predictor(path: FilePath, files: Files) -> bool:
+    """Whether a predictor is saved here. Those of `files` that are unchanged need no reading."""
+    if not (stamp := stamp_of(path)) or stamp in dict(files).values():
+        return False
+    return (_header(path) or {}).get("class") == "Predictor"
+
+
 def _header(path: FilePath) -> dict[str, Any] | None:
     """None for a file that is foreign, damaged or of a newer format."""
     with open(path, "rb") as file:

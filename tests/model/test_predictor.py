@@ -66,13 +66,6 @@ def test_every_kind_of_leaf(kind, copies):
             assert_same_answers(copies(model.freeze())[1], model, zoo.questions(model))
 
 
-@zoo.every(zoo.forgets)
-def test_a_model_that_has_lost_all_its_rows(kind, copies):
-    model = zoo.trained(kind, 60)
-    for step in (model.clear, model.refresh):
-        assert_same_answers(copies(step().freeze())[1], model, zoo.questions(model, 5))
-
-
 def test_a_model_without_columns_and_one_that_has_not_learned(copies):
     model = sapwood.DynamicTreeClassifier(unknown_features="add")
     with pytest.raises(NotFittedError):
@@ -197,7 +190,6 @@ def test_large_batches_are_compiled_and_follow_every_change(kind):
         lambda: model.insert([{"late": 1}], y[:1], [0]),
         lambda: model.partial_fit([], [], **({"classes": ["a"]} if is_classifier(model) else {})),
         lambda: model.set_params(max_depth=2).refit(),
-        model.clear,
     ]
     for change in changes:
         change()

@@ -54,8 +54,15 @@ def test_a_fit_refuses_it_wherever_it_stands(at, wrong):
             learn(*rows(len(times)), times=times)
     with pytest.raises(WindowJumpError):
         KeyedHandle(model).check_fit_times(times)
+
+
+@pytest.mark.parametrize("window", [None, "900d"])
+def test_a_new_window_is_judged_as_a_fit_is(window):
+    model = fitted([*TIMES, AHEAD], window).set_params(window="90d")
     with pytest.raises(WindowJumpError):
-        fitted(times, window=None).set_params(window="90d").refit()
+        model.refit()
+    assert model.expire(AHEAD) == 0
+    assert model.refit().n_rows_ == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*too old|one row")

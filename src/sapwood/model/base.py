@@ -189,7 +189,7 @@ class Model(Inspectable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
         Returns
         -------
         label, float or None
-            The likeliest label, or the predicted value. It is None before any row is learned.
+            The likeliest label, or the predicted value. It is None while the model has no rows.
         """
         core = self._core
         return None if core is None else core.predict_one(x)
@@ -442,7 +442,7 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         Returns
         -------
         dict
-            `{label: probability}`, which is empty before any row is learned.
+            `{label: probability}`, which is empty while the model has no rows.
         """
         core = self._core
         return {} if core is None else core.predict_proba_one(x)

@@ -345,7 +345,7 @@ def average_predictors(
     flat = no_trees(schema)
     learner = FrozenLearner(detach(flat, schema), flat)
     mean = _made(MeanPredictor, learner, origin, True, _public_part(metadata))
-    mean._members = [(float(weight), member) for weight, member in members if weight]
+    mean._members = _voters([(float(weight), member) for weight, member in members if weight])
     return mean
 
 
@@ -369,7 +369,12 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
             fits &= bool(known) and set(known) <= set(labels.values())
         if not (fits and type(weight) in (int, float) and 0 < weight <= sys.float_info.max):
             raise ValueError("a member does not match the others")
+    mean._members = _voters(mean._members)
     return mean
+
+
+def _voters(members: list[tuple[float, Predictor]]) -> list[tuple[float, Predictor]]:
+    return [(weight, each) for weight, each in members if each._learner.flatten().has_answer]
 
 
 class PredictorHandle:

@@ -143,7 +143,7 @@ class KeyedModel(Model[Keyed]):
         15.0
         """
         with self._inspecting() as core:
-            HeldRows(core).fit(new := self._new_core())
+            HeldRows(core).fit(new := self._new_core(), self._trusted_time())
             class_weight, labels = new.rows.settings.class_weight, new.schema.labels
             if labels is not None and class_weight != core.rows.settings.class_weight:
                 check_fit_labels(class_weight, map(labels.value, labels.codes()))
@@ -313,7 +313,7 @@ class KeyedModel(Model[Keyed]):
         int
             How many rows were deleted.
         """
-        return self._update(lambda core: core.delete(core.find_copies(self._read(core, X, y))))
+        return self._update(lambda core: core.delete(core.rows.find_copies(self._read(core, X, y))))
 
     def expire(self, now: Any) -> int:
         """Move a window of time forward without adding a row.
@@ -332,9 +332,13 @@ class KeyedModel(Model[Keyed]):
         """
 
         def change(core: Keyed) -> int:
-            if not core.rows.settings.window_micros:
+            in_force = core.rows.settings.window_micros
+            if not (in_force or self._new_core().rows.settings.window_micros):
                 raise ValueError("expire needs a window that is a duration, such as window='30d'")
             micros = to_microseconds(now)
+            if not in_force:  # the window awaits a fit, which will trust this time
+                self._early_clock = micros
+                return 0
             check_not_dates(core.rows, [now], "now")
             before_writing(core, guess_expiries(core.rows, micros))
             expired = core.expire(micros)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.store.settings import StoreSettings
-from sapwood.table.batch import Floats
+from sapwood.table.batch import Batch, Floats
 from sapwood.table.schema import Schema
 
 @final
@@ -38,6 +38,7 @@ class RowStore:
     def read(
         self, chosen: NDArray[np.uint32] | None = None, given_weights: bool = False
     ) -> tuple[NDArray[np.int64] | list[int | str], Floats, Floats, Floats, NDArray[np.int64]]: ...
+    def find_copies(self, batch: Batch) -> NDArray[np.uint32]: ...
     def read_age(self, slot: int) -> tuple[int | str, int, int, float, tuple[int, int]]: ...
     def read_expiring(self, now: int) -> tuple[NDArray[np.uint32], NDArray[np.int64]]: ...
     def find_categories(self) -> dict[int, NDArray[np.bool_]]: ...

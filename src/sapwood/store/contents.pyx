@@ -17,9 +17,12 @@ from sapwood.store.rows cimport (
     History,
     Record,
     Row,
+    find_oldest_copy,
     hash_row,
+    hide_copy,
     record_at,
     row_at,
+    show_copy,
     store_destroy,
     values_of,
     width_of,
@@ -194,6 +197,29 @@ cdef class RowStore:
         if has_text:
             keys = [key_object(&record_at(store, slots[row]).key) for row in range(rows)]
         return keys, values.base, targets.base, weights.base, times.base
+
+    def find_copies(self, batch):
+        """The slot of each row's oldest copy. A row that is given again gets its next copy."""
+        cdef const double[:, ::1] values = batch.values
+        cdef const double[::1] targets = batch.targets
+        cdef uint32_t[::1] slots = np.zeros(values.shape[0], dtype=np.uint32)
+        cdef Py_ssize_t row, found = 0
+        cdef int64_t work = self.store.work
+        while found < values.shape[0]:
+            slots[found] = find_oldest_copy(
+                &self.store, &values[found, 0] if values.shape[1] else NULL,
+                values.shape[1], targets[found],
+            )
+            if not slots[found]:
+                break
+            hide_copy(&self.store, slots[found])
+            found += 1
+        for row in range(found):
+            show_copy(&self.store, slots[row])
+        self.store.work = work  # a refused call changes nothing
+        if found < values.shape[0]:
+            raise KeyError(f"row {found} is not held, or not that many times")
+        return slots.base
 
     def read_age(self, uint32_t slot):
         """A row's key, time, serial and weight, and the slots below it in the heap of ages."""

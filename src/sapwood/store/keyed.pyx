@@ -1,26 +1,22 @@
 """The calls that change a model's rows. Each checks all its input before it changes anything."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport isnan
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 
 from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
 from sapwood.store.balance cimport MOST_FITS, Balance, balance_is_due
-from sapwood.store.changes cimport delete_row, expire_rows, find_expiring, is_too_old, put_row
+from sapwood.store.changes cimport delete_row, expire_rows, is_too_old, put_row
+from sapwood.store.glances cimport has_other_keys, loses_values, may_jump
 from sapwood.store.keys cimport Key, Keys, key_object, read_key
 from sapwood.store.rows cimport (
     ALIVE,
     NO_TIME,
     find_key,
-    find_oldest_copy,
     hash_row,
-    hide_copy,
     keeps_ages,
     row_at,
-    show_copy,
     store_make_room,
-    value_at,
 )
 from sapwood.table.cells cimport to_microseconds
 
@@ -38,8 +34,7 @@ cdef enum:
     FEWEST_IN_PART = 64      # rows
     LOOKAHEAD = 8            # how many rows ahead a batch starts loading the index's buckets
 
-cdef uint64_t YEAR = window.YEAR
-cdef int64_t FEWEST_GUARDED = window.FEWEST_GUARDED
+cdef int64_t YEAR = window.YEAR, FEWEST_GUARDED = window.FEWEST_GUARDED
 cdef int64_t LEAST_DATE = inputs.EIGHT_DIGITS[0], MOST_DATE = inputs.EIGHT_DIGITS[1]
 
 
@@ -63,27 +58,6 @@ cdef inline int slide_window(
         if held < min(2 * expired, FEWEST_GUARDED) and expired > losses.expired:
             losses.expired, losses.held, losses.time = expired, held, time
     return 0
-
-
-# Quick looks at one row, which decide whether the full checks in Python need to see it.
-
-cdef inline bint may_jump(const Store* store, int64_t time) noexcept:
-    return store.window_micros > 0 and time > store.latest and (
-        <uint64_t>time - <uint64_t>store.latest > YEAR
-        or FEWEST_GUARDED <= store.rows < 2 * find_expiring(store, time, NULL)
-    )
-
-
-cdef inline bint has_other_keys(const Store* store, const Key* key) noexcept:
-    return store.text_keys < store.rows if key.text else store.text_keys > 0
-
-
-cdef inline bint loses_values(const Store* store, uint32_t old, const double* x) noexcept:
-    cdef int32_t column
-    for column in range(store.layout.width):
-        if isnan(x[column]) and not isnan(value_at(store, old, column)):
-            return True
-    return False
 
 
 cdef inline int keep_balance(KeyedLearner learner) except -1 nogil:
@@ -253,7 +227,7 @@ cdef class KeyedLearner(Learner):
                 wiping.check_row(self.rows, x, old)
             if self.store.window_micros and time is None and not old:
                 raise ValueError(admission.NEEDS_TIME)
-            if may_jump(self.store, micros):
+            if may_jump(self.store, micros, YEAR, FEWEST_GUARDED):
                 window.check_time(self.rows, micros, old)
             if self.limited or self.store.weighted_classes:
                 self.check_limits(y, key_object(&native), old, None if time is None else micros)
@@ -440,28 +414,6 @@ cdef class KeyedLearner(Learner):
                 if store.buried > store.rows + BETWEEN_LOOKS:
                     self.settle()
         return counts[0], counts[1], counts[2]
-
-    def find_copies(self, batch):
-        """The slot of each row's oldest copy. A row that is given again gets its next copy."""
-        cdef const double[:, ::1] values = batch.values
-        cdef const double[::1] targets = batch.targets
-        cdef uint32_t[::1] slots = np.zeros(values.shape[0], dtype=np.uint32)
-        cdef Py_ssize_t row, found = 0
-        cdef int64_t work = self.store.work
-        while found < values.shape[0]:
-            slots[found] = find_oldest_copy(
-                self.store, row_in(values, found), values.shape[1], targets[found]
-            )
-            if not slots[found]:
-                break
-            hide_copy(self.store, slots[found])
-            found += 1
-        for row in range(found):
-            show_copy(self.store, slots[row])
-        self.store.work = work  # a refused call changes nothing
-        if found < values.shape[0]:
-            raise KeyError(f"row {found} is not held, or not that many times")
-        return slots.base
 
     def delete(self, const uint32_t[::1] slots not None):
         """Delete the rows in these slots, passing over any that is not held. Gives how many."""

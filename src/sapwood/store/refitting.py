@@ -24,7 +24,7 @@ class HeldRows:
         counters = store.counters()
         self.latest, self._next_key = counters["latest"], counters["next_key"]
 
-    def fit(self, new: KeyedLearner) -> None:
+    def fit(self, new: KeyedLearner, trusted: int = NO_TIME) -> None:
         """Fit an empty learner. Columns keep their order, and categories their codes."""
         (keys, values, targets, weights, times), state = self._columns, self._schema
         if state["labels"] is not None:
@@ -43,7 +43,7 @@ class HeldRows:
             raise ValueError(
                 f"the window is a duration, but {untimed.sum():,} of the rows held have no time"
             )
-        new.fit(Batch(new.schema, values, targets, weights), Keys(keys), times, self.latest)
+        new.fit(Batch(new.schema, values, targets, weights), Keys(keys), times, trusted)
         new.rows.restore_counters(new.rows.counters()["latest"], self._next_key)
         new.rows.unused_index, new.rows.keys_given = self._unused_index, self._keys_given
 

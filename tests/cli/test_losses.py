@@ -193,3 +193,44 @@ def test_erasing_reaches_what_a_follower_keeps_of_a_row_without_a_label(sh):
     assert said == "added 0, replaced 0, erased 2; refreshed; the model holds 1 row\n"
     assert json.loads(Path("r.json").read_text())["erased"] == [2, 3]
     assert [n for n in (1, 2, 3) if b"note of %d" % n in Path("f").read_bytes()] == [1]
+
+
+@pytest.mark.parametrize("before", ["", "--window 900d"])
+def test_a_date_far_ahead_does_not_empty_a_window_that_is_set_later(sh, before):
+    sh.write("d.csv", [*days(300), AHEAD])
+    sh(f"fit d.csv --key id --time on --model fudy-wc {before} -o m")
+    assert "--expire" in sh.fails("update m --set window=90d")
+    assert "holds 1 row" in sh("update m --set window=90d --expire 20250601 --dry-run").out
+    assert "holds 300 rows" in sh("update m --set window=90d --delete -1").out
+
+
+def test_a_longer_window_keeps_what_the_old_one_would_expire(sh):
+    sh.write("d.csv", days(300))
+    sh(f"fit d.csv {WINDOW}")
+    assert "holds 300 rows" in sh("update m --set window=400d --expire 2024-12-01").out
+
+
+WHOLE = "id,y,x,bonus\n1,a,1,100\n2,b,2,1234\n"
+
+
+@pytest.mark.parametrize("end", range(WHOLE.index("2,b"), len(WHOLE) + 1))
+def test_a_file_that_is_cut_off_wipes_nothing(sh, end):
+    Path("d.csv").write_text(WHOLE)
+    sh("fit d.csv --key id --target y --model fudy-wc -o m")
+    before = sapwood.load("m").rows()
+    Path("u.csv").write_text(WHOLE[:end])
+    is_whole = WHOLE[:end].endswith(("\n", "1234"))
+    assert sh.run("update m --upsert u.csv").status == (0 if is_whole else 1)
+    assert sapwood.load("m").rows() == before
+
+
+def test_only_an_explicit_gap_clears_a_value(sh):
+    Path("d.csv").write_text(WHOLE)
+    sh("fit d.csv --key id --target y --model fudy-wc -o m")
+    put("u.csv", "id,y,x / 2,b,5")
+    assert "'bonus'" in sh.fails("update m --upsert u.csv")
+    put("u.jsonl", '{"id": 1, "y": "a", "x": 1, "bonus": 7} / {"id": 2, "y": "b", "x": 5}')
+    assert "'bonus'" in sh.fails("update m --upsert u.jsonl")
+    put("u.csv", "id,y,x,bonus / 2,b,5,")
+    sh("update m --upsert u.csv")
+    assert sapwood.load("m").rows()["bonus"].to_pylist() == [100, None]

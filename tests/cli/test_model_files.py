@@ -140,7 +140,7 @@ def test_a_spreadsheet_s_day_numbers_do_not_pass_for_dates(sh):
     sh("fit d.csv --model fudy-wc -o m.sapwood")
     sh.write("serial.csv", [{"on": 45444, "y": "new"}])
     for command in ("predict m.sapwood", "update m.sapwood --upsert"):
-        assert "'on' as dates" in sh.fails(command, "serial.csv")
+        assert "knows it as dates" in sh.fails(command, "serial.csv")
     sh.write("seconds.csv", [{"on": 1717200000, "y": "new"}])
     assert sh("predict m.sapwood seconds.csv --numbers on").out == "prediction\nnew\n"
     sh.write("unknown.csv", [{"on": "", "y": "new"}])

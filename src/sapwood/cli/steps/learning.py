@@ -70,7 +70,12 @@ def read_time(model: Model[Any], text: str, flags: Roles, date_order: str | None
             raise ValueError(f"--expire: {error}") from None
         now = None
     if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
-        raise ValueError(f"--expire: column {quote(name)} holds dates, so give a date, or now")
+        try:
+            return datetime.fromisoformat(text)  # such as 20250101
+        except ValueError:
+            raise ValueError(
+                f"--expire: column {quote(name)} holds dates, so give a date, or now"
+            ) from None
     if not isinstance(now, int | float | datetime):
         raise ValueError("--expire takes a date, a number of seconds, or now")
     return now
@@ -82,6 +87,7 @@ def upsert(
     """`test` sees the table once it is checked, before any of it is learned."""
     expected, keys = expected_by(model, flags), key_type(model)
     source = open_source(data, flags, reading, expected, keys, holds=holds_text(model))
+    source.check_absent(model)
     key = source.roles.key_column
     if key in source.stream.schema.names and not source.features:
         raise ValueError(

@@ -17,6 +17,7 @@ from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.window import WindowJumpError
 from sapwood.table.roles import Roles
 from sapwood.table.wording import counted
 
@@ -57,16 +58,14 @@ class Update:
             now = learning.read_time(model, self.expire, self.flags, self.reading.get("date_order"))
         models.set_parameters(model, self.settings)
         if "window" in self.settings and (self.upserts or now is not None):
-            _refit(model)  # these steps must see the new window
-        if now is not None:
+            _refit(model, now)  # these steps must see the new window
+        elif now is not None:
             model.expire(now)
         added, replaced, unchanged = self._upsert(model)
         for keys in self.deletes:
             self.erasure.delete(model, keys, self.flags, self.reading, self.missing_ok)
         if self.settings:
-            _refit(model)
-            if now is not None:
-                model.expire(now)  # a refit takes the clock back
+            _refit(model, now)
         # Even a key that is not held calls for it: its row may have expired, and still show.
         if refreshes := bool(self.refresh or self.deletes):
             model.refresh()
@@ -108,9 +107,18 @@ class Update:
         }
 
 
-def _refit(model: KeyedModel[Any]) -> None:
-    if model.__sklearn_is_fitted__():
+def _refit(model: KeyedModel[Any], now: Any) -> None:
+    try:
+        if model.__sklearn_is_fitted__():
+            model.refit()
+    except WindowJumpError as error:
+        if now is None:
+            raise ValueError(f"--set: {error.cause} (--expire TIME)") from None
+        # Only now is the new window known to be the shorter, so the old one loses no row of it.
+        model.expire(now)
         model.refit()
+    if now is not None:
+        model.expire(now)  # a refit takes the clock back
 
 
 def sha256(path: str) -> str:

@@ -54,6 +54,8 @@ def test_one_batch_merges_what_single_rows_would():
         (["07", "007"], 7, "7 fits the known codes '007', '07'"),
         (["7", "07"], 7, "fits the known codes"),
         ([True, False], "yes", "expected true or false"),
+        ([20240102, 20240103], DAY, "not seconds"),
+        ([np.nan, 1704153600000], DAY.date(), "not seconds"),
         ([DAY, DAY], 19724, "may count days"),
         ([DAY, DAY], 1704153600000, "may count days"),
         ([DAY, DAY], 20241332, "may count days"),

@@ -1,10 +1,11 @@
 """Keeps whatever carries names or labels from being taken by position in the wrong order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from sapwood.table.cells import plain
 from sapwood.table.errors import RowValueError
 
 
@@ -63,6 +64,48 @@ def check_mask(mask: Sequence[bool], names: list[str | int], adds_columns: bool)
                     f"categorical_features is a Series that has {label!r} where X has {name!r}; "
                     "give the columns' names, as list(mask.index[mask])"
                 )
+
+
+def check_name(name: object) -> str | int:
+    if not isinstance(checked := plain(name), str | int):
+        raise TypeError(f"a column's name must be a string or an integer, not {checked!r:.60}")
+    return checked
+
+
+def column_order(names: Iterable[object]) -> list[str | int]:
+    """Dicts have no column order of their own, so their keys are sorted."""
+    return sorted(map(check_name, names), key=lambda name: (isinstance(name, str), name))
+
+
+def matches_by_label(labels: Iterable[object], headings: Iterable[str]) -> bool:
+    """Whether a frame is matched by its labels, where the model's names are not strings.
+
+    The labels 0, 1, 2 that a frame gets by default say nothing, unless they were reordered.
+    """
+    given, known = list(map(str, labels)), list(headings)
+    if set(given) == set(known):
+        return bool(known)
+    unlabelled = list(map(str, range(len(given))))
+    return unlabelled not in (given, known) and not set(given).isdisjoint(known)
+
+
+def as_row(x: Any, schema: Any) -> Any:
+    """A dict or an array. Where the row or the model has no names it is taken in order."""
+    if isinstance(x, Mapping):
+        return dict(x)
+    if names := names_in_row(x):
+        by_name = schema.named or not schema.names or set(names) == set(schema.headings)
+        is_short = len(names) < len(schema.names) and not schema.adds_columns
+        if not by_name or (is_short and isinstance(x, tuple)):
+            return np.fromiter(x, dtype=object)
+        if not schema.defined and isinstance(x, tuple):  # later tuples come in this order
+            schema.define(list(names))
+        return dict(zip(with_known_names(names, schema.names), x, strict=True))
+    if hasattr(x, "to_dict") and getattr(x, "ndim", 0) == 1 and schema.matches_by_label(x.index):
+        return dict(zip(x.index, x, strict=True))
+    if isinstance(x, str | bytes | set | frozenset) or not hasattr(x, "__len__"):
+        raise TypeError(f"a row must be a dict, a sequence or a 1-D array, not {x!r:.60}")
+    return np.asarray(x) if hasattr(x, "__array__") else np.array(x, dtype=object)
 
 
 def names_in_row(x: Any) -> Sequence[Any] | None:

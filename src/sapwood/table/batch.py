@@ -19,10 +19,11 @@ from sapwood.table.columns import (
     as_date_seconds,
     as_frame,
     as_numbers,
+    begins_in_other_units,
     type_of_column,
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
-from sapwood.table.forms import Form
+from sapwood.table.forms import Form, check_no_date
 from sapwood.table.matrix import Columns, Source
 from sapwood.table.numerals import stray_word
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
@@ -47,6 +48,7 @@ class Batch:
     weights: Floats = field(default_factory=lambda: np.empty(0))
     new_names: list[str | int] = field(default_factory=list)
     new_kinds: dict[int, tuple[Kind, Form | None]] = field(default_factory=dict)
+    new_units: list[int] = field(default_factory=list)  # see `Schema.in_other_units`
     new_categories: dict[int, Coded] = field(default_factory=dict)
     new_labels: Coded | None = None
     label_dtype: str | None = None
@@ -75,6 +77,8 @@ class Batch:
             schema.add_column(name)
         for column, (kind, form) in self.new_kinds.items():
             schema.set_kind(column, kind, form)
+        if self.new_units:
+            schema.in_other_units += self.new_units
         for column, coded in self.new_categories.items():
             codes = _added(partial(schema.add_category, column), coded)
             if isinstance(self.cells, Columns):
@@ -261,6 +265,20 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
         infinity = min(((row, index) for row, index in firsts if row is not None), default=None)
     if infinity:
         raise RowValueError("infinity is not allowed", InColumn(names[infinity[1]]), infinity[0])
+    _check_units(batch, columns)
+
+
+def _check_units(batch: Batch, columns: list[Column | None]) -> None:
+    """Refuse dates in a column that has them as other numbers, and note the new such columns."""
+    for index in batch.schema.in_other_units:
+        column = columns[index]
+        if column is not None and (isinstance(column, Coded) or column.dtype.kind in "MO"):
+            place = InColumn(batch.schema.names[index])
+            as_coded(column, place).convert_levels(check_no_date, place)
+    for index, (kind, _) in batch.new_kinds.items():
+        column = columns[index]
+        if kind == Kind.NUMBER and column is not None and begins_in_other_units(column):
+            batch.new_units.append(index)
 
 
 def _check_not_numbers(coded: Coded, place: Place) -> None:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sapwood.table.alignment import check_aligned, names_in_row
+from sapwood.table.alignment import check_aligned, check_name, column_order, names_in_row
 from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
 from sapwood.table.errors import InColumn, Place, RowValueError, located
-from sapwood.table.forms import RECENT, Form, date_seconds, form_of
+from sapwood.table.forms import RECENT, Form, date_seconds, form_of, is_in_other_units
 from sapwood.table.matrix import in_order_of_arrival
-from sapwood.table.schema import check_name, column_order, is_plain_number
+from sapwood.table.schema import is_plain_number
 from sapwood.table.texts import number_texts
 
 
@@ -42,7 +42,7 @@ class Coded:
         """Give each row the number of its level, or NaN where its value is missing."""
         return np.array([*per_level, np.nan])[self.indexes]
 
-    def convert_levels(self, convert: Callable[[Any], float], place: Place) -> list[float]:
+    def convert_levels(self, convert: Callable[[Any], Any], place: Place) -> list[Any]:
         """Each level converted. An error names the first row that has the level."""
         converted = []
         for level, value in enumerate(self.levels):
@@ -261,6 +261,15 @@ def type_of_column(column: Column) -> tuple[Kind, Form | None]:
         except (TypeError, ValueError):
             return Kind.NUMBER, None  # reading the column reports it, with its row
     return Kind.UNTYPED, None
+
+
+def begins_in_other_units(column: Column) -> bool:
+    """Whether the first value that is not missing is a date as a plain number, such as 20240102."""
+    if isinstance(column, Coded) or column.dtype.kind not in "iufO":
+        return False
+    if column.dtype.kind == "f" and len(column) and column[0] != column[0]:
+        column = column[~np.isnan(column)]
+    return is_in_other_units(next((value for value in column if kind_of(value)), None))
 
 
 def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:

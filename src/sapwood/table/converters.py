@@ -189,10 +189,11 @@ class ColumnConverter:
             return [text]
         # A model that learns also forgets, so the spellings are listed anew from time to time.
         if not self._spellings or len(self._spellings) > 2 * len(known) + 1000:
-            self._spellings = {"": []}
+            spellings: dict[str, list[str]] = {"": []}
             for value in known.values():
                 if isinstance(value, str):
-                    self._spellings.setdefault(folded(value), []).append(value)
+                    spellings.setdefault(folded(value), []).append(value)
+            self._spellings = spellings  # whole, since a server's threads share this
         alike = [each for each in self._spellings.get(folded(text), ()) if known.find(each) >= 0]
         if (same := [each for each in alike if tidied(each) == text]) or text in MISSING:
             return same

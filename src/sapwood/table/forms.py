@@ -44,6 +44,22 @@ def date_in_digits(number: Any) -> dt.datetime | None:
         return None
 
 
+def is_in_other_units(value: Any) -> bool:
+    """Whether this looks like a date as a plain number: in digits, or since 1970 in milliseconds."""
+    if isinstance(value, np.timedelta64) or not isinstance(value, Real):
+        return False
+    return date_in_digits(value) is not None or bool(10**12 <= value < 25 * 10**11)  # type: ignore[operator]
+
+
+def check_no_date(value: Any) -> None:
+    """For a column whose numbers are dates in other units, beside which seconds mean nothing."""
+    if form_of(value) == "date" and value == value:
+        raise ValueError(
+            "the model has learned numbers here that are not seconds, such as 20240102; give "
+            "this date as such a number, or fit the model on dates"
+        )
+
+
 def is_recent(number: Any) -> bool:
     return bool(RECENT.start <= number < RECENT.stop)
 

@@ -24,6 +24,7 @@ class Schema:
     is_partial: bool
     is_tidied: bool
     learned_missing: list[int]
+    in_other_units: list[int]
     def __init__(
         self,
         classifies: bool,

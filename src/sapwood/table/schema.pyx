@@ -11,13 +11,20 @@ from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, is_temporal, kind_of
 from sapwood.table.vocabulary cimport word_at
 
 import difflib
-from collections.abc import Mapping
 
 import numpy as np
 
-from sapwood.table.alignment import check_mask, names_in_row, with_known_names
+from sapwood.table.alignment import as_row, check_mask, check_name, column_order, matches_by_label
+from sapwood.table.alignment import names_in_row as names_in_row
 from sapwood.table.errors import InColumn, located
-from sapwood.table.forms import FORMS, Seconds, date_seconds, form_of
+from sapwood.table.forms import (
+    FORMS,
+    Seconds,
+    check_no_date,
+    date_seconds,
+    form_of,
+    is_in_other_units,
+)
 from sapwood.table.spellings import tidied, twin_of
 from sapwood.table.vocabulary import check_category
 
@@ -31,18 +38,6 @@ cdef int REMEMBERED_CLASSES = 256
 cdef tuple BOOLEAN = (bool, np.bool_)
 
 
-def column_order(names):
-    """Dicts have no column order of their own, so their keys are sorted."""
-    return sorted(map(check_name, names), key=lambda name: (isinstance(name, str), name))
-
-
-def check_name(name):
-    name = plain(name)
-    if not isinstance(name, (str, int)):
-        raise TypeError(f"a column's name must be a string or an integer, not {name!r:.60}")
-    return name
-
-
 # What a column has had, as bits.
 cdef enum:
     HAD_MISSING = 1
@@ -51,6 +46,7 @@ cdef enum:
     HAD_BOOLEANS = 8
     HAD_OTHERS = 16
     HAD_CATEGORIES = 28
+    HAD_OTHER_UNITS = 32  # its first number was a date, but not in seconds
 
 
 @cython.final
@@ -133,15 +129,7 @@ cdef class Schema:
         treatment(self).is_tidied = is_tidied
 
     def matches_by_label(self, labels):
-        """Whether a frame is matched by its labels, where the model's names are not strings.
-
-        The labels 0, 1, 2 that a frame gets by default say nothing, unless they were reordered.
-        """
-        given, known = list(map(str, labels)), list(treatment(self).headings)
-        if set(given) == set(known):
-            return bool(known)
-        unlabelled = list(map(str, range(len(given))))
-        return unlabelled not in (given, known) and not set(given).isdisjoint(known)
+        return matches_by_label(labels, self.headings)
 
     def names_for(self, labels):
         """The names of the columns with these labels. Any other label stays as it is."""
@@ -228,15 +216,20 @@ cdef class Schema:
     @property
     def learned_missing(self):
         """The columns in which a missing value was learned."""
-        return [column for column in range(self.layout.width) if had(self)[column] & HAD_MISSING]
+        return flagged(self, HAD_MISSING)
 
     @learned_missing.setter
     def learned_missing(self, columns):
-        cdef int32_t column
-        columns = set(columns)
-        for column in range(self.layout.width):
-            had(self)[column] &= ~HAD_MISSING
-            had(self)[column] |= HAD_MISSING if column in columns else 0
+        flag(self, HAD_MISSING, set(columns))
+
+    @property
+    def in_other_units(self):
+        """The columns of plain numbers that began with a date, such as 20240102."""
+        return flagged(self, HAD_OTHER_UNITS)
+
+    @in_other_units.setter
+    def in_other_units(self, columns):
+        flag(self, HAD_OTHER_UNITS, set(columns))
 
     def note_missing(self, const double[:, ::1] rows not None):
         cdef Py_ssize_t row
@@ -414,6 +407,8 @@ cdef class Schema:
                 row[column] = to_number(value)
                 if had(self)[column] & HAD_DATES and is_plain_number(value):
                     row[column] = date_seconds(row[column])
+                elif had(self)[column] & HAD_OTHER_UNITS:
+                    check_no_date(value)
             elif type(value) is not str and kind_of(value) == UNTYPED:
                 row[column] = NAN
             elif kind == CATEGORY:
@@ -429,6 +424,7 @@ cdef class Schema:
                     self.novel = True
             elif purpose == ADOPT:
                 self.set_kind(column, kind_of(value), form_of(value))
+                had(self)[column] |= HAD_OTHER_UNITS if is_in_other_units(value) else 0
                 return self.read_cell(column, value, row, purpose)
             else:
                 check_category(value)
@@ -447,6 +443,7 @@ cdef class Schema:
     def state(self):
         # Only a frame's labels are saved, since other headings follow from the names.
         labels = [label for label, name in self.headings.items() if self.positions[name] == name]
+        seldom = {"headings": labels, "other_units": self.in_other_units}
         return {
             "names": list(self.names),
             "kinds": [int(self.kind(column)) for column in range(self.layout.width)],
@@ -456,7 +453,7 @@ cdef class Schema:
             "label_dtype": self.label_dtype,
             "missing": self.learned_missing,
             "tidied": self.is_tidied,
-        } | ({"headings": labels} if labels else {})
+        } | {name: columns for name, columns in seldom.items() if columns}
 
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
@@ -464,6 +461,7 @@ cdef class Schema:
             treatment(self).mask = list(treatment(self).mask)
         self.define([check_name(name) for name in state["names"]], state.get("headings"))
         self.learned_missing = state.get("missing", ())
+        self.in_other_units = state.get("other_units", ())
         self.is_tidied = state.get("tidied") is True
         columns = zip(self.names, state["kinds"], state["forms"], state["categories"], strict=True)
         for column, (name, kind, form, categories) in enumerate(columns):
@@ -492,6 +490,17 @@ def check_alike(label, other):
     """Text and numbers have no common order, and "1" beside 1 is nearly always a mistake."""
     if isinstance(label, str) != isinstance(other, str):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
+
+
+cdef list flagged(Schema schema, int bit):
+    return [column for column in range(schema.layout.width) if had(schema)[column] & bit]
+
+
+cdef int flag(Schema schema, int bit, set columns) except -1:
+    cdef int32_t column
+    for column in range(schema.layout.width):
+        had(schema)[column] = had(schema)[column] & ~bit | (bit if column in columns else 0)
+    return 0
 
 
 cdef inline void note_missing(Schema schema, const double* row) noexcept:
@@ -541,26 +550,6 @@ cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) e
     if type(label) is not str and type(label) is not int and kind_of(label) == UNTYPED:
         raise ValueError("the label is missing")
     return labels.find(label, call)
-
-
-cdef object as_row(object x, Schema schema):
-    """Where the row or the model has no names it is taken in order, as its table would be."""
-    if isinstance(x, Mapping):
-        return dict(x)
-    names = names_in_row(x)
-    if names:
-        by_name = schema.named or not schema.names or set(names) == set(schema.headings)
-        is_short = len(names) < len(schema.names) and not schema.adds_columns
-        if not by_name or (is_short and isinstance(x, tuple)):
-            return np.fromiter(x, dtype=object)
-        if not schema.defined and isinstance(x, tuple):  # later tuples come in this order
-            schema.define(list(names))
-        return dict(zip(with_known_names(names, schema.names), x))
-    if hasattr(x, "to_dict") and getattr(x, "ndim", 0) == 1 and schema.matches_by_label(x.index):
-        return dict(zip(x.index, x))
-    if isinstance(x, (str, bytes, set, frozenset)) or not hasattr(x, "__len__"):
-        raise TypeError(f"a row must be a dict, a sequence or a 1-D array, not {x!r:.60}")
-    return np.asarray(x) if hasattr(x, "__array__") else np.array(x, dtype=object)
 
 
 cdef int resize(void** block, size_t size) except -1:

@@ -27,7 +27,7 @@ LABELS = [
 
 
 def saved(model, folder):
-    model.save(folder / "m")
+    model.save(folder / "m", overwrite=True)
     return sapwood.load(folder / "m")
 
 

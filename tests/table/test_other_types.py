@@ -93,7 +93,7 @@ def test_a_stray_word_does_not_make_numbers_categories(make, spell):
 
 
 def test_codes_and_declared_categories_may_have_a_word():
-    codes = ["none", *map(str, range(10115, 10154))]
+    codes = ["none", *(f"{code:05}" for code in range(9990, 10029))]
     sizes = pd.Categorical(["none", *map(str, range(39))])
     model = DynamicTreeClassifier().fit(pd.DataFrame({"zip": codes, "size": sizes}), [0, 1] * 20)
     assert model.rows()["zip"].to_pylist() == codes

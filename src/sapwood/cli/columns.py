@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import counted, listed, quote, suggest
+
+if TYPE_CHECKING:
+    from sapwood.model.base import Model
 
 Result = TypeVar("Result")
 
@@ -115,10 +118,12 @@ class Source:
             )
         return replace(self, roles=replace(self.roles, drop=(*self.roles.drop, *found)))
 
-    def check_absent(self, model: Any) -> None:
+    def check_absent(self, model: "Model[Any]") -> None:
         """Refuse a row that would wipe or shorten a held value because its text ends early."""
+        from sapwood.store.base import KeyedModel  # this imports scikit-learn
+
         key, options = self.roles.key_column, self.options
-        if key not in self.stream.schema.names or not (options.absent or options.unended):
+        if key not in self.stream.schema.names or not isinstance(model, KeyedModel):
             return
         is_whole = pa.types.is_integer(self.stream.schema.field(key).type)
 
@@ -307,9 +312,4 @@ def open_source(
         for column in columns:
             if column not in options.drop:
                 source.require(flag, column)
-    if expected is not None and (unknown := mistakes._all_unknown(stream, expected)):
-        source.note(
-            f"no value in {'column' if len(unknown) == 1 else 'the columns'} {listed(unknown, 8)} "
-            "is a category that the model knows; check their spelling, and --encoding"
-        )
     return source

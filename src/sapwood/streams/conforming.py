@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, converted
-from sapwood.table.cells import Kind
+from sapwood.table.cells import Kind, kind_of
 from sapwood.table.converters import ColumnConverter, TimeNumbers
 from sapwood.table.dates import TIMESTAMP
+from sapwood.table.expected import Expected
 from sapwood.table.forms import Seconds, as_arrow
 from sapwood.table.inference import Converter
 from sapwood.table.types import ValueType, type_of_arrow
-from sapwood.table.wording import quote
+from sapwood.table.vocabulary import Vocabulary
+from sapwood.table.wording import listed, quote
 
 Change = tuple[pa.DataType, Converter] | None
 _NUMBERS = (ValueType.INTEGER, ValueType.REAL)
@@ -39,10 +41,42 @@ def as_expected(stream: Stream, options: Options) -> Stream:
             changes[name] = _of_other_form(stream, name, convert, options)
         elif convert.kind == Kind.CATEGORY and found is ValueType.TEXT and name not in options.text:
             changes[name] = _categories(stream, name, convert, notes)
-    if not any(changes.values()):
-        return stream
-    columns = {f.name: changes.get(f.name) or (f.type, lambda cells: cells) for f in stream.schema}
-    return converted(stream, stream.n_rows, columns, Options(), notes)
+    if any(changes.values()):
+        same = {field.name: (field.type, lambda cells: cells) for field in stream.schema}
+        columns = {name: changes.get(name) or kept for name, kept in same.items()}
+        stream = converted(stream, stream.n_rows, columns, Options(), notes)
+    if options.expected and (unknown := _all_unknown(stream, options.expected)):
+        stream.notes.append(
+            f"no value in {'column' if len(unknown) == 1 else 'the columns'} {listed(unknown, 8)} "
+            "is a category that the model knows; check their spelling, and --encoding"
+        )
+    return stream
+
+
+def _all_unknown(stream: Stream, expected: Expected) -> list[str]:
+    """The features that have values, of which the model knows none."""
+    if expected.schema.is_partial:
+        return []
+    features = expected.roles.features(stream.schema.names)
+    known = {name: found for name in features if (found := expected.vocabulary(name))}
+    filled = set()
+    for batch in stream if known else ():
+        for name in list(known):
+            values = distinct(batch[name]).to_pylist()
+            filled |= {name} if values else set()
+            if not all(is_unknown(value, known[name]) for value in values):
+                del known[name]
+        if not known:
+            break
+    return [name for name in known if name in filled]
+
+
+def is_unknown(value: Any, known: Vocabulary) -> bool:
+    """False also for a value that is missing or bad, which the model will name with its row."""
+    try:
+        return kind_of(value) != Kind.UNTYPED and known.find(value) < 0
+    except (TypeError, ValueError):
+        return False
 
 
 def distinct(values: pa.Array) -> pa.Array:

@@ -163,8 +163,9 @@ class Options:
         )
         self.drop = frozenset(map(respell, self.drop))
         self.text, self.numbers = list(map(respell, self.text)), list(map(respell, self.numbers))
-        spelt = {respell(name): wanted for name, wanted in self.types.items()}
-        self.types = spelt | ({self.key: self.types[self.key]} if self.key in self.types else {})
+        # The model's type for its key stands, however an option spells that column.
+        by_key = sorted(self.types, key=lambda name: name == self.key)
+        self.types = {respell(name): self.types[name] for name in by_key}
         return met
 
     def note_absent(self, key: str, names: Iterable[str]) -> None:

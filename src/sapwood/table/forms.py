@@ -45,7 +45,7 @@ def date_in_digits(number: Any) -> dt.datetime | None:
 
 
 def is_in_other_units(value: Any) -> bool:
-    """Whether this looks like a date as a plain number: in digits, or since 1970 in milliseconds."""
+    """Whether this looks like a date as a plain number: in digits, or in milliseconds."""
     if isinstance(value, np.timedelta64) or not isinstance(value, Real):
         return False
     return date_in_digits(value) is not None or bool(10**12 <= value < 25 * 10**11)  # type: ignore[operator]

@@ -48,7 +48,7 @@ def stray_word(levels: list[Any]) -> int | None:
     """The place of a word among a column's distinct values, if nearly all others are numbers."""
     if len(levels) < _MANY_NUMBERS:
         return None
-    words, numbers = [], []
+    words, numbers = list[int](), list[Any]()
     for at, value in enumerate(levels):
         if type(value) is not str or is_number(value.strip()):
             numbers.append(value)

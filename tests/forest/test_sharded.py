@@ -423,6 +423,18 @@ def test_keys_of_both_types_are_judged_over_all_shards(client):
         assert model.delete([10, "20"]) == 2
 
 
+def test_an_update_that_was_committed_under_older_rules_is_applied(client, tmp_path, monkeypatch):
+    weighted = clone(FOREST).set_params(class_weight={"1": 10})
+    with ShardedForest(weighted, n_shards=1, client=client, directory=tmp_path) as model:
+        monkeypatch.setattr("sapwood.sharded.rows.check_new_labels", lambda *_: None)
+        for check in ("check_keys", "check_rows"):
+            monkeypatch.setattr(model._shards, check, lambda *_, **__: None)
+        model.insert([[1]], [0], keys=[8])
+        model.insert([[2]], [1], keys=["8"])
+    with ShardedForest.open(tmp_path, client=client) as model:
+        assert (model.n_rows_, model.classes_.tolist()) == (2, [0, 1])
+
+
 def test_classes_are_counted_over_all_shards(client):
     X = np.zeros((1000, 1))
     with ShardedForest(DynamicBoostingClassifier(1), client=client) as model:

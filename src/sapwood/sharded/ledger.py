@@ -61,6 +61,9 @@ def read_manifest(root: Path) -> Manifest:
         manifest = Manifest(**contents)
         if not _GENERATION.fullmatch(manifest.generation):
             raise ValueError("it does not name a folder of shards")
+        if manifest.parameters.get("loss", "quantile") != "quantile":
+            # Up to format version 2, a quantile could be stored with a loss that did not use it.
+            manifest.parameters.pop("quantile", None)
     return manifest
 
 

@@ -25,7 +25,7 @@ from sapwood.store.inputs import NO_TIME, read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import IndexMark, mark_index
 from sapwood.store.keyed import KeyedLearner
-from sapwood.table.batch import Floats
+from sapwood.table.batch import Batch, Floats
 from sapwood.table.columns import Frame
 from sapwood.table.errors import RowError
 
@@ -118,8 +118,12 @@ class Shard:
         handle, (X, y, weights, keys) = KeyedHandle(model), rows.joined(parts)
 
         def put(learner: KeyedLearner) -> None:
+            learner.check_batch(batch := handle.read(learner, X, y, weights))
+            # An earlier release may have committed a label that would be refused as a new one.
+            batch.adopt()
+            known = Batch(batch.schema, batch.cells, batch.targets, batch.weights)
             with self.vote.following(learner, keys):
-                learner.put(handle.read(learner, X, y, weights), keys, None, replaces)
+                learner.put(known, keys, None, replaces)
 
         handle.update(put)
         return X.rows

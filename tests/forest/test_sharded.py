@@ -463,7 +463,8 @@ def test_shards_vote_by_weight(client):
 
 def test_shards_read_dates_as_one_model_does(client):
     days = [date(year, 1, 2) for year in (1970, 2024)] * 20
-    with ShardedForest(DynamicForestRegressor(2), n_shards=2, client=client) as model:
+    forest = DynamicForestRegressor(2, max_samples=1.0)
+    with ShardedForest(forest, n_shards=2, client=client) as model:
         model.fit({"day": days}, [0, 1] * 20).insert({"day": days[:1]}, [0])
         frozen = model.freeze()
         for each in (model, frozen):

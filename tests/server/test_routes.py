@@ -81,6 +81,17 @@ def test_the_schema_lists_every_route_with_its_answer_s_fields(server):
         assert set(content["schema"].get("properties", answer)) == set(answer)
 
 
+@pytest.mark.parametrize("route", ["/predict", "/explain"])
+def test_a_column_may_be_absent_only_where_missing_values_were_learned(server, route):
+    X = [{"gain": 1, "note": "a"}, {"gain": 2}]
+    server.publish(sapwood.DynamicTreeRegressor().fit(X, [1, 2]).freeze())
+    assert server.answer("/openapi.json")["components"]["schemas"]["Row"]["required"] == ["gain"]
+    assert server.ask(route, [{"gain": 1}, {"gain": None}])[0] == 200
+    for row in ({}, {"note": "a"}):
+        status, answer = server.ask(route, [row])
+        assert (status, answer["column"]) == (422, "gain")
+
+
 def test_a_row_may_come_straight_from_the_table(server, tree):
     rows = [{"id": 7, "note": "x", "level": "low", "age": float("nan"), "member": "t"}]
     expected = tree.predict_proba([{"member": True}]).tolist()
@@ -102,7 +113,9 @@ def test_dates_and_codes_that_json_cannot_spell(server):
     assert server.answer("/predict", rows)["predictions"] == [1, 102]
     assert server.answer("/model")["columns"][1] == {"name": "on", "type": "date"}
     for ambiguous in ["02/03/2024", 19740, 1709337600000, 45353.5]:
-        status, answer = server.ask("/predict", [{"on": None}, {"on": ambiguous}])
+        status, answer = server.ask(
+            "/predict", [{"on": on, "code": "x"} for on in (None, ambiguous)]
+        )
         assert (status, answer["row"], answer["column"]) == (422, 1, "on")
 
 

@@ -109,9 +109,9 @@ def test_a_bad_file_leaves_the_last_good_model(server, tmp_path):
             draft.replace(server.path)
         wait_for(lambda n=count: server.metrics()["sapwood_reload_failures_total"] == n)
         assert cause in server.log.read_text().splitlines()[-1]
-        assert server.answer("/predict", [{}])["predictions"] == [5]
+        assert server.answer("/predict", [{"x": 1}])["predictions"] == [5]
     server.publish(constant(6))
-    assert server.answer("/predict", [{}])["predictions"] == [6]
+    assert server.answer("/predict", [{"x": 1}])["predictions"] == [6]
 
 
 def test_a_good_file_that_could_not_be_read_is_tried_again(tmp_path, monkeypatch):
@@ -145,14 +145,16 @@ def test_tokens_counts_reloads_and_sigterm_with_any_number_of_workers(tmp_path, 
         constant(2).save(path)
         wait_for(lambda: server.metrics()["sapwood_reloads_total"] == workers)
         with ThreadPoolExecutor(8) as pool:
-            answers = list(pool.map(server.answer, ["/predict"] * 40, [[{}], [{"x": 1}]] * 20))
+            answers = list(
+                pool.map(server.answer, ["/predict"] * 40, [[{"x": None}], [{"x": 1}]] * 20)
+            )
         assert {answer["predictions"][0] for answer in answers} == {2}
         metrics = server.metrics()
         assert metrics["sapwood_requests_total", "/predict", "200"] == 40
         assert metrics["sapwood_missing_share", "x"] == 0.5
 
         # "100 Continue" shows that the server has begun this request.
-        body = b'{"rows": [{}]}'
+        body = b'{"rows": [{"x": 1}]}'
         head = "POST /predict HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer open sesame\r\n"
         head += f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
         with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:

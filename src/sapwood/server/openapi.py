@@ -47,7 +47,8 @@ def _error(description: str) -> Json:
 def _row(served: Served) -> Json:
     described = (feature.describe() for feature in served.reader.features.values())
     columns = {each["name"]: _COLUMNS.get(each["type"], _VALUE) for each in described}
-    by_name = _object(columns, *columns)
+    optional = [name for name, feature in served.reader.features.items() if not feature.required]
+    by_name = _object(columns, *optional)
     if served.handle.schema.named:
         return by_name
     return {"anyOf": [by_name, _list(_VALUE, minItems=len(columns), maxItems=len(columns))]}

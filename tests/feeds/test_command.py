@@ -238,3 +238,21 @@ def test_doubtful_columns_get_one_warning_each(command, file, path):
 def test_a_url_in_the_wrong_place_shows_no_password(capsys, before, url):
     assert main([*before, url]) != 0
     assert "SECRET" not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("task", [[], ["--task", "classification"]])
+def test_names_are_matched_whatever_their_case(command, file, path, task):
+    flags = "--key", "ID", "--target", "Y", "--drop", "EMAIL", *task
+    for events in 5, 0:
+        assert f"{events} events applied, 4 rows held" in command(file, path, *flags)[1]
+    assert list(sapwood.load(path).feature_names_in_) == ["x"]
+
+
+def test_so_are_those_of_a_table(command, db, path):
+    db(
+        """CREATE TABLE t (id int PRIMARY KEY, x int, "Y" bool); INSERT INTO t VALUES (1, 1, true)"""
+    )
+    for _ in range(2):
+        assert (
+            "1 row held" in command(db.url, path, "--table", "t", "--target", "y", "--no-watch")[1]
+        )

@@ -220,7 +220,9 @@ def structured(name):
         ({"type": "array"}, [1, {"b": 1, "a": "é"}], '[1,{"a":"é","b":1}]'),
         (None, "2018-06-20T17:13:16.945104+02:00", MOMENT),
         (None, {"scale": 1, "value": "/w=="}, -0.1),
-        (None, "12.50", "12.50"),
+        (None, "12.50", 12.5),
+        (None, "2018-06-20", seconds(2018, 6, 20)),
+        ({"type": "string"}, "12.50", "12.50"),
     ],
 )
 def test_encodings(apply, field, sent, value):
@@ -286,24 +288,50 @@ def test_events_that_are_passed_over_do_not_rewrite_the_model_on_the_timer(apply
     assert sapwood.load(path).metadata_["feed"]["line"] == 2
 
 
-def test_decimals_without_a_schema(apply, caplog):
-    apply(event("c", row(1, note="MDk=")))
-    assert "decimal.handling.mode" in caplog.text
-    assert apply(event("c", row(2, "12.50")))[2][0] == 12.5
+@pytest.mark.parametrize("column", ["note", "y"])
+@pytest.mark.parametrize("first", [100, 50_000, 1_000_000, -223_456, 2**40 + 7])
+def test_decimals_without_a_schema_are_refused(apply, path, column, first):
+    def spell(unscaled):
+        return base64.b64encode(unscaled.to_bytes(unscaled.bit_length() // 8 + 1, signed=True))
+
+    events = [event("c", row(n) | {column: spell(first + 977 * n).decode()}) for n in range(10)]
+    with pytest.raises(ValueError, match=rf"line 1: column '{column}'.*decimal\.handling\.mode"):
+        apply(*events)
+    assert not path.exists()
 
 
-@pytest.mark.parametrize("unscaled", [50_000, 123_456, 1_000_000, 8_000_000, -123_456, 2**40 + 7])
-def test_a_decimal_whose_base64_has_no_padding_is_warned_of(apply, caplog, unscaled):
-    sent = base64.b64encode(unscaled.to_bytes(unscaled.bit_length() // 8 + 1, signed=True)).decode()
-    assert "=" not in sent
-    apply(event("c", row(1, note="Cash")), event("c", row(2, note=sent)))
-    assert "decimal.handling.mode" in caplog.text
+@pytest.mark.parametrize("field", [None, {"type": "string", "field": "note"}])
+def test_decimals_that_come_as_strings_are_numbers(apply, field):
+    events = [event("c", row(n, note=f"{n}.50")) for n in range(10)]
+    rows = apply(*(wrapped(each, field) if field else each for each in events))
+    assert [rows[n][1] for n in range(10)] == [n + 0.5 for n in range(10)]
+
+
+@pytest.mark.parametrize("day", [19740, 202501, 2025])
+def test_a_time_without_a_schema_that_may_count_days_is_refused(apply, day):
+    model = sapwood.DynamicTreeClassifier(window="2d")
+    with pytest.raises(ValueError, match=r"line 1: column 'at'.*schema"):
+        apply(event("c", {"id": 1, "x": 1, "y": 0, "at": day}), model=model, time="at")
+
+
+def test_a_time_such_as_20250101_is_a_date(apply):
+    events = [event("c", {"id": n, "x": 1, "y": 0, "at": 20250100 + n}) for n in range(1, 6)]
+    model = sapwood.DynamicTreeClassifier(window="2d")
+    assert apply(*events, model=model, time="at").keys() == {3, 4, 5}
+
+
+def test_dates_do_not_join_the_days_that_came_without_a_schema(apply):
+    apply(event("c", {"id": 1, "on": 19740, "y": 0}))
+    field = {"name": "io.debezium.time.Date", "field": "on"}
+    with pytest.raises(ValueError, match="has learned plain numbers here"):
+        apply(wrapped(event("c", {"id": 2, "on": 19741, "y": 0}), field))
 
 
 @pytest.mark.parametrize("word", ["plan", "Mary", "PAID", "2024", "standard", "SKU12345", "a1b2"])
-def test_words_are_not_taken_for_decimals(apply, caplog, word):
-    apply(event("c", row(1, note=word)))
-    assert not caplog.text
+def test_words_are_not_taken_for_decimals(apply, word):
+    words = [word, "ASIA", "iPad", "LinkedIn", "Cash", "Visa", "gold", "Amex", "Card"]
+    rows = apply(*(event("c", row(n, note=each)) for n, each in enumerate(words)))
+    assert [rows[n][1] for n in range(len(words))] == words
 
 
 @pytest.mark.parametrize(

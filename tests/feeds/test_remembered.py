@@ -85,6 +85,14 @@ def test_words_for_a_missing_value_in_a_table(fit, db, sync):
     assert rows == dict.fromkeys([1, 3], (None, None, "a"))
 
 
+def test_a_table_s_time_in_digits_is_a_date(db, sync):
+    db("CREATE TABLE t (id int PRIMARY KEY, x int, at int, y bool)")
+    db("INSERT INTO t SELECT n, 1, 20250100 + n, true FROM generate_series(1, 5) n")
+    assert sync(sapwood.DynamicTreeClassifier(window="2d"), time="at").keys() == {3, 4, 5}
+    db("INSERT INTO t VALUES (6, 1, 20250106, true)")
+    assert sync().keys() == {4, 5, 6}
+
+
 def test_a_code_that_has_lost_its_zeros(fit, apply):
     fit("id,code,y / 1,020,a / 2,07,b / 3,007,b")
     rows = apply(*(event("c", {"id": n, "code": c, "y": "a"}) for n, c in [(4, 20), (5, 31)]))

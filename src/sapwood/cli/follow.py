@@ -89,7 +89,7 @@ def follow(
     from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
     from sapwood.feeds.mirror import Mirror, saved_position
     from sapwood.feeds.publisher import Publisher
-    from sapwood.feeds.source import Request
+    from sapwood.feeds.source import Request, agreed_roles
     from sapwood.table.conventions import Conventions
     from sapwood.table.roles import Roles
 
@@ -109,14 +109,13 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
-        roles = Roles.named(target, names_in(key), time, names_in(drop))
-        roles = roles.agreed_with(Roles.saved(metadata))
+        roles = agreed_roles(Roles.named(target, names_in(key), time, names_in(drop)), metadata)
         request = Request(roles, saved_position(metadata), table, watch, resnapshot)
         opened = open_source(source, request)
         try:
             if made is None:
                 name, words = model or DEFAULT_MODEL, conventions.missing
-                made = _create(opened, roles.target, name, parameters, task, skip_malformed, words)
+                made = _create(opened, name, parameters, task, skip_malformed, words)
             if conventions != Conventions():
                 saved = Conventions.saved(made.metadata_)
                 made.metadata_.update(conventions.over(saved).metadata())
@@ -156,7 +155,6 @@ def _trial_model(name: str, parameters: dict[str, Any], task: Task | None) -> ob
 
 def _create(
     source: "Source",
-    target: str,
     name: str,
     parameters: dict[str, Any],
     task: Task | None,
@@ -168,6 +166,7 @@ def _create(
 
     words = {word.lower() for word in missing}
     sample = [] if task else source.sample_targets(skips)
+    target = source.roles.target
     labels = [label for label in sample if str(label).lower() not in words]
     if task or labels:
         classifies = models.decide_task(task, target, [as_target(labels, skips)], [name])

@@ -11,7 +11,7 @@ from typing import Any, Self
 from sapwood.feeds.debezium.source import DebeziumSource
 from sapwood.feeds.mirror import Mirror, Status, saved_position
 from sapwood.feeds.publisher import Publisher
-from sapwood.feeds.source import Request, Source, holds_address, postgres_url
+from sapwood.feeds.source import Request, Source, agreed_roles, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.persistence.overwriting import check_holds_no_model
 from sapwood.store.base import KeyedModel
@@ -96,7 +96,7 @@ def follow(
     """
     check_model(model)
     check_outputs(source, save_to, save_every, publish, publish_every)
-    roles = Roles.named(target, key, time, drop).agreed_with(Roles.saved(model.metadata_))
+    roles = agreed_roles(Roles.named(target, key, time, drop), model.metadata_)
     request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot)
     opened = open_source(os.fspath(source), request)
     publisher = None if publish is None else Publisher(publish, publish_every)

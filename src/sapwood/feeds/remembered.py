@@ -1,13 +1,15 @@
-"""Makes a feed's values agree with those of the files that its model was fitted on."""
+"""Makes a feed's values agree with those that its model was fitted on."""
 
 from contextlib import suppress
 from typing import Any
 
-from sapwood.feeds.changes import Change, Key
+from sapwood.feeds.changes import UNCHANGED, Change, Key
 from sapwood.feeds.mirror import Mirror
+from sapwood.table.cells import Kind
+from sapwood.table.converters import Converters
+from sapwood.table.errors import InColumn, located
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
-from sapwood.table.types import ValueType
 
 _WIDEST_KEY = 20  # digits
 
@@ -27,15 +29,18 @@ class Spellings:
         self.handle, self.roles, metadata = mirror.handle, roles, mirror.model.metadata_
         self.expected = mirror.expected(roles)
         # These are settled before the first event, since later the feed's own values are held too.
-        was_fitted = "conventions" in metadata and self.handle.schema is not None
+        was_fitted = self.handle.schema is not None
         self.from_files = bool(position.get("from_files") if position else was_fitted)
-        types = self.expected.types() if self.from_files else {}
-        self.texts = {name for name, known in types.items() if known is ValueType.TEXT}
+        names = [*(self.expected.features or ()), roles.target] if self.from_files else []
+        self.categories = {name for name in names if self.expected.kind(name) == Kind.CATEGORY}
+        self.converters = Converters(self.expected, learns=True)
         self.key_type: str | None = position.get("key_type")
         if not position and (held := self.handle.key_type):
             may_be_positions = held is int and not Roles.saved(metadata).key
             self.key_type = None if may_be_positions else held.__name__
-        self.are_needed = bool(self.key_type or self.texts or self.expected.conventions.missing)
+        self.are_needed = bool(
+            self.key_type or self.categories or self.expected.conventions.missing
+        )
 
     def state(self) -> dict[str, Any]:
         return {"key_type": self.key_type, "from_files": self.from_files}
@@ -44,15 +49,18 @@ class Spellings:
         if self.key_type:
             change = change._replace(gone=self._key(change.gone), key=self._key(change.key))
         change = without_markers(change, self.expected)
-        if self.texts and change.x is not None:
+        if self.categories and change.x is not None:
             x = {name: self._code(name, value) for name, value in change.x.items()}
             change = change._replace(x=x, y=self._code(self.roles.target, change.y))
         return change
 
     def _code(self, name: str, value: Any) -> Any:
-        if name in self.texts and type(value) in (int, str):
-            return self.expected.read_text(name, str(value))
-        return value
+        if name not in self.categories or value is UNCHANGED:
+            return value
+        try:
+            return self.converters[name](value)
+        except ValueError as error:
+            raise located(error, InColumn(name)) from None
 
     def _key(self, key: Key | None) -> Key | None:
         if self.key_type == "int" and isinstance(key, str) and len(key) < _WIDEST_KEY - 1:

@@ -3,11 +3,13 @@
 import os
 import re
 import threading
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
+from sapwood.table.spellings import spelt_as
 
 POLL = 0.1  # seconds between looks at a quiet source, and at the request to stop
 SAMPLE = 10_000  # targets that a task is inferred from
@@ -45,6 +47,18 @@ class Source(Protocol):
         """Apply changes until the end, an error or `stopping`; then save."""
 
     def close(self) -> None: ...
+
+
+def spelt_like(roles: Roles, columns: Collection[str]) -> Roles:
+    """The roles, with each name as the one column has it that differs only in case or spaces."""
+    names = [name for name in (*roles.needed(), *roles.drop) if name not in columns]
+    return roles.respelt({name: spelt_as(name, columns) for name in names})
+
+
+def agreed_roles(named: Roles, metadata: dict[str, Any]) -> Roles:
+    """The roles that a caller names, joined with those that the model remembers."""
+    saved = Roles.saved(metadata)
+    return spelt_like(named, [*saved.needed(), *saved.drop]).agreed_with(saved)
 
 
 def holds_address(name: str) -> bool:

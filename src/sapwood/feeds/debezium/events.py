@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Notes, Row, change_to, key_of
 from sapwood.feeds.debezium.columns import Columns
 from sapwood.feeds.debezium.lines import MAX_LINE
-from sapwood.feeds.debezium.tables import Tables
+from sapwood.feeds.debezium.tables import Mismatch, Tables
 from sapwood.table.roles import Roles
 from sapwood.table.wording import listed
 
@@ -83,6 +84,14 @@ class Events:
             change = change._replace(time=columns.time_in_key(roles.time, time, typed))
         snapshot = str(source.get("snapshot") or "true") if op == "r" else ""
         return Event(change, when, table, before, partial, op == "c", blank, snapshot)
+
+    def column_names(self, line: bytes) -> list[str]:
+        """Those of the row in a line; none if it has no row of a table that is followed."""
+        with suppress(AttributeError, KeyError, Mismatch, TypeError, ValueError):
+            payload, _ = self._unwrap(line)
+            if self.tables.followed(payload.get("source") or {}) is not None:
+                return list(payload["after"].keys())
+        return []
 
     def _new_row(self, after: Any) -> Row:
         if type(after) is not dict:

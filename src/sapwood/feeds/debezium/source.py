@@ -17,7 +17,7 @@ from sapwood.feeds.debezium.tables import Mismatch, Owners, Tables
 from sapwood.feeds.debezium.unsent import Unsent, lacking
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
 from sapwood.feeds.remembered import Spellings
-from sapwood.feeds.source import POLL, SAMPLE, Request
+from sapwood.feeds.source import POLL, SAMPLE, Request, spelt_like
 from sapwood.store.window import WindowJumpError
 from sapwood.table.roles import Roles
 from sapwood.table.wording import listed
@@ -56,14 +56,32 @@ class DebeziumSource:
         self.tables = Tables(request.table, request.position, self.notes)
         self.lines = Lines(name)
         self.resumed = self.lines.resume(request.position)
-        self.events = Events(self.roles, self.tables, self.notes)
+        self.events = self._new_events(self.tables)
+        self._knows_names = bool(request.position)
+
+    def _new_events(self, tables: Tables) -> Events:
+        events = Events(self.roles, tables, self.notes)
+        events.columns.waiting = lambda: self.lines.waiting
+        return events
+
+    def _take_names(self) -> bool:
+        """Spell the roles' columns as the first row does. Says whether that changed any."""
+        if self._knows_names:
+            return False
+        peeking = self._new_events(Tables(self.tables.pattern, {}, self.notes))
+        names = next(filter(None, map(peeking.column_names, self.lines.waiting)), [])
+        self._knows_names, roles = bool(names), spelt_like(self.roles, names)
+        if changed := roles != self.roles:
+            self.roles = roles
+            self.events = self._new_events(self.tables)
+        return changed
 
     def close(self) -> None:
         self.lines.close()
 
     def sample_targets(self, skips: bool) -> list[Any]:
         lines, tables = self.lines, Tables(self.tables.pattern, {}, self.notes)
-        events = Events(self.roles, tables, self.notes)
+        events = self._new_events(tables)
         targets: list[Any] = []
         seen = size = 0
         while len(targets) < SAMPLE and size < MAX_SAMPLED_BYTES:
@@ -71,6 +89,8 @@ class DebeziumSource:
                 if targets or (lines.at_end and not self.watch):
                     break
                 time.sleep(POLL * lines.at_end)
+            if self._take_names():
+                events = self._new_events(tables)
             for line in islice(lines.waiting, seen, None):
                 seen, size = seen + 1, size + len(line)
                 try:
@@ -93,6 +113,7 @@ class DebeziumSource:
         self.mirror = mirror
         if not position:
             _check_has_keys(mirror)
+        columns.held = lambda name: mirror.model.rows()[name].to_pylist()
         self.unsent = Unsent(mirror, self.roles, position)
         self.keys = KeyCheck(mirror, self.roles, columns.is_blank, position, self.notes)
         self.repeats = Repeats(mirror, self.resumed, position)
@@ -183,6 +204,8 @@ class DebeziumSource:
         return read
 
     def _apply_some(self) -> None:
+        if self._take_names():
+            self.attach(self.mirror)
         lines, read, last = self.lines, self._read_ahead(), None
         self.unsaved = True
         # Fetching a row before it is deleted is slow, and of use only to a create that follows.
@@ -258,7 +281,7 @@ class DebeziumSource:
 
     def _peek(self, lines: Iterable[bytes]) -> Iterator[Event]:
         """The events in these lines, without a trace in this run."""
-        events = Events(self.roles, Tables(None, self.tables.state(), self.notes), self.notes)
+        events = self._new_events(Tables(None, self.tables.state(), self.notes))
         events.columns.expect(self.mirror.expected(self.roles))
         for line in lines:
             with suppress(Mismatch, TypeError, ValueError):

@@ -7,7 +7,7 @@ from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to,
 from sapwood.feeds.postgres.collisions import Mark
 from sapwood.feeds.postgres.pgoutput import Cells, Field
 from sapwood.feeds.postgres.table import AFRESH, Stale, Table
-from sapwood.feeds.postgres.values import decoder_of
+from sapwood.feeds.postgres.values import decoder_of, time_decoder
 from sapwood.feeds.remembered import without_markers
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
@@ -26,6 +26,10 @@ class Selection:
         self.decoders = {
             name: decoder_of(table.columns[name].base, name in roles.key) for name in self.names
         }
+        if roles.time is not None:
+            self._read_time = time_decoder(table.columns[roles.time].base, expected)
+            if roles.time not in roles.key:
+                self.decoders[roles.time] = self._read_time
         self._notes = Notes()
         self._identity: list[int] = []  # the places of the cells that a delete carries
         self.arrange(self.names)
@@ -68,8 +72,9 @@ class Selection:
             cell = cells[place]
             try:
                 row[name] = cell if cell is None or cell is UNCHANGED else decoder(cell)
-            except ValueError:
-                raise ValueError(f"column {name!r}: cannot read {cell!r:.60}") from None
+            except ValueError as error:
+                cause = f": {error}" if name == self.roles.time else ""
+                raise ValueError(f"column {name!r}: cannot read {cell!r:.60}{cause}") from None
         return row
 
     def key(self, cells: Cells | None) -> Key | None:
@@ -87,6 +92,5 @@ class Selection:
         change = change_to(row | unsent if unsent else row, self.roles, old_key)
         change = without_markers(change, self.expected)
         if time is not None and time in self.roles.key:  # and so was read as a key is
-            decoder = decoder_of(self.table.columns[time].base)
-            return change._replace(time=decoder(cells[self.places[time]]))
+            return change._replace(time=self._read_time(cells[self.places[time]]))
         return change

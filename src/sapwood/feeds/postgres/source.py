@@ -45,7 +45,7 @@ from sapwood.feeds.postgres.table import (
     with_key,
 )
 from sapwood.feeds.postgres.values import decoder_of
-from sapwood.feeds.source import POLL, SAMPLE, Request
+from sapwood.feeds.source import POLL, SAMPLE, Request, spelt_like
 from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
@@ -79,7 +79,7 @@ class PostgresSource:
             if self.origin:
                 self._check_origin()
                 _check_columns(self.table, request.roles.needed())
-            self.roles = with_key(self.table, request.roles)
+            self.roles = with_key(self.table, spelt_like(request.roles, self.table.columns))
         except BaseException:
             self.close()
             raise
@@ -375,6 +375,8 @@ class PostgresSource:
         try:
             with suppress(Stopped):
                 self._follow()
+            if "stale" in self.origin:
+                log.warning("the model is as it was before that; the next run takes the snapshot")
         finally:
             if self.origin and not self.progress.torn:
                 self.mirror.forget_all()

@@ -89,3 +89,11 @@ def test_a_batch_tells_absent_from_null():
     batch = read_examples(schema, [{"a": 1, "b": None}, {"a": 2}], [0, 0])
     absent = [batch.absent(column).tolist() for column in range(3)]
     assert absent == [[False, False], [False, True], [True, True]]
+
+
+def test_a_series_mask_must_be_in_the_columns_order():
+    mask = pd.Series({"a": False, "b": True})
+    model = DynamicTreeClassifier(categorical_features=mask)
+    assert set(model.fit(X, SORTED["y"]).encode(X)[:, 1]) == {0, 1}
+    with pytest.raises(ValueError, match="has 'a' where X has 'b'"):
+        model.fit(X[["b", "a"]], SORTED["y"])

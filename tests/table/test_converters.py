@@ -163,3 +163,15 @@ def test_every_form_of_iso_8601_is_a_date(tmp_path, cell, right):
 def test_months_as_names_are_a_header(tmp_path):
     (tmp_path / "d.csv").write_text("shop,2024-01,2024-02\n1,5,6\n2,7,8\n")
     assert read(tmp_path / "d.csv").schema.names == ["shop", "2024-01", "2024-02"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "right"),
+    [(["None", "Some", "NA"], ["None", "Some", "NA"]), (["-", "1.5", "2.5"], [None, 1.5, 2.5])],
+)
+def test_a_new_column_of_a_feed_is_typed_by_the_events_that_wait(tmp_path, sent, right):
+    events = [{"op": "c", "after": {"id": n, "x": x, "y": 0}} for n, x in enumerate(sent)]
+    (tmp_path / "e.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    model = sapwood.DynamicTreeClassifier()
+    assert sapwood.follow(tmp_path / "e.jsonl", model, key="id", target="y", watch=False).wait(30)
+    assert model.rows()["x"].to_pylist() == right

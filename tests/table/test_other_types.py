@@ -83,6 +83,13 @@ def test_a_number_in_a_column_of_dates(given):
     assert model.predict_one([given]) == 2
 
 
+def test_a_first_batch_mixes_dates_and_numbers_as_single_rows_would():
+    model = DynamicTreeClassifier().fit({"on": [DAY, 20240102]}, [0, 1])
+    assert model.rows()["on"].to_pylist() == [DAY, DAY]
+    with pytest.raises(ValueError, match=r"row 1: .*not seconds"):
+        model.fit({"on": [20240102, DAY]}, [0, 1])
+
+
 @pytest.mark.parametrize("make", [list, pd.Series, lambda cells: pa.array(map(str, cells))])
 @pytest.mark.parametrize("spell", [str, float])
 def test_a_stray_word_does_not_make_numbers_categories(make, spell):

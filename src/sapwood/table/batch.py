@@ -240,6 +240,8 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
                 columns[index] = coded = as_coded(column, InColumn(names[index]))
                 _check_not_numbers(coded, InColumn(names[index]))
     forms = schema.forms + [None] * len(batch.new_names)
+    for index, (_, form) in batch.new_kinds.items():
+        forms[index] = form
     if frame.matrix is not None and Kind.CATEGORY not in kinds and "date" not in forms:
         batch.cells = np.require(frame.matrix, np.float64, ["C", "A"])
         infinity = find_infinity(batch.cells)
@@ -269,16 +271,16 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
 
 
 def _check_units(batch: Batch, columns: list[Column | None]) -> None:
-    """Refuse dates in a column that has them as other numbers, and note the new such columns."""
-    for index in batch.schema.in_other_units:
-        column = columns[index]
-        if column is not None and (isinstance(column, Coded) or column.dtype.kind in "MO"):
-            place = InColumn(batch.schema.names[index])
-            as_coded(column, place).convert_levels(check_no_date, place)
+    """Note the new columns that have dates as plain numbers, and refuse dates in all such."""
     for index, (kind, _) in batch.new_kinds.items():
         column = columns[index]
         if kind == Kind.NUMBER and column is not None and begins_in_other_units(column):
             batch.new_units.append(index)
+    for index in batch.schema.in_other_units + batch.new_units:
+        column = columns[index]
+        if column is not None and (isinstance(column, Coded) or column.dtype.kind in "MO"):
+            place = InColumn((batch.schema.names + batch.new_names)[index])
+            as_coded(column, place).convert_levels(check_no_date, place)
 
 
 def _check_not_numbers(coded: Coded, place: Place) -> None:

@@ -114,9 +114,6 @@ class Expected:
             return value.lower() in self._missing
         return type(value) in (int, float) and value in self._missing_numbers
 
-    def read_text(self, name: str, text: str) -> Any:
-        return None if self.is_missing(text) else text
-
     def read_value(self, name: str, text: str, date_order: str | None = None) -> Any:
         """The number, date or time that this text spells; None for a word such as NA."""
         column = TextColumn(name, Rules(ValueType.REAL, date_order=date_order))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from sapwood.feeds.changes import UNCHANGED, Notes, Row
@@ -40,7 +40,7 @@ class Columns:
         self._decoders: dict[str, Decoder] = {}
         self._scaled: set[str] = set()  # columns where even a float needs its decoder
         self._texts = set(roles.key)  # columns whose strings are known to be text
-        self._readers: dict[str, Callable[[str], Any]] = {}  # for new columns of other strings
+        self._readers: dict[str, Callable[[str], Any] | None] = {}  # for new columns
         self._doubted: dict[str, set[str]] = {}  # the values of columns that may be of decimals
         self._counts = False  # whether the times have been seen to count up from about zero
 
@@ -167,37 +167,44 @@ class Columns:
             if name in self._plain and (date := _iso_date(text)):
                 return self._check_date(name, date)
             return self._convert(name, text)
-        if name in self._readers and kind == Kind.UNTYPED:
-            return self._read_new(name, text)
-        return self._judge(name, text, typed)
-
-    def _read_new(self, name: str, text: str) -> Any:
-        if (value := self._readers[name](text)) is None and not is_placeholder(text):
-            raise ValueError("the column's other values are numbers or dates")
-        return value
-
-    def _judge(self, name: str, text: str, typed: bool) -> Any:
-        """Find out from a column's other strings whether they stand for numbers or dates."""
         expected = self._converters and self._converters.expected
-        is_new = self._kind(name) == Kind.UNTYPED
         if expected and expected.is_declared(name):
             self._texts.add(name)
             return text
-        if is_new and (is_placeholder(text) or (expected and expected.is_missing(text))):
-            return text if typed else None
-        mark = (expected and expected.conventions.decimal) or "."
+        if kind == Kind.UNTYPED and (read := self._reader(name, text, typed)):
+            if (value := read(text)) is None and not self._is_missing(text):
+                raise ValueError("the column's other values are numbers or dates")
+            return value
+        self._check_decimals(name, text, typed)
+        return text
+
+    def _is_missing(self, text: str) -> bool:
+        converters = self._converters
+        return is_placeholder(text) or bool(converters and converters.expected.is_missing(text))
+
+    def _reader(self, name: str, text: str, typed: bool) -> Callable[[str], Any] | None:
+        """How to read a new column, if its strings all stand for numbers or all for dates."""
+        if name in self._readers:
+            return self._readers[name]
+        mark = (self._converters and self._converters.expected.conventions.decimal) or "."
         readers = [lambda cell: numerals.parse_one(cell, mark), *([] if typed else [_iso_date])]
-        for read in readers if is_new else ():
-            if read(text) is not None:
-                cells = [cell for cell in self._ahead(name) | {text} if not is_placeholder(cell)]
-                cells = [cell for cell in cells if not (expected and expected.is_missing(cell))]
-                if None not in map(read, cells) and values.are_quantities(cells, typed):
-                    self._readers[name] = read
-                    return read(text)
+        readers = [read for read in readers if self._is_missing(text) or read(text) is not None]
+        cells = list(filterfalse(self._is_missing, self._ahead(name) | {text})) if readers else []
+        if not cells:
+            return None
+        fitting = [read for read in readers if None not in map(read, cells)]
+        self._readers[name] = (
+            fitting[0] if fitting and values.are_quantities(cells, typed) else None
+        )
+        return self._readers[name]
+
+    def _check_decimals(self, name: str, text: str, typed: bool) -> None:
+        """Refuse a column whose strings look like base64, until it is plain that they are text."""
+        expected = self._converters and self._converters.expected
         if typed or not values.BASE64.fullmatch(text):
-            if not is_new:
+            if self._kind(name) == Kind.CATEGORY:
                 self._texts.add(name)
-            return text
+            return
         if name not in self._doubted:
             known = expected and expected.vocabulary(name)
             held = [each for each in (known.values() if known else ()) if type(each) is str]
@@ -211,7 +218,6 @@ class Columns:
             )
         if len(seen) > _ENOUGH or not all(map(values.BASE64.fullmatch, seen)):
             self._texts.add(name)
-        return text
 
     def _ahead(self, name: str) -> set[str]:
         """The column's strings in the events that have arrived but are not yet applied."""

@@ -87,7 +87,7 @@ def start_command(*arguments):
             "sapwood.cli.app",
             "sapwood.cli.models",
             "sapwood.feeds.follower",
-            "sapwood.dynamic.estimators",
+            "sapwood.boosting.estimators",
             "sapwood.feeds.postgres.source",
         ]
     )

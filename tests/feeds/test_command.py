@@ -214,6 +214,7 @@ def test_the_missing_extra_is_named(command, server, path, monkeypatch):
         ((*ROLES, "--table", "custmers"), "of the table 'public.customers'"),
         (("--key", "idd", "--target", "y", "--skip-malformed"), "were malformed"),
         ((*ROLES, "--time", "when"), "no column 'when'"),
+        ((*ROLES, "--drop", "emial"), "no column 'emial' to drop (did you mean 'email'"),
     ],
 )
 def test_a_mistyped_name_uses_up_no_events(command, file, path, wrong, cause):
@@ -225,12 +226,6 @@ def test_a_mistyped_name_uses_up_no_events(command, file, path, wrong, cause):
 def test_a_skipped_label_does_not_choose_the_task(command, file, path):
     file.write_text(rows([1, "oops", 2.5, 3.7]))
     assert "3 events applied, 1 skipped" in command(file, path, *ROLES, "--skip-malformed")[1]
-
-
-def test_doubtful_columns_get_one_warning_each(command, file, path):
-    file.write_text(rows(["a", "b"], 19_700))
-    printed = command(file, path, *ROLES, "--time", "x", "--drop", "emial")[1]
-    assert (printed.count("read as seconds"), printed.count("no column 'emial'")) == (1, 1)
 
 
 @pytest.mark.parametrize("before", [["follow", "a", "b"], [], ["show"]])
@@ -249,9 +244,7 @@ def test_names_are_matched_whatever_their_case(command, file, path, task):
 
 
 def test_so_are_those_of_a_table(command, db, path):
-    db(
-        """CREATE TABLE t (id int PRIMARY KEY, x int, "Y" bool); INSERT INTO t VALUES (1, 1, true)"""
-    )
+    db("""CREATE TABLE t (id int PRIMARY KEY, x int, "Y" int); INSERT INTO t VALUES (1, 1, 1)""")
     for _ in range(2):
         assert (
             "1 row held" in command(db.url, path, "--table", "t", "--target", "y", "--no-watch")[1]

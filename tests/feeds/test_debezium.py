@@ -448,6 +448,16 @@ def test_watching_a_file_that_grows_rotates_and_is_rewritten(file, path):
     assert catch_up(file, sapwood.load(path))[1].events == 0
 
 
+def test_the_end_of_a_file_that_was_rotated_meanwhile_is_not_lost(apply, file, path):
+    apply(event("c", row(1)))
+    file.write_text(lines(event("c", row(1)), event("d", before={"id": 1})))
+    rotated = file.rename(f"{file}.1")
+    with pytest.raises(ValueError, match=r"now .*events\.jsonl\.1.*follow that one first"):
+        apply(event("c", row(2)))
+    catch_up(rotated, sapwood.load(path), save_to=path)
+    assert apply().keys() == {2}
+
+
 def test_a_named_pipe_while_other_threads_predict(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     model, answers = sapwood.DynamicTreeRegressor(), set()

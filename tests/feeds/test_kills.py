@@ -104,7 +104,8 @@ def test_the_model_ends_equal_to_the_table(server, db, path, writer):
     assert held(model) == table
     assert model.audit().ok
 
-    *features, y = zip(*table.values(), strict=True)
+    keys = model.rows()["key"].to_pylist()
+    *features, y = zip(*map(table.get, keys), strict=True)
     X = pa.table(dict(zip(["balance", "x", "note"], features, strict=True)))
     model.refresh()
-    assert model.to_dict() == sapwood.DynamicTreeClassifier().fit(X, y, keys=[*table]).to_dict()
+    assert model.to_dict() == sapwood.DynamicBoostingClassifier().fit(X, y, keys=keys).to_dict()

@@ -62,7 +62,7 @@ class Mirror:
     ) -> None:
         self.model, self.path, self.save_every, self.skips = model, path, save_every, skips
         self.handle, self._write = KeyedHandle(model), write
-        self.has_window = model.get_params().get("window") is not None
+        self.has_window = self.handle.parameters.get("window") is not None
         self.events = self.skipped = self.tested = 0
         self.loss = 0.0
         self.lag: float | None = None

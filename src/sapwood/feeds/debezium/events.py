@@ -99,9 +99,6 @@ class Events:
         for name in self._needed:
             if name not in after:
                 raise ValueError(f"the row has no column {name!r}, only {listed(list(after))}")
-        for name in self.roles.drop:
-            if name not in after:
-                self.notes.say("a row has no column %r to drop", name)
         return after
 
     def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:

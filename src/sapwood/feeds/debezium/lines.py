@@ -1,12 +1,15 @@
 """The lines of a file that may grow or be replaced, or of a pipe, and the position among them."""
 
 import errno
+import glob
 import hashlib
 import os
 import select
 import stat
 from collections import deque
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 from sapwood.feeds.changes import log
@@ -66,12 +69,25 @@ class Lines:
         if not self.resumable or not offset:
             return False
         if self._signature(offset) != position.get("signature"):
+            self._check_none_is_unread(position)
             log.warning("%s is not the file that was read last; reading all of it", self.name)
             return False
         self.offset = self._read = os.lseek(self.handle, offset, os.SEEK_SET)
         self.number = position["line"]
         self._first, self._last = self._ends(offset)
         return True
+
+    def _check_none_is_unread(self, position: dict[str, Any]) -> None:
+        """The file that was read last may have been rotated since, with more events at its end."""
+        path, offset = Path(self.name), position["offset"]
+        for other in path.parent.glob(f"{glob.escape(path.stem)}*"):
+            if other.is_file() and other.stat().st_size > offset:
+                with suppress(OSError), closing(Lines(str(other))) as lines:
+                    if lines._signature(offset) == position.get("signature"):
+                        raise ValueError(
+                            f"the file that was read last is now {other}, and has events that were "
+                            f"not applied; follow that one first, and then {self.name}"
+                        )
 
     def fill(self) -> bool:
         """Read what has arrived, and say whether anything had."""

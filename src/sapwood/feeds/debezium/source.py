@@ -20,7 +20,7 @@ from sapwood.feeds.remembered import Spellings
 from sapwood.feeds.source import POLL, SAMPLE, Request, spelt_like
 from sapwood.store.window import WindowJumpError
 from sapwood.table.roles import Roles
-from sapwood.table.wording import listed
+from sapwood.table.wording import listed, suggest
 
 AHEAD = 256  # lines
 MAX_SAMPLED_BYTES = 64 << 20
@@ -55,9 +55,13 @@ class DebeziumSource:
         self.notes = Notes()
         self.tables = Tables(request.table, request.position, self.notes)
         self.lines = Lines(name)
-        self.resumed = self.lines.resume(request.position)
+        try:
+            self.resumed = self.lines.resume(request.position)
+        except BaseException:
+            self.close()
+            raise
         self.events = self._new_events(self.tables)
-        self._knows_names = bool(request.position)
+        self._names: list[str] = []  # the columns of a new feed's first row
 
     def _new_events(self, tables: Tables) -> Events:
         events = Events(self.roles, tables, self.notes)
@@ -66,11 +70,11 @@ class DebeziumSource:
 
     def _take_names(self) -> bool:
         """Spell the roles' columns as the first row does. Says whether that changed any."""
-        if self._knows_names:
+        if self._names or self.request.position:
             return False
         peeking = self._new_events(Tables(self.tables.pattern, {}, self.notes))
-        names = next(filter(None, map(peeking.column_names, self.lines.waiting)), [])
-        self._knows_names, roles = bool(names), spelt_like(self.roles, names)
+        self._names = next(filter(None, map(peeking.column_names, self.lines.waiting)), [])
+        roles = spelt_like(self.roles, self._names)
         if changed := roles != self.roles:
             self.roles = roles
             self.events = self._new_events(self.tables)
@@ -303,6 +307,11 @@ class DebeziumSource:
 
     def _define_columns(self, first: Change) -> None:
         """Take the columns in the table's order, from the first row that the model accepts."""
+        for name in self.roles.drop:
+            if self._names and name not in self._names:  # the column that was meant would be kept
+                raise Mismatch(
+                    f"the rows have no column {name!r} to drop{suggest(name, self._names)}"
+                )
         twin = self.mirror.empty_twin(
             {name: self.events.columns.types.get(name) for name in first.x or ()}
         )

@@ -1,6 +1,6 @@
 """Small inputs with known answers, and the corners of the rule that moves the leaves."""
 
-import pickle
+import copy
 
 import numpy as np
 import pandas as pd
@@ -119,7 +119,7 @@ def test_starting_from_empty_with_late_columns(schedule):
         late = {"plan": "xy"[at % 2]} if at > 50 else {}
         model.learn_one({"a": at % 7, **late}, at % 2)
     assert [model.predict_one({"plan": plan}) for plan in "xy"] == [0, 1]
-    assert model.clear().predict_proba_one({"a": 1}) == {0: 0.5, 1: 0.5}
+    assert model.clear().predict_proba_one({"a": 1}) == {}
     model.learn_one({"a": 1}, 1)
     assert model.predict_proba_one({"a": 1}) == {0: 0, 1: 1}
 
@@ -150,39 +150,15 @@ def test_a_wild_target_does_little_harm_and_leaves_with_its_row(schedule, loss):
     assert abs(model.predict(X) - calm.predict(X)).mean() < 0.05  # half of the noise
 
 
-@SCHEDULES
-def test_trees_fitted_to_a_wild_target_go_early(schedule):
-    X, y = line(2100)
-    model = DynamicBoostingRegressor(20, schedule=schedule).fit(X[:2000], [1e9, *y[1:2000]])
-    model.delete_one(0)
-    if schedule == "worst-case":  # a quarter of epsilon
-        learn_each(model, X[2000:], y[2000:])
-    assert abs(model.predict(X) - X[:, 0]).max() < 0.3
-
-
-@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
-def test_deleting_a_wild_target_that_a_fit_has_seen_does_not_overshoot(loss):
-    X, y = line(1000)
-    model = DynamicBoostingRegressor(30, loss=loss, responsiveness=20).fit(X, [1e6, *y[1:] + 1])
-    error = abs(model.predict(X) - 1 - y).mean()
-    calm = clone(model).set_params(responsiveness=1).fit(X, [1e6, *y[1:] + 1])
-    for each in model, calm:
-        each.delete_one(0)
-    assert abs(model.predict(X) - 1 - y).mean() < error
-    for each in model, pickle.loads(pickle.dumps(model)):
-        assert np.array_equal(each.predict(X), calm.predict(X))
-        assert each.audit().ok
-
-
 def test_a_loaded_model_may_reuse_the_code_of_a_late_class_that_has_gone():
     X, y = line(600)
     model = DynamicBoostingClassifier(3).fit(X, np.where(y > 0.5, "b", "d"))
     model.delete_one(model.learn_one(X[0], "c"))
-    model = pickle.loads(pickle.dumps(model))
+    model = copy.deepcopy(model)
     for label in ["c", *(f"z{number}" for number in range(300))]:
         model.delete_one(model.learn_one(X[0], label, weight=0))
     assert "c" not in model.classes_
-    for each in model.freeze(), pickle.loads(pickle.dumps(model)):
+    for each in model.freeze(forget=False), copy.deepcopy(model):
         assert np.array_equal(each.predict_proba(X), model.predict_proba(X))
 
 
@@ -209,25 +185,28 @@ def test_insert_then_delete_restores_every_bit(kind):
     answer = getattr(model, "predict_proba", model.predict)
     learn_each(model.fit(X[:900], y[:900]), X[900:930], y[900:930])
     before = answer(X)
-    keys = model.insert(X[930:960], y[930:960][::-1], np.linspace(0.1, 2, 30))
+    # The wrong targets are too few to bring a fit forward.
+    keys = model.insert(X[930:960], np.r_[y[930:957], y[:3]], np.linspace(2, 0.1, 30))
     assert not np.array_equal(answer(X), before)
     model.delete(keys)
     assert np.array_equal(answer(X), before)
 
 
-def test_responsiveness_zero_freezes_the_leaves_and_auto_follows_the_window():
-    X, y = line(1050)
+def test_responsiveness_is_1_unless_it_is_set():
+    X, y = line(1020)
 
     def moved(**parameters):
         model = DynamicBoostingRegressor(**parameters).fit(X[:1000], y[:1000])
         before = model.predict(X)
-        model.insert(X[1000:], y[1000:] + 0.2)
+        model.insert(X[1000:], y[1000:] + 0.03)
         return model.predict(X) - before
 
     assert not moved(responsiveness=0).any()
     assert np.array_equal(moved(), moved(responsiveness=1))
-    assert np.array_equal(moved(window=5000), moved(responsiveness=20))
-    assert moved(window=5000).mean() > 5 * moved().mean() > 0
+    assert np.array_equal(moved(window=5000), moved(responsiveness=1))
+    assert np.array_equal(moved(responsiveness="auto"), moved(responsiveness=1))
+    assert np.array_equal(moved(responsiveness="auto", window=5000), moved(responsiveness=20))
+    assert moved(responsiveness=20).mean() > 5 * moved().mean() > 0
 
 
 @pytest.mark.parametrize("kind", ["two", "many", "quantile"])

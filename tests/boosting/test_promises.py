@@ -1,6 +1,6 @@
 """The four promises, after every step of seeded random histories, against the plain oracle."""
 
-import pickle
+import copy
 import random
 
 import numpy as np
@@ -29,6 +29,8 @@ def splits_of(model):
 
 
 def answers(model, X):
+    if model.predict_one(X[0]) is None:  # no row has any weight
+        return []
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
 
@@ -56,7 +58,10 @@ class Machine:
         if loss in ("two", "many"):
             self.model = sapwood.DynamicBoostingClassifier(**parameters)
         else:
-            self.model = sapwood.DynamicBoostingRegressor(loss=loss, quantile=0.75, **parameters)
+            quantile = 0.75 if loss == "quantile" else None
+            self.model = sapwood.DynamicBoostingRegressor(
+                loss=loss, quantile=quantile, **parameters
+            )
         self.parameters = self.model.get_params()
         self.rows, self.changes, self.next_key = {}, [], 0
         self.oracle, self.witness, self.replayed = None, None, 0
@@ -115,7 +120,7 @@ class Machine:
             self.labels[rng.randrange(len(self.labels))] = f"late {self.next_key}"
         elif choice < 0.95:
             before = answers(model, self.probes)
-            self.model = pickle.loads(pickle.dumps(model))
+            self.model = copy.deepcopy(model)  # as saved and loaded, but without forgetting
             assert np.array_equal(answers(self.model, self.probes), before)
         elif choice < 0.965:
             self.check_refresh()

@@ -70,7 +70,7 @@ def test_a_negative_count():
 
 def test_a_constraint_on_a_late_column():
     model = DynamicBoostingRegressor(5, monotonic_cst={"late": -1}, unknown_features="add")
-    refuses(model.fit(ROWS, COUNTS), "'late' holds categories", {"age": 1, "late": "text"}, 1)
+    refuses(model.fit(ROWS, COUNTS), "'late' holds categories", ROWS[1] | {"late": "text"}, 1)
     for at in range(200):
         model.learn_one({"late": at}, at)
     assert model.predict_one({"late": 0}) >= model.predict_one({"late": 199})

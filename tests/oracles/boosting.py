@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -23,17 +24,34 @@ def weighted_quantile(values, weights, share):
     return values[order][np.argmax(passed >= share * passed[-1])]
 
 
-def bin_edges(values, most):
-    """A value that fills a bin has its own, and the others share the remaining bins evenly."""
+def wide_gaps(counts, most, fewest):
+    """The places of the values after which there is a wide gap, or of the widest of too many."""
+    if len(counts) <= most:
+        return set()
+    middle = counts[len(counts) // 4 : len(counts) - len(counts) // 4]
+    wide = 32 * ((middle[-1][0] - middle[0][0]) / (len(middle) - 1))
+    bits = {}
+    for at, ((below, left), (above, right)) in enumerate(pairwise(counts)):
+        sides = sum(n for _, n in counts[: at + 1]), sum(n for _, n in counts[at + 1 :])
+        if (above - below) * min(max(left, right), 4) >= wide and min(sides) >= fewest:
+            bits[at] = int((above - below) / wide * min(max(left, right), 64)).bit_length()
+    rivals = {at: sum(other >= own for other in bits.values()) for at, own in bits.items()}
+    return {at for at in bits if rivals[at] <= math.ceil(most / 16)}
+
+
+def bin_edges(values, most, fewest):
+    """A value that fills a bin has its own, a wide gap has an edge, and other bins fill evenly."""
     counts = sorted(Counter(values).items())
     heavy = [count * most >= len(values) for _, count in counts]
+    wide = wide_gaps(counts, most, fewest)
     edges, filled = [], 0
     light = sum(count for (_, count), full in zip(counts, heavy, strict=True) if not full)
     for at, ((below, count), (above, _)) in enumerate(pairwise(counts)):
         room = most - len(edges)
         filled += 0 if heavy[at] else count
-        is_full = filled * (room - sum(heavy[at + 1 :])) * (1 + heavy[at + 1]) >= light
-        if room > 1 and (len(counts) - at <= room or heavy[at] or is_full):
+        reserved = sum(heavy[at + 1 :]) + sum(gap > at for gap in wide)
+        is_full = filled * (room - reserved) * (1 + heavy[at + 1]) >= light
+        if room > 1 and (len(counts) - at <= room or heavy[at] or at in wide or is_full):
             edges.append((below + above) / 2)
             light, filled = light - filled, 0
     return edges
@@ -85,17 +103,12 @@ class Ensemble:
             self.find_base(np.array(y))
         if self.base:
             self.fit(y)
-        self.spread = self.witness_spread()
-
-    def witness_spread(self):
-        """The squared gradients before any tree, of the witness's rows that are still held."""
-        if self.loss not in ("squared_error", "poisson"):
-            return 0
-        held = [row for key, row in self.rows.items() if key not in self.noted]
-        return sum(w * self.slopes(self.base, y)[0][0] ** 2 for _, y, w in held)
 
     def find_base(self, y):
         w, self.radius, self.row_h = self.w, 1, self.w.mean()
+        sizes = (w * y)[y > 0] if self.loss == "poisson" else w
+        unit = max(sizes.min(), geometric_mean(sizes) / 4) if len(sizes) else 1
+        self.ridge = self.p["l2_regularization"] * unit
         if self.classes:
             logs = [math.log(w[y == label].sum() / w.sum()) for label in self.classes]
             self.base = logs if len(logs) > 2 else [logs[1] - logs[0]] if len(logs) == 2 else []
@@ -116,8 +129,10 @@ class Ensemble:
         if self.loss == "quantile":
             return (s > y) * (1 - self.quantile) - (s < y) * self.quantile, np.ones(1)
         if self.loss == "poisson":
-            mean = np.minimum(np.exp(s), self.radius)
-            return np.clip(mean - y, -self.radius, self.radius), mean
+            mean, top = np.exp(s), max(math.exp(s[0]), y)
+            if top > self.radius:
+                return (mean - y) / top * self.radius, np.full(1, self.radius)
+            return mean - y, mean
         if len(s) == 1:
             p, counts = 1 / (1 + np.exp(-s)), y in self.classes
             return (p - (y == self.classes[1])) * counts, p * (1 - p) * counts
@@ -126,7 +141,7 @@ class Ensemble:
 
     def curvature(self, h, floor=0.001):
         least = self.row_h * floor if self.loss in ("log_loss", "poisson") else 1e-12
-        return max(h + self.p["l2_regularization"], least)
+        return max(h + self.ridge, least)
 
     def newton(self, g, h, floor=1):
         most = {"log_loss": 10, "poisson": 5, "quantile": 1}.get(self.loss, self.radius)
@@ -216,7 +231,8 @@ class Ensemble:
         return merit, best
 
     def thresholds(self, node, column):
-        edges = bin_edges([v for v in self.columns[column] if v is not None], self.p["max_bins"])
+        everywhere = [value for value in self.columns[column] if value is not None]
+        edges = bin_edges(everywhere, self.p["max_bins"], self.p["min_samples_leaf"])
         values = [self.X[row][column] for row in node.rows]
         present = [value for value in values if value is not None]
         bins = sorted(set(np.searchsorted(edges, present).tolist()))
@@ -260,6 +276,9 @@ class Ensemble:
     def confine(self, node, low, high):
         node.low, node.high = low, high
         node.fitted = node.value = min(max(node.fitted, low), high)
+        if self.loss == "poisson" and not node.children:
+            leeway = 0.7 / self.p["n_estimators"]
+            node.low, node.high = max(low, node.fitted - leeway), min(high, node.fitted + leeway)
         if node.children:
             middle = sum(min(max(child.fitted, low), high) for child in node.children) / 2
             for child, bounds in zip(node.children, self.part(node, middle), strict=True):
@@ -273,10 +292,6 @@ class Ensemble:
 
     def delete(self, key):
         self.count(self.rows.pop(key), -1, self.noted.pop(key, None))
-        if self.witness_spread() < self.spread * (1 - self.p["epsilon"]) / 2:
-            self.responsiveness = min(self.responsiveness, 1)
-            for leaf in (node for tree in self.trees for node in tree if not node.children):
-                self.move(leaf)
 
     def move(self, leaf):
         damping = self.responsiveness / max(1, self.p["n_estimators"] * self.p["learning_rate"])

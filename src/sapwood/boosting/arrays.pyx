@@ -64,7 +64,10 @@ def read_facts(ScoringTrees learner not None):
         "stale_rows": e.stale_rows,
         "stale_weight": e.stale_weight,
         "limit": e.limit,
-        "spread": e.spread,
+        "l2_unit": e.scale.l2_unit,
+        "witness_error": e.witness_error,
+        "base_error": e.base_error,
+        "surprise": e.surprise,
     }
 
 
@@ -147,7 +150,8 @@ def plant(
     b.live = e
     e.witness_rows, e.witness_weight = facts["witness_rows"], facts["witness_weight"]
     e.stale_rows, e.stale_weight = facts["stale_rows"], facts["stale_weight"]
-    e.limit, e.spread = facts["limit"], facts["spread"]
+    e.limit, e.surprise = facts["limit"], facts["surprise"]
+    e.witness_error, e.base_error = facts["witness_error"], facts["base_error"]
     for code, rank, witness_rows, added in facts["classes"]:
         if rank < 0 and not added:
             continue  # a late class that has gone again: no row keeps its code from being reused
@@ -158,7 +162,7 @@ def plant(
         raise MemoryError
     for at in range(e.outputs):
         e.base[at] = facts["base"][at]
-    set_scale(e, facts["radius"])
+    set_scale(e, facts["radius"], facts["l2_unit"])
     for at in range(nodes.shape[0]):
         plant_node(e, &nodes[at], &sets[nodes[at].subset] if nodes[at].subset >= 0 else NULL)
     for at in range(roots.shape[0]):
@@ -191,10 +195,13 @@ def count_rows(
     const double[:, ::1] scores not None,
     int64_t work,
 ):
-    """Add the store's rows, which have the slots from 1 in order, to the leaves just planted."""
+    """Add the store's rows, which have the slots from 1 in order, to the leaves just planted.
+
+    Where the witness's error is not known, that of its rows that are still held stands in for it.
+    """
     cdef Booster* b = learner.booster
     cdef const double* noted
-    cdef double nothing = 0
+    cdef double error, witness_error = 0, nothing = 0
     cdef Py_ssize_t passed = 0
     cdef uint32_t slot
     b.store.histories.applied = b.live.cursor = log_end(&b.store.histories.log)
@@ -205,6 +212,9 @@ def count_rows(
                 noted = &scores[passed, 0] if scores.shape[1] else &nothing
                 passed += 1
             if row_at(b.store, slot).weight:
-                restore_row(b, slot, noted)
+                error = restore_row(b, slot, noted)
+                witness_error += 0 if noted else error
+        if b.live.witness_error < 0:
+            b.live.witness_error = witness_error
         resume_shadow(b, learner.threads)
     b.work = work - b.store.work

@@ -125,8 +125,9 @@ class _LeafAudit:
                 q = self.settings.quantile
                 return (scores > y) * (1 - q) - (scores < y) * q, np.ones_like(scores)
             if self.settings.loss == "poisson":
-                mean = np.minimum(np.exp(scores.clip(-700, 700)) / radius, 1)
-                return np.clip(mean - y / radius, -1, 1), mean
+                mean = np.exp(scores.clip(-700, 700))
+                top = np.maximum(mean, y)
+                return (mean - y) / top.clip(radius), np.where(top > radius, 1, mean / radius)
             if outputs == 1:
                 p = 1 / (1 + np.exp(-scores))
                 return (p - y) * (y >= 0), p * (1 - p) * (y >= 0)

@@ -11,7 +11,7 @@ from sapwood.kernels.hashing cimport bits_of
 
 
 cdef enum:
-    BINNING_WORK = 100  # at most, for one value
+    BINNING_WORK = 104  # at most, for one value
 
 # Bin `fit.columns`, leaving out those that cannot split the rows, and list each row's bins.
 cdef int bin_columns(Fit* fit, Sequel sequel) noexcept nogil

@@ -1,4 +1,5 @@
-from libc.math cimport INFINITY
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, ldexp
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from libc.string cimport memset
 
@@ -18,6 +19,8 @@ from sapwood.store.rows cimport row_at, value_at, values_of
 
 cdef enum:
     READ_WORK = 8
+    WIDE = 32       # a gap is wide if it is this many times the usual one between a column's values
+    GAP_SHARE = 16  # at most one bin in this many ends early at a wide gap
 
 
 cdef inline BinnedColumn* at_hand(const Fit* fit) noexcept nogil:
@@ -38,7 +41,7 @@ cdef int next_column(Fit* fit) noexcept nogil:
     binner.keys = <uint64_t*>fit.gradients  # borrowed, as no tree needs the gradients yet
     binner.spare = binner.keys + fit.rows
     binner.present = binner.run = binner.longest = binner.distinct = 0
-    binner.heavy = binner.filled = binner.shift = 0
+    binner.reserved = binner.filled = binner.shift = 0
     return on_rows(fit, read_values, READ_WORK, start_column)
 
 
@@ -103,7 +106,7 @@ cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
             column.by_row[row] = bin_of(&column, value)
 
 
-# Numbers: a radix sort, then two passes over the runs of equal values
+# Numbers: a radix sort, then passes over the runs of equal values
 
 cdef void make_keys(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Binner* binner = &fit.binner
@@ -123,7 +126,7 @@ cdef int next_digit(Fit* fit) noexcept nogil:
         binner.shift += 1
     if binner.shift >= 64 or not binner.present:
         binner.light_rows = binner.present
-        return in_order(fit, survey_runs, binner.present, 2, start_edges)
+        return in_order(fit, survey_runs, binner.present, 2, start_gaps)
     memset(binner.counts, 0, sizeof(binner.counts))
     return in_order(fit, count_digits, binner.present, 2, start_scatter)
 
@@ -161,12 +164,8 @@ cdef int end_digit(Fit* fit) noexcept nogil:
     return next_digit(fit)
 
 
-cdef inline bint is_heavy(const Fit* fit, int64_t run) noexcept nogil:
-    return run * fit.recipe.max_bins >= fit.binner.present
-
-
 cdef void survey_runs(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """Leave each distinct value at the front of `keys`, and its count in `spare`."""
+    """Leave each distinct value at the front of `keys`, and in `spare` the rows up to its last."""
     cdef Binner* binner = &fit.binner
     cdef uint64_t* keys = binner.keys
     cdef int32_t run = binner.run
@@ -174,37 +173,94 @@ cdef void survey_runs(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
     for at in range(begin, end):
         run += 1
         if at + 1 == binner.present or keys[at + 1] != keys[at]:
-            keys[binner.distinct], binner.spare[binner.distinct] = keys[at], run
+            keys[binner.distinct], binner.spare[binner.distinct] = keys[at], at + 1
             binner.distinct += 1
             if run > binner.longest:
                 binner.longest, binner.commonest = run, value_of(keys[at])
             if is_heavy(fit, run):
-                binner.heavy += 1
+                binner.reserved += 1
                 binner.light_rows -= run
             run = 0
     binner.run = run
 
 
+cdef inline bint is_heavy(const Fit* fit, int64_t run) noexcept nogil:
+    return run * fit.recipe.max_bins >= fit.binner.present
+
+
+cdef inline int64_t rows_of(const Binner* binner, int64_t at) noexcept nogil:
+    return binner.spare[at] - (binner.spare[at - 1] if at else 0)
+
+
+cdef inline double width_of_gap(const Fit* fit, int64_t at) noexcept nogil:
+    """The gap after this distinct value, as a multiple of `wide_gap`; 0 if it is not a wide one.
+
+    It counts for more beside a repeated value, which may be a marker such as -999.
+    """
+    cdef const Binner* binner = &fit.binner
+    cdef int64_t repeats = max(rows_of(binner, at), rows_of(binner, at + 1))
+    cdef int64_t below = binner.spare[at]
+    cdef double gap = value_of(binner.keys[at + 1]) / 2 - value_of(binner.keys[at]) / 2
+    if gap * min(repeats, 4) < binner.wide_gap:
+        return 0
+    if min(below, binner.present - below) < fit.min_samples_leaf:  # no split could use it
+        return 0
+    return min(gap / binner.wide_gap * min(repeats, 64), 1e18)
+
+
+cdef int start_gaps(Fit* fit) noexcept nogil:
+    """The values on the two sides of a wide gap are unlike, and should not share a bin."""
+    cdef Binner* binner = &fit.binner
+    cdef int32_t low = binner.distinct // 4, high = binner.distinct - 1 - low
+    memset(binner.counts, 0, sizeof(binner.counts))
+    if binner.distinct <= fit.recipe.max_bins:  # every value gets its own bin anyway
+        binner.wide_gap = INFINITY
+        return start_edges(fit)
+    binner.wide_gap = value_of(binner.keys[high]) / 2 - value_of(binner.keys[low]) / 2
+    binner.wide_gap = max(binner.wide_gap / (high - low) * WIDE, DBL_MIN)
+    return in_order(fit, count_gaps, binner.distinct - 1, 2, start_edges)
+
+
+cdef void count_gaps(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """Count the wide gaps by the number of bits in their widths."""
+    cdef double width
+    cdef int64_t at
+    for at in range(begin, end):
+        width = width_of_gap(fit, at)
+        if width >= 1:
+            fit.binner.counts[bit_length(<uint64_t>width)] += 1
+
+
 cdef int start_edges(Fit* fit) noexcept nogil:
-    return in_order(fit, place_edges, max(fit.binner.distinct - 1, 0), 4, end_edges)
+    """Keep a bin back for each wide gap, or if there are too many, for the widest."""
+    cdef Binner* binner = &fit.binner
+    cdef int32_t bits = 62, room = (fit.recipe.max_bins + GAP_SHARE - 1) // GAP_SHARE
+    while bits and binner.counts[bits] <= room:
+        room -= binner.counts[bits]
+        binner.reserved += binner.counts[bits]
+        bits -= 1
+    binner.least_width = ldexp(1, bits)
+    return in_order(fit, place_edges, max(binner.distinct - 1, 0), 5, end_edges)
 
 
 cdef void place_edges(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """A heavy value gets a bin of its own, and the others share the remaining bins evenly."""
+    """A heavy value gets a bin of its own, and a wide gap an edge. The other bins fill evenly."""
     cdef Binner* binner = &fit.binner
     cdef BinnedColumn* column = at_hand(fit)
     cdef int64_t at, room
     cdef double below, above, edge
-    cdef bint heavy
+    cdef bint heavy, heavy_next, wide
     for at in range(begin, end):
-        room, heavy = fit.recipe.max_bins - column.bins, is_heavy(fit, binner.spare[at])
-        binner.heavy -= heavy
-        binner.filled += 0 if heavy else binner.spare[at]
+        room, wide = fit.recipe.max_bins - column.bins, width_of_gap(fit, at) >= binner.least_width
+        heavy = is_heavy(fit, rows_of(binner, at))
+        heavy_next = is_heavy(fit, rows_of(binner, at + 1))
+        binner.reserved -= heavy + wide
+        binner.filled += 0 if heavy else rows_of(binner, at)
         if room > 1 and (
             binner.distinct - at <= room  # every value that is left can have its own bin
             or heavy
-            or binner.filled * (room - binner.heavy) * (1 + is_heavy(fit, binner.spare[at + 1]))
-            >= binner.light_rows
+            or wide
+            or binner.filled * (room - binner.reserved) * (1 + heavy_next) >= binner.light_rows
         ):
             below, above = value_of(binner.keys[at]), value_of(binner.keys[at + 1])
             edge = below / 2 + above / 2

@@ -26,7 +26,7 @@ cdef struct Recipe:
     double learning_rate
     int32_t max_leaves
     int32_t max_depth
-    int32_t min_samples_leaf
+    int32_t min_samples_leaf  # 0 lets each fit choose by its rows
     double l2_regularization
     int32_t max_bins
     double max_features
@@ -97,8 +97,9 @@ cdef struct Ensemble:
     double witness_weight
     double stale_weight
     double limit          # the staleness by which the next fit must land; at most epsilon
-    int64_t spread        # the witness's sum of squared gradients before any tree
-    int64_t spread_left   # the part of that from rows that are still held
+    double witness_error  # see `surprise.pxd` for these three
+    double base_error
+    double surprise
 
     # Its rows are `slots` and the inserts that follow `cursor` in the history, less the deleted.
     uint32_t* slots
@@ -126,7 +127,7 @@ cdef int ensemble_reserve(Ensemble* ensemble, int32_t width, int64_t nodes) noex
 cdef void* ensemble_take(Ensemble* ensemble, size_t size) noexcept nogil
 # Its pages are many, so they join a list that the caller gives back a few at a time.
 cdef void ensemble_free(Ensemble* ensemble, Page** spent) noexcept nogil
-cdef void set_scale(Ensemble* ensemble, double radius) noexcept nogil
+cdef void set_scale(Ensemble* ensemble, double radius, double l2_unit) noexcept nogil
 # Add a leaf with empty sums, and give its index.
 cdef int32_t add_leaf(Ensemble* ensemble) noexcept nogil
 # Give a leaf a split, and the children `child` and `child + 1`.

@@ -84,7 +84,7 @@ cdef void ensemble_free(Ensemble* e, Page** spent) noexcept nogil:
     pool_give(e.pool, e, sizeof(Ensemble))
 
 
-cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
+cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
     """From the witness's size and, for Poisson and the classes, its base scores."""
     cdef Scale* scale = &e.scale
     cdef Loss loss = e.recipe.loss
@@ -94,8 +94,11 @@ cdef void set_scale(Ensemble* e, double radius) noexcept nogil:
     scale.weight_unit = min(power_of_two_above(e.witness_weight), ldexp(1, 1023))  # never infinite
     # A fit keeps a count of rows in the low bits of each sum of h.
     scale.h_scale = ldexp(1, min(49, 61 - bit_length(e.witness_rows | 1)))
-    scale.ridge = e.recipe.l2_regularization / scale.weight_unit
-    scale.ridge = min(scale.ridge / (radius if loss == POISSON else 1) * scale.h_scale, 1e60)
+    scale.l2_unit = l2_unit
+    scale.ridge = 1 / scale.weight_unit / (radius if loss == POISSON else 1)
+    if l2_unit:  # in logs, as a weight times a target may be too small for a double
+        scale.ridge = exp(l2_unit - log(scale.weight_unit) - (loss == POISSON) * log(radius))
+    scale.ridge = min(e.recipe.l2_regularization * min(scale.ridge, 1e60) * scale.h_scale, 1e60)
     scale.to_step = scale.h_scale / G_SCALE * (radius if loss == SQUARED_ERROR else 1)
     row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
     if loss == POISSON and e.outputs:

@@ -3,8 +3,6 @@
 from dataclasses import field
 from typing import Any
 
-import numpy as np
-
 from sapwood.boosting.audit import BoostingAudit, audit
 from sapwood.boosting.boosting_learner import BoostingLearner
 from sapwood.boosting.settings import read_settings
@@ -30,10 +28,12 @@ _PARAMETERS = """
         The most leaves that a tree may have. The leaf whose split gains most is split first.
     max_depth : int or None, default None
         The most splits on the way from a root to a leaf.
-    min_samples_leaf : int, default 20
-        The fewest rows that a leaf may have when it is fitted, whatever their weights.
+    min_samples_leaf : int or "auto", default "auto"
+        The fewest rows that a leaf may have when it is fitted, whatever their weights. "auto" is
+        20, and less where there are under 100 rows.
     l2_regularization : float, default 1.0
-        Added to each leaf's sum of hessians, which shrinks the values of light leaves.
+        Added to each leaf's sum of hessians, which shrinks the values of light leaves. Its unit is
+        the weight of a light row, so multiplying all the weights by one number changes nothing.
     max_bins : int, default 255
         The most bins into which a column of numbers is cut, from 2 to 255.
     max_features : float, default 1.0
@@ -43,12 +43,13 @@ _PARAMETERS = """
         has 1, -1 or 0 for every column.{constraint}
     epsilon : float in [0, 1), default 0.2
         The share of the rows that may change before the trees are those of a newer fit. The leaves'
-        values follow every change at once. 0 fits anew at each change.
-    responsiveness : float or "auto", default "auto"
+        values follow every change at once. Changes that make up much of the loss bring the next
+        fit forward. 0 fits anew at each change.
+    responsiveness : float or "auto", default 1.0
         How many times a row counts in the leaves until the next fit. At 1 it counts about as in a
-        refit, and at 0 the leaves stay as fitted. "auto" is 20 with a `window` and 1 without. A
-        high value suits streams whose neighbouring rows are alike, but overreacts to rows that
-        come sorted by their target.
+        refit, and at 0 the leaves stay as fitted. 20 suits streams whose neighbouring rows are
+        alike, but overreacts to rows that come sorted by their target. "auto" is for such streams:
+        20 with a `window`, and 1 without.
     schedule : "worst-case" or "amortized", default "worst-case"
         With "worst-case" each update does a slice of the next fit, so none stalls. With
         "amortized" one update in many does a whole fit, which is a little less work in total.
@@ -70,7 +71,7 @@ _CLASSIFIER_PARAMETERS = _PARAMETERS.format(
         The logistic loss for two classes, and the softmax loss for up to 1,000.
     class_weight : dict, "balanced" or None, default None
         `{label: factor}` multiplies the weight of each row of that class. "balanced" gives all the
-        classes the same total weight, as of the last `fit`, `refresh` or `refit`.""",
+        classes about the same total weight, over the rows held.""",
     constraint=" It is for two classes only: the second's probability.",
 )
 _REGRESSOR_PARAMETERS = _PARAMETERS.format(
@@ -78,7 +79,7 @@ _REGRESSOR_PARAMETERS = _PARAMETERS.format(
         What to predict: the mean with "squared_error", the median with "absolute_error", the mean
         of counts with "poisson", or any "quantile".
     quantile : float in (0, 1) or None, default None
-        The quantile to predict with `loss="quantile"`.""",
+        The quantile to predict with `loss="quantile"`. No other loss takes one.""",
     constraint="",
 )
 
@@ -89,13 +90,13 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
     learning_rate: float = 0.1
     max_leaf_nodes: int | None = 31
     max_depth: int | None = None
-    min_samples_leaf: int = 20
+    min_samples_leaf: int | str = "auto"
     l2_regularization: float = 1.0
     max_bins: int = 255
     max_features: float = 1.0
     monotonic_cst: Any = None
     epsilon: float = 0.2
-    responsiveness: float | str = "auto"
+    responsiveness: float | str = 1.0
     schedule: str = "worst-case"
     window: Any = None
     random_state: Any = None
@@ -117,16 +118,21 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
         with self._inspecting() as core:
             return audit(core)
 
-    def to_lightgbm(self) -> str:
+    def to_lightgbm(self, *, forget: bool = True) -> str:
         """The trees as they are now, for `lightgbm.Booster(model_str=...)`.
+
+        Parameters
+        ----------
+        forget : bool, default True
+            `refresh` first, if a deleted row could still show in the trees.
 
         Returns
         -------
         str
             LightGBM's model text. That model takes `encode(X)`, and predicts as this one does.
         """
-        with self._inspecting() as core:
-            return to_lightgbm(core.trees())
+        with self._exporting(forget) as trees:
+            return to_lightgbm(trees)
 
 
 @declares_parameters
@@ -167,10 +173,7 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
         with self._reading() as core:
             values = read_rows(core.schema, X, type(self).__name__)
             scores = FrozenLearner(core.schema, core.flatten()).raw_scores(values)
-            classes = len(core.schema.labels or ())
-        if not scores.shape[1]:  # without rows, every class is as likely as any other
-            scores = np.zeros((len(values), classes))
-        return scores[:, 0] if classes == 2 else scores
+            return scores[:, 0] if len(core.schema.labels or ()) == 2 else scores
 
 
 @declares_parameters
@@ -192,3 +195,11 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
 
     loss: str = "squared_error"
     quantile: float | None = None
+
+    def _relearn(self, learned: dict[str, Any] | None) -> None:
+        # Up to format version 2 a model could be stored with a quantile that it did not use.
+        if learned is not None and learned["parameters"]["loss"] != "quantile":
+            if learned["parameters"]["quantile"] is not None and self.loss != "quantile":
+                self.quantile = None
+            learned = learned | {"parameters": learned["parameters"] | {"quantile": None}}
+        super()._relearn(learned)

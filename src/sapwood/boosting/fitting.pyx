@@ -92,6 +92,7 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     fit.scores = <double*>carve_lines(space, 8 * rows * outputs)
     fit.tops = <double*>carve_lines(space, 8 * rows * (outputs > 1))
     fit.totals = <double*>carve_lines(space, 8 * rows * (outputs > 1))
+    fit.errors = <double*>carve_lines(space, 8 * rows)
     fit.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
     for at in range(2):
         fit.orders[at] = <uint32_t*>carve_lines(space, 4 * rows)
@@ -133,6 +134,11 @@ cdef void estimate_work(Fit* fit, double outputs, double bins, double stride) no
     fit.bound = <int64_t>min(fit.fixed_work + fit.recipe.rounds * outputs * tree, 4e18)
 
 
+cdef inline int32_t usual_leaf(int32_t rows) noexcept nogil:
+    """20 rows, but from 100 down ever fewer, or a small table could not be split at all."""
+    return 20 if rows >= 100 else max(rows * rows // 500, 1)
+
+
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
     cdef const Lexicon* labels = fit.store.layout.labels
     cdef Workspace measured = Workspace(NULL, 0, 0)
@@ -140,7 +146,8 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
     fit.rows, fit.width = fit.result.slot_count, fit.store.layout.width
     fit.count_bits = bit_length(fit.rows | 1)
     fit.lane_count = max(min(threads, fit.rows // ROWS_PER_LANE, <int32_t>MAX_LANES), 1)
-    fit.max_leaves = max(min(fit.recipe.max_leaves, fit.rows // fit.recipe.min_samples_leaf), 1)
+    fit.min_samples_leaf = fit.recipe.min_samples_leaf or usual_leaf(fit.rows)
+    fit.max_leaves = max(min(fit.recipe.max_leaves, fit.rows // fit.min_samples_leaf), 1)
     if fit.recipe.max_depth < 31:
         fit.max_leaves = min(fit.max_leaves, 1 << fit.recipe.max_depth)
     fit.label_codes = labels.size if labels else 0
@@ -161,7 +168,7 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
     memset(fit.class_weights, 0, fit.label_codes * sizeof(ExactSum))
     memset(fit.class_rows, 0, fit.label_codes * sizeof(int32_t))
     fit.reading, fit.equal_weights = fit.source.cursor, True
-    fit.lowest_target, fit.highest_target = INFINITY, -INFINITY
+    fit.lowest_target, fit.highest_target, fit.least_size = INFINITY, -INFINITY, INFINITY
     return in_order(fit, collect_rows, rows_to_read(fit), COLLECT_WORK, sum_up_rows)
 
 
@@ -169,11 +176,37 @@ cdef void fit_end(Fit* fit) noexcept nogil:
     cdef int32_t code
     exact_free(&fit.weight, fit.result.pool)
     exact_free(&fit.weighted_targets, fit.result.pool)
+    exact_free(&fit.log_sizes, fit.result.pool)
+    exact_free(&fit.base_errors, fit.result.pool)
+    exact_free(&fit.tame_errors, fit.result.pool)
     for code in range(fit.label_codes):
         exact_free(&fit.class_weights[code], fit.result.pool)
 
 
 # The rows
+
+cdef inline int size_up(Fit* fit, const Row* row) noexcept nogil:
+    """Note the log of a row's size: its weight, times its target under the Poisson loss."""
+    cdef double size = 0 if row.weight == 1 else log(row.weight)
+    if fit.recipe.loss == POISSON:
+        if not row.target:
+            return 0
+        size += log(row.target)
+    fit.sized_rows += 1
+    fit.least_size = min(fit.least_size, size)
+    return exact_add(&fit.log_sizes, size, fit.result.pool)
+
+
+cdef inline double l2_unit(const Fit* fit) noexcept nogil:
+    """The L2 term counts in rows, so that the units of the weights and targets do not matter.
+
+    The unit is the smallest row, so that weights which count copies act as those copies would.
+    But it is at least a quarter of the geometric mean, or one tiny row would switch the term off.
+    """
+    if not fit.sized_rows:
+        return 0
+    return max(fit.least_size, exact_value(&fit.log_sizes) / fit.sized_rows - log(4))
+
 
 cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Pool* pool = fit.result.pool
@@ -193,7 +226,7 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         fit.targets[fit.collected], fit.shares[fit.collected] = row.target, row.weight
         fit.collected += 1
         fit.equal_weights &= row.weight == fit.shares[0]
-        fit.failed |= exact_add(&fit.weight, row.weight, pool) < 0
+        fit.failed |= exact_add(&fit.weight, row.weight, pool) < 0 or size_up(fit, row) < 0
         if fit.label_codes:
             fit.class_rows[<int32_t>row.target] += 1
             fit.failed |= exact_add(&fit.class_weights[<int32_t>row.target], row.weight, pool) < 0
@@ -234,7 +267,7 @@ cdef int sum_up_rows(Fit* fit) noexcept nogil:
         if fit.recipe.loss == POISSON:
             radius = power_of_two_above(2 * fit.highest_target)
             e.base[0] = log(max(mean, radius * 1e-15, 1e-300))
-    set_scale(e, radius)
+    set_scale(e, radius, l2_unit(fit))
     return bin_columns(fit, start_preparing) if e.outputs else 0
 
 
@@ -251,7 +284,7 @@ cdef void prepare_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
     cdef int64_t row
     for row in range(begin, end):
         fit.shares[row] /= fit.result.scale.weight_unit
-        fit.orders[0][row], fit.scores[row] = row, 0
+        fit.orders[0][row], fit.scores[row], fit.errors[row] = row, 0, 0
         if fit.label_codes:
             fit.targets[row] = fit.class_rows[<int32_t>fit.targets[row]]
 

@@ -72,7 +72,7 @@ cdef inline bint may_split(const Fit* fit, int32_t at) noexcept nogil:
     return (
         at >= 0
         and fit.buds[at].depth < fit.recipe.max_depth
-        and rows_in(fit, fit.buds[at].total) // 2 >= fit.recipe.min_samples_leaf
+        and rows_in(fit, fit.buds[at].total) // 2 >= fit.min_samples_leaf
     )
 
 

@@ -30,6 +30,7 @@ cdef extern from * nogil:
 cdef enum:
     MAX_LANES = 64
     MAX_CATEGORIES = 65000  # of one column that get a bin, whose number must fit in 16 bits
+    MOST_WILD = 32          # rows whose errors `sum_errors` sets aside
 
 # The low `Fit.count_bits` bits of `h` count the rows.
 cdef struct Sums:
@@ -124,7 +125,9 @@ cdef struct Binner:
     int32_t longest
     double commonest
     int32_t distinct
-    int32_t heavy        # values that fill a bin alone
+    double wide_gap      # see `width_of_gap`
+    double least_width   # of a gap that gets an edge
+    int32_t reserved     # bins for the wide gaps and heavy values to come; those fill a bin alone
     int32_t light_rows   # rows of all other values that no finished bin holds
     int32_t filled       # rows in the bin that is being filled
     int32_t least_rows   # that a category needs for a bin
@@ -162,6 +165,7 @@ cdef struct Fit:
     int32_t rows
     int32_t width
     int32_t label_codes
+    int32_t min_samples_leaf
 
     # The stage at hand
     Task task
@@ -181,6 +185,7 @@ cdef struct Fit:
     double* scores     # by output, then by row
     double* tops       # of a softmax: each row's highest score, and the sum of its odds
     double* totals
+    double* errors     # summed over the trees so far, by their `emphasis`
     Sums* gradients
     uint32_t* orders[2]  # a node at depth d has its rows in orders[d % 2]
     void* listed       # each row's bins, numbered across all columns, `stride` to a row
@@ -193,6 +198,9 @@ cdef struct Fit:
     int32_t collected
     ExactSum weight
     ExactSum weighted_targets
+    ExactSum log_sizes       # these three are for `l2_unit`
+    double least_size
+    int32_t sized_rows
     ExactSum* class_weights  # by code
     int32_t* class_rows
     double lowest_target
@@ -227,6 +235,12 @@ cdef struct Fit:
     Sequel after_growing
     Selection selection
 
+    # After the last tree
+    ExactSum base_errors
+    ExactSum tame_errors
+    double wild_errors[MOST_WILD + 1]  # the largest, in rising order
+    int32_t wild_rows
+
 
 # Do `budget` of the work, or a little more. Gives 1 when the fit is done, 0 if it is paused, and -1
 # if memory ran out.
@@ -251,7 +265,7 @@ cdef inline int32_t rows_in(const Fit* fit, Sums sums) noexcept nogil:
 
 cdef inline int32_t fewest_category_rows(const Fit* fit) noexcept nogil:
     """A rarer category says too little, and stays with the unknown ones."""
-    return min(fit.recipe.min_samples_leaf, 4)
+    return min(fit.min_samples_leaf, 4)
 
 
 cdef inline Sums plus(Sums a, Sums b) noexcept nogil:

@@ -22,10 +22,12 @@ cdef enum Loss:
     POISSON
     QUANTILE
 
-# A row's gradient and hessian for a unit of weight, scaled to lie within [-1, 1].
+# For a unit of weight: a row's gradient and hessian, scaled to lie within [-1, 1], and its error.
+# The error is the loss, or a cheap likeness of it, on the same scale but without a bound.
 cdef struct Slope:
     double g
     double h
+    double error
 
 cdef struct Scale:
     Loss loss
@@ -34,6 +36,7 @@ cdef struct Scale:
     double radius       # a power of two that spans the targets; a residual beyond it is clipped
     double h_scale      # the largest possible sum of h
     double row_h        # what a typical row adds to that sum, at most
+    double l2_unit      # the log of what an `l2_regularization` of 1 stands for
     double ridge        # the L2 term, on the scale of h
     double least        # no step is divided by less than this
     double least_live   # nor, between fits, by less than this
@@ -72,25 +75,32 @@ cdef inline double portable_exp(double x) noexcept nogil:
 
 cdef inline Slope logistic_slope(double score, double is_positive) noexcept nogil:
     cdef double p = 1 / (1 + portable_exp(-score))
-    return Slope(p - is_positive, p * (1 - p))
+    return Slope(p - is_positive, p * (1 - p), (p - is_positive) * (p - is_positive))
 
 
 cdef inline Slope softmax_slope(double p, double is_own, int32_t classes) noexcept nogil:
     """One score is redundant, so all steps together overshoot; Friedman's factor mends that."""
-    return Slope(p - is_own, p * (1 - p) * (classes / (classes - 1.0)))
+    return Slope(p - is_own, p * (1 - p) * (classes / (classes - 1.0)), (p - is_own) * (p - is_own))
 
 
 cdef inline Slope squared_slope(double score, double target, double radius) noexcept nogil:
-    return Slope(clamp((score - target) / radius, -1.0, 1.0), 1)
+    cdef double residual = (score - target) / radius
+    return Slope(clamp(residual, -1.0, 1.0), 1, residual * residual)
 
 
 cdef inline Slope poisson_slope(double score, double target, double radius) noexcept nogil:
-    cdef double mean = min(portable_exp(score) / radius, 1.0)
-    return Slope(clamp(mean - target / radius, -1.0, 1.0), mean)
+    """Past the radius, the gradient is a share of the mean or the target, whichever is larger.
+
+    So it stays within bounds, and still vanishes where the mean meets the target.
+    """
+    cdef double mean = portable_exp(score), gap = mean - target, top = max(mean, target)
+    cdef double deviance = gap / (2 * mean + target) * 3 * (gap / radius)  # nearly, without a log
+    return Slope(gap / max(top, radius), 1 if top > radius else mean / radius, deviance)
 
 
-cdef inline Slope quantile_slope(double score, double target, double quantile) noexcept nogil:
-    return Slope((score > target) * (1 - quantile) - (score < target) * quantile, 1)
+cdef inline Slope quantile_slope(const Scale* scale, double score, double target) noexcept nogil:
+    cdef double g = (score > target) * (1 - scale.quantile) - (score < target) * scale.quantile
+    return Slope(g, 1, g * (score - target) / scale.radius)
 
 
 cdef inline Slope slope_of(const Scale* scale, double score, double target) noexcept nogil:
@@ -101,7 +111,7 @@ cdef inline Slope slope_of(const Scale* scale, double score, double target) noex
         return squared_slope(score, target, scale.radius)
     if scale.loss == POISSON:
         return poisson_slope(score, target, scale.radius)
-    return quantile_slope(score, target, scale.quantile)
+    return quantile_slope(scale, score, target)
 
 
 cdef inline double curvature(const Scale* scale, int64_t h) noexcept nogil:

@@ -13,4 +13,5 @@ extensions = [
   'scoring',
   'row_path',
   'search',
+  'surprise',
 ]

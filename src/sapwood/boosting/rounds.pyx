@@ -34,10 +34,13 @@ from sapwood.boosting.losses cimport (
     to_integer,
 )
 from sapwood.boosting.quantiles cimport find_quantiles, quantile_margin
+from sapwood.boosting.surprise cimport emphasis, sum_errors
 
 
 cdef enum:
     SOFTMAX = -1  # in the place of a Loss
+
+cdef double POISSON_LEEWAY = 0.7  # between fits a prediction may at most double or halve
 
 
 cdef int start_rounds(Fit* fit) noexcept nogil:
@@ -54,7 +57,7 @@ cdef void start_scores(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
 cdef int next_tree(Fit* fit) noexcept nogil:
     cdef const Ensemble* result = fit.result
     if result.trees == fit.recipe.rounds * result.outputs:
-        return 0
+        return sum_errors(fit)
     if result.outputs > 1 and result.trees % result.outputs == 0:
         return on_rows(fit, sum_odds, 4 * result.outputs, start_gradients)
     return start_gradients(fit)
@@ -96,10 +99,11 @@ cdef inline void take_slopes(
     cdef const double* shares = fit.shares
     cdef const double* tops = fit.tops
     cdef const double* totals = fit.totals
+    cdef double* errors = fit.errors
     cdef Sums* gradients = fit.gradients
     cdef Scale scale = fit.result.scale
     cdef int32_t outputs = fit.result.outputs
-    cdef double output = fit.result.trees % outputs
+    cdef double output = fit.result.trees % outputs, stress = emphasis(fit.result, fit.result.trees)
     cdef int bits = fit.count_bits
     cdef int64_t row, g, h, total_g = 0, total_h = 0, squares = 0
     cdef Slope slope
@@ -117,10 +121,11 @@ cdef inline void take_slopes(
         elif loss == POISSON:
             slope = poisson_slope(scores[row], targets[row], scale.radius)
         else:
-            slope = quantile_slope(scores[row], targets[row], scale.quantile)
+            slope = quantile_slope(&scale, scores[row], targets[row])
         g = to_integer(shares[row] * slope.g * G_SCALE)
         h = (to_integer(shares[row] * slope.h * scale.h_scale) << bits) + 1
         gradients[row].g, gradients[row].h = g, h
+        errors[row] += stress * slope.error
         total_g += g
         total_h += h
         squares += to_integer(shares[row] * slope.g * slope.g * G_SCALE)
@@ -153,8 +158,6 @@ cdef int start_tree(Fit* fit) noexcept nogil:
     for at in range(fit.lane_count):
         total = plus(total, fit.lanes[at].total)
         squares += fit.lanes[at].squares
-    if not result.trees:
-        result.spread = result.spread_left = squares
     fit.noise = squares * G_SCALE * (result.witness_weight / result.scale.weight_unit / fit.rows)
     fit.noise /= max(total.h >> fit.count_bits, 1)
     return grow_tree(fit, total, start_values)
@@ -261,6 +264,9 @@ cdef int score_next_leaf(Fit* fit) noexcept nogil:
         fit.result.trees += 1
         return next_tree(fit)
     leaf.fitted = fit.result.values[fit.root + fit.at] = clamp(leaf.fitted, leaf.low, leaf.high)
+    if fit.recipe.loss == POISSON:  # the trees' moves multiply, so overshoots would run away
+        leaf.low = max(leaf.low, leaf.fitted - POISSON_LEEWAY / fit.recipe.rounds)
+        leaf.high = min(leaf.high, leaf.fitted + POISSON_LEEWAY / fit.recipe.rounds)
     return on_bud(fit, add_to_scores, fit.at, 2, end_leaf)
 
 

@@ -17,7 +17,8 @@ cdef double constant_score(const Ensemble* ensemble, const Class* entry) noexcep
 # - a new row (`arrives`) is scored by the leaves as they are now, and `noted` gets those scores;
 # - a row that came after the fit passes the scores that it was given, in `noted`;
 # - a row of the witness passes NULL, and is scored by the leaves as they were fitted.
-cdef void count_row(
+# Gives the row's error for a unit of weight, summed over the trees by their `emphasis`.
+cdef double count_row(
     Ensemble* ensemble,
     const Lexicon* labels,
     double target,

@@ -18,6 +18,7 @@ from sapwood.boosting.losses cimport (
     softmax_slope,
     to_integer,
 )
+from sapwood.boosting.surprise cimport emphasis
 from sapwood.kernels.intrinsics cimport prefetch, rarely
 from sapwood.tree.split cimport branch
 
@@ -121,7 +122,7 @@ cdef inline double find_odds(Ensemble* e, const double* scores) noexcept nogil:
     return total
 
 
-cdef void count_row(
+cdef double count_row(
     Ensemble* e,
     const Lexicon* labels,
     double target,
@@ -131,7 +132,7 @@ cdef void count_row(
     bint arrives,
 ) noexcept nogil:
     cdef uint64_t[MOST_COLUMNS] bits
-    cdef double total = 1, share = weight / e.scale.weight_unit
+    cdef double total = 1, error = 0, stress, share = weight / e.scale.weight_unit
     cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)
     cdef int32_t output, at, tree = 0
     cdef const double* scores
@@ -156,7 +157,7 @@ cdef void count_row(
         e.scores[output] = e.base[output]
     tree = 0
     while tree < e.trees:
-        scores = noted + tree if noted and not arrives else e.scores
+        scores, stress = noted + tree if noted and not arrives else e.scores, emphasis(e, tree)
         if e.outputs > 1:
             total = find_odds(e, scores)
         for output in range(e.outputs):
@@ -164,8 +165,7 @@ cdef void count_row(
                 slope = softmax_slope(e.odds[output] / total, target == output, e.outputs)
             else:
                 slope = slope_of(&e.scale, scores[0], target)
-            if not tree and not noted:
-                e.spread_left += sign * to_integer(share * slope.g * slope.g * G_SCALE)
+            error += stress * slope.error
             at = e.leaves[tree]
             leaf = e.nodes + at
             leaf.g += sign * to_integer(share * slope.g * G_SCALE)
@@ -176,3 +176,4 @@ cdef void count_row(
                 noted[tree] = e.scores[output]
             e.scores[output] += e.values[at] if arrives else leaf.fitted
             tree += 1
+    return error if e.trees else 1

@@ -4,6 +4,8 @@ The live ensemble takes every update in its leaves. Before its staleness passes 
 takes its place. Under the amortized schedule that fit is made at once. Under the worst-case
 schedule it is a shadow: it starts a quarter of epsilon early on the rows of that moment, each
 update pays for a slice of it, and it then replays the updates that came meanwhile.
+
+Changes that make up much of the loss bring the fit forward; see `surprise.pxd`.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
@@ -27,6 +29,7 @@ cdef struct Booster:
     Cursor replayed    # how far the shadow has come in the history
     double span        # how much staler the live ensemble could get when the shadow started
     double left        # the part of `span` that updates have not used up yet
+    double surprise    # the live ensemble's, when the shadow started
     double pace_rows   # one row, and one unit of weight, as a share of the smaller witness
     double pace_weight
     int32_t rows       # these three are as of the last update applied
@@ -46,7 +49,8 @@ cdef int apply_history(Booster* booster, int32_t threads) except -1 nogil
 cdef int refit(Booster* booster, int32_t threads) except -1 nogil
 
 # For loading. Count a stored row in the live ensemble, at its noted scores if it has any.
-cdef int restore_row(Booster* booster, uint32_t slot, const double* noted) except -1 nogil
+# Gives its part of `witness_error`.
+cdef double restore_row(Booster* booster, uint32_t slot, const double* noted) except -1 nogil
 # Fit a shadow that is due, without landing it, so that the next update does not pay for it.
 cdef int resume_shadow(Booster* booster, int32_t threads) except -1 nogil
 # Start or stop counting the live ensemble as a user of its categories and labels.

@@ -4,7 +4,6 @@ from libc.string cimport memcpy, memset
 from sapwood.boosting.ensemble cimport (
     Class,
     class_of,
-    current_value,
     ensemble_free,
     ensemble_new,
     ensemble_take,
@@ -12,8 +11,8 @@ from sapwood.boosting.ensemble cimport (
 )
 from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
 from sapwood.boosting.job cimport fit_finish, fit_run
-from sapwood.boosting.losses cimport POISSON, SQUARED_ERROR
 from sapwood.boosting.row_path cimport count_row
+from sapwood.boosting.surprise cimport allowance, surprise_of
 from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
 from sapwood.kernels.memory cimport allocate, chunks_destroy, chunks_reserve, pool_give, pool_trim
 from sapwood.store.changes cimport release_rows
@@ -61,7 +60,7 @@ cdef void booster_free(Booster* b) noexcept nogil:
 cdef inline bint is_due(const Ensemble* e) noexcept nogil:
     """The margin covers rounding in the sum of weights."""
     cdef bint counts_rows = e.stale_weight == e.stale_rows and e.witness_weight == e.witness_rows
-    return staleness(e) > e.limit * (1 if counts_rows else 1 - 1e-9)
+    return staleness(e) > e.limit * (1 if counts_rows else 1 - 1e-9) or e.surprise > allowance(e)
 
 
 cdef inline void hurry(Booster* b, Ensemble* e) noexcept nogil:
@@ -75,38 +74,18 @@ cdef inline bint is_outgrown(const Class* entry) noexcept nogil:
     return entry.added > entry.witness_rows
 
 
-cdef inline bint is_spoiled(const Ensemble* e) noexcept nogil:
-    """If a few wild targets made most of the loss, the trees are of little use without them."""
-    if e.recipe.loss != SQUARED_ERROR and e.recipe.loss != POISSON:
-        return False
-    return e.spread_left < e.spread * (1 - e.recipe.epsilon) / 2
-
-
-cdef void calm_down(Booster* b, Ensemble* e) noexcept nogil:
-    """Lower the responsiveness to 1, or else the wild rows would be taken out many times over."""
-    cdef double damping = 1 / max(1.0, e.recipe.rounds * e.recipe.learning_rate)
-    cdef int32_t at
-    if e.damping <= damping:
-        return
-    e.damping = damping
-    for at in range(e.node_count):
-        if not e.nodes[at].child:
-            e.values[at] = current_value(e, &e.nodes[at])
-    b.work += 2 * e.node_count
-
-
-cdef inline void count_stored(
+cdef inline double count_stored(
     Booster* b, Ensemble* e, uint32_t slot, int sign, bint arrives
 ) noexcept nogil:
     cdef const Row* row = row_at(b.store, slot)
     cdef int32_t column
     for column in range(e.width):
         e.row[column] = value_at(b.store, slot, column)
-    count_row(
+    b.work += TREE_WORK * e.trees + e.width
+    return count_row(
         e, b.store.layout.labels, row.target, row.weight, sign,
         note_of(&b.notes, slot, e.parity)[0], arrives,
     )
-    b.work += TREE_WORK * e.trees + e.width
 
 
 cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
@@ -114,26 +93,27 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
     cdef uint32_t slot = update & ~DELETION
     cdef const Row* row = row_at(b.store, slot)
     cdef double** note = note_of(&b.notes, slot, e.parity)
+    cdef int sign = -1 if update & DELETION else 1
+    cdef double error, surprise
     cdef Class* entry
     e.stale_rows += 1
     e.stale_weight += row.weight
     if is_due(e):
         return 0
-    if not update & DELETION:
+    if sign > 0:
         note[0] = <double*>ensemble_take(e, e.trees * sizeof(double))
         if not note[0]:
             raise MemoryError
-    count_stored(b, e, slot, -1 if update & DELETION else 1, not update & DELETION)
+    error = count_stored(b, e, slot, sign, sign > 0)
+    surprise = surprise_of(e, row.target, row.weight, error, note[0] != NULL)
+    # A new row that goes again leaves no trace in the leaves, so it takes its surprise along.
+    e.surprise = max(e.surprise + (sign * surprise if note[0] else surprise), 0.0)
     if b.store.layout.labels:
         entry = class_of(e, b.store.layout.labels, <int32_t>row.target)
         if entry and note[0]:
-            entry.added += -1 if update & DELETION else 1
+            entry.added += sign
             if is_outgrown(entry):
                 hurry(b, e)
-    elif is_spoiled(e):
-        calm_down(b, e)
-        hurry(b, e)
-        e.limit *= e.recipe.worst_case
     return 0
 
 
@@ -142,6 +122,7 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
     cdef int64_t waiting = history.log.count - history.applied.count
     cdef const Row* row
     cdef uint32_t update
+    cdef bint has_started = False
     # So many updates would cost a fit anyway.
     if b.overdue or waiting > max(b.recipe.epsilon * b.live.witness_rows / 2, 2.0):
         return refit(b, threads)
@@ -156,9 +137,12 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
             raise MemoryError
         apply_update(b, b.live, update)
         if not b.shadow and wants_shadow(b):
+            if has_started and waiting > 2:  # or one surprising batch could cost dozens of fits
+                return refit(b, threads)
             start_shadow(b, 1, False)
-        if b.shadow:
-            advance_shadow(b, max(b.pace_rows, b.pace_weight * row.weight))
+            has_started = True
+        if b.shadow and b.live.surprise <= allowance(b.live):
+            advance_shadow(b, max(b.pace_rows, b.pace_weight * row.weight, arrears(b)))
         if is_due(b.live):
             return refit(b, threads)
         tidy(b, 1)
@@ -193,7 +177,9 @@ cdef void tidy(Booster* b, int64_t updates) noexcept nogil:
 
 cdef inline bint wants_shadow(const Booster* b) noexcept nogil:
     cdef double start = b.live.limit - SHADOW_SPAN * b.recipe.epsilon - 1e-12
-    return b.recipe.worst_case and staleness(b.live) > max(start, 0.0) and not is_due(b.live)
+    if not b.recipe.worst_case or is_due(b.live):
+        return False
+    return staleness(b.live) > max(start, 0.0) or b.live.surprise > allowance(b.live) / 2
 
 
 cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 nogil:
@@ -209,7 +195,9 @@ cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 n
     b.fitting = True
     if fit_begin(&b.fit, &b.workspace, &b.store.pool, threads) < 0:
         raise MemoryError
-    b.span = b.left = max(b.live.limit - staleness(b.live), 1e-300)
+    b.span = min(b.live.limit - staleness(b.live), SHADOW_SPAN * b.recipe.epsilon)
+    b.span = b.left = max(b.span, 1e-300)
+    b.surprise = b.live.surprise
     b.pace_rows = 1.0 / max(min(b.live.witness_rows, b.rows), 1)
     b.pace_weight = 1 / max(min(b.live.witness_weight, exact_value(&b.weight)), 1e-308)
     return 0
@@ -229,6 +217,16 @@ cdef int finish_fit(Booster* b) except -1 nogil:
         b.work += b.fit.spent - before
     stop_fitting(b)
     return 0
+
+
+cdef inline double arrears(const Booster* b) noexcept nogil:
+    """How much more of its span the shadow must have used, to land before the surprise is too much.
+
+    The square leaves the chance ups and downs of an ordinary stream without effect on the pace.
+    """
+    cdef double rise = max(b.live.surprise - b.surprise, 0.0)
+    rise /= max(allowance(b.live) - b.surprise, 1e-300)
+    return b.left - b.span * (1 - rise * rise)
 
 
 cdef double budget_for(const Booster* b, double share) noexcept nogil:
@@ -266,8 +264,18 @@ cdef int advance_shadow(Booster* b, double share) except -1 nogil:
         if b.work >= stop:
             return 0
         apply_update(b, b.shadow, log_read(&history.log, &b.replayed))
-    land(b)
+    if is_due(b.shadow) and not is_due(b.live):
+        drop_shadow(b)  # it was fitted to a wild row that has gone since
+    else:
+        land(b)
     return 0
+
+
+cdef void drop_shadow(Booster* b) noexcept nogil:
+    stop_fitting(b)
+    if b.shadow:
+        ensemble_free(b.shadow, &b.spent_pages)
+        b.shadow = NULL
 
 
 cdef void land(Booster* b) noexcept nogil:
@@ -275,8 +283,6 @@ cdef void land(Booster* b) noexcept nogil:
     hold_codes(b, False)
     ensemble_free(b.live, &b.spent_pages)
     b.live, b.shadow = b.shadow, NULL
-    if is_spoiled(b.live):
-        hurry(b, b.live)
     for at in range(b.live.class_count):
         if is_outgrown(&b.live.classes[at]):
             hurry(b, b.live)
@@ -285,10 +291,7 @@ cdef void land(Booster* b) noexcept nogil:
 cdef int refit(Booster* b, int32_t threads) except -1 nogil:
     cdef History* history = b.store.histories
     b.overdue = True
-    stop_fitting(b)
-    if b.shadow:
-        ensemble_free(b.shadow, &b.spent_pages)
-        b.shadow = NULL
+    drop_shadow(b)
     reserve_notes(b)
     history.applied, b.rows, b.tick = log_end(&history.log), history.rows, b.store.tick
     start_shadow(b, threads, True)
@@ -305,7 +308,7 @@ cdef int refit(Booster* b, int32_t threads) except -1 nogil:
 
 # Loading
 
-cdef int restore_row(Booster* b, uint32_t slot, const double* noted) except -1 nogil:
+cdef double restore_row(Booster* b, uint32_t slot, const double* noted) except -1 nogil:
     cdef Ensemble* e = b.live
     cdef double* copy = NULL
     reserve_notes(b)
@@ -319,13 +322,12 @@ cdef int restore_row(Booster* b, uint32_t slot, const double* noted) except -1 n
     note_of(&b.notes, slot, e.parity)[0] = copy
     e.slots[b.rows] = slot
     b.rows += 1
-    count_stored(b, e, slot, 1, False)
-    return 0
+    return count_stored(b, e, slot, 1, False) * row_at(b.store, slot).weight / e.scale.weight_unit
 
 
 cdef int resume_shadow(Booster* b, int32_t threads) except -1 nogil:
-    if is_spoiled(b.live):
-        calm_down(b, b.live)
+    if is_due(b.live):
+        return refit(b, threads)
     if wants_shadow(b):
         start_shadow(b, threads, True)
         finish_fit(b)

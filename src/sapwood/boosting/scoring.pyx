@@ -12,6 +12,7 @@ from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC, SOFTMAX, apply_link
 import numpy as np
 
 from sapwood.boosting.settings import LOSSES
+from sapwood.tree.flattening import no_trees
 
 
 cdef Recipe recipe_of(settings) except *:
@@ -83,9 +84,11 @@ cdef class ScoringTrees(KeyedLearner):
         cdef Flattener flattener = Flattener(self.schema, along)
         cdef int32_t at, output
         cdef int32_t[::1] places = np.zeros(e.outputs + 1, dtype=np.int32)  # by output, in `base`
+        if not e.witness_rows:
+            return no_trees(self.schema)
         link, base, labels = "identity", [e.base[0] if e.outputs else 0.0], []
         if self.schema.labels is not None:
-            link, labels = "softmax", self.schema.labels.codes() if e.class_count else []
+            link, labels = "softmax", self.schema.labels.codes()
             base, place_of = [ABSENT] * len(labels), {code: at for at, code in enumerate(labels)}
             for at in range(e.class_count):
                 place, output = place_of[e.classes[at].code], output_of(e, &e.classes[at])
@@ -94,7 +97,7 @@ cdef class ScoringTrees(KeyedLearner):
                     places[output] = place
             if len(labels) == 2:
                 link, base = "logistic", [base[1] - base[0]]
-        elif e.outputs and e.recipe.loss == POISSON:
+        elif e.recipe.loss == POISSON:
             link = "exp"
         add_trees(e, flattener, &places[0])
         return flattener.finish("summed", "gain", link=link, base=base, labels=labels)

@@ -117,7 +117,7 @@ cdef Candidate search_column(
         return s.best
     s.total, s.ridge, s.least = bud.total, fit.result.scale.ridge, fit.result.scale.least
     s.bits, s.mask = fit.count_bits, (<int64_t>1 << fit.count_bits) - 1
-    s.fewest = fit.recipe.min_samples_leaf
+    s.fewest = fit.min_samples_leaf
     s.most = rows_in(fit, bud.total) - s.fewest
     s.merit, s.bar = bud.merit, bar_above(bud.merit)
     count -= has_missing

@@ -24,7 +24,7 @@ class BoostingSettings(StoreSettings):
     learning_rate: float
     max_leaves: int
     max_depth: int
-    min_samples_leaf: int
+    min_samples_leaf: int  # 0 for "auto"
     l2_regularization: float
     max_bins: int
     max_features: float
@@ -49,6 +49,9 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
     def number(name: str, interval: str) -> float:
         return parameters.number(name, given[name], interval)
 
+    def is_auto(name: str) -> bool:
+        return isinstance(given[name], str) and bool(parameters.choice(name, given[name], ["auto"]))
+
     rows, micros = read_window(given["window"])
     loss = parameters.choice(
         "loss", given["loss"], LOSSES[:1] if classifies else _REGRESSION_LOSSES
@@ -56,20 +59,24 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
     if loss == "quantile" and given["quantile"] is None:
         raise ValueError("loss='quantile' needs the quantile to predict, such as quantile=0.9")
     quantile = 0.5 if given.get("quantile") is None else number("quantile", "(0, 1)")
-    if isinstance(given["responsiveness"], str):
-        parameters.choice("responsiveness", given["responsiveness"], ("auto",))
+    if loss != "quantile" and given.get("quantile") is not None:
+        raise ValueError(
+            f"quantile={quantile} needs loss='quantile', and the loss is {loss!r}: set that too, "
+            "or leave the quantile out"
+        )
+    if is_auto("responsiveness"):
         responsiveness = _STREAM_RESPONSIVENESS if rows or micros else 1.0
     else:
         responsiveness = number("responsiveness", "[0, 1e6]")
     monotonic, length = _read_constraints(given["monotonic_cst"])
     return BoostingSettings(
         loss="quantile" if loss == "absolute_error" else loss,
-        quantile=quantile if loss == "quantile" else 0.5,
+        quantile=quantile,
         rounds=whole("n_estimators", 1, _MAX_ROUNDS),
         learning_rate=number("learning_rate", "(0, 1000]"),
         max_leaves=limit("max_leaf_nodes", 2),
         max_depth=limit("max_depth", 1),
-        min_samples_leaf=whole("min_samples_leaf", 1),
+        min_samples_leaf=0 if is_auto("min_samples_leaf") else whole("min_samples_leaf", 1),
         l2_regularization=number("l2_regularization", "[0, inf)"),
         max_bins=whole("max_bins", 2, 255),
         max_features=number("max_features", "(0, 1]"),

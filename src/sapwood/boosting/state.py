@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from sapwood.boosting import arrays, checks
 from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting.settings import BoostingSettings
 from sapwood.store.state import check_codes, require, restore_rows, save_rows, saved_array
+from sapwood.table.batch import Floats
 from sapwood.table.cells import Kind
 from sapwood.table.schema import Schema
 
@@ -53,8 +55,11 @@ def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
     require(in_order and weights[added].all(), "the rows added since the fit are misnumbered")
     if learner.settings.loss == "poisson":
         checks.check_counts(targets)
-    _check_clocks(facts, learner.settings.epsilon, weights)
     _check_outputs(facts, learner.schema, targets[weights > 0])
+    if "spread" in facts:
+        witness = np.delete(targets, added), np.delete(weights, added)
+        facts = _from_version_2(facts, learner.settings, *witness)
+    _check_clocks(facts, learner.settings.epsilon, weights)
     _check_shape(nodes, roots)
     _check_splits(learner.schema, facts["width"], nodes[nodes["child"] > 0], sets)
     require((nodes["subset"][nodes["child"] == 0] == -1).all(), "a leaf has a subset")
@@ -62,10 +67,29 @@ def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
     arrays.count_rows(learner, added, scores, saved["work"])
 
 
+def _from_version_2(
+    facts: dict[str, Any], settings: BoostingSettings, targets: Floats, weights: Floats
+) -> dict[str, Any]:
+    """The L2 term had no unit then, and -1 has the witness's error worked out from its rows.
+
+    `spread` was the witness's squared error before any tree. If most of it has been deleted, the
+    trees are bent around rows that have gone, and are fitted again.
+    """
+    is_spoiled = False
+    if settings.loss in ("squared_error", "poisson") and facts["base"]:
+        with np.errstate(all="ignore"):
+            mean = np.exp(facts["base"][0]) if settings.loss == "poisson" else facts["base"][0]
+            shares = np.ldexp(weights, -math.frexp(facts["witness_weight"])[1])
+            left = shares @ np.square((mean - targets) / facts["radius"]) * 2**49
+        is_spoiled = left < facts["spread"] * (1 - settings.epsilon) / 2
+    surprise = settings.epsilon if is_spoiled else 0.0
+    return facts | {"l2_unit": 0.0, "witness_error": -1.0, "base_error": 0.0, "surprise": surprise}
+
+
 def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.float64]) -> None:
     """The leaves' integer sums have room for twice the witness's weight, and no more."""
     rows, weight, limit = facts["witness_rows"], facts["witness_weight"], facts["limit"]
-    whole = all(type(facts[name]) is int for name in ("witness_rows", "stale_rows", "spread"))
+    whole = all(type(facts[name]) is int for name in ("witness_rows", "stale_rows"))
     require(
         whole
         and 0 <= rows < 2**31
@@ -76,7 +100,10 @@ def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.flo
         and 0 <= facts["stale_weight"] <= limit * weight * (1 + 1e-9)
         and abs(np.count_nonzero(weights) - rows) <= facts["stale_rows"]
         and weights.sum() <= (weight + facts["stale_weight"]) * (1 + 1e-6)
-        and 0 <= facts["spread"] < 2**50,
+        and -1 <= facts["witness_error"] < math.inf
+        and 0 <= facts["base_error"] < math.inf
+        and 0 <= facts["surprise"] <= epsilon
+        and abs(facts["l2_unit"]) < 1500,
         "a clock is out of range",
     )
 

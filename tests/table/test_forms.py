@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import sapwood
-from sapwood.table.forms import as_text
+from sapwood.table.forms import Seconds, as_text
 
 DAYS = [None, dt.date(2024, 3, 19), dt.date(2024, 3, 20), dt.date(2024, 3, 21)]
 LABELS = ["old", "old", "old", "new"]
@@ -69,7 +69,8 @@ def test_rows_can_be_given_back_unchanged():
 
 
 def test_a_number_that_is_no_date_stays_a_number():
-    model = sapwood.DynamicTreeClassifier().fit({"joined": [dt.date(1970, 1, 1), 1e300]}, [0, 1])
+    joined = [dt.date(1970, 1, 1), Seconds(1e300)]  # a feed's dates may be past the year 9999
+    model = sapwood.DynamicTreeClassifier().fit({"joined": joined}, [0, 1])
     assert "joined > 5e+299" in model.export_text()
     assert model.rows()["joined"].to_pylist() == [0, 1e300]
 

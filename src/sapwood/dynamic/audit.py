@@ -178,9 +178,11 @@ class TreeAudit:
         if self.settings.max_error and not self._errs_too_much(at):
             return False
         clock, least = self.clocks[at], self.settings.min_samples_split
+        witnessed = clock["witness_rows"] if clock["stale_rows"] else len(rows)
         return bool(
             self.tree.depths[at] != self.settings.max_depth
             and np.maximum(self.weights[rows], 1).sum() >= least
+            and min(len(rows), witnessed) >= self.settings.min_rows
             and (
                 not clock["stale_rows"]
                 or max(clock["witness_rows"], clock["witness_weight"]) >= least

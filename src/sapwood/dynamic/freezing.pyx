@@ -14,7 +14,7 @@ from sapwood.tree.flattening cimport Answer, Buffer, FlatNode, Flattener
 
 import numpy as np
 
-from sapwood.tree.smoothing import smoothed
+from sapwood.model.smoothing import smoothed
 
 
 def flatten(VotingTrees learner not None, along=None):

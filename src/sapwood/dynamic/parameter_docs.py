@@ -14,7 +14,7 @@ epsilon : float in [0, 1)
     {SCHEDULE}
     min_samples_split, min_samples_leaf : int
         The fewest rows in a node that splits, and on each side of its split. A row of weight w > 0
-        counts as max(1, w) rows.
+        counts as max(1, w) rows. `min_samples_split="auto"` is five rows, whatever they weigh.
     min_gain : float
         The least gain, on the node's own rows, for which it splits.
     categorical_splits : "one" or "subset"

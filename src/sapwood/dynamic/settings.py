@@ -9,6 +9,8 @@ from sapwood.model import parameters
 from sapwood.model.constructors import declares_parameters
 from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 
+_AUTO_ROWS = 5  # what min_samples_split="auto" asks for
+
 
 @dataclass(frozen=True)
 class Settings(StoreSettings):
@@ -17,6 +19,7 @@ class Settings(StoreSettings):
     schedule: str
     max_depth: int | None
     min_samples_split: int = 2
+    min_rows: int = 2  # the same limit, but whatever the rows weigh
     min_samples_leaf: int = 1
     min_gain: float = 0.0
     max_error: float = 0.0  # above 0, the boosting rule
@@ -46,7 +49,7 @@ class GreedyParameters(CommonParameters):
     epsilon: float = 0.1
     criterion: str = "gini"
     max_depth: int | None = 10
-    min_samples_split: int = 2
+    min_samples_split: int | str = 2
     min_samples_leaf: int = 1
     min_gain: float = 0.0
     categorical_splits: str = "one"
@@ -69,11 +72,14 @@ def common_settings(model: CommonParameters) -> dict[str, Any]:
 def greedy_settings(model: GreedyParameters, classifies: bool) -> dict[str, Any]:
     """The max-gain rule, and how closely to follow it."""
     criteria = ("gini", "entropy") if classifies else ("squared_error",)
+    counts_rows = isinstance(model.min_samples_split, str) and model.min_samples_split == "auto"
+    least = _AUTO_ROWS if counts_rows else model.min_samples_split
     return {
         **common_settings(model),
         "criterion": parameters.choice("criterion", model.criterion, criteria),
         "epsilon": parameters.number("epsilon", model.epsilon, "[0, 1)"),
-        "min_samples_split": parameters.whole("min_samples_split", model.min_samples_split, 2),
+        "min_samples_split": parameters.whole("min_samples_split", least, 2),
+        "min_rows": _AUTO_ROWS if counts_rows else 2,
         "min_samples_leaf": parameters.whole("min_samples_leaf", model.min_samples_leaf, 1),
         "min_gain": parameters.number("min_gain", model.min_gain, "[0, inf)"),
         "categorical_splits": parameters.choice(

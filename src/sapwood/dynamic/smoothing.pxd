@@ -7,10 +7,10 @@ from sapwood.dynamic.descent cimport add_shares
 from sapwood.dynamic.shrinkage cimport next_with_rows
 from sapwood.dynamic.tree_set cimport TreeSet
 from sapwood.kernels.exact cimport exact_value
+from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
 from sapwood.splitting.node cimport Node
 from sapwood.splitting.tally cimport tally_majority
 from sapwood.table.vocabulary cimport Lexicon
-from sapwood.tree.smoothing cimport Descent, end_descent, pass_node, start_descent
 
 
 cdef inline bint weighs_repeats(const Node* root) noexcept nogil:
@@ -29,7 +29,7 @@ cdef inline double rows_at(const Node* node, bint repeats) noexcept nogil:
 cdef inline void smooth_shares(
     const Node* root, const double* x, const Lexicon* labels, double* out
 ) noexcept nogil:
-    """A single tree's probabilities, as tree/smoothing.pxd has them. The root has rows."""
+    """A single tree's probabilities, as model/smoothing.pxd has them. The root has rows."""
     cdef Descent descent
     cdef const Node* node = root
     cdef const Node* last = root

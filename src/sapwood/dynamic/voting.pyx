@@ -111,7 +111,7 @@ cdef class VotingTrees(KeyedLearner):
         criteria = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
         rule.criterion = criteria[s.criterion]
         rule.max_depth = 2**31 - 1 if s.max_depth is None else s.max_depth
-        rule.min_samples_split = s.min_samples_split
+        rule.min_samples_split, rule.min_rows = s.min_samples_split, s.min_rows
         rule.min_samples_leaf = s.min_samples_leaf
         rule.tries_subsets = s.categorical_splits == "subset"
         rule.shrinkage = 0 if self.smooths else s.shrinkage

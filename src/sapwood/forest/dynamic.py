@@ -128,4 +128,4 @@ class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
 
     max_features: int | float | str | None = 1.0
     criterion: str = "squared_error"
-    min_samples_split: int = 5
+    min_samples_split: int | str = "auto"

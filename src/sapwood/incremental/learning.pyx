@@ -46,8 +46,8 @@ from sapwood.incremental.storage cimport (
     majority,
 )
 from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
 from sapwood.table.vocabulary cimport Lexicon
-from sapwood.tree.smoothing cimport Descent, end_descent, pass_node, start_descent
 
 
 cdef int64_t CACHED_BYTES = 1 << 16

@@ -12,7 +12,7 @@ from sapwood.tree cimport split as splits
 from sapwood.tree.flattening cimport Buffer, Flattener
 from sapwood.tree.split cimport STOPS, CategorySet, Split, set_codes
 
-from sapwood.tree.smoothing import smoothed
+from sapwood.model.smoothing import smoothed
 
 
 cdef object flatten_trees(

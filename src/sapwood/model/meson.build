@@ -1,1 +1,1 @@
-extensions = ['frozen', 'learner']
+extensions = ['frozen', 'learner', 'smoothing']

@@ -127,7 +127,7 @@ cdef void tally_end(Weigher* w, const Tree* tree, Node* node) noexcept nogil:
 cdef bint may_split(const Weigher* w, const Tree* tree, const Node* node) noexcept nogil:
     cdef const Rule* rule = tree.rule
     cdef const Share* majority
-    if not decides(tree, node):
+    if not decides(tree, node) or node.tally.rows < rule.min_rows:
         return False
     if w.unit and node.tally.rows < max(rule.min_samples_split, 2 * <int64_t>rule.min_samples_leaf):
         return False

@@ -37,6 +37,7 @@ cdef struct Rule:
     int32_t max_depth
     int32_t min_samples_split
     int32_t min_samples_leaf
+    int32_t min_rows       # in a node that splits, whatever they weigh
     double min_gain
     double max_error       # above 0, the boosting rule: balance the classes, stop at half of this
     double max_features    # the columns tried at a node, as a SHARE or a COUNT

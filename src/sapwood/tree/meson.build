@@ -1,1 +1,1 @@
-extensions = ['bitmasks', 'compiled', 'flattening', 'smoothing', 'walking']
+extensions = ['bitmasks', 'compiled', 'flattening', 'walking']

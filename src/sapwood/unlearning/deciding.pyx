@@ -74,7 +74,7 @@ cdef int renew_draws(Job* job, Node* node) except -1 nogil:
 cdef inline bint is_plainly_leaf(const Job* job, const Node* node) noexcept nogil:
     """What the node's place and totals tell, without any counts."""
     cdef const Tree* tree = job.tree
-    if not decides(tree, node) or node.tally.rows < 2:
+    if not decides(tree, node) or node.tally.rows < tree.rule.min_rows:
         return True
     if job.loaded == node and job.all_one and node.tally.rows < tree.rule.min_samples_split:
         return True

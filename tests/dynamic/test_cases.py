@@ -89,7 +89,7 @@ def test_one_row_one_class_and_no_rows(kind, schedule):
 def test_probabilities_follow_the_classes():
     model = DynamicTreeClassifier(shrinkage=0).fit([[0], [1], [2]], [7, 0, 2])
     assert model.predict_proba([[0]]).tolist() == [[0, 0, 1]]
-    model, widths = DynamicTreeClassifier(), []
+    model, widths = DynamicTreeClassifier(shrinkage=0), []
     for labels in ("cab", "b", "d"):
         model.partial_fit([[ord(label)] for label in labels], list(labels))
         widths.append(model.predict_proba([[ord("c")]]).shape[1])

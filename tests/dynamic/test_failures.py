@@ -55,8 +55,9 @@ def new_rows(count):
 
 
 def compacted(model):
-    model.insert([{"a": 0.0}] * 1100, [0] * 1100, np.zeros(1100), keys=range(1100))
-    model.delete(range(1100))
+    keys = [f"idle {at}" for at in range(1100)]
+    model.insert([{"a": 0.0}] * 1100, [0] * 1100, np.zeros(1100), keys=keys)
+    model.delete(keys)
     return model.refresh
 
 

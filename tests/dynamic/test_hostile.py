@@ -234,7 +234,7 @@ def hidden_comb(n, epsilon):
 
 def test_a_shadow_far_deeper_than_its_tree_is_not_left_to_one_update():
     model, work = hidden_comb(2_000, 0.9), []
-    for steps in work_of_each(model, ((f"{at}", [0, 0, 0], 0, 1.0) for at in range(2_000))):
+    for steps in work_of_each(model, ((f"k{at}", [0, 0, 0], 0, 1.0) for at in range(2_000))):
         work.append(steps)
         if (0, 1) in shadows_of(model):
             break

@@ -133,9 +133,9 @@ def test_default_keys_count_on_past_every_integer_key():
     model.delete([4])
     assert model.learn_one([0], 0) == 5
     assert model.learn_one([0], 0, key=np.int16(40)) == 40
-    assert model.learn_one([0], 0, key="40") == "40"
+    assert model.learn_one([0], 0, key="k50") == "k50"
     assert model.partial_fit([[0]], [0]).learn_one([0], 0) == 42
-    assert keys_of(pickle.loads(pickle.dumps(model))) == [0, 1, 2, 3, 5, 40, "40", 41, 42]
+    assert keys_of(pickle.loads(pickle.dumps(model))) == [0, 1, 2, 3, 5, 40, "k50", 41, 42]
     model.learn_one([0], 0, key=2**63 - 1)
     with pytest.raises(ValueError, match="give keys"):
         model.learn_one([0], 0)
@@ -169,7 +169,7 @@ def test_keys_of_any_container(wrap, keys):
         (lambda m: m.learn_one([7], 1e301), ValueError, "beyond"),
         (lambda m: m.learn_one([7, 8], 7), ValueError, "2 values"),
         (lambda m: m.delete([0, 9]), KeyError, "key 9 is not held"),
-        (lambda m: m.delete(["0"]), KeyError, "key '0' is not held"),
+        (lambda m: m.delete(["0"]), ValueError, "the keys held are integers"),
         (lambda m: m.delete([0, 0]), KeyError, "twice"),
         (lambda m: m.delete_one(9), KeyError, "key 9 is not held"),
         (lambda m: m.delete_rows([[0], [1]], [0, 2]), KeyError, "row 1 is not held"),

@@ -68,7 +68,7 @@ def test_every_way_to_predict_agrees(model):
     X, y = noisy_rows(300)
     y = y + (X[:, 3] > 0.8)
     model.set_params(shrinkage=30).fit(X, y).delete(range(10))
-    frozen = model.freeze()
+    frozen = model.freeze(forget=False)
     np.testing.assert_array_equal(frozen.predict(X), model.predict(X))
     assert [model.predict_one(x) for x in X] == model.predict(X).tolist()
     if hasattr(model, "classes_"):

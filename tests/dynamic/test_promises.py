@@ -1,7 +1,7 @@
 """After any call, every node has a witness, every total is current, and a twin agrees."""
 
+import copy
 import datetime as dt
-import pickle
 import random
 from collections import Counter
 
@@ -53,6 +53,7 @@ class Machine(RuleBasedStateMachine):
     @initialize(seed=st.integers(0, 2**32))
     def start(self, seed):
         rng = self.rng = random.Random(seed)
+        self.as_key = int if seed % 3 else "k{}".format
         self.epsilon, self.size = SIZES[seed % len(SIZES)]
         self.weights, self.gaps = rng.choice(WEIGHTS), rng.choice([0, 0.15])
         self.concept, self.next_key, self.now, self.given = 0, 0, 0, {}
@@ -83,7 +84,7 @@ class Machine(RuleBasedStateMachine):
 
     def new_keys(self, count):
         self.next_key += count
-        return [k if k % 3 else f"k{k}" for k in range(self.next_key - count, self.next_key)]
+        return [self.as_key(k) for k in range(self.next_key - count, self.next_key)]
 
     def old_keys(self, count):
         return self.rng.sample(list(self.diary.held), min(count, len(self.diary.held)))
@@ -203,7 +204,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def reload(self):
         before = self.twins[0].to_dict()
-        self.twins = [pickle.loads(pickle.dumps(model)) for model in self.twins]
+        self.twins = copy.deepcopy(self.twins)  # as pickling does, but without a refresh
         assert self.twins[0].to_dict() == before
         self.check()
 

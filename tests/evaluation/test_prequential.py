@@ -67,7 +67,8 @@ def test_regression_errors_match_scikit_learn(name, delay):
     known = [y[: max(row - delay, 0)] for row in range(200)]
     guesses = [None if not len(k) else k[-1] if name == "no-change" else k.mean() for k in known]
     result = sapwood.evaluate(baseline(name, False), y[:, None], y, window=50, delay=delay)
-    assert result.scores == pytest.approx(value_scores(y, guesses))
+    # Means near 1e9 are rounded to about 1e-7, and not alike in NumPy and in the baseline.
+    assert result.scores == pytest.approx(value_scores(y, guesses), abs=1e-6)
     last = result.history.to_pylist()[-1]
     expected = value_scores(y[-50:], guesses[-50:])
     assert {name: last[f"window_{name}"] for name in expected} == pytest.approx(expected, rel=1e-5)

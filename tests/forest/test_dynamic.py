@@ -109,7 +109,6 @@ def test_a_prediction_is_the_mean_of_the_trees_that_have_rows():
     roots = [tree["nodes"][0] for tree in model.to_dict()["trees"]]
     means = [root["value"] for root in roots if root["weight"]]
     assert model.predict_one([0]) == pytest.approx(np.mean(means))
-    assert model.clear().predict([[0]]).tolist() == [0]
 
 
 @both

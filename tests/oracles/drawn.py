@@ -107,8 +107,10 @@ class DrawnRule(Rule):
 
 def drawn_trees(model, columns, rows):
     """What `to_dict()["trees"]` should equal, for a model whose `max_features` is a count."""
-    names = DrawnRule.__dataclass_fields__.keys() - {"columns", "path"}
+    names = DrawnRule.__dataclass_fields__.keys() - {"columns", "path", "min_rows"}
     rule = DrawnRule(columns, **{name: getattr(model, name) for name in names})
+    if model.min_samples_split == "auto":
+        rule = replace(rule, min_samples_split=2, min_rows=5)
 
     def grow(nodes, rows, depth, path):
         empty = 0.0 if rule.criterion == "squared_error" else {}

@@ -53,8 +53,10 @@ def rule_at(rule, path, wanted, rows):
 
 
 def rule_of(model, columns):
-    limits = model.max_depth, model.min_samples_split
-    return Rule(columns, model.criterion, *limits, categorical_splits=model.categorical_splits)
+    least = model.min_samples_split
+    limit = {"min_rows": 5} if least == "auto" else {"min_samples_split": least}
+    splits = model.categorical_splits
+    return Rule(columns, model.criterion, model.max_depth, categorical_splits=splits, **limit)
 
 
 def share_of(model, tree, rows):

@@ -160,6 +160,7 @@ class Rule:
     min_samples_leaf: int = 1
     min_gain: float = 0.0
     categorical_splits: str = "one"
+    min_rows: int = 0
 
     def tests(self, rows):
         for column in self.columns:
@@ -180,7 +181,7 @@ class Rule:
         rows = [row for row in rows if row[2] > 0]
         if depth == self.max_depth or size_of(rows) < self.min_samples_split:
             return None
-        if len({y for _, y, _ in rows}) == 1:
+        if len(rows) < self.min_rows or len({y for _, y, _ in rows}) == 1:
             return None
         gains = self.gains(rows)
         tolerance = TOLERANCE * loss_of(rows, self.criterion) / weight_of(rows)

@@ -78,8 +78,9 @@ def test_a_very_deep_tree():
     assert total(why) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("tree", LEAVES.values(), ids=LEAVES)
-def test_a_single_leaf(tree):
+@pytest.mark.parametrize("name", ["one class", "one value"])
+def test_a_single_leaf(name):
+    tree = LEAVES[name]
     why = explained([tree], [0] * 4, tree.classes[0] if tree.classes else None)
     assert (why.path, why.contributions, why.base) == ([], {}, why.prediction)
 

@@ -1,6 +1,6 @@
 """After every change, the forest is the one that a fresh fit makes of the rows held."""
 
-import pickle
+import copy
 
 import numpy as np
 import pytest
@@ -68,7 +68,7 @@ class Machine:
         self.model.refresh()
 
     def reload(self):
-        self.model = pickle.loads(pickle.dumps(self.model))
+        self.model = copy.deepcopy(self.model)  # as pickling does, but without a refresh
 
     def steps(self, count):
         growing = [self.learn_one] * 12 + [self.upsert] * 4

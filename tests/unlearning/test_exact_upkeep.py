@@ -151,7 +151,7 @@ def test_shrinkage_and_freezing_answer_from_the_current_rows(criterion):
     model = forest(criterion, 1, shrinkage=20, categorical_splits="subset").fit(**table(rows))
     old = model.freeze()
     model.delete(range(10))
-    nodes, frozen = model.to_dict()["trees"][0]["nodes"], model.freeze()
+    nodes, frozen = model.to_dict()["trees"][0]["nodes"], model.freeze(forget=False)
     method = "predict_one" if criterion == "squared_error" else "predict_proba_one"
     for x, _, _ in list(rows.values())[:20]:
         node, path = nodes[0], [list(rows.values())[10:]]

@@ -8,8 +8,8 @@ project(
 py = import('python').find_installation(pure: false)
 checked = get_option('checked')
 
-# No fused multiply-add, so that every machine grows the same trees. The other two flags change
-# no result, and let loops with comparisons use vector instructions.
+# No fused multiply-add, so that no result depends on the vector units that are chosen at run time.
+# The other two flags change no result, and let loops with comparisons use vector instructions.
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', language: 'c')
 add_project_arguments(
   '-I', meson.project_source_root() / 'src',

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sapwood.cli.columns import Source, open_source
 from sapwood.cli.console import say
@@ -17,7 +18,6 @@ from sapwood.cli.steps.keys import check_spelling, holds_text, is_numbered, key_
 from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
-from sapwood.store.inputs import read_times
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.conventions import Conventions
 from sapwood.table.roles import Roles
@@ -53,8 +53,7 @@ def _set_clock(model: KeyedModel[Any], source: Source, expire: str | None) -> No
     times = _column(source, source.roles.time)
     with source.located():
         KeyedHandle(model).check_fit_times(times)
-        micros = read_times(times, len(times))
-        model.expire(times[int(micros.argmax())].as_py())
+        model.expire(pc.max(times).as_py())
 
 
 def read_time(model: Model[Any], text: str, flags: Roles, date_order: str | None) -> Any:

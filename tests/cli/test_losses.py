@@ -147,6 +147,9 @@ def test_a_date_far_ahead_does_not_empty_a_new_window(sh, place):
     assert f"row {place + 1}:" in message
     assert "--expire" in message
     assert not Path("m").exists()
+    assert f"row {place + 1}: 2025-06-01" in sh.fails(
+        f"evaluate d.csv {WINDOW.removesuffix('-o m')}"
+    )
     assert "on 1 of 911 rows" in sh(f"fit d.csv {WINDOW} --expire 2025-06-01").out
 
 

@@ -61,6 +61,7 @@ def evaluate(
     """
     from sapwood.cli import models
     from sapwood.cli.columns import open_source, roles_of_flags
+    from sapwood.cli.steps.learning import check_history
     from sapwood.evaluation.baselines import baseline
     from sapwood.evaluation.delays import TimeDelay, read_delay
     from sapwood.evaluation.prequential import Run
@@ -88,6 +89,7 @@ def evaluate(
         say(f"note: --window has no effect on {' or '.join(names)}")
     for each in made.values():
         models.check_times(each, time)
+        check_history(each, source)
 
     every, recent = _NEVER, 1
     if report is not None:

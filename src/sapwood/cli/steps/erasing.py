@@ -105,7 +105,8 @@ def _read_keys(
     # These describe the table of --upsert, and a limit would leave rows unerased.
     shared = {n: value for n, value in reading.items() if n not in ("limit", "text", "numbers")}
     only_key = Expected(expected.schema, Roles(key=(name,)), model.metadata_)
-    advice = "give one key on each line, or name the keys' column in the header or with --key"
+    advice = "give one key on each line, or name the keys' column in the header"
+    advice += "" if Roles.saved(model.metadata_).key else " or with --key"
     try:
         source = open_source(
             data, Roles(), shared, only_key, key_type(model), others, holds=holds_text(model)
@@ -114,7 +115,8 @@ def _read_keys(
         if str(error).endswith("leaves no columns"):  # all that it has are the model's others
             raise ValueError(f"{data} has no column {quote(name)}; {advice}") from None
         raise
-    source.require("--key", name, advice)
+    if name not in source.stream.schema.names:
+        raise ValueError(f"{source.name} has no column {quote(name)}; {advice}")
     keys: list[Any] = source.stream.read_all()[name].to_pylist()
     if None in keys:
         raise ValueError(f"{source.name}: row {keys.index(None) + 1:,} has no {quote(name)}")

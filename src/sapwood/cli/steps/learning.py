@@ -19,7 +19,9 @@ from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.window import WindowJumpError
 from sapwood.table.conventions import Conventions
+from sapwood.table.errors import RowValueError
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote
@@ -54,6 +56,17 @@ def _set_clock(model: KeyedModel[Any], source: Source, expire: str | None) -> No
     with source.located():
         KeyedHandle(model).check_fit_times(times)
         model.expire(pc.max(times).as_py())
+
+
+def check_history(model: Model[Any], source: Source) -> None:
+    """Refuse a wrong date before an evaluation begins. There, no flag can vouch for it."""
+    if isinstance(model, KeyedModel) and KeyedHandle(model).needs_times:
+        with source.located():
+            try:
+                KeyedHandle(model).check_fit_times(_column(source, source.roles.time))
+            except WindowJumpError as error:
+                cause = error.cause.partition(";")[0] + "; correct that row, or leave it out"
+                raise RowValueError(cause, "times", error.row) from None
 
 
 def read_time(model: Model[Any], text: str, flags: Roles, date_order: str | None) -> Any:

@@ -1,6 +1,6 @@
 """Dynamic boosting beside LightGBM: `python -m benchmarks.boosting [part ...]`.
 
-The parts are speed, predicting, accuracy, streams, threads and memory. All use the defaults and one
+The parts are speed, predicting, accuracy, streams, threads and memory. They use the defaults and one
 thread, from Python. L is one default LightGBM fit on Adult's first 32,561 rows in the same run.
 """
 
@@ -92,7 +92,7 @@ def speed():
         report(
             f"insert or delete, {schedule}, mean",
             f"{mean * 1e6:.1f} µs, L/{unit / mean:,.0f}",
-            "L/6,000",
+            "L/8,000",
         )
         target = "L/500" if schedule == "worst-case" else ""
         figure = f"{slowest * 1e6:,.0f} µs, L/{unit / slowest:,.0f}"
@@ -175,14 +175,17 @@ def streams():
         X, y = table(name)
         classifies = name != "bike_hourly"
         kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
-        model = kind(window=window)
-        if scored:
-            model.fit(X[-scored - window : -scored], y[-scored - window : -scored])
-            X, y = X[-scored:], y[-scored:]
-        result = sapwood.evaluate(model, X, y)
-        score = f"{result.scores['accuracy']:.2%}" if classifies else f"{result.scores['mae']:.2f}"
-        figure = f"{score}, {result.seconds / len(y) * 1e6:.0f} µs a row"
-        report(f"{name}, test-then-train, window {window:,}", figure, target)
+        start, figures = len(y) - (scored or len(y)), []
+        for responsiveness in (20, 1):
+            model = kind(window=window, responsiveness=responsiveness)
+            if scored:
+                model.fit(X[start - window : start], y[start - window : start])
+            result = sapwood.evaluate(model, X[start:], y[start:])
+            scores, micros = result.scores, result.seconds / (len(y) - start) * 1e6
+            score = f"{scores['accuracy']:.2%}" if classifies else f"{scores['mae']:.2f}"
+            figures.append(f"{score}, {micros:.0f} µs a row")
+        what = f"{name}, test-then-train, window {window:,}, `responsiveness=20`"
+        report(what, "{} (at the default: {})".format(*figures), target)
 
 
 def threads():

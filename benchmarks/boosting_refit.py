@@ -3,7 +3,7 @@
 Both have 100 rounds, 31 leaves, an L2 term of 1 and one thread. Each starts from one window of
 rows, and then predicts every later row before it learns it. LightGBM predicts all the rows between
 two refits in one call, which favours it. Its period comes from the time of a few trial fits, and is
-corrected until the two CPU times are within 15%; both are printed.
+corrected until its CPU time is within 15% of boosting's at `responsiveness=20`.
 """
 
 import argparse
@@ -55,8 +55,11 @@ def compare(name, delay, most_rows):
     rows = min(filter(None, (last_rows, most_rows, len(y) - window))) + window
     X, y = X.slice(len(y) - rows), y[-rows:]
     kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
-    model = kind(window=window).fit(X.slice(0, window - delay), y[: window - delay])
-    ours, budget = scored(model, X, y, window, delay)
+    first = X.slice(0, window - delay), y[: window - delay]
+    (ours, budget), (default, default_seconds) = (
+        scored(kind(window=window, responsiveness=each).fit(*first), X, y, window, delay)
+        for each in (20, 1)
+    )
     previous, _ = scored(baseline("no-change", classifies), X, y, window, delay)
 
     peer = (LGBMClassifier if classifies else LGBMRegressor)(**PEER)
@@ -75,6 +78,7 @@ def compare(name, delay, most_rows):
         f"{name}, {'accuracy' if classifies else 'MAE'}",
         f"{delay} rows late" if delay else "at once",
         f"{style.format(ours)} in {budget:.1f} s",
+        f"{style.format(default)} in {default_seconds:.1f} s",
         f"{style.format(theirs)} in {seconds:.1f} s",
         f"{period:,} rows",
         style.format(previous),
@@ -86,8 +90,9 @@ def main():
     parser.add_argument("--only", default=",".join(STREAMS), help="streams, parted by commas")
     parser.add_argument("--rows", type=int, help="score only this many of each stream's last rows")
     options = parser.parse_args()
-    print("| Stream | Labels | Boosting | LightGBM | Refitted every | Previous label |")
-    print("|---|---|---|---|---|---|")
+    ours = "Boosting, `responsiveness=20` | At the default"
+    print(f"| Stream | Labels | {ours} | LightGBM | Refitted every | Previous label |")
+    print("|---|---|---|---|---|---|---|")
     for name in options.only.split(","):
         for delay in DELAYS:
             print("|", " | ".join(compare(name, delay, options.rows)), "|", flush=True)

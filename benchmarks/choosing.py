@@ -56,6 +56,10 @@ if __name__ == "__main__":
         units = seconds if units is None else units
         fit, update, row = (figure(ratio, 2) for ratio in seconds / units)
         print(f"| `{name}` | {auc:.3f} | {fit} | {update} | {accuracy:.1%} | {row} |", flush=True)
+        if name == "boosting":
+            accuracy, streaming = on_stream(make(name, window=WINDOW, responsiveness=20), *stream)
+            row = figure(streaming / units[2], 2)
+            print(f"| `boosting`, `responsiveness=20` | | | | {accuracy:.1%} | {row} |")
     accuracy, streaming = on_stream(sapwood.Refit(peer(), every=500, window=WINDOW), *stream)
     cells = f"{accuracy:.1%} | {figure(streaming / units[2], 2)}"
     auc = auc_on_adult(peer().fit(adult[0][:TRAINING_ROWS], adult[1][:TRAINING_ROWS]), *adult)

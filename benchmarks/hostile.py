@@ -4,8 +4,8 @@ Each workload takes a `Scene` and gives a `Workload`. Labels are small integers 
 says otherwise, so they also serve as a regressor's targets.
 """
 
+import copy
 import math
-import pickle
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -63,7 +63,7 @@ class Workload:
 def apply(model, update):
     """Gives the model, which is a new one after RELOAD."""
     if update == RELOAD:
-        return pickle.loads(pickle.dumps(model))
+        return copy.deepcopy(model)  # as saved and loaded, but without forgetting
     if update == REFRESH:
         model.refresh()
     elif len(update) == 1:

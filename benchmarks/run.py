@@ -3,8 +3,7 @@
     python -m benchmarks.run                 # all of them
     python -m benchmarks.run window scale    # only these; the others keep their last results
 
-Results are kept in build/benchmarks. Run it on an idle Linux machine, with SAPWOOD_DATA set,
-and RELEASE_PYTHON naming an interpreter that has the first release.
+Results are kept in build/benchmarks. Run it on an idle Linux machine, with SAPWOOD_DATA set.
 """
 
 import argparse
@@ -33,13 +32,13 @@ PARTS = {
 # These print Markdown tables, which go on the page as they are.
 TABLES = {
     "boosting": "boosting",
+    "boosting-histories": "boosting_histories",
     "boosting-refit": "boosting_refit",
     "predictors": "predictors waits start onnx",
     "serving": "serving",
     "tree-quality": "tree_quality",
     "limits": "limits",
     "choosing": "choosing",
-    "against-release": f"against_release {os.environ.get('RELEASE_PYTHON', '')}",
 }
 PARTS |= TABLES
 

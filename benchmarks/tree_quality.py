@@ -68,7 +68,7 @@ def probabilities():
         train, (test, truth) = shuffled_parts(X.drop_columns(unused), y)
         plain, shrunk = (
             log_loss(truth, DynamicTreeClassifier(shrinkage=s).fit(*train).predict_proba(test))
-            for s in (0, 100)
+            for s in (0, "auto")
         )
         title = " without ".join([name, *unused])
         report(f"log loss of a tree on {title}", plain, shrunk, "at most 0.32")
@@ -81,7 +81,7 @@ def main():
     print('| `categorical_splits` | `"one"` | `"subset"` | Target |\n|---|---|---|---|')
     many_levels()
     airlines(options.airlines_rows)
-    print("\n| `shrinkage` | 0 | 100 | Target |\n|---|---|---|---|")
+    print('\n| `shrinkage` | 0 | `"auto"`, the default | Target |\n|---|---|---|---|')
     probabilities()
 
 

@@ -37,15 +37,15 @@ print("# 569 real biopsies: predict each one, then learn it.")
 sapwood("evaluate biopsies.csv --key id --model boosting,refit-boosting,fudy-wc,no-change")
 
 print("\n# Keep a saved model current: add rows, erase three without a trace, and check it.")
-sapwood("fit first.csv --key id --model boosting -o biopsies.sapwood")
-sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15 --refresh")
+sapwood("fit first.csv --key id -o biopsies.sapwood")
+sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15")
 sapwood("audit biopsies.sapwood")
 
 print("\n# What you deploy is a predictor, which holds no rows.")
 sapwood("export biopsies.sapwood -o predictor.sapwood")
 
 print("\n# A single tree gives rules that you can read.")
-sapwood("fit biopsies.csv --key id --set max_depth=2 -o rules.sapwood")
+sapwood("fit biopsies.csv --key id --model fudy-wc --set max_depth=2 -o rules.sapwood")
 sapwood("show rules.sapwood")
 
 print("\n# A generated stream whose rule changes every 12,500 rows.")

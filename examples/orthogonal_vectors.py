@@ -20,7 +20,7 @@ from sapwood import DynamicTreeClassifier
 
 
 def planted(vectors, height, criterion="gini"):
-    tree = DynamicTreeClassifier(epsilon=0, max_depth=height, criterion=criterion)
+    tree = DynamicTreeClassifier(epsilon=0, max_depth=height, criterion=criterion, shrinkage=0)
     return tree.fit(np.repeat(1 - vectors, 2, axis=0), [0, 1] * len(vectors))
 
 

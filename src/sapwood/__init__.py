@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from sapwood.sharded.estimator import ShardedForest as ShardedForest
 
 __all__ = list(_HOMES)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """How much of a model's loss the changes since its witness account for.
 
-Between fits the leaves answer in a straight line, and no split moves. That is close to a refit while
-the rows that come and go are like the others. A few rows that the model gets very wrong can change
-a refit more than thousands of ordinary ones, so a count of the changes is not enough.
+Between fits the leaves answer in a straight line, and no split moves. That is close to a refit
+while the rows that come and go are like the others. A few rows that the model gets very wrong can
+change a refit more than thousands of ordinary ones, so a count of the changes is not enough.
 
 So each change also adds to the ensemble's `surprise`: its row's share of the witness's error, less
 its share of the witness's weight. Ordinary changes cancel out. The next fit is due at a surprise of

@@ -198,7 +198,7 @@ def commit_to_http(folder: Path, rows: int, commits: int) -> dict[str, Any]:
     history, rng, live = changes(rows), random.Random(1), folder / "live.sapwood"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    request = json.dumps({"rows": [dict.fromkeys(NUMBERS, 0.0)]})
+    request = json.dumps({"rows": [dict.fromkeys(NUMBERS, 0.0) | {"plan": "pro", "country": "c0"}]})
 
     def classes() -> list[str]:
         with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as http:

@@ -1,6 +1,6 @@
 """Dynamic boosting beside LightGBM: `python -m benchmarks.boosting [part ...]`.
 
-The parts are speed, predicting, accuracy, streams, threads and memory. They use the defaults and one
+The parts are speed, predicting, accuracy, streams, threads and memory. All use the defaults and one
 thread, from Python. L is one default LightGBM fit on Adult's first 32,561 rows in the same run.
 """
 

@@ -170,6 +170,6 @@ def test_there_is_an_example_and_it_runs(name, tmp_path, monkeypatch):
 def test_the_examples_of_methods_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     kinds = filter(inspect.isclass, EXPORTED.values())
-    members = [getattr(kind, name, None) for kind in kinds for name in members(kind)]
-    methods = dict.fromkeys(filter(inspect.isfunction, members))
+    found = [getattr(kind, name, None) for kind in kinds for name in members(kind)]
+    methods = dict.fromkeys(filter(inspect.isfunction, found))
     assert sum(run_examples(method, dict(EXPORTED)) for method in methods) > 0

@@ -102,7 +102,7 @@ def fuzz(kind, rounds, path):
     for parameters in {}, {"window": 150, "leaf_prediction": "adaptive", "epsilon": 0.5}:
         model = zoo.trained(kind, 200, max_depth=4, tie_threshold=0.3, **parameters)
         for each in model, model.freeze():
-            each.save(path)
+            each.save(path, overwrite=True)
             files.append(path.read_bytes())
     X, y = zoo.examples(model, 120, 5)
     for round_ in rounds:

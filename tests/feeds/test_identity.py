@@ -133,6 +133,22 @@ def test_a_key_that_is_not_unique_is_refused(apply, file, path, ops):
     assert len(apply()) == 2
 
 
+@pytest.mark.parametrize("op", "cr")
+@pytest.mark.parametrize("later", [event("u", ANN), event("d", before=ANN)])
+def test_a_later_event_does_not_excuse_two_rows_with_one_key(file, path, op, later):
+    file.write_text(lines(event(op, ANN), event(op, {**BOB, "n": ANN["n"]}), later))
+    options = {"key": "n", "target": "y", "watch": True, "save_to": path}
+    with pytest.raises(ValueError, match=r"key 7: .*'n' is not unique"):
+        sapwood.follow(file, sapwood.DynamicTreeClassifier(), **options).wait(30)
+    assert not path.exists()
+
+
+def test_a_key_that_is_used_again_may_come_again(apply):
+    history = event("c", ANN), only(1), event("c", {**ANN, "a": 9})
+    overlap = event("r", {**BOB, "a": 9}), event("c", BOB), event("u", {**BOB, "a": 9})
+    assert [row[2] for row in apply(*overlap, *history, *history).values()] == [9, 9]
+
+
 def test_a_key_that_stops_being_unique_stops_a_feed_that_has_no_end(apply, file, path, monkeypatch):
     monkeypatch.setattr("sapwood.feeds.debezium.doubts.PATIENCE", 0.05)
     apply(event("c", ANN), key="n")

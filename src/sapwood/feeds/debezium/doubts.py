@@ -52,8 +52,12 @@ class Doubts:
         """Call it when there is nothing left to read."""
         for key, doubt in list(self.open.items()):
             if has_ended or time.monotonic() > doubt.since + PATIENCE:
-                where = f"{place}, the row with key {key!r:.60}"
-                if not self.mirror.skips:
-                    raise Mismatch(f"{where}: {doubt.cause}{SKIP_HINT}")
-                self.mirror.refuse(where, doubt.cause)
-                del self.open[key]
+                self.confirm(place, key)
+
+    def confirm(self, place: str, key: Key) -> None:
+        """Stop at a doubt that no event will settle, or count it."""
+        where, cause = f"{place}, the row with key {key!r:.60}", self.open[key].cause
+        if not self.mirror.skips:
+            raise Mismatch(f"{where}: {cause}{SKIP_HINT}")
+        self.mirror.refuse(where, cause)
+        del self.open[key]

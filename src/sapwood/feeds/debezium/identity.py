@@ -7,7 +7,7 @@ this goes by what would be impossible if the key were.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sapwood.feeds.changes import Key, Notes, Row
 from sapwood.feeds.debezium.events import KEY_ADVICE, Event
@@ -15,36 +15,57 @@ from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
 from sapwood.table.wording import listed
 
+MAX_BIRTHS = 100_000  # keys; enough to show that a wrong column was chosen
+
+
+class Repeat(NamedTuple):
+    version: object  # the model's, which stays the same if the values do
+    is_certain: bool  # whether other values must be those of another row
+
 
 class Repeats:
     """Finds the events that must bring a new key: creates, and the rows of the first snapshot.
 
     That holds only if the model's rows all came from this very feed. One from elsewhere may be the
     same row at another time.
+
+    So may one whose create is sent again, but only if the row has changed since. A new model has
+    seen every change, and so can tell when a key has two rows for certain.
     """
 
     def __init__(self, mirror: Mirror, resumed: bool, state: dict[str, Any]) -> None:
         self.handle = mirror.handle
         self._in_first_snapshot = not self.handle.n_rows
         self._has_own_rows = not self.handle.n_rows or (resumed and bool(state.get("own_rows")))
+        # For each key, whether its row was created or read; None after any other event about it.
+        self._births: dict[Key | None, bool | None] = {}
+        self._has_seen_all = not state and not self.handle.n_rows
 
     def state(self) -> dict[str, Any]:
         return {"own_rows": self._has_own_rows}
 
-    def before(self, event: Event) -> object:
-        """The model's version, if the event would replace a row though it must not. Else None."""
+    def before(self, event: Event) -> Repeat | None:
+        """Call it before each event is applied. Says if that replaces a row though it must not."""
         must_be_new = event.created and self._has_own_rows
         if self._in_first_snapshot:
             restarts = event.snapshot == "first" and self.handle.n_rows
             goes_on = event.snapshot not in ("", "incremental") and not restarts
             must_be_new |= goes_on
             self._in_first_snapshot = goes_on and event.snapshot != "last"
-        key = event.change.key
-        return (
-            self.handle.version
-            if must_be_new and key is not None and self.handle.holds(key)
-            else None
-        )
+        key, birth = event.change.key, event.created if must_be_new else None
+        repeat = None
+        if must_be_new and key is not None and self.handle.holds(key):
+            repeat = Repeat(self.handle.version, self._births.get(key) is birth)
+        if self._has_seen_all and not (repeat and repeat.is_certain):
+            self._note(event.change.gone, key, birth)
+        return repeat
+
+    def _note(self, gone: Key | None, key: Key | None, birth: bool | None) -> None:
+        births = self._births
+        births[key] = None if key in births else birth
+        births[gone] = None
+        if len(births) > MAX_BIRTHS or (gone is None and key is None):
+            self._births, self._has_seen_all = {}, False
 
 
 class KeyCheck:

@@ -125,7 +125,7 @@ class DebeziumSource:
         self.spellings = Spellings(mirror, self.roles, position)
         columns.expect(mirror.expected(self.roles))
         mirror.on_adopting = self._expect
-        self.owners = None
+        self.owners, self._met_text = None, mirror.handle.key_type is str
         if self.tables.has_wildcard:
             self.owners = Owners(mirror, self.tables, self.unsent.waiting, position)
         names = mirror.feature_names() or []
@@ -233,7 +233,8 @@ class DebeziumSource:
     def _apply(self, event: Event, may_move: bool) -> None:
         if self.spellings.are_needed:
             event = event._replace(change=self.spellings.adapt(event.change))
-        if self.mirror.handle.key_type is str:
+        self._met_text |= type(event.change.key) is str  # asking the model each time is slow
+        if self._met_text and self.mirror.handle.key_type is str:
             event = _with_text_keys(event)
         self.keys.check(event)
         change, lost = event.change, None
@@ -244,11 +245,12 @@ class DebeziumSource:
         if self.doubts.open:
             self.doubts.settle(event)
         owners, table, key = self.owners if event.table else None, event.table, change.key
+        repeat = self.repeats.before(event)
         if owners and change == CLEAR:
             return self.unsent.remove(owners.truncated(table))
         if not (confined := owners.confine(change, table) if owners else change):
             return
-        rival, replaced = owners and owners.rival(key, table), self.repeats.before(event)
+        rival = owners and owners.rival(key, table)
         try:
             self.unsent.apply(confined, may_move)
         except WindowJumpError:
@@ -262,8 +264,11 @@ class DebeziumSource:
             self.doubts.add(key, rival, _SHARED.format(rival, table))
         elif lost and not self._has_expired(change):
             self.doubts.add(key, table, _LOST.format(listed(lost)))
-        elif replaced is not None and replaced != self.mirror.handle.version:
-            self.doubts.add(key, table, _REPEATED.format(listed(self.roles.key)))
+        elif repeat and repeat.version != self.mirror.handle.version:
+            cause = _REPEATED.format(listed(self.roles.key))
+            self.doubts.add(key, table, cause)
+            if repeat.is_certain:
+                self.doubts.confirm(self.lines.name, key)
 
     def _has_expired(self, change: Change) -> bool:
         """Whether a row that is not held belongs outside the window."""

@@ -13,7 +13,7 @@ from sapwood.feeds.postgres.bookmark import Bookmark
 from sapwood.feeds.postgres.pgoutput import lsn_number
 from tests.feeds.helpers import confirmed, held, start_command, until
 
-KILLS, ROWS = 20, 3000
+KILLS, ROWS, ROUNDS = 20, 3000, 5
 BIG = "(SELECT string_agg(md5(n || '{}'), '') FROM generate_series(1, 80) n)"
 
 
@@ -72,6 +72,7 @@ def writer(db):
 
 def test_the_model_ends_equal_to_the_table(server, db, path, writer):
     arguments = db.url, path, "--table", "t", "--target", "y", "--save-every", "0.05"
+    arguments += "--set", f"n_estimators={ROUNDS}"
     rng, positions = random.Random(2), set()
 
     def await_a_save():
@@ -108,4 +109,5 @@ def test_the_model_ends_equal_to_the_table(server, db, path, writer):
     *features, y = zip(*map(table.get, keys), strict=True)
     X = pa.table(dict(zip(["balance", "x", "note"], features, strict=True)))
     model.refresh()
-    assert model.to_dict() == sapwood.DynamicBoostingClassifier().fit(X, y, keys=keys).to_dict()
+    fresh = sapwood.DynamicBoostingClassifier(n_estimators=ROUNDS).fit(X, y, keys=keys)
+    assert model.to_dict() == fresh.to_dict()

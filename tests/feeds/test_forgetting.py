@@ -127,6 +127,27 @@ def test_what_a_killed_follower_owed_is_forgotten_while_idle(file, outputs, monk
         until(lambda: not traces(outputs))
 
 
+def test_the_files_follow_when_another_thread_has_made_the_model_forget(file, outputs, monkeypatch):
+    monkeypatch.setattr(forgetting, "FIRST_WAIT", 3600)
+    model = learned(file, outputs)
+    append(file, DELETE)
+    with sapwood.follow(file, model, watch=True, save_every=0.02, publish_every=0.02, **outputs):
+        until(lambda: sapwood.load(outputs["save_to"]).n_rows_ == len(OTHERS))
+        model.freeze()
+    assert traces(outputs) == []
+
+
+def test_the_key_of_a_row_without_a_label_goes_where_no_index_makes_it_unique(db, outputs):
+    db("CREATE TABLE t (id text, pay float8, note text, y text)")
+    db("ALTER TABLE t REPLICA IDENTITY FULL")
+    db("INSERT INTO t VALUES ('key-of-ann', 1, 'n', NULL), ('k', 1, 'n', 'a')")
+    model = sapwood.DynamicTreeClassifier()
+    with sapwood.follow(db.url, model, table="t", **ROLES, save_every=0.02, **outputs):
+        until(lambda: b"key-of-ann" in traces(outputs))
+        db("DELETE FROM t WHERE y IS NULL")
+        until(lambda: not traces(outputs))
+
+
 @on_both
 @pytest.mark.parametrize("change", ["DELETE FROM hers", "TRUNCATE hers", "TRUNCATE t"])
 def test_a_table_is_forgotten_while_it_is_followed(db, outputs, monkeypatch, change):

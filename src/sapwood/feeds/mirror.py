@@ -74,7 +74,12 @@ class Mirror:
         self.postpone()
 
     def _version(self) -> object:
-        return self._revision, self.handle.version
+        # Another thread's `save` or `freeze` may forget the deleted rows, and change no row.
+        return self._revision, self.handle.version, self.handle.shows_deleted
+
+    def note_change(self) -> None:
+        """Something other than the rows has changed, which the model's file must have."""
+        self._saved = None
 
     def check_may_save(self) -> None:
         """Raise now what a save would, when the source may already have been moved on."""

@@ -21,8 +21,10 @@ class Census:
         if any(gain + (not truncates and key in self.keys) > 1 for key, gain in moves.items()):
             raise Stale("two rows came to share a key")
 
-    def record(self, moves: Counter[Key], truncates: bool) -> None:
+    def record(self, moves: Counter[Key], truncates: bool) -> bool:
+        """Says whether the keys have changed."""
         if truncates:
             self.keys.clear()
         self.keys.difference_update(key for key, gain in moves.items() if gain < 0)
         self.keys.update(key for key, gain in moves.items() if gain > 0)
+        return truncates or any(moves.values())

@@ -118,8 +118,8 @@ class Transaction:
         with self.mirror.handle.long_write(self._count):
             for entry in net_effect(self._all) if self._keys_may_collide else self._all():
                 self._apply(entry.position, entry.change)
-        if self._census is not None:
-            self._census.record(self._moves, self._truncates)
+        if self._census is not None and self._census.record(self._moves, self._truncates):
+            self.mirror.note_change()
 
     def _apply(self, position: int, change: Change | str | None) -> None:
         if change is None:

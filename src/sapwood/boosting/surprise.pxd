@@ -16,9 +16,6 @@ from sapwood.boosting.job cimport Fit
 from sapwood.boosting.losses cimport LOG_LOSS, QUANTILE, Loss, slope_of
 
 
-cdef enum:
-    FEWEST_NEW_ROWS = 8  # that can use up the allowance
-
 # The last stage of a fit. It finds `witness_error`: the sum of the rows' errors, each times its
 # share of `Scale.weight_unit`. `base_error` is the like sum before any tree.
 cdef int sum_errors(Fit* fit) noexcept nogil
@@ -44,16 +41,19 @@ cdef inline double allowance(const Ensemble* e) noexcept nogil:
     A quantile's leaves follow a change only roughly, so it has the least.
     """
     cdef Loss loss = e.recipe.loss
-    return (0.75 if loss == LOG_LOSS else 0.3 if loss == QUANTILE else 0.5) * e.recipe.epsilon
+    return (0.75 if loss == LOG_LOSS else 0.15 if loss == QUANTILE else 0.5) * e.recipe.epsilon
 
 
 cdef inline double surprise_of(
     const Ensemble* e, double target, double weight, double error, bint is_new
 ) noexcept nogil:
     """Of one row, whose error is `count_row`'s. It `is_new` if it is not in the witness."""
-    cdef double share = weight / e.scale.weight_unit, lump = allowance(e) / FEWEST_NEW_ROWS
+    cdef bint is_strict = e.recipe.loss == QUANTILE
+    cdef double share = weight / e.scale.weight_unit, lump = allowance(e) / (4 if is_strict else 8)
     cdef double excess = share * error / max(e.witness_error, 1e-300) - weight / e.witness_weight
     if is_new:
+        if is_strict:  # any new row errs more than a fitted one, which would use up so little
+            excess -= 0.6 * weight / e.witness_weight
         # A fit cannot learn from one wild row, so it takes several to call for one. Whoever asks
         # for more responsiveness wants the leaves to follow new rows in place of a fit.
         return min(excess / max(e.recipe.responsiveness, 1.0), lump)

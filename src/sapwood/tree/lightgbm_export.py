@@ -19,7 +19,9 @@ _CATEGORICAL, _MISSING_GOES_LEFT, _NAN_IS_MISSING = 1, 2, 8
 _MOST_LEAVES = 131_072  # LightGBM's own limit
 _MOST_COUNTED = 2**30  # its counts have 32 bits
 _ZERO = 1.0000001e-35  # it reads any number up to this size as 0
-_MOST_GROWTH = 100  # of a tree whose sets of categories are written as thresholds
+# Sets of categories that are written as thresholds may make a model this many times as large, or
+# else give it this many nodes. The time of `pred_contrib` grows as much.
+_MOST_GROWTH, _FEW_NODES = 15, 20_000
 _FEW_CATEGORIES = 100  # more, of which no split tests any, are taken for ids
 # A column's true least and greatest values would tell of single rows.
 _ANY_NUMBER = f"[{-sys.float_info.max}:{sys.float_info.max}]"
@@ -89,11 +91,12 @@ def _with_one_kind_of_test(trees: list[TreeView]) -> list[TreeView]:
     kept = with_sets - {test.column for test in tests if not test.codes}
     if kept == with_sets:
         return trees
-    rewritten = []
+    rewritten, room = [], max(_MOST_GROWTH * sum(len(tree.nodes) for tree in trees), _FEW_NODES)
     for tree in trees:
-        steps = with_thresholds(tree, min(_MOST_GROWTH * len(tree.nodes), _MOST_LEAVES), kept)
+        steps = with_thresholds(tree, min(room, _MOST_LEAVES), kept)
         if steps is None:
             return trees
+        room -= len(steps)
         rewritten.append(_as_tree(tree, steps))
     return rewritten
 

@@ -89,6 +89,18 @@ def test_fits_are_rationed_and_the_ration_is_saved(tmp_path):
     assert_balanced(model)
 
 
+def test_a_burst_of_a_new_class_is_balanced_beyond_the_ration():
+    model = make(TREE, class_weight="balanced").fit(np.zeros((5000, 1)), [0] * 5000)
+    stores = set()
+    for count in range(1, 401):
+        model.learn_one([1], 1)
+        stores.add(KeyedHandle(model).version[0])
+        if count % 20 == 0:
+            first, second = model.to_dict()["nodes"][0]["value"].values()
+            assert 1 / 1.44 <= first / second <= 1.44
+    assert len(stores) < 30
+
+
 def test_extreme_weights_stay_within_their_limit(tmp_path):
     model = make(TREE, class_weight="balanced")
     model.insert([[0]] * 9, [0] * 8 + [1], [1e300] * 8 + [1e299])

@@ -112,6 +112,15 @@ def test_a_stored_model_that_does_not_say_owes_it_unless_it_is_exact(is_exact):
     assert KeyedHandle(model).shows_deleted != is_exact
 
 
+@every_model
+def test_a_row_that_expired_before_it_was_deleted_is_forgotten(kind, tmp_path):
+    model = with_ann(kind, window="100s")[0]
+    assert model.expire(100.5) == 1
+    assert model.delete([0], missing_ok=True) == 0
+    assert traces(saved(model, tmp_path)) == []
+    assert model.audit().exact
+
+
 def test_clearing_forgets_rows_that_had_expired(tmp_path):
     model, *_ = with_ann("DynamicTreeClassifier", window="100s")
     model.expire(1000)

@@ -123,3 +123,20 @@ def test_a_date_in_digits_is_not_taken_for_seconds():
     counter = fitted([20250000])
     counter.learn_one([0], 0, time=20250101)
     assert counter.n_rows_ == 2
+
+
+def test_a_time_that_would_shut_out_today_is_refused_among_few_rows():
+    now = dt.datetime.now(dt.UTC).timestamp()
+    model, wrong = fitted([now - DAY, now + 60]), now + 300 * DAY
+    for call in (
+        lambda: model.learn_one([0], 0, time=wrong),
+        lambda: model.insert(*rows(2), times=[wrong, now]),
+        lambda: fitted([now, wrong]),
+    ):
+        with pytest.raises(WindowJumpError, match="expire"):
+            call()
+    model.learn_one([0], 0, time=now + 30 * DAY)
+    assert model.n_rows_ == 3
+    model.expire(wrong)
+    model.learn_one([0], 0, time=wrong)
+    assert fitted([wrong, wrong + DAY]).n_rows_ == 2  # it expires nothing

@@ -93,6 +93,23 @@ def test_keys_that_cannot_be_confused_with_an_index_work(kind):
         named.delete(["a"], missing_ok=True)
 
 
+@every_model
+def test_keys_that_the_model_handed_out_are_taken_back(kind):
+    X, y = shuffled(kind, [90, 0, 1])
+    model = make(kind).fit(X, y)
+    for some in (lambda keys: keys, list, lambda keys: keys.tolist(), lambda keys: keys[::-1]):
+        keys = model.insert(X + 1, y)
+        model.upsert(X + 2, y, keys=some(keys))
+        assert model.delete(some(keys)) == 3
+    model.delete_one(model.insert(X[:1], y[:1])[0])
+    model.delete_one(model.learn_one({"x": 5}, y[0]))
+    model.delete(model.learn_one({"x": 5}, y[0]))
+    assert model.rows()["x"].to_pylist() == [10, 20, 30]
+    for others in (keys - keys, [keys[0], 1], keys.min()):
+        with pytest.raises(ValueError, match="keys="):
+            model.delete(others, missing_ok=True)
+
+
 def test_a_refused_frame_leaves_no_mark():
     model = make(TREE, window="1d").fit({"x": [1]}, ["a"], times=[0])
     with pytest.raises(ValueError, match="needs a time"):

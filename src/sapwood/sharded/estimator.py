@@ -22,7 +22,7 @@ from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.coordinator import Coordinator
 from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
-from sapwood.store.key_checks import mark_index
+from sapwood.store.key_checks import are_own, handed_out, mark_index
 from sapwood.store.keys import Keys
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Floats, read_rows, sorted_labels
@@ -204,7 +204,8 @@ class ShardedForest:
         ndarray
             The rows' keys.
         """
-        keys = keys if hasattr(keys, "iloc") else read_keys(keys).source
+        keys = [keys] if isinstance(keys, str | int | np.integer) else keys
+        keys = keys if hasattr(keys, "iloc") or are_own(keys) else read_keys(keys).source
         return self._put(X, y, sample_weight, keys, replaces=True)
 
     def _put(self, X: Any, y: Any, weights: Any, keys: Any, replaces: bool) -> NDArray[Any]:
@@ -213,7 +214,7 @@ class ShardedForest:
             batch = rows.read_checked(self._forest, manifest.outline, X, y, weights, keys)
             if keys is not None:
                 checked = read_keys(keys, len(batch))
-                self._shards.check_keys(manifest, checked, changes=replaces)
+                self._shards.check_keys(manifest, checked, changes=replaces and not are_own(keys))
             elif manifest.next_key + len(batch) < 2**63:
                 checked = Keys(manifest.next_key + np.arange(len(batch), dtype=np.int64))
                 mark = mark_index(batch.index, checked, manifest.unused_index)
@@ -237,7 +238,7 @@ class ShardedForest:
             manifest = replace(manifest, outline=outline, next_key=next_key)
             check = partial(self._shards.check_rows, positions, replaces)
             self._shards.commit(manifest, updates, check)
-            return given
+            return handed_out(checked, manifest.unused_index if keys is None else None)
 
     def delete(self, keys: Any, *, missing_ok: bool = False) -> int:
         """Delete rows by key. They leave the directory's files at `freeze`, `refresh` or `close`.
@@ -259,7 +260,7 @@ class ShardedForest:
             checked.check_distinct(KeyError)
         given = read_keys(list(dict.fromkeys(checked.array().tolist()))).array()
         with self._shards.using() as manifest:
-            self._shards.check_keys(manifest, checked, changes=True)
+            self._shards.check_keys(manifest, checked, changes=not are_own(keys))
             held = self._shards.held(manifest, given)
             if not (missing_ok or held.all()):
                 raise KeyError(f"the key {plain(given[held.argmin()])!r} is not held")

@@ -15,12 +15,12 @@ from sapwood.store import wiping
 from sapwood.store.class_weights import check_fit_labels, labels_of
 from sapwood.store.in_use import schema_in_use
 from sapwood.store.inputs import NO_TIME, check_not_dates, read_keys, read_times
-from sapwood.store.key_checks import check_absent, check_keys, noting_keys
+from sapwood.store.key_checks import are_own, check_absent, check_keys, handed_out, noting_keys
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
 from sapwood.store.refitting import HeldRows
 from sapwood.store.tables import describe_rows
-from sapwood.store.window import guess_expiries
+from sapwood.store.window import guess_expiries, note_expired_erasure
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Batch, read_column
 from sapwood.table.cells import plain, to_microseconds
@@ -178,7 +178,7 @@ class KeyedModel(Model[Keyed]):
                 check_keys(core.rows, core.find, checked, changes=False)
             with noting_keys(core.rows, batch, checked, given=keys is not None):
                 _put(core, batch, checked, times, replaces=False)
-            return checked.array()
+            return handed_out(checked, core.rows.unused_index if keys is None else None)
 
         return self._update(change)
 
@@ -213,16 +213,18 @@ class KeyedModel(Model[Keyed]):
         checked = read_keys(keys)
 
         def change(core: Keyed) -> tuple[int, int, int]:
-            batch = self._read_upsert(core, X, y, sample_weight, checked)
+            batch = self._read_upsert(core, X, y, sample_weight, checked, are_own(keys))
             with noting_keys(core.rows, batch, checked, given=True):
                 return _put(core, batch, checked, times, replaces=True)
 
         return checked, self._update(change)
 
-    def _read_upsert(self, core: Keyed, X: Any, y: Any, sample_weight: Any, keys: Keys) -> Batch:
+    def _read_upsert(
+        self, core: Keyed, X: Any, y: Any, sample_weight: Any, keys: Keys, own: bool
+    ) -> Batch:
         batch = self._read(core, X, y, sample_weight)
         read_column(keys.source, "keys", len(batch))
-        check_keys(core.rows, core.find, keys, changes=True)
+        check_keys(core.rows, core.find, keys, changes=not own)
         wiping.check_rows(core.rows, batch, keys, core.find(keys), sample_weight is not None)
         return batch
 
@@ -267,6 +269,7 @@ class KeyedModel(Model[Keyed]):
             The rows to delete.
         missing_ok : bool
             Pass over a key that is not held. By default that is a KeyError, and nothing is deleted.
+            If its row has expired, that too is gone from whatever is written afterwards.
 
         Returns
         -------
@@ -276,12 +279,14 @@ class KeyedModel(Model[Keyed]):
         checked = read_keys(keys)
 
         def change(core: Keyed) -> int:
-            check_keys(core.rows, core.find, checked, changes=True)
+            check_keys(core.rows, core.find, checked, changes=not are_own(keys))
             slots = core.find(checked)
             if not missing_ok:
                 if not slots.all():
                     raise _not_held(checked.source[int(slots.argmin())])
                 checked.check_distinct(KeyError)
+            elif not slots.all():
+                note_expired_erasure(core.rows)
             before_writing(core, len(slots))
             return core.delete(slots)
 

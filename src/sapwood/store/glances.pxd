@@ -1,14 +1,20 @@
 """Quick looks at one row, which decide whether the full checks in Python need to see it."""
 
-from libc.math cimport isnan
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from sapwood.store.balance cimport TOLERANCE_PERCENT, Balance
 from sapwood.store.changes cimport find_expiring
 from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport Store, value_at
 
 
-cdef inline bint may_jump(const Store* store, int64_t time, int64_t far, int64_t many) noexcept:
+cdef enum:
+    SIZEABLE = 20  # rows, from which a class is never left out of balance
+
+
+cdef inline bint may_jump(const Store* store, int64_t time, int64_t day, int64_t many) noexcept:
+    cdef int64_t far = min(max(store.window_micros, day), 366 * day)
     return store.window_micros > 0 and time > store.latest and (
         <uint64_t>time - <uint64_t>store.latest > <uint64_t>far
         or many <= store.rows < 2 * find_expiring(store, time, NULL)
@@ -25,3 +31,17 @@ cdef inline bint loses_values(const Store* store, uint32_t old, const double* x)
         if isnan(x[column]) and not isnan(value_at(store, old, column)):
             return True
     return False
+
+
+cdef inline bint is_lopsided(const Balance* balance) noexcept nogil:
+    """Whether two sizeable classes are further apart than the tolerance lets any be.
+
+    That calls for a fit beyond the ration, which is there for the tiny classes that come and go.
+    """
+    cdef double held, least = INFINITY, most = 0, tolerance = 1 + TOLERANCE_PERCENT / 100.0
+    cdef int32_t code
+    for code in range(balance.room if balance.fits < 1 else 0):
+        if balance.classes[code].rows >= SIZEABLE:
+            held = balance.classes[code].weight * balance.classes[code].factor
+            least, most = min(least, held), max(most, held)
+    return most / (tolerance * tolerance) > least

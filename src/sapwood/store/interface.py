@@ -9,6 +9,7 @@ from sapwood.model.interface import Handle
 from sapwood.store import admission, window
 from sapwood.store.base import KeyedModel
 from sapwood.store.inputs import NO_TIME, read_keys, read_times
+from sapwood.store.key_checks import are_own
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.keys import Keys
 from sapwood.store.refitting import HeldRows
@@ -89,7 +90,8 @@ class KeyedHandle(Handle[KeyedLearner]):
         """Raise what `upsert` would, and change nothing."""
 
         def check(learner: KeyedLearner) -> None:
-            batch = self.model._read_upsert(learner, X, y, weights, checked := read_keys(keys))
+            checked = read_keys(keys)
+            batch = self.model._read_upsert(learner, X, y, weights, checked, are_own(keys))
             micros = read_times(times, len(batch), learner.rows)
             admission.check(learner, batch, checked, micros, True, self.model._trusted_time())
 

@@ -24,8 +24,40 @@ ANY_INTEGER = 2**63 - 1
 _INTEGER = re.compile(r"\s*([-+]?[0-9]{1,40})(?:\.0*)?\s*")
 
 
+class OwnKey(int):
+    """A default key that a model handed out, which therefore is not from a frame's index."""
+
+    __slots__ = ()
+
+
+class OwnKeys(np.ndarray[Any, np.dtype[np.int64]]):
+    """An array of such keys. Its parts are such keys too, but what is computed from it is not."""
+
+    def __getitem__(self, at: Any) -> Any:
+        part = super().__getitem__(at)
+        return OwnKey(part) if isinstance(part, np.integer) else part
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def tolist(self) -> Any:
+        return list(self) if self.ndim == 1 else super().tolist()
+
+
+def handed_out(keys: Keys, mark: IndexMark) -> NDArray[Any]:
+    """Default keys for the caller, who may give them back although an index went unused."""
+    return keys.array().view(OwnKeys) if isinstance(mark, int) else keys.array()
+
+
+def are_own(keys: Any) -> bool:
+    """Whether a model handed out these keys, or this key."""
+    if isinstance(keys, list | tuple):
+        return all(isinstance(key, OwnKey) for key in keys)
+    return isinstance(keys, OwnKey | OwnKeys)
+
+
 def check_keys(store: RowStore, find: Find, keys: Keys, changes: bool) -> None:
-    """Check a call's keys. With `changes`, the call replaces or deletes the rows that they name."""
+    """Check a call's keys. With `changes`, they name rows to change, and may be from an index."""
     holds = partial(_holds, find)
     if changes:
         check_not_index(store.unused_index, keys, holds)
@@ -37,7 +69,7 @@ def check_key(store: RowStore, find: Find, key: Any, changes: bool) -> None:
     others = len(store) - store.text_keys if isinstance(key, str) else store.text_keys
     if others or store.unused_index is not None:
         try:
-            check_keys(store, find, Keys([key]), changes)
+            check_keys(store, find, Keys([key]), changes and not are_own(key))
         except RowValueError as error:
             raise RowValueError(error.cause, "key") from None
 

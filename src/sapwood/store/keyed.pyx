@@ -7,7 +7,7 @@ from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
 from sapwood.store.balance cimport MOST_FITS, Balance, balance_is_due
 from sapwood.store.changes cimport delete_row, expire_rows, is_too_old, put_row
-from sapwood.store.glances cimport has_other_keys, loses_values, may_jump
+from sapwood.store.glances cimport has_other_keys, is_lopsided, loses_values, may_jump
 from sapwood.store.keys cimport Key, Keys, key_object, read_key
 from sapwood.store.rows cimport (
     ALIVE,
@@ -34,7 +34,7 @@ cdef enum:
     FEWEST_IN_PART = 64      # rows
     LOOKAHEAD = 8            # how many rows ahead a batch starts loading the index's buckets
 
-cdef int64_t YEAR = window.YEAR, FEWEST_GUARDED = window.FEWEST_GUARDED
+cdef int64_t DAY = window.DAY, FEWEST_GUARDED = window.FEWEST_GUARDED
 cdef int64_t LEAST_DATE = inputs.EIGHT_DIGITS[0], MOST_DATE = inputs.EIGHT_DIGITS[1]
 
 
@@ -61,9 +61,9 @@ cdef inline int slide_window(
 
 
 cdef inline int keep_balance(KeyedLearner learner) except -1 nogil:
-    if balance_is_due(&learner.rows.balance):
+    if balance_is_due(&learner.rows.balance) or is_lopsided(&learner.rows.balance):
         with gil:
-            learner.rows.balance.fits -= 1
+            learner.rows.balance.fits = max(learner.rows.balance.fits - 1, 0)
             if (factors := class_weights.new_balance(learner.rows)) is not None:
                 learner._renew(factors)
     return 0
@@ -227,7 +227,7 @@ cdef class KeyedLearner(Learner):
                 wiping.check_row(self.rows, x, old)
             if self.store.window_micros and time is None and not old:
                 raise ValueError(admission.NEEDS_TIME)
-            if may_jump(self.store, micros, YEAR, FEWEST_GUARDED):
+            if may_jump(self.store, micros, DAY, FEWEST_GUARDED):
                 window.check_time(self.rows, micros, old)
             if self.limited or self.store.weighted_classes:
                 self.check_limits(y, key_object(&native), old, None if time is None else micros)
@@ -245,6 +245,8 @@ cdef class KeyedLearner(Learner):
                 self.settle()
                 keep_balance(self)
                 self.warn_of_losses()
+            if key is None and self.rows.unused_index is not None:
+                return key_checks.OwnKey(native.number)
             return key if type(key) is str else key_object(&native)
         finally:
             self.lock.release()

@@ -17,7 +17,8 @@ from sapwood.store.settings import StoreSettings
 from sapwood.table.errors import RowValueError, warn
 from sapwood.table.forms import as_text
 
-YEAR = 366 * 86_400 * 10**6  # microseconds
+DAY = 86_400 * 10**6  # microseconds
+YEAR = 366 * DAY
 FEWEST_GUARDED = 100  # rows, below which it may well be right that most of them leave at once
 _WAY_BACK = "If that time is a mistake, delete its row and refit the model"
 
@@ -84,22 +85,26 @@ def _start(end: Any, span: int) -> Any:
 def _check_years(store: RowStore, times: Times, trusted: int, slots: Callable[[], Any]) -> None:
     """Refuse a row that would expire others, and is over a year past every time that we trust.
 
-    Those are the machine's clock, the window's, `trusted`, and the batch's earlier times.
+    Those are the machine's clock, the window's, `trusted`, and the batch's earlier times. Unless
+    the window is in the future already, it is enough that today's rows would be too old for it.
     """
     oldest_slot, latest, _ = store.read_window()
-    horizon = max(time.time_ns() // 1000, latest, trusted)
-    if int(times.max()) <= horizon + YEAR:
+    horizon = max(today := time.time_ns() // 1000, latest, trusted)
+    reach = min(max(store.settings.window_micros, DAY), YEAR)  # a day allows for any time zone
+    reach = reach if horizon - today <= reach else YEAR
+    if int(times.max()) <= horizon + reach:
         return
     ahead = np.unique(times[times > horizon])
-    jumps = ahead[np.diff(ahead, prepend=horizon) > YEAR]
+    jumps = ahead[np.diff(ahead, prepend=horizon) > np.where(ahead == ahead[0], reach, YEAR)]
     held = [oldest_slot]
     if oldest_slot and oldest_slot in np.asarray(slots())[np.isin(times, jumps)]:
         held = list(store.read_age(oldest_slot)[-1])  # a row does not expire its own old version
     oldest = min([int(times.min()), *(store.read_age(slot)[1] for slot in held if slot)])
     for jump in jumps.tolist():
         if jump - oldest > store.settings.window_micros:
+            far = "a year" if jump - horizon > YEAR else "a window's length"
             raise WindowJumpError(
-                f"{as_text(jump / 1e6, 'date')} is over a year past both today and every other "
+                f"{as_text(jump / 1e6, 'date')} is over {far} past both today and every other "
                 "time seen, and would expire other rows; if it is meant, first move the window "
                 "there with expire",
                 "times",
@@ -132,6 +137,12 @@ def warn_of_expiry(expired: int, held: int, micros: int) -> None:
 def _day(micros: int) -> str:
     """Without the time of day, because Python shows each different message anew."""
     return as_text(micros / 1e6, "date").partition(" ")[0]
+
+
+def note_expired_erasure(store: RowStore) -> None:
+    """A key that is not held was to be deleted. Its row may have expired, and still show."""
+    if store.changed and (store.settings.window_rows or store.settings.window_micros):
+        store.shows_deleted = True
 
 
 def guess_expiries(store: RowStore, now: int) -> int:

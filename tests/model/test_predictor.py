@@ -14,6 +14,7 @@ import sapwood
 from sapwood.incremental.options import PREDICTORS
 from sapwood.model.interface import Handle
 from sapwood.model.predictor import PredictorHandle, average_predictors
+from sapwood.table.converters import ColumnConverter
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from tests.model import zoo
@@ -106,7 +107,7 @@ def test_untested_lookalikes_are_read_as_the_model_reads_them():
     assert (handle.schema.vocabularies[0].values(), handle.n_trees) == (codes[2:-1], 1)
     for schema in Handle(model).schema, handle.schema:
         expected = Expected(schema, Roles(), {})
-        assert expected.match_codes("zip", ["20", "20.0"]) == {}
+        assert [*map(ColumnConverter(expected, "zip"), ["20", "20.0"])] == ["20", "20.0"]
         assert expected.known_markers("zip") == {"NA"}
 
 

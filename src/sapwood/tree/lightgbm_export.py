@@ -21,7 +21,7 @@ _MOST_COUNTED = 2**30  # its counts have 32 bits
 _ZERO = 1.0000001e-35  # it reads any number up to this size as 0
 # Sets of categories that are written as thresholds may make a model this many times as large, or
 # else give it this many nodes. The time of `pred_contrib` grows as much.
-_MOST_GROWTH, _FEW_NODES = 15, 20_000
+_MOST_GROWTH, _FEW_NODES = 15, 100_000
 _FEW_CATEGORIES = 100  # more, of which no split tests any, are taken for ids
 # A column's true least and greatest values would tell of single rows.
 _ANY_NUMBER = f"[{-sys.float_info.max}:{sys.float_info.max}]"

@@ -25,6 +25,7 @@ DAY = dt.datetime(2024, 1, 2)
         ([True, False], ["True", "f"]),
         (["True", "false"], [True, np.False_]),
         (["2024-01-02", "x"], [DAY.date(), "x"]),
+        (["2024-01-02", "x"], [20240102, "x"]),
         ([DAY, DAY.replace(day=3)], ["2024-01-02", "2024-01-03T00:00"]),
     ],
 )
@@ -56,6 +57,9 @@ def test_one_batch_merges_what_single_rows_would():
         ([True, False], "yes", "expected true or false"),
         ([20240102, 20240103], DAY, "not seconds"),
         ([np.nan, 1704153600000], DAY.date(), "not seconds"),
+        ([19724, 19725], DAY, "not seconds"),
+        ([DAY, DAY], dt.timedelta(3), "as dates, but got the duration"),
+        ([dt.time(9), dt.time(10)], DAY, "as times, but got the date"),
         ([DAY, DAY], 19724, "may count days"),
         ([DAY, DAY], 1704153600000, "may count days"),
         ([DAY, DAY], 20241332, "may count days"),
@@ -81,6 +85,14 @@ def test_a_number_in_a_column_of_dates(given):
     for rows in ({"on": [given]}, np.array([[given]]), pd.DataFrame({"on": [given]})):
         assert model.encode(rows).tolist() == [[1704153600]]
     assert model.predict_one([given]) == 2
+
+
+def test_a_date_fits_a_column_of_seconds_only():
+    days = pd.DataFrame({"on": [None, DAY]})
+    model = DynamicTreeRegressor().fit({"on": [1e9, 1704153600]}, [1.0, 2.0])
+    assert model.predict(days)[1] == 2
+    with pytest.raises(ValueError, match=r"row 1: .*not seconds"):
+        model.fit({"on": np.float16([2023, 2024])}, [1.0, 2.0]).predict(days)
 
 
 def test_a_first_batch_mixes_dates_and_numbers_as_single_rows_would():

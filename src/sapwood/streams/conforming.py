@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, converted
 from sapwood.table.cells import Kind, kind_of
+from sapwood.table.columns import as_column, as_numbers
 from sapwood.table.converters import ColumnConverter, TimeNumbers
 from sapwood.table.dates import TIMESTAMP
 from sapwood.table.expected import Expected
@@ -129,6 +130,8 @@ def _of_other_form(stream: Stream, name: str, convert: ColumnConverter, options:
     has_numbers = type_of_arrow(stream.schema.field(name).type) in _NUMBERS
     become_dates = has_numbers and convert.form == "date"
     if name in options.numbers:
+        if not has_numbers and name in convert.expected.roles.features([name]):
+            return pa.float64(), lambda cells: pa.array(as_numbers(as_column(cells, name), name))
         return (TIMESTAMP, partial(_dates, float)) if become_dates else None
     if name == options.time and has_numbers:
         return _times(stream, name, convert)

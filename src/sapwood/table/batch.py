@@ -20,10 +20,11 @@ from sapwood.table.columns import (
     as_frame,
     as_numbers,
     begins_in_other_units,
+    has_temporal,
     type_of_column,
 )
-from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, warn
-from sapwood.table.forms import Form, check_no_date
+from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, located, warn
+from sapwood.table.forms import Form, check_form
 from sapwood.table.matrix import Columns, Source
 from sapwood.table.numerals import stray_word
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
@@ -53,7 +54,7 @@ class Batch:
     new_labels: Coded | None = None
     label_dtype: str | None = None
     announced: Coded | None = None  # labels that come ahead of their rows
-    index: Any = None  # X's index, if it was a pandas frame
+    index: Any = None  # the pandas index of X, or else of y
     lacking: dict[int, NDArray[np.bool_]] = field(default_factory=dict)  # for `absent`
 
     def __len__(self) -> int:
@@ -127,7 +128,9 @@ def read_examples(
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
     check_aligned(X=X, y=y, sample_weight=weights)
     schema.begin_call()
-    batch = Batch(schema, index=X.index if hasattr(X, "iloc") else None)
+    batch = Batch(
+        schema, index=next((part.index for part in (X, y) if hasattr(part, "iloc")), None)
+    )
     _read_features(batch, as_frame(X), owner, learning=True)
     batch.weights = _read_weights(weights, len(batch))
     target = read_column(flattened(y), "y", len(batch))
@@ -267,20 +270,24 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
         infinity = min(((row, index) for row, index in firsts if row is not None), default=None)
     if infinity:
         raise RowValueError("infinity is not allowed", InColumn(names[infinity[1]]), infinity[0])
-    _check_units(batch, columns)
-
-
-def _check_units(batch: Batch, columns: list[Column | None]) -> None:
-    """Note the new columns that have dates as plain numbers, and refuse dates in all such."""
     for index, (kind, _) in batch.new_kinds.items():
-        column = columns[index]
-        if kind == Kind.NUMBER and column is not None and begins_in_other_units(column):
+        if kind == Kind.NUMBER and begins_in_other_units(columns[index]):
             batch.new_units.append(index)
-    for index in batch.schema.in_other_units + batch.new_units:
-        column = columns[index]
-        if column is not None and (isinstance(column, Coded) or column.dtype.kind in "MO"):
-            place = InColumn((batch.schema.names + batch.new_names)[index])
-            as_coded(column, place).convert_levels(check_no_date, place)
+    for index, column in enumerate(columns if frame.matrix is None else ()):
+        if kinds[index] == Kind.NUMBER and column is not None and has_temporal(column):
+            _check_form(batch, index, column, forms[index], InColumn(names[index]))
+
+
+def _check_form(batch: Batch, index: int, column: Column, form: Form | None, place: Place) -> None:
+    in_other_units = index in batch.schema.in_other_units + batch.new_units
+    if not isinstance(column, np.ndarray) or column.dtype == object:
+        check = partial(check_form, known=form, in_other_units=in_other_units)
+        as_coded(column, place).convert_levels(check, place)
+    elif not (missing := np.isnat(column)).all():  # one value speaks for all of its type
+        try:
+            check_form(column[row := int(missing.argmin())], form, in_other_units)
+        except ValueError as error:
+            raise located(error, place, row) from None
 
 
 def _check_not_numbers(coded: Coded, place: Place) -> None:

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from sapwood.table.alignment import check_aligned, check_name, column_order, names_in_row
 from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
 from sapwood.table.errors import InColumn, Place, RowValueError, located
-from sapwood.table.forms import RECENT, Form, date_seconds, form_of, is_in_other_units
+from sapwood.table.forms import (
+    RECENT,
+    TEMPORAL,
+    Form,
+    Seconds,
+    date_seconds,
+    form_of,
+    is_in_other_units,
+)
 from sapwood.table.matrix import in_order_of_arrival
 from sapwood.table.schema import is_plain_number
 from sapwood.table.texts import number_texts
@@ -263,13 +271,21 @@ def type_of_column(column: Column) -> tuple[Kind, Form | None]:
     return Kind.UNTYPED, None
 
 
-def begins_in_other_units(column: Column) -> bool:
-    """Whether the first value that is not missing is a date as a plain number, such as 20240102."""
-    if isinstance(column, Coded) or column.dtype.kind not in "iufO":
+def begins_in_other_units(column: Column | None) -> bool:
+    """Whether the first value that is not missing is a number that is no date in seconds."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "iufO":
         return False
     if column.dtype.kind == "f" and len(column) and column[0] != column[0]:
         column = column[~np.isnan(column)]
     return is_in_other_units(next((value for value in column if kind_of(value)), None))
+
+
+def has_temporal(column: Column) -> bool:
+    """Whether any value may be a date, a time or a duration."""
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return column.dtype.kind in "Mm"
+    values = column.levels if isinstance(column, Coded) else column.tolist()
+    return any(issubclass(found, (*TEMPORAL, Seconds)) for found in set(map(type, values)))
 
 
 def as_numbers(column: Column, place: Place) -> NDArray[np.float64]:

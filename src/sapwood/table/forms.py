@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Dates and datetimes are one form, since pandas holds both as datetimes.
 Form = Literal["date", "time", "duration"]
 
+TEMPORAL = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
 _UNITS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000}
@@ -45,18 +46,21 @@ def date_in_digits(number: Any) -> dt.datetime | None:
 
 
 def is_in_other_units(value: Any) -> bool:
-    """Whether this looks like a date as a plain number: in digits, or in milliseconds."""
-    if isinstance(value, np.timedelta64) or not isinstance(value, Real):
-        return False
-    return date_in_digits(value) is not None or bool(10**12 <= value < 25 * 10**11)  # type: ignore[operator]
+    """Whether this is a plain number that is no date in seconds, such as 19724 or 20240102."""
+    return form_of(value) is None and isinstance(value, Real) and not is_recent(abs(float(value)))
 
 
-def check_no_date(value: Any) -> None:
-    """For a column whose numbers are dates in other units, beside which seconds mean nothing."""
-    if form_of(value) == "date" and value == value:
+def check_form(value: Any, known: Form | None, in_other_units: bool) -> None:
+    """Refuse a date, a time or a duration whose seconds mean nothing beside the column's."""
+    form = form_of(value)
+    if form is None or form == known or value != value:
+        return
+    if known and "date" in (form, known):
+        raise ValueError(f"the model knows this column as {known}s, but got the {form} {value}")
+    if form == "date" and in_other_units:
         raise ValueError(
-            "the model has learned numbers here that are not seconds, such as 20240102; give "
-            "this date as such a number, or fit the model on dates"
+            "the model has learned numbers here that are not seconds since 1970; give this date "
+            "as such a number, or fit the model on dates"
         )
 
 

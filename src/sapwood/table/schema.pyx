@@ -20,7 +20,7 @@ from sapwood.table.errors import InColumn, located
 from sapwood.table.forms import (
     FORMS,
     Seconds,
-    check_no_date,
+    check_form,
     date_seconds,
     form_of,
     is_in_other_units,
@@ -46,7 +46,7 @@ cdef enum:
     HAD_BOOLEANS = 8
     HAD_OTHERS = 16
     HAD_CATEGORIES = 28
-    HAD_OTHER_UNITS = 32  # its first number was a date, but not in seconds
+    HAD_OTHER_UNITS = 32  # its first number was no date in seconds
 
 
 @cython.final
@@ -224,7 +224,7 @@ cdef class Schema:
 
     @property
     def in_other_units(self):
-        """The columns of plain numbers that began with a date, such as 20240102."""
+        """The columns of plain numbers whose first was no date in seconds."""
         return flagged(self, HAD_OTHER_UNITS)
 
     @in_other_units.setter
@@ -407,8 +407,8 @@ cdef class Schema:
                 row[column] = to_number(value)
                 if had(self)[column] & HAD_DATES and is_plain_number(value):
                     row[column] = date_seconds(row[column])
-                elif had(self)[column] & HAD_OTHER_UNITS:
-                    check_no_date(value)
+                elif value is not None and (type(value) is Seconds or is_temporal(value)):
+                    check_form(value, self.form(column), had(self)[column] & HAD_OTHER_UNITS)
             elif type(value) is not str and kind_of(value) == UNTYPED:
                 row[column] = NAN
             elif kind == CATEGORY:

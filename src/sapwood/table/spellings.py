@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from sapwood.table.cells import Kind, kind_of, plain, to_number
-from sapwood.table.forms import as_text, form_of
+from sapwood.table.forms import as_text, date_in_digits, form_of
 from sapwood.table.vocabulary import Vocabulary
 from sapwood.table.wording import listed
 
@@ -78,7 +78,8 @@ def texts_of(value: Any) -> list[str]:
         return [f"{value}{'0' * zeros}" for zeros in range(4)]
     digits = str(int(value))
     padded = map(digits.zfill, range(len(digits) + 1, _WIDEST_CODE + 1))
-    return [digits, f"{digits}.0", f"{digits}.00", *padded]
+    days = [str(date.date())] if len(digits) == 8 and (date := date_in_digits(int(value))) else []
+    return [digits, f"{digits}.0", f"{digits}.00", *padded, *days]
 
 
 def twins(known: Vocabulary, value: Any) -> list[Any]:

@@ -175,3 +175,32 @@ def test_a_new_column_of_a_feed_is_typed_by_the_events_that_wait(tmp_path, sent,
     model = sapwood.DynamicTreeClassifier()
     assert sapwood.follow(tmp_path / "e.jsonl", model, key="id", target="y", watch=False).wait(30)
     assert model.rows()["x"].to_pylist() == right
+
+
+def follow(tmp_path, model, sent, first=0, **options):
+    events = [{"op": "c", "after": {"id": n, "x": x, "y": 0}} for n, x in enumerate(sent, first)]
+    with open(path := tmp_path / "e.jsonl", "a") as file:
+        file.writelines(json.dumps(event) + "\n" for event in events)
+    assert sapwood.follow(path, model, key="id", target="y", watch=False, **options).wait(30)
+    return model.rows()["x"].to_pylist()
+
+
+@pytest.mark.parametrize("spell", [float, str])
+def test_a_stray_word_in_a_feed_costs_only_its_own_row(tmp_path, spell):
+    numbers = [n + 0.5 for n in range(40)]
+    sent, model = ["unknown", *map(spell, numbers)], sapwood.DynamicTreeClassifier()
+    assert follow(tmp_path, model, sent, skip_malformed=True) == numbers
+    with pytest.raises(ValueError, match=r"line 1: .*'unknown'.*categorical_features"):
+        follow(tmp_path, sapwood.DynamicTreeClassifier(), [])
+
+
+def test_decimals_that_began_like_codes_stop_the_feed(tmp_path):
+    with pytest.raises(ValueError, match="learned as text, but all are numbers"):
+        follow(tmp_path, sapwood.DynamicTreeClassifier(), ["0"] * 500 + [*map(str, range(99, 140))])
+
+
+def test_numbers_do_not_join_decimals_that_were_learned_in_base64(tmp_path):
+    model = sapwood.DynamicTreeClassifier()
+    follow(tmp_path, model, ["AMLs", "AYY8"])  # 499.00 and 999.00, too few to tell from text
+    with pytest.raises(ValueError, match=r"in base64; follow .* new model"):
+        follow(tmp_path, model, [499.0], first=2)

@@ -20,6 +20,7 @@ from sapwood.table.types import ValueType
 
 _UNREADABLE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _LOOKED_AT = 500  # lines, or values, that tell what a column of strings holds
+_SCALARS = (str, int, float)
 _ENOUGH = 30  # different strings, to be sure that they are not decimals
 
 
@@ -36,12 +37,15 @@ class Columns:
         self._converters: Converters | None = None  # until there is a model
         self._checked: set[str] = set()  # columns where even a number needs its converter
         self._plain: set[str] = set()  # columns in which the model may have no dates
+        self._undecoded: set[str] = set()  # columns whose categories may be decimals in base64
         self._fields: dict[str, dict[str, Any]] = {}
         self._decoders: dict[str, Decoder] = {}
         self._scaled: set[str] = set()  # columns where even a float needs its decoder
         self._texts = set(roles.key)  # columns whose strings are known to be text
         self._readers: dict[str, Callable[[str], Any] | None] = {}  # for new columns
         self._doubted: dict[str, set[str]] = {}  # the values of columns that may be of decimals
+        self._new_texts: dict[str, set[str]] = {}  # likewise, of new columns that may be of numbers
+        self._met: set[str] = set()  # new columns that have been searched for stray words
         self._counts = False  # whether the times have been seen to count up from about zero
 
     def expect(self, expected: Expected) -> None:
@@ -49,6 +53,8 @@ class Columns:
         names = {*map(str, expected.schema.names), *self.roles.needed()} - {*self.roles.key}
         numbers = [self._converters[name] for name in names if expected.kind(name) == Kind.NUMBER]
         self._checked = {each.name for each in numbers if not each.plain}
+        self._undecoded = {name for name in names if _holds_base64(expected, name)}
+        self._checked |= self._undecoded
         self._plain = {each.name for each in numbers if not each.form} & {*expected.schema.names}
 
     def take_schema(self, fields: dict[str, dict[str, Any]]) -> None:
@@ -123,6 +129,11 @@ class Columns:
         """A number whose unit the event does not state."""
         if self._converters is None or number is None:
             return number
+        if name in self._undecoded:
+            raise ValueError(
+                "the model has learned this column's decimals as text, in base64; follow the "
+                "events again into a new model"
+            )
         if name == self.roles.time and not typed:
             if temporal.is_endless(number):
                 return None
@@ -173,10 +184,40 @@ class Columns:
             return text
         if kind == Kind.UNTYPED and (read := self._reader(name, text, typed)):
             if (value := read(text)) is None and not self._is_missing(text):
-                raise ValueError("the column's other values are numbers or dates")
+                raise ValueError(
+                    "the column's other values are numbers or dates; send null for no value, or "
+                    "list the column in categorical_features"
+                )
             return value
+        if name in self._new_texts and self._may_be_numbers(name, text, typed):
+            return text
         self._check_decimals(name, text, typed)
         return text
+
+    def _has_strays(self, name: str, text: str, typed: bool) -> bool:
+        """Whether only a stray word would make this new column one of categories."""
+        if not any(numerals.is_number(str(each)) for each in self._ahead(name, _SCALARS, 20)):
+            return False
+        texts = [*filterfalse(self._is_missing, map(str, self._ahead(name, _SCALARS) | {text}))]
+        numbers = [*filter(numerals.is_number, texts)]
+        return numerals.stray_word(texts) is not None and values.are_quantities(numbers, typed)
+
+    def _may_be_numbers(self, name: str, text: str, typed: bool) -> bool:
+        """Watch a column that this run took for text, on too few values to be sure."""
+        seen = self._new_texts[name]
+        if text in seen or self._is_missing(text):
+            return True
+        if not numerals.is_number(text) or len(seen) > _ENOUGH:
+            del self._new_texts[name]
+            return False
+        if len(seen) == _ENOUGH and values.are_quantities([*seen, text], typed):
+            raise ValueError(
+                "the column's first values were learned as text, but all are numbers; set the "
+                "connector's decimal.handling.mode to double and follow into a new model, or list "
+                "the column in categorical_features"
+            )
+        seen.add(text)
+        return True
 
     def _is_missing(self, text: str) -> bool:
         converters = self._converters
@@ -188,6 +229,11 @@ class Columns:
             return self._readers[name]
         mark = (self._converters and self._converters.expected.conventions.decimal) or "."
         readers = [lambda cell: numerals.parse_one(cell, mark), *([] if typed else [_iso_date])]
+        if name not in self._met:
+            self._met.add(name)
+            if self._has_strays(name, text, typed):
+                return self._readers.setdefault(name, readers[0])
+            self._new_texts[name] = set()
         readers = [read for read in readers if self._is_missing(text) or read(text) is not None]
         cells = list(filterfalse(self._is_missing, self._ahead(name) | {text})) if readers else []
         if not cells:
@@ -211,22 +257,25 @@ class Columns:
             self._doubted[name] = self._ahead(name).union(held[:_LOOKED_AT])
         (seen := self._doubted[name]).add(text)
         if values.are_decimals(seen):
+            anew = ", and follow into a new model" * (self._kind(name) == Kind.CATEGORY)
             raise ValueError(
                 "it looks like a decimal in base64, whose scale is not sent; send events with "
-                "their schema, or set the connector's decimal.handling.mode to double; if it is "
-                "text, list the column in categorical_features"
+                f"their schema, or set the connector's decimal.handling.mode to double{anew}; if "
+                "it is text, list the column in categorical_features"
             )
         if len(seen) > _ENOUGH or not all(map(values.BASE64.fullmatch, seen)):
             self._texts.add(name)
 
-    def _ahead(self, name: str) -> set[str]:
+    def _ahead(
+        self, name: str, types: tuple[type, ...] = (str,), most: int = _LOOKED_AT
+    ) -> set[Any]:
         """The column's strings in the events that have arrived but are not yet applied."""
         found = set()
-        for line in islice(self.waiting(), _LOOKED_AT):
+        for line in islice(self.waiting(), most):
             with suppress(*_UNREADABLE):  # a bad line is reported when its turn comes
                 event = json.loads(line)
                 after = event.get("payload", event)["after"]
-                if type(after[name]) is str and self.roles.target in after:
+                if type(after[name]) in types and self.roles.target in after:
                     found.add(after[name])
         return found - MARKERS
 
@@ -241,6 +290,12 @@ class Columns:
                 self.types[name] = found
                 return temporal.structured_seconds(value)
         return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def _holds_base64(expected: Expected, name: str) -> bool:
+    known = expected.vocabulary(name)
+    held = [each for each in (known.values() if known else ()) if each is not None]
+    return bool(held) and all(map(values.may_be_decimal, held))
 
 
 def _iso_date(text: str) -> Seconds | None:

@@ -41,6 +41,10 @@ BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,4}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}
 _UNLIKE_WORDS = re.compile(r"[=+/]|[a-z].*[A-Z]|.[A-Z].*[a-z]|^A.*[A-Z]|^[A-D].*\d.*[a-zA-Z]")
 
 
+def may_be_decimal(value: Any) -> bool:
+    return type(value) is str and bool(BASE64.fullmatch(value) and _UNLIKE_WORDS.search(value))
+
+
 def are_decimals(cells: Collection[str]) -> bool:
     """Whether a column's different strings are decimals in base64."""
     if not all(map(BASE64.fullmatch, cells)):

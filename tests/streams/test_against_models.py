@@ -36,6 +36,10 @@ COUNT, GAPS = range(1, 121), [7 * n % 500 for n in range(120)]
     [
         *({name: COUNT} for name in ["", "X", "Unnamed: 0", "CustomerID", "Sr No", "respondent"]),
         *({name: GAPS} for name in ["", "index", "customer_id"]),
+        {"account": range(7001, 7121)},
+        {"n": COUNT},
+        {"patient": [n + n // 15 for n in COUNT]},
+        {"CUSTOMERID": range(0, 360, 3)},
         {"customerid": range(5000, 4880, -1)},
         {"orderId": [f"A-{n}" for n in GAPS]},
     ],
@@ -157,3 +161,20 @@ def test_a_list_of_other_keys_erases_nothing(sh):
     for key, heading in enumerate(["id", "Customer ID"], 1):
         put("k.csv", f"{heading} / {key}")
         assert "erased 1" in sh("update m --delete k.csv").out
+
+
+def test_a_late_count_is_kept_where_the_labels_are_mixed(sh):
+    put("d.csv", " / ".join(["a,batch,y", *(f"{n % 3},{500 + n},{n % 2}" for n in COUNT)]))
+    assert "left out" not in sh("fit d.csv --model fudy-wc -o m").err
+
+
+def test_the_row_names_of_r_s_write_table(sh):
+    put("d.txt", " / ".join(['"dose" "y"', *(f'"{n}" {n % 3} "{"ab"[n > 60]}"' for n in COUNT)]))
+    assert "left out column" in sh("fit d.txt --model fudy-wc -o m").err
+    assert sapwood.load("m").rows()["dose"].to_pylist() == [n % 3 for n in COUNT]
+
+
+def test_the_rare_end_of_a_scale_is_a_category(sh):
+    children = ["4+", *(str(n % 4) for n in range(119))]
+    assert features(sh, {"children": children}) == ["children"]
+    assert sapwood.load("m").rows()["children"].to_pylist() == children

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sapwood.cli import mistakes
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
-from sapwood.streams.counters import counts_rows
+from sapwood.streams.counters import counters
 from sapwood.streams.files.endings import unended
 from sapwood.streams.options import IfPresent, Options
 from sapwood.streams.sources import open_stream
@@ -105,7 +105,8 @@ class Source:
     def _without_counters(self) -> "Source":
         options, has_key = self.options, bool(self.roles.key)
         said = {*options.text, *options.numbers, *options.categorical}
-        found = [n for n in self.features if n not in said and counts_rows(self.stream, n, has_key)]
+        unsaid = [name for name in self.features if name not in said]
+        found = counters(self.stream, unsaid, self.roles.target, has_key)
         # Options that go by the columns' places would come to mean others.
         if len(found) == len(self.features) or any(type(n) is not str for n in options.categorical):
             return self

@@ -91,7 +91,7 @@ def _sniff(block: str, options: Options) -> str:
     if (
         words
         and (options.key is None or options.key in lines[0].split())
-        and agreement(" ")[0] == len(lines)
+        and agreement(" ")[0] >= len(lines) - lines[1].startswith('"1" ')  # R's header is short
         and all(any(map(numerals.is_number, row)) for row in words)
     ):
         return " "

@@ -163,6 +163,10 @@ class Layout:
         """The columns' names, from the header on this line."""
         key = self.options.key
         if below and all(len(c) == len(header) + 1 and c[-1] for c in below) and header[-1]:
+            # R's write.table numbers the rows, and gives that column no name.
+            counts = all(cells[0] == str(row) for row, cells in enumerate(below, 1))
+            if counts and len(below) >= 10 and not names_keys(header[0], key or "id"):
+                return ["", *header]
             raise ValueError(
                 f"the header on {self.unit} {line} has {len(header)} names, but the rows "
                 f"have {len(header) + 1} cells; name every column, or check --separator"

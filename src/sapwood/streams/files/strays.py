@@ -7,6 +7,9 @@ from sapwood.table import numerals
 from sapwood.table.inference import TextColumn, is_value
 from sapwood.table.wording import quote
 
+# The end of a short scale, as in 1, 2, 3, 4+, is a category however rare it is.
+_OPEN_END = re.compile(r"[<>\u2264\u2265]=? ?[0-9]+|[0-9]+ ?(\+|plus|(or )?more)")
+
 
 def check_strays(column: TextColumn) -> list[str]:
     """Gives a note for a column of text that has numbers too, such as the doors 2, 4 and 5more."""
@@ -21,9 +24,10 @@ def check_strays(column: TextColumn) -> list[str]:
     words = counts.keys() - values
     in_words = sum(counts[word] for word in words)
     is_lone_word = in_words == 1 and len(values) >= 3 and not re.search("[0-9]", min(words))
+    is_scale = len(values) < 10 and all(map(_OPEN_END.fullmatch, words))
     if (
         (len(values) >= 10 and len(words) <= max(3, len(values) / 10))
-        or 20 * in_words <= counts.total()
+        or (20 * in_words <= counts.total() and not is_scale)
         or is_lone_word
     ):
         raise stray_cell(column.name, row, cell)

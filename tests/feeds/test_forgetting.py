@@ -137,6 +137,15 @@ def test_the_files_follow_when_another_thread_has_made_the_model_forget(file, ou
     assert traces(outputs) == []
 
 
+def test_the_rows_that_stay_may_all_weigh_nothing(file, outputs):
+    weights = {"a": 0, "b": 0, "rare": 1}
+    model = sapwood.DynamicBoostingClassifier(n_estimators=2, class_weight=weights)
+    model = learned(file, outputs, model)
+    append(file, DELETE)
+    with sapwood.follow(file, model, watch=True):
+        until(lambda: list(model.classes_) == ["a", "b"])
+
+
 def test_the_key_of_a_row_without_a_label_goes_where_no_index_makes_it_unique(db, outputs):
     db("CREATE TABLE t (id text, pay float8, note text, y text)")
     db("ALTER TABLE t REPLICA IDENTITY FULL")

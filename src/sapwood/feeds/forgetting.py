@@ -79,7 +79,13 @@ class Forgetting:
                 self._threads = [*filter(threading.Thread.is_alive, self._threads)]
                 self._threads.append(self.refit.thread)
             return None
-        if (twin := self.refit.catch_up()) is not None:
+        try:
+            twin = self.refit.catch_up()
+        except ValueError:  # a fit refuses some rows that a model may hold, as when none has weight
+            self.finish()
+            self._next = time.monotonic() + FIRST_WAIT
+            return self.handle
+        if twin is not None:
             self._next = time.monotonic() + self.refit.cost * (1 / SHARE - 1)
             self.refit, self._paying = None, False
         return twin

@@ -4,6 +4,8 @@ from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sapwood
@@ -178,3 +180,12 @@ def test_the_rare_end_of_a_scale_is_a_category(sh):
     children = ["4+", *(str(n % 4) for n in range(119))]
     assert features(sh, {"children": children}) == ["children"]
     assert sapwood.load("m").rows()["children"].to_pylist() == children
+
+
+def test_a_stray_word_in_a_format_with_types(sh):
+    incomes = [*map(str, range(70_000)), "unknown"]
+    pq.write_table(pa.table({"income": incomes, "y": [0] * len(incomes)}), "d.parquet")
+    assert "row 70,001 has 'unknown'" in sh.fails("fit d.parquet -o m")
+    head = "@relation r / @attribute income string / @attribute y {a,b} / @data"
+    put("d.arff", " / ".join([head, *(f"{income},a" for income in incomes[-30:])]))
+    assert "row 30 has 'unknown'" in sh.fails("fit d.arff -o m")

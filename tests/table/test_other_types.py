@@ -111,6 +111,17 @@ def test_a_stray_word_does_not_make_numbers_categories(make, spell):
     assert DynamicTreeClassifier(categorical_features=["income"]).fit(X, [0, 1] * 20).n_rows_ == 40
 
 
+@pytest.mark.parametrize("kind", [DynamicTreeClassifier, HoeffdingTreeClassifier])
+def test_a_first_stray_word_is_found_one_row_at_a_time(kind):
+    model, declared = kind(), kind(categorical_features=["income"])
+    for income in ["unknown", *range(24)]:
+        for each in model, declared:
+            each.learn_one({"income": income}, 0)
+    declared.learn_one({"income": 99}, 0)
+    with pytest.raises(ValueError, match=r"'income'.*'unknown' came first"):
+        model.learn_one({"income": 99}, 0)
+
+
 def test_codes_and_declared_categories_may_have_a_word():
     codes = ["none", *(f"{code:05}" for code in range(9990, 10029))]
     sizes = pd.Categorical(["none", *map(str, range(39))])

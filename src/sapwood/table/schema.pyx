@@ -25,7 +25,7 @@ from sapwood.table.forms import (
     form_of,
     is_in_other_units,
 )
-from sapwood.table.spellings import tidied, twin_of
+from sapwood.table.spellings import check_not_numbers, tidied, twin_of
 from sapwood.table.vocabulary import check_category
 
 MAX_COLUMNS = 10_000
@@ -421,6 +421,9 @@ cdef class Schema:
                 if row[column] < 0 and purpose == ADOPT:
                     row[column] = self.add_category(column, value)
                 elif row[column] < 0:
+                    if purpose == CHECK and type(value) is not str and had(self)[column] & HAD_TEXT:
+                        if not self.is_declared(self.names[column], column):
+                            check_not_numbers(vocabulary)
                     self.novel = True
             elif purpose == ADOPT:
                 self.set_kind(column, kind_of(value), form_of(value))

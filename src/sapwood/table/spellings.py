@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from numbers import Real
 from typing import Any
 
 from sapwood.table.cells import Kind, kind_of, plain, to_number
@@ -23,6 +24,7 @@ _NUMBER = re.compile(r"(-?[0-9]{1,38})(\.[0-9]{1,38})?")
 _WIDE_NUMBER = re.compile(r"[\uff0b-\uff1a\uff05 -:]+")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _WIDEST_CODE = 20  # digits
+_MANY_CATEGORIES, _FEW_WORDS = 25, 5
 
 
 def folded(text: str) -> str:
@@ -97,6 +99,18 @@ def twin_of(known: Vocabulary, value: Any, only_booleans: bool = False) -> Any:
     if len(fitting := twins(known, value)) > 1:
         raise ValueError(fits_several(value, fitting))
     return fitting[0] if fitting else value
+
+
+def check_not_numbers(known: Vocabulary) -> None:
+    """Before a column's next category, one row at a time: refuse numbers that began with a word."""
+    if len(known) == _MANY_CATEGORIES:  # only here, so that the look costs no later row anything
+        values = [each for each in known.values() if each is not None]
+        words = [each for each in values if not isinstance(each, Real)]
+        if 0 < len(words) <= _FEW_WORDS:
+            raise ValueError(
+                f"its numbers are being learned as categories, since {listed(words)} came first; "
+                "learn again with None for no value, or list the column in categorical_features"
+            )
 
 
 def fits_several(value: Any, fitting: Sequence[Any]) -> str:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.streams.files.columnar import conform
+from sapwood.streams.files.columnar import check_stored_text, conform
 from sapwood.streams.files.spool import Spool, in_lists
 from sapwood.streams.files.text import Text
 from sapwood.streams.options import Options
@@ -202,4 +202,6 @@ def read_arff(text: Text, options: Options) -> Stream:
         rows = [_on_line(number, _row, line, zeros) for number, line in lines]
         arrays = [_column(a, [row[i] for row in rows], numbers, options) for i, a in kept]
         spool.add(pa.record_batch(arrays, schema=schema))
-    return conform(Stream(schema, spool.n_rows, spool.__iter__), options, schema.names)
+    stream = conform(Stream(schema, spool.n_rows, spool.__iter__), options, schema.names)
+    check_stored_text(stream, options, [a.name for _, a in kept if a.levels is None])
+    return stream

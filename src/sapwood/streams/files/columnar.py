@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import IO
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from sapwood.streams.files.percents import check_percents
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width, converted
 from sapwood.table.inference import Converter, Evidence, TextColumn, without_values
-from sapwood.table.numerals import stray_word
+from sapwood.table.numerals import matches, stray_word
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 
@@ -66,29 +65,31 @@ def read_parquet(file: IO[bytes], options: Options, name: str) -> Stream:
             raise ValueError(f"{name}: the Parquet file is damaged: {error}") from None
 
     stream = conform(Stream(schema, parquet.metadata.num_rows, batches), options, schema.names)
-    _check_strays(stream, options)
+    check_stored_text(stream, options, stream.schema.names)
     return stream
 
 
-def _check_strays(stream: Stream, options: Options) -> None:
+def check_stored_text(stream: Stream, options: Options, names: list[str]) -> None:
     """A frame's column of numbers with one word among them is saved as text."""
     said = {*options.types, *options.categorical, options.key}
-    names = [
-        field.name
-        for field in stream.schema
-        if field.type in (pa.string(), pa.large_string()) and field.name not in said
-    ]
-    names = list(filter(options.is_new, names))
-    for batch in islice(stream, 1 if names else 0):
-        for name in names:
+    fields = (stream.schema.field(name) for name in names if name not in said)
+    names = [field.name for field in fields if field.type in (pa.string(), pa.large_string())]
+    names, done = list(filter(options.is_new, names)), 0
+    for batch in stream if names else ():
+        # A column is looked at until its first word, which shows what it holds.
+        for name in [name for name in names if matches(batch[name], ".").false_count]:
+            names.remove(name)
             values = pc.unique(batch[name]).drop_null().to_pylist()
             if (at := stray_word(values)) is not None:
-                row = pc.index(batch[name], values[at]).as_py() + 1
+                row = done + pc.index(batch[name], values[at]).as_py() + 1
                 raise ValueError(
                     f"column {quote(name)} has numbers stored as text, and row {row:,} has "
                     f"{quote(values[at])}; list the column in --numbers, with that in --missing if "
                     "it means no value, or in --text if it holds categories"
                 )
+        if not names:
+            break
+        done += len(batch)
 
 
 def conform(stream: Stream, options: Options, kept: list[str] | None = None) -> Stream:

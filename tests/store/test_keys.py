@@ -110,6 +110,13 @@ def test_keys_that_the_model_handed_out_are_taken_back(kind):
             model.delete(others, missing_ok=True)
 
 
+def test_the_index_of_y_counts_where_the_rows_have_none():
+    X, y = shuffled(TREE)
+    model = make(TREE).fit(X.to_numpy(), pd.Series(y, index=X.index))
+    with pytest.raises(ValueError, match="keys="):
+        model.delete([2])
+
+
 def test_a_refused_frame_leaves_no_mark():
     model = make(TREE, window="1d").fit({"x": [1]}, ["a"], times=[0])
     with pytest.raises(ValueError, match="needs a time"):

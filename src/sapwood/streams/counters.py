@@ -23,7 +23,7 @@ _COUNTS = {"index", "idx", "no", "nr", "num", "number", "#", "row", "line", "rec
 _COUNTS |= {"seq", "serial", "sno", "case", "observation", "sequence"}
 # These often count up in steps of one, and still mean something.
 _QUANTITIES = re.compile(
-    r"(?:[a-hk-mo-z]|[a-z]+\d+|age|count|rank|temp|step|size|level|dose|value|val|km|cm|kg"
+    r"(?:[a-hk-mo-z]|[a-z]*\d+|age|count|rank|temp|step|size|level|dose|value|val|km|cm|kg"
     r"|feature|signal|position|pos|weight|height|width|speed|balance|spend|cost|pay|salary"
     r"|\w*(?:year|month|week|day|date|hour|minute|second|time|period|tenure|amount|depth|distance"
     r"|length|price|income|score|temperature|quantity)\w*)s?"

@@ -45,6 +45,17 @@ def test_a_stale_model_does_not_bring_a_row_back(path):
     assert os.listdir(path.parent) == [path.name]
 
 
+def test_a_pickle_knows_its_files_without_naming_them(path):
+    pickled = pickle.dumps(sapwood.load(path))
+    assert path.parent.name.encode() not in pickled
+    (model := pickle.loads(pickled)).save(path)
+    model.save(path.with_name("other"))
+    erase(path, 7)
+    for stale in (model, pickle.loads(pickle.dumps(pickle.loads(pickled)))):
+        with pytest.raises(ValueError, match="has changed"):
+            stale.save(path)
+
+
 def test_a_stream_model_is_guarded_too(tmp_path):
     (model := sapwood.HoeffdingTreeClassifier().fit([[0]], [0])).save(path := tmp_path / "model")
     sapwood.load(path).partial_fit([[1]], [1]).save(path)

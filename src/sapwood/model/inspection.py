@@ -155,7 +155,7 @@ class Inspectable:
             return make_predictor(trees.flat, trees.schema, origin, self._is_forest, self.metadata_)
 
     def to_shap(self, *, forget: bool = True) -> dict[str, Any]:
-        """Export the trees for SHAP. It warns of trees so deep that SHAP's values may be wrong.
+        """Export the trees for SHAP. Trees so deep that its values would be wrong are refused.
 
         Parameters
         ----------

@@ -1,5 +1,6 @@
 """Keeps a save from destroying work that only the file holds."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from typing import Any
 
 from sapwood.persistence.format import MAGIC, FilePath, read_header, read_stamp
 
-# The files that a model has read or written: each one's absolute path, and its stamp then.
+# The files that a model has read or written: each one's absolute path, or in a pickle a digest of
+# that, and its stamp then.
 Files = tuple[tuple[str, bytes], ...]
 
 
@@ -56,8 +58,21 @@ def stamp_of(path: FilePath, data: bytes | None = None) -> bytes | None:
 
 def noting(files: Files, path: FilePath, stamp: bytes | None) -> Files:
     """The record after a model has read or written this file. Files that have gone are dropped."""
-    kept = {name: old for name, old in files if os.path.exists(name)}
-    return tuple((kept | (dict.fromkeys(_names(path), stamp) if stamp else {})).items())
+    kept = {name: old for name, old in files if os.path.exists(name) or not os.path.isabs(name)}
+    if stamp:
+        for name in _names(path):
+            kept.pop(_digest(name), None)
+            kept[name] = stamp
+    return tuple(kept.items())
+
+
+def without_paths(files: Files) -> Files:
+    """The record for a pickle, which must not tell of this machine's users and folders."""
+    return tuple((_digest(name) if os.path.isabs(name) else name, stamp) for name, stamp in files)
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()
 
 
 def _names(path: FilePath) -> list[str]:
@@ -74,7 +89,7 @@ def check_may_replace(path: FilePath, files: Files) -> None:
     known, stamp = dict(files), stamp_of(path)
     if stamp is None or stamp in known.values():
         return
-    if any(name in known for name in _names(path)):
+    if any(name in known or _digest(name) in known for name in _names(path)):
         raise OverwriteError(
             f"{os.fspath(path)} has changed since this model read or wrote it, and saving would "
             "undo that; load it again and repeat your change, write to another file",

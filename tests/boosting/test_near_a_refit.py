@@ -9,7 +9,15 @@ from sklearn.base import clone
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
 from sapwood.boosting import arrays
-from tests.boosting.histories import LOSSES, ODDITIES, PLOTS, history, made_up, model_for
+from tests.boosting.histories import (
+    CLASS_LOSSES,
+    LOSSES,
+    ODDITIES,
+    PLOTS,
+    history,
+    made_up,
+    model_for,
+)
 
 SCHEDULES = ["worst-case", "amortized"]
 # Each loss meets each plot and each oddity. `benchmarks/boosting_histories.py` has all their mixes.
@@ -103,7 +111,7 @@ def test_a_constant_target_that_moves(schedule, unit):
 
 @pytest.mark.parametrize("responsiveness", [1, 20])
 @pytest.mark.parametrize("corrects", [False, True])
-@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma", "tweedie"])
 def test_a_wild_target_that_a_fit_has_seen_goes_at_once(loss, corrects, responsiveness):
     X, y = made_up("poisson", 1000, np.random.default_rng(0), noise=0.1)
     model = DynamicBoostingRegressor(30, loss=loss, responsiveness=responsiveness)
@@ -165,7 +173,7 @@ def test_the_unit_of_the_weights_changes_nothing(loss, unit):
 
 
 @pytest.mark.parametrize("unit", [1e-100, 1e-6, 1e6])
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "quantile", "poisson"])
+@pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss not in CLASS_LOSSES])
 def test_the_unit_of_the_targets_changes_nothing(loss, unit):
     X, y = made_up(loss, 600, np.random.default_rng(0), noise=0.3)
     model = model_for(loss, n_estimators=10)

@@ -18,6 +18,7 @@ from sapwood.boosting.ensemble cimport (
     set_split,
 )
 from sapwood.boosting.fitting cimport note_of
+from sapwood.boosting.losses cimport Slope
 from sapwood.boosting.schedule cimport Booster, hold_codes, restore_row, resume_shadow
 from sapwood.boosting.scoring cimport ScoringTrees
 from sapwood.store.rows cimport row_at
@@ -74,6 +75,27 @@ def read_facts(ScoringTrees learner not None):
 def read_scale(ScoringTrees learner not None):
     cdef dict scale = learner.booster.live.scale
     return {**scale, "damping": learner.booster.live.damping}
+
+
+def find_slopes(
+    ScoringTrees learner not None,
+    const double[:, ::1] scores not None,
+    const double[::1] targets not None,
+):
+    """By row and output: the gradient and the hessian that the loss gives for a unit of weight."""
+    cdef const Ensemble* e = learner.booster.live
+    cdef double[:, :, ::1] found = np.empty((targets.shape[0], e.outputs, 3))
+    cdef Slope* slopes
+    cdef Py_ssize_t row
+    if (scores.shape[0], scores.shape[1]) != (targets.shape[0], e.outputs) or not e.outputs:
+        raise ValueError("the scores do not suit the targets or the trees")
+    for row in range(targets.shape[0]):
+        slopes = <Slope*>&found[row, 0, 0]
+        if e.outputs > 1:
+            e.recipe.loss.class_slopes(&scores[row, 0], e.outputs, targets[row], slopes)
+        else:
+            slopes[0] = e.recipe.loss.slope(&e.scale, scores[row, 0], targets[row])
+    return found.base[..., 0], found.base[..., 1]
 
 
 def read_trees(ScoringTrees learner not None):

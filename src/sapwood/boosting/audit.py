@@ -1,4 +1,7 @@
-"""Checks a boosted model's promises against the rows that it holds now, in NumPy alone."""
+"""Checks a boosted model's promises against the rows that it holds now.
+
+Only each row's gradients come from the loss's own code. The walks and the sums are done in NumPy.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +16,6 @@ from sapwood.dynamic.audit import training_error
 from sapwood.table.batch import Floats
 
 _G_SCALE = 2.0**49
-_EXP_TOLERANCE = 1e-8  # the kernels' own exponential function has nine digits
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class _LeafAudit:
         targets: Floats,
         weights: Floats,
     ) -> None:
-        self.settings, self.scale = learner.settings, arrays.read_scale(learner)
+        self.learner, self.scale = learner, arrays.read_scale(learner)
         self.nodes, self.roots, self.sets = arrays.read_trees(learner)
         self.sums, self.current = arrays.read_sums(learner)
         self.added, self.noted = arrays.read_notes(learner)
@@ -85,22 +87,23 @@ class _LeafAudit:
         expected, rows = np.zeros((3, count)), np.zeros(count)
         scores = np.tile(np.array(self.base), (len(self.targets), 1))
         shares = self.weights / (self.scale["weight_unit"] or 1)
+        # A third class says nothing about the odds of the first two.
+        learned = (self.targets >= 0) | (outputs != 1 or not self.learner.settings.loss.classifies)
         for first in range(0, len(self.roots), outputs or 1):
             scores[self.added] = self.noted[:, first : first + outputs]
-            g, h = self._slopes(scores)
+            g, h = arrays.find_slopes(self.learner, scores, self.targets)
             for output in range(outputs):
                 leaves = self._leaves(self.roots[first + output])
-                terms = (g[:, output] * _G_SCALE, h[:, output] * self.scale["h_scale"], _G_SCALE)
+                terms = (
+                    shares * learned * g[:, output] * _G_SCALE,
+                    shares * learned * h[:, output] * self.scale["h_scale"],
+                    shares * _G_SCALE,
+                )
                 for total, term in zip(expected, terms, strict=True):
-                    np.add.at(total, leaves, np.rint(shares * term))
+                    np.add.at(total, leaves, np.rint(term))
                 np.add.at(rows, leaves, shares > 0)
                 scores[:, output] += self.nodes["fitted"][leaves]
-        # Where the loss has an exponential, each row's integers may differ in their last digits.
-        slack = rows + _EXP_TOLERANCE * expected[2]
-        slack *= self.settings.loss in ("log_loss", "poisson")
-        ok = abs(expected[0] - self.sums[:, 0]) <= slack
-        ok &= abs(expected[1] - self.sums[:, 1]) <= slack
-        ok &= (expected[2] == self.sums[:, 2]) & (self._values() == self.current)
+        ok = (self.sums == expected.T).all(axis=1) & (self._values() == self.current)
         at = np.flatnonzero(self.nodes["child"] == 0)
         trees = np.searchsorted(self.roots, at, side="right") - 1
         return pa.table(
@@ -114,26 +117,6 @@ class _LeafAudit:
                 "ok": ok[at],
             }
         )
-
-    def _slopes(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Each row's gradient and hessian for each output, for a unit of weight."""
-        y, radius, outputs = self.targets[:, None], self.scale["radius"], scores.shape[1]
-        with np.errstate(over="ignore"):
-            if self.settings.loss == "squared_error":
-                return np.clip((scores - y) / radius, -1, 1), np.ones_like(scores)
-            if self.settings.loss == "quantile":
-                q = self.settings.quantile
-                return (scores > y) * (1 - q) - (scores < y) * q, np.ones_like(scores)
-            if self.settings.loss == "poisson":
-                mean = np.exp(scores.clip(-700, 700))
-                top = np.maximum(mean, y)
-                return (mean - y) / top.clip(radius), np.where(top > radius, 1, mean / radius)
-            if outputs == 1:
-                p = 1 / (1 + np.exp(-scores))
-                return (p - y) * (y >= 0), p * (1 - p) * (y >= 0)
-        p = np.exp(scores - scores.max(axis=1, keepdims=True))
-        p /= p.sum(axis=1, keepdims=True)
-        return p - (y == np.arange(outputs)), p * (1 - p) * outputs / (outputs - 1)
 
     def _leaves(self, root: int) -> NDArray[np.intp]:
         leaves = np.empty(len(self.targets), dtype=np.intp)

@@ -6,15 +6,15 @@ The bins depend on all of the witness's values and on nothing else, not even on 
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from sapwood.boosting.job cimport Fit, Sequel
+from sapwood.boosting.job cimport Fit, Outcome
 from sapwood.kernels.hashing cimport bits_of
 
 
 cdef enum:
     BINNING_WORK = 104  # at most, for one value
 
-# Bin `fit.columns`, leaving out those that cannot split the rows, and list each row's bins.
-cdef int bin_columns(Fit* fit, Sequel sequel) noexcept nogil
+# Bin the columns, leaving out those that cannot split the rows, and list each row's bins.
+cdef Outcome bin_columns(Fit* fit) noexcept nogil
 
 
 cdef inline uint64_t key_of(double value) noexcept nogil:

@@ -5,14 +5,19 @@ from libc.string cimport memset
 
 from sapwood.boosting.job cimport (
     MAX_CATEGORIES,
+    NEXT,
     BinnedColumn,
     Binner,
     Lane,
+    Step,
     fewest_category_rows,
     in_order,
     on_rows,
+    repeat,
     shared,
+    take,
 )
+from sapwood.boosting.losses cimport Sums
 from sapwood.kernels.intrinsics cimport bit_length, prefetch
 from sapwood.store.rows cimport row_at, value_at, values_of
 
@@ -22,64 +27,72 @@ cdef enum:
     WIDE = 32       # a gap is wide if it is this many times the usual one between a column's values
     GAP_SHARE = 16  # at most one bin in this many ends early at a wide gap
 
+cdef Step[5] BINNING = [next_column, measure_rows, list_bins, clear_histograms, NULL]
+cdef Step[9] NUMBERS = [
+    read_column, find_keys, sort_keys, find_distinct, find_gaps, find_edges, end_edges, keep_column,
+    NULL,
+]
+cdef Step[4] DIGIT = [count_digit, sort_by_digit, end_digit, NULL]
+cdef Step[7] CATEGORIES = [
+    read_column, start_counts, count_codes, choose_categories, end_categories, keep_column, NULL
+]
+
 
 cdef inline BinnedColumn* at_hand(const Fit* fit) noexcept nogil:
-    return &fit.columns[fit.column_count]
+    return &fit.bins.columns[fit.bins.column_count]
 
 
-cdef int bin_columns(Fit* fit, Sequel sequel) noexcept nogil:
-    fit.binner.given, fit.binner.sequel, fit.column_count = fit.column_count, sequel, 0
-    return next_column(fit)
+cdef Outcome bin_columns(Fit* fit) noexcept nogil:
+    cdef Binner* binner = &fit.binner
+    binner.given, fit.bins.column_count = fit.bins.column_count, 0
+    binner.values = fit.member.scores
+    return take(fit, BINNING)
 
 
-cdef int next_column(Fit* fit) noexcept nogil:
+cdef Outcome next_column(Fit* fit) noexcept nogil:
     cdef Binner* binner = &fit.binner
     if binner.at == binner.given:
-        return on_rows(fit, measure_lists, fit.column_count, size_lists)
-    at_hand(fit)[0] = fit.columns[binner.at]
+        return NEXT
+    at_hand(fit)[0] = fit.bins.columns[binner.at]
     binner.at += 1
-    binner.keys = <uint64_t*>fit.gradients  # borrowed, as no tree needs the gradients yet
-    binner.spare = binner.keys + fit.rows
+    binner.keys = <uint64_t*>fit.grower.gradients
+    binner.spare = binner.keys + fit.rows.count
     binner.present = binner.run = binner.longest = binner.distinct = 0
     binner.reserved = binner.filled = binner.shift = 0
-    return on_rows(fit, read_values, READ_WORK, start_column)
+    return repeat(fit, CATEGORIES) if at_hand(fit).categories else repeat(fit, NUMBERS)
+
+
+cdef Outcome read_column(Fit* fit) noexcept nogil:
+    return on_rows(fit, read_values, READ_WORK)
 
 
 cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """Copy the column at hand into `fit.scores`, which is free until the rounds start."""
-    cdef const uint32_t* slots = fit.result.slots
+    cdef const uint32_t* slots = fit.member.result.slots
     cdef int32_t column = at_hand(fit).column
     cdef int64_t row
     for row in range(begin, end):
         prefetch(values_of(row_at(fit.store, slots[min(row + 16, end - 1)])) + column)
-        fit.scores[row] = value_at(fit.store, slots[row], column)
+        fit.binner.values[row] = value_at(fit.store, slots[row], column)
 
 
-cdef int start_column(Fit* fit) noexcept nogil:
-    if at_hand(fit).categories:
-        return in_order(fit, clear_counts, fit.rows, 1, start_counting)
-    fit.binner.any_bits, fit.binner.all_bits = 0, ~(<uint64_t>0)
-    return in_order(fit, make_keys, fit.rows, 2, next_digit)
-
-
-cdef int keep_column(Fit* fit) noexcept nogil:
+cdef Outcome keep_column(Fit* fit) noexcept nogil:
     """Keep the column at hand, whose marks are now known, unless all rows fall in one bin.
 
     Its fullest bin of values is `column.common`, with `binner.longest` rows.
     """
     cdef BinnedColumn* column = at_hand(fit)
-    cdef int32_t most = max(fit.binner.longest, fit.rows - fit.binner.present)
-    if most == fit.rows:
-        return next_column(fit)
+    cdef int32_t most = max(fit.binner.longest, fit.rows.count - fit.binner.present)
+    if most == fit.rows.count:
+        return NEXT
     if most > fit.binner.longest:
         column.common = column.bins
-    if 10 * <int64_t>most < 7 * <int64_t>fit.rows:
+    if 10 * <int64_t>most < 7 * <int64_t>fit.rows.count:
         column.common = -1
-    column.first = fit.total_bins
-    fit.total_bins += column.bins + 1
-    fit.constrained |= column.direction != 0
-    fit.column_count += 1
-    return on_rows(fit, assign_bins, 2 if column.categories else 8, next_column)
+    column.first = fit.bins.total_bins
+    fit.bins.total_bins += column.bins + 1
+    fit.bins.constrained |= column.direction != 0
+    fit.bins.column_count += 1
+    return on_rows(fit, assign_bins, 2 if column.categories else 8)
 
 
 cdef inline int32_t bin_of(const BinnedColumn* column, double value) noexcept nogil:
@@ -93,11 +106,11 @@ cdef inline int32_t bin_of(const BinnedColumn* column, double value) noexcept no
 
 
 cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef BinnedColumn column = fit.columns[fit.column_count - 1]
+    cdef BinnedColumn column = fit.bins.columns[fit.bins.column_count - 1]
     cdef int64_t row
     cdef double value
     for row in range(begin, end):
-        value = fit.scores[row]
+        value = fit.binner.values[row]
         if value != value:
             column.by_row[row] = column.bins
         elif column.categories:
@@ -108,27 +121,33 @@ cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 
 # Numbers: a radix sort, then passes over the runs of equal values
 
+cdef Outcome find_keys(Fit* fit) noexcept nogil:
+    fit.binner.any_bits, fit.binner.all_bits = 0, ~(<uint64_t>0)
+    return in_order(fit, make_keys, fit.rows.count, 2)
+
+
 cdef void make_keys(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Binner* binner = &fit.binner
     cdef uint64_t key, any_bits = binner.any_bits, all_bits = binner.all_bits
     cdef int64_t row, present = binner.present
     for row in range(begin, end):
-        if fit.scores[row] == fit.scores[row]:
-            key = binner.keys[present] = key_of(fit.scores[row])
+        if fit.binner.values[row] == fit.binner.values[row]:
+            key = binner.keys[present] = key_of(fit.binner.values[row])
             any_bits, all_bits, present = any_bits | key, all_bits & key, present + 1
     binner.any_bits, binner.all_bits, binner.present = any_bits, all_bits, present
 
 
-cdef int next_digit(Fit* fit) noexcept nogil:
+cdef Outcome sort_keys(Fit* fit) noexcept nogil:
     """Bits in which all the keys agree need no sorting."""
     cdef Binner* binner = &fit.binner
     while binner.shift < 64 and not (binner.any_bits ^ binner.all_bits) >> binner.shift & 1:
         binner.shift += 1
-    if binner.shift >= 64 or not binner.present:
-        binner.light_rows = binner.present
-        return in_order(fit, survey_runs, binner.present, 2, start_gaps)
-    memset(binner.counts, 0, sizeof(binner.counts))
-    return in_order(fit, count_digits, binner.present, 2, start_scatter)
+    return repeat(fit, DIGIT) if binner.shift < 64 and binner.present else NEXT
+
+
+cdef Outcome count_digit(Fit* fit) noexcept nogil:
+    memset(fit.binner.counts, 0, sizeof(fit.binner.counts))
+    return in_order(fit, count_digits, fit.binner.present, 2)
 
 
 cdef void count_digits(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -139,12 +158,12 @@ cdef void count_digits(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         fit.binner.counts[keys[at] >> shift & 255] += 1
 
 
-cdef int start_scatter(Fit* fit) noexcept nogil:
+cdef Outcome sort_by_digit(Fit* fit) noexcept nogil:
     cdef int32_t digit, start = 0
     for digit in range(256):
         fit.binner.counts[digit], start = start, start + fit.binner.counts[digit]
     fit.spent += 256
-    return in_order(fit, scatter, fit.binner.present, 4, end_digit)
+    return in_order(fit, scatter, fit.binner.present, 4)
 
 
 cdef void scatter(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -158,10 +177,15 @@ cdef void scatter(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nog
         fit.binner.counts[digit] += 1
 
 
-cdef int end_digit(Fit* fit) noexcept nogil:
+cdef Outcome end_digit(Fit* fit) noexcept nogil:
     fit.binner.keys, fit.binner.spare = fit.binner.spare, fit.binner.keys
     fit.binner.shift += 8
-    return next_digit(fit)
+    return NEXT
+
+
+cdef Outcome find_distinct(Fit* fit) noexcept nogil:
+    fit.binner.light_rows = fit.binner.present
+    return in_order(fit, survey_runs, fit.binner.present, 2)
 
 
 cdef void survey_runs(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -203,22 +227,22 @@ cdef inline double width_of_gap(const Fit* fit, int64_t at) noexcept nogil:
     cdef double gap = value_of(binner.keys[at + 1]) / 2 - value_of(binner.keys[at]) / 2
     if gap * min(repeats, 4) < binner.wide_gap:
         return 0
-    if min(below, binner.present - below) < fit.min_samples_leaf:  # no split could use it
+    if min(below, binner.present - below) < fit.grower.min_samples_leaf:  # no split could use it
         return 0
     return min(gap / binner.wide_gap * min(repeats, 64), 1e18)
 
 
-cdef int start_gaps(Fit* fit) noexcept nogil:
+cdef Outcome find_gaps(Fit* fit) noexcept nogil:
     """The values on the two sides of a wide gap are unlike, and should not share a bin."""
     cdef Binner* binner = &fit.binner
     cdef int32_t low = binner.distinct // 4, high = binner.distinct - 1 - low
     memset(binner.counts, 0, sizeof(binner.counts))
     if binner.distinct <= fit.recipe.max_bins:  # every value gets its own bin anyway
         binner.wide_gap = INFINITY
-        return start_edges(fit)
+        return NEXT
     binner.wide_gap = value_of(binner.keys[high]) / 2 - value_of(binner.keys[low]) / 2
     binner.wide_gap = max(binner.wide_gap / (high - low) * WIDE, DBL_MIN)
-    return in_order(fit, count_gaps, binner.distinct - 1, 2, start_edges)
+    return in_order(fit, count_gaps, binner.distinct - 1, 2)
 
 
 cdef void count_gaps(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -231,7 +255,7 @@ cdef void count_gaps(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept 
             fit.binner.counts[bit_length(<uint64_t>width)] += 1
 
 
-cdef int start_edges(Fit* fit) noexcept nogil:
+cdef Outcome find_edges(Fit* fit) noexcept nogil:
     """Keep a bin back for each wide gap, or if there are too many, for the widest."""
     cdef Binner* binner = &fit.binner
     cdef int32_t bits = 62, room = (fit.recipe.max_bins + GAP_SHARE - 1) // GAP_SHARE
@@ -240,7 +264,7 @@ cdef int start_edges(Fit* fit) noexcept nogil:
         binner.reserved += binner.counts[bits]
         bits -= 1
     binner.least_width = ldexp(1, bits)
-    return in_order(fit, place_edges, max(binner.distinct - 1, 0), 5, end_edges)
+    return in_order(fit, place_edges, max(binner.distinct - 1, 0), 5)
 
 
 cdef void place_edges(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -270,27 +294,31 @@ cdef void place_edges(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
             binner.filled = 0
 
 
-cdef int end_edges(Fit* fit) noexcept nogil:
+cdef Outcome end_edges(Fit* fit) noexcept nogil:
     cdef BinnedColumn* column = at_hand(fit)
     column.marks[column.bins] = INFINITY
     column.bins += 1
     column.common = bin_of(column, fit.binner.commonest)
-    return keep_column(fit)
+    return NEXT
 
 
 # Categories. Each pass is over the rows, so that codes without rows do not change a fit's work.
 
+cdef Outcome start_counts(Fit* fit) noexcept nogil:
+    return in_order(fit, clear_counts, fit.rows.count, 1)
+
+
 cdef void clear_counts(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef int64_t row
     for row in range(begin, end):
-        if fit.scores[row] == fit.scores[row]:
-            fit.binner.numbering[<int32_t>fit.scores[row]] = 0
+        if fit.binner.values[row] == fit.binner.values[row]:
+            fit.binner.numbering[<int32_t>fit.binner.values[row]] = 0
 
 
-cdef int start_counting(Fit* fit) noexcept nogil:
+cdef Outcome count_codes(Fit* fit) noexcept nogil:
     memset(fit.binner.counts, 0, sizeof(fit.binner.counts))
-    fit.binner.least_rows = fewest_category_rows(fit)
-    return in_order(fit, count_categories, fit.rows, 4, start_numbering)
+    fit.binner.least_rows = fewest_category_rows(&fit.grower)
+    return in_order(fit, count_categories, fit.rows.count, 4)
 
 
 cdef void count_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -299,20 +327,20 @@ cdef void count_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noe
     cdef int32_t rows
     cdef int64_t row
     for row in range(begin, end):
-        if fit.scores[row] == fit.scores[row]:
-            rows = binner.numbering[<int32_t>fit.scores[row]] + 1
-            binner.numbering[<int32_t>fit.scores[row]] = rows
+        if fit.binner.values[row] == fit.binner.values[row]:
+            rows = binner.numbering[<int32_t>fit.binner.values[row]] + 1
+            binner.numbering[<int32_t>fit.binner.values[row]] = rows
             binner.present += 1
             if not rows & (rows - 1):
                 binner.counts[bit_length(rows) - 1] += 1
 
 
-cdef int start_numbering(Fit* fit) noexcept nogil:
+cdef Outcome choose_categories(Fit* fit) noexcept nogil:
     cdef int power = 0
     while fit.binner.counts[power] > MAX_CATEGORIES:
         power += 1
     fit.binner.least_rows = max(fit.binner.least_rows, 1 << power)
-    return in_order(fit, number_categories, fit.rows, 2, end_numbering)
+    return in_order(fit, number_categories, fit.rows.count, 2)
 
 
 cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -321,9 +349,9 @@ cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) no
     cdef int64_t row
     cdef int32_t code, rows
     for row in range(begin, end):
-        if fit.scores[row] != fit.scores[row]:
+        if fit.binner.values[row] != fit.binner.values[row]:
             continue
-        code = <int32_t>fit.scores[row]
+        code = <int32_t>fit.binner.values[row]
         if binner.numbering[code] < 0:
             continue
         rows, binner.numbering[code] = binner.numbering[code], ~(<int32_t>MAX_CATEGORIES)
@@ -334,63 +362,67 @@ cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) no
             column.bins += 1
 
 
-cdef int end_numbering(Fit* fit) noexcept nogil:
+cdef Outcome end_categories(Fit* fit) noexcept nogil:
     cdef BinnedColumn* column = at_hand(fit)
     if not column.bins:
         fit.binner.longest, column.common = fit.binner.present, 0
     column.bins += 1  # for all the rarer ones
-    return keep_column(fit)
+    return NEXT
 
 
 # Each row's list of bins. It leaves out the common ones, which makes one-hot tables cheap.
 
+cdef Outcome measure_rows(Fit* fit) noexcept nogil:
+    return on_rows(fit, measure_lists, fit.bins.column_count)
+
+
 cdef void measure_lists(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef const BinnedColumn* columns = fit.columns
+    cdef const BinnedColumn* columns = fit.bins.columns
     cdef int32_t place, length
     cdef int64_t row
     for row in range(begin, end):
         length = 0
-        for place in range(fit.column_count):
+        for place in range(fit.bins.column_count):
             length += columns[place].by_row[row] != columns[place].common
-        lane.left = max(lane.left, length)
+        lane.longest = max(lane.longest, length)
 
 
-cdef int size_lists(Fit* fit) noexcept nogil:
+cdef Outcome list_bins(Fit* fit) noexcept nogil:
     cdef int32_t at
     for at in range(fit.lane_count):
-        fit.stride = max(fit.stride, fit.lanes[at].left)
-    fit.lists_are_wide = fit.total_bins + fit.stride > 0xFFFF
-    return on_rows(fit, fill_lists, 3 * fit.column_count, start_clearing)
+        fit.bins.stride = max(fit.bins.stride, fit.lanes[at].longest)
+    fit.bins.lists_are_wide = fit.bins.total_bins + fit.bins.stride > 0xFFFF
+    return on_rows(fit, fill_lists, 3 * fit.bins.column_count)
 
 
 cdef inline void put(Fit* fit, int64_t at, int32_t number) noexcept nogil:
-    if fit.lists_are_wide:
-        (<uint32_t*>fit.listed)[at] = number
+    if fit.bins.lists_are_wide:
+        (<uint32_t*>fit.bins.listed)[at] = number
     else:
-        (<uint16_t*>fit.listed)[at] = number
+        (<uint16_t*>fit.bins.listed)[at] = number
 
 
 cdef void fill_lists(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     """A short list is filled up with bins past the last column's, which nothing reads."""
-    cdef const BinnedColumn* columns = fit.columns
+    cdef const BinnedColumn* columns = fit.bins.columns
     cdef int32_t place, length, number
     cdef int64_t row
     for row in range(begin, end):
         length = 0
-        for place in range(fit.column_count):
+        for place in range(fit.bins.column_count):
             number = columns[place].by_row[row]
-            if length < fit.stride:
-                put(fit, row * fit.stride + length, columns[place].first + number)
+            if length < fit.bins.stride:
+                put(fit, row * fit.bins.stride + length, columns[place].first + number)
             length += number != columns[place].common
-        for place in range(length, fit.stride):
-            put(fit, row * fit.stride + place, fit.total_bins + place)
+        for place in range(length, fit.bins.stride):
+            put(fit, row * fit.bins.stride + place, fit.bins.total_bins + place)
 
 
-cdef int start_clearing(Fit* fit) noexcept nogil:
-    return shared(fit, clear_histograms, fit.total_bins + fit.stride, 4, fit.binner.sequel)
+cdef Outcome clear_histograms(Fit* fit) noexcept nogil:
+    return shared(fit, clear_bins, fit.bins.total_bins + fit.bins.stride, 4)
 
 
-cdef void clear_histograms(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef void clear_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef int32_t at
     for at in range(fit.lane_count):
-        memset(fit.lanes[at].histogram + begin, 0, (end - begin) * sizeof(fit.entries[0]))
+        memset(fit.lanes[at].histogram + begin, 0, (end - begin) * sizeof(Sums))

@@ -15,11 +15,11 @@ from sapwood.boosting.state import restore_state, save_state
 
 cdef class BoostingLearner(ScoringTrees):
     cdef const int8_t[::1] directions  # what the recipe points to
-    cdef bint needs_counts             # whether targets must not be negative
+    cdef double lowest_target          # that the loss takes
     cdef bint awaits_columns           # whether a constrained column has yet to show its type
 
     def __cinit__(self, schema, settings):
-        self.needs_counts = settings.loss == "poisson"
+        self.lowest_target = settings.loss.lowest_target
         self.awaits_columns = bool(settings.monotonic)
 
     # Refusing input
@@ -28,8 +28,8 @@ cdef class BoostingLearner(ScoringTrees):
         checks.check_batch(self.settings, batch)
 
     cdef int check_one(self, x, y) except -1:
-        if self.needs_counts and self.schema.target < 0:
-            checks.check_counts(np.array([self.schema.target]), in_batch=False)
+        if self.schema.target < self.lowest_target:
+            checks.check_targets(self.settings, np.array([self.schema.target]), in_batch=False)
         if self.schema.target < 0 and self.schema.layout.labels:  # a new label has no code yet
             checks.check_class_room(self.settings, self.schema, 1)
         if self.awaits_columns:

@@ -17,8 +17,7 @@ MAX_CLASSES = 1000  # each has a tree in every round
 
 def check_batch(settings: BoostingSettings, batch: Batch) -> None:
     schema = batch.schema
-    if settings.loss == "poisson":
-        check_counts(batch.targets)
+    check_targets(settings, batch.targets)
     if schema.labels is not None:
         arriving = [coded.levels for coded in (batch.new_labels, batch.announced) if coded]
         new = {label for levels in arriving for label in levels if schema.labels.find(label) < 0}
@@ -31,10 +30,10 @@ def check_batch(settings: BoostingSettings, batch: Batch) -> None:
         _check_constraints(settings, schema, names, kinds)
 
 
-def check_counts(targets: Floats, in_batch: bool = True) -> None:
-    if (targets < 0).any():
-        row = int((targets < 0).argmax())
-        cause = f"the Poisson loss needs a count of 0 or more, got {targets[row]}"
+def check_targets(settings: BoostingSettings, targets: Floats, in_batch: bool = True) -> None:
+    if (too_low := targets < settings.loss.lowest_target).any():
+        row = int(too_low.argmax())
+        cause = f"{settings.loss.needs}, got {targets[row]}"
         raise RowValueError(cause, "y", row if in_batch else None)
 
 

@@ -1,11 +1,20 @@
 """The trees of one fit, and the sums that keep their leaves current until the next fit."""
 
+from libc.math cimport ldexp
 from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
 
-from sapwood.boosting.losses cimport Loss, Scale, clamp, live_step
+from sapwood.boosting.losses cimport (
+    GradientScale,
+    Loss,
+    Slope,
+    clamp,
+    live_step,
+    power_of_two_above,
+)
 from sapwood.kernels.memory cimport Pool
 from sapwood.store.update_log cimport Cursor
 from sapwood.table.vocabulary cimport Lexicon
+from sapwood.tree.link cimport LOGISTIC
 from sapwood.tree.split cimport Split
 
 
@@ -21,7 +30,6 @@ cdef enum:
 # The estimator's parameters.
 cdef struct Recipe:
     Loss loss
-    double quantile
     int32_t rounds
     double learning_rate
     int32_t max_leaves
@@ -44,7 +52,7 @@ cdef struct BoostNode:
     double gain
     int64_t g       # this and the next two are sums over the rows in a leaf now
     int64_t h
-    int64_t weight  # as a share of `Scale.weight_unit`, times G_SCALE
+    int64_t weight  # as a share of `GradientScale.weight_unit`, times G_SCALE
     double fitted
     double step     # its `live_step` at the fit
     double reach    # what a step is multiplied by: the learning rate, and a quantile's spread
@@ -54,7 +62,7 @@ cdef struct BoostNode:
 # A node in the form that is walked without a branch. A row takes child 1 if its value is above
 # the threshold or its bit is in the mask. A category's bit is its code, or OTHER_BIT for a higher
 # or unknown one. A subset with such a code has no mask: EVERY_BIT sends the walk to its `Split`.
-cdef struct Signpost:
+cdef struct PackedNode:
     double threshold
     uint64_t mask
     int32_t column
@@ -74,14 +82,14 @@ cdef struct Page:
 cdef struct Ensemble:
     const Recipe* recipe
     Pool* pool
-    Scale scale
+    GradientScale scale
     int32_t width      # how many columns there were at the fit
     int32_t outputs    # scores, and so trees in a round: 0 if there was nothing to tell apart
     int32_t trees      # tree t adds to output t % outputs
     int32_t node_count
     int32_t* roots
     BoostNode* nodes
-    Signpost* signposts
+    PackedNode* packed_nodes
     double* values     # by node: what a leaf adds now
     double* base       # by output
     double log_total   # the log of the sum of e^base over the witness's classes
@@ -118,7 +126,7 @@ cdef struct Ensemble:
     int32_t* leaves       # scratch for one row
     double* row
     double* scores
-    double* odds
+    Slope* slopes
 
 
 cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noexcept nogil
@@ -136,9 +144,13 @@ cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) 
 cdef Class* class_of(Ensemble* ensemble, const Lexicon* labels, int32_t code) noexcept nogil
 
 
-cdef inline int32_t count_outputs(const Ensemble* ensemble, bint classifies) noexcept nogil:
+cdef inline double weight_unit(const Ensemble* ensemble) noexcept nogil:
+    return min(power_of_two_above(ensemble.witness_weight), ldexp(1, 1023))  # never infinite
+
+
+cdef inline int32_t count_outputs(const Ensemble* ensemble) noexcept nogil:
     cdef int32_t classes = ensemble.witness_classes
-    if not classifies:
+    if ensemble.recipe.loss.link != LOGISTIC:
         return ensemble.witness_rows > 0
     return classes if classes > 2 else classes // 2
 

@@ -1,17 +1,11 @@
 from libc.math cimport INFINITY, exp, ldexp, log
 from libc.string cimport memmove, memset
 
-from sapwood.boosting.losses cimport (
-    G_SCALE,
-    LOG_LOSS,
-    POISSON,
-    QUANTILE,
-    SQUARED_ERROR,
-    power_of_two_above,
-)
+from sapwood.boosting.losses cimport G_SCALE
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take
 from sapwood.table.vocabulary cimport precedes
+from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC
 from sapwood.tree.split cimport set_codes, tests_category
 
 
@@ -38,21 +32,21 @@ cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noe
 
 
 cdef int ensemble_reserve(Ensemble* e, int32_t width, int64_t nodes) noexcept nogil:
-    cdef int32_t outputs = count_outputs(e, e.recipe.loss == LOG_LOSS)
+    cdef int32_t outputs = count_outputs(e)
     cdef size_t trees = <size_t>e.recipe.rounds * outputs
-    cdef size_t size = nodes * (sizeof(BoostNode) + sizeof(Signpost) + 8)
-    size += 8 * (3 * outputs + width + trees)
+    cdef size_t size = nodes * (sizeof(BoostNode) + sizeof(PackedNode) + 8)
+    size += 8 * (2 * outputs + width + trees) + outputs * sizeof(Slope)
     e.block = <char*>pool_take(e.pool, size) if nodes < 1LL << 31 else NULL
     if not e.block:
         return -1
     e.block_size, e.width, e.outputs = size, width, outputs
     e.nodes = <BoostNode*>e.block
-    e.signposts = <Signpost*>(e.nodes + nodes)
-    e.values = <double*>(e.signposts + nodes)
+    e.packed_nodes = <PackedNode*>(e.nodes + nodes)
+    e.values = <double*>(e.packed_nodes + nodes)
     e.base = e.values + nodes
     e.scores = e.base + outputs
-    e.odds = e.scores + outputs
-    e.row = e.odds + outputs
+    e.slopes = <Slope*>(e.scores + outputs)
+    e.row = <double*>(e.slopes + outputs)
     e.roots = <int32_t*>(e.row + width)
     e.leaves = e.roots + trees
     return 0
@@ -85,33 +79,32 @@ cdef void ensemble_free(Ensemble* e, Page** spent) noexcept nogil:
 
 
 cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
-    """From the witness's size and, for Poisson and the classes, its base scores."""
-    cdef Scale* scale = &e.scale
-    cdef Loss loss = e.recipe.loss
-    cdef double total = e.witness_classes <= 2, row_h
+    """From the witness's size and its base scores."""
+    cdef GradientScale* scale = &e.scale
+    cdef const Loss* loss = &e.recipe.loss
+    cdef double total = e.witness_classes <= 2, h_unit = 1, step_unit = 1
     cdef int output
-    scale.loss, scale.quantile, scale.radius = loss, e.recipe.quantile, radius
-    scale.weight_unit = min(power_of_two_above(e.witness_weight), ldexp(1, 1023))  # never infinite
+    scale.parameter, scale.radius, scale.l2_unit = loss.parameter, radius, l2_unit
+    scale.weight_unit, scale.base, scale.level = weight_unit(e), e.base[0] if e.outputs else 0, 1
+    if loss.link == EXP:
+        scale.level = min(exp(scale.base) / radius, 1.0)
+        h_unit = radius * exp((loss.degree - 1) * scale.base)
+    elif loss.link == IDENTITY and not loss.quantile_leaves:
+        step_unit = radius  # a quantile's step is a share of the weight; see `BoostNode.reach`
     # A fit keeps a count of rows in the low bits of each sum of h.
     scale.h_scale = ldexp(1, min(49, 61 - bit_length(e.witness_rows | 1)))
-    scale.l2_unit = l2_unit
-    scale.ridge = 1 / scale.weight_unit / (radius if loss == POISSON else 1)
+    scale.ridge = 1 / scale.weight_unit / h_unit
     if l2_unit:  # in logs, as a weight times a target may be too small for a double
-        scale.ridge = exp(l2_unit - log(scale.weight_unit) - (loss == POISSON) * log(radius))
+        scale.ridge = exp(l2_unit - log(scale.weight_unit) - log(h_unit))
     scale.ridge = min(e.recipe.l2_regularization * min(scale.ridge, 1e60) * scale.h_scale, 1e60)
-    scale.to_step = scale.h_scale / G_SCALE * (radius if loss == SQUARED_ERROR else 1)
-    row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
-    if loss == POISSON and e.outputs:
-        row_h *= min(exp(e.base[0]) / radius, 1.0)
-    scale.row_h = row_h
+    scale.to_step, scale.max_step = scale.h_scale / G_SCALE * step_unit, loss.max_step * step_unit
+    scale.row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
+    scale.row_h *= scale.level
     # Where a model is sure of itself its hessians vanish, and a plain Newton step has no bound.
-    scale.least_live = max(1.0, row_h if loss == LOG_LOSS or loss == POISSON else 0)
+    scale.least_live = max(1.0, scale.row_h if loss.flattens else 0)
     scale.least = max(1.0, scale.least_live / 1000)
-    scale.max_step = 10 if loss == LOG_LOSS else 5 if loss == POISSON else radius
-    if loss == QUANTILE:
-        scale.max_step = 1  # a share of the weight, which the leaf's reach turns into a distance
     # With two classes the first has no output. Its score is 0, so `total` began with its e^0.
-    for output in range(e.outputs if loss == LOG_LOSS else 0):
+    for output in range(e.outputs if loss.link == LOGISTIC else 0):
         total += exp(e.base[output])
     e.log_total = log(total)
 
@@ -120,27 +113,27 @@ cdef int32_t add_leaf(Ensemble* e) noexcept nogil:
     cdef int32_t at = e.node_count
     memset(&e.nodes[at], 0, sizeof(BoostNode))
     e.nodes[at].low, e.nodes[at].high = -LARGEST_VALUE, LARGEST_VALUE
-    e.signposts[at] = Signpost(INFINITY, 0, 0, at)
+    e.packed_nodes[at] = PackedNode(INFINITY, 0, 0, at)
     e.values[at] = 0
     e.node_count += 1
     return at
 
 
-cdef Signpost signpost_for(const Split* split, int32_t child) noexcept nogil:
+cdef PackedNode pack_node(const Split* split, int32_t child) noexcept nogil:
     cdef int32_t single, at, count = split.subset.count if split.subset else 1
     cdef const int32_t* codes = set_codes(split.subset) if split.subset else &single
     cdef uint64_t mask = EVERY_BIT
     if not tests_category(split):
-        return Signpost(split.high, <uint64_t>split.missing << MISSING_BIT, split.column, child)
+        return PackedNode(split.high, <uint64_t>split.missing << MISSING_BIT, split.column, child)
     single = 0 if split.subset else <int32_t>split.low
     for at in range(count if codes[count - 1] < OTHER_BIT else 0):
         mask &= ~(<uint64_t>1 << codes[at])
-    return Signpost(INFINITY, mask, split.column, child)
+    return PackedNode(INFINITY, mask, split.column, child)
 
 
 cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) noexcept nogil:
     e.nodes[at].split, e.nodes[at].child = split[0], child
-    e.signposts[at] = signpost_for(split, child)
+    e.packed_nodes[at] = pack_node(split, child)
 
 
 cdef Class* class_of(Ensemble* e, const Lexicon* labels, int32_t code) noexcept nogil:

@@ -1,4 +1,7 @@
-"""The start and the end of a fit: its memory, its rows, and the scores before any tree."""
+"""A fit from start to end: its memory, its rows, and the scores before any tree.
+
+`FIT` and `FIT_TREES` in the .pyx file list its steps.
+"""
 
 from libc.stdint cimport int32_t, uint32_t
 

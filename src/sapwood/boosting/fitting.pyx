@@ -1,6 +1,6 @@
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int64_t, uint8_t, uint16_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sapwood.boosting.binning cimport BINNING_WORK, bin_columns
 from sapwood.boosting.ensemble cimport (
@@ -11,25 +11,33 @@ from sapwood.boosting.ensemble cimport (
     count_outputs,
     ensemble_reserve,
     set_scale,
+    weight_unit,
 )
 from sapwood.boosting.job cimport (
     MAX_CATEGORIES,
     MAX_LANES,
+    NEXT,
+    NO_MEMORY,
     BinnedColumn,
-    Bud,
-    Candidate,
+    Grower,
+    GrowingNode,
     Lane,
+    Outcome,
     Range,
     Ranked,
+    Rows,
     Span,
-    Sums,
+    SplitInfo,
+    Step,
     fewest_category_rows,
     in_order,
     on_rows,
+    take,
 )
-from sapwood.boosting.losses cimport LOG_LOSS, POISSON, QUANTILE, power_of_two_above
+from sapwood.boosting.losses cimport Sums, Targets
 from sapwood.boosting.quantiles cimport find_quantiles
-from sapwood.boosting.rounds cimport start_rounds
+from sapwood.boosting.rounds cimport boost
+from sapwood.boosting.surprise cimport sum_errors
 from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport bit_length
@@ -44,21 +52,33 @@ cdef enum:
     COLLECT_WORK = 40
     ROWS_PER_LANE = 4096  # with fewer, threads would mostly wait for each other
 
+cdef Step[4] FIT = [read_rows, find_classes, fit_if_needed, NULL]
+cdef Step[7] FIT_TREES = [
+    bin_columns,
+    prepare_rows,
+    find_target_quantiles,
+    find_base_scores,
+    boost,
+    sum_errors,
+    NULL,
+]
+
 
 # Memory
 
 cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     """Give every array its place in the workspace. Without a block, this only measures them."""
-    cdef size_t rows = fit.rows, width = fit.width, leaves = fit.max_leaves
+    cdef size_t rows = fit.rows.count, width = fit.rows.width, leaves = fit.grower.max_leaves
     cdef size_t room, entries, bins = 0, number_bins = 0, widest = 0, codes = 0
-    cdef size_t outputs = min(fit.label_codes, <int32_t>MAX_CLASSES) if fit.label_codes > 2 else 1
+    cdef size_t labels = fit.rows.label_codes
+    cdef size_t outputs = min(labels, <size_t>MAX_CLASSES) if labels > 2 else 1
     cdef const Lexicon* categories
     cdef BinnedColumn column
     cdef Lane lane
     cdef int32_t at
-    fit.columns = <BinnedColumn*>carve_lines(space, width * sizeof(BinnedColumn))
-    fit.column_count = 0
-    for at in range(fit.width):
+    fit.bins.columns = <BinnedColumn*>carve_lines(space, width * sizeof(BinnedColumn))
+    fit.bins.column_count = 0
+    for at in range(fit.rows.width):
         if fit.store.layout.columns[at].kind == UNTYPED:
             continue
         categories = fit.store.layout.columns[at].categories
@@ -67,17 +87,17 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
         if at < fit.recipe.directed_columns and not categories:
             column.direction = fit.recipe.directions[at]
         if categories:
-            room = min(categories.size, fit.rows // fewest_category_rows(fit))
+            room = min(categories.size, fit.rows.count // fewest_category_rows(&fit.grower))
             room, codes = min(room, <size_t>MAX_CATEGORIES) + 2, max(codes, <size_t>categories.size)
         else:
-            room = min(fit.recipe.max_bins, fit.rows) + 2
+            room = min(fit.recipe.max_bins, fit.rows.count) + 2
             number_bins += room
         bins, widest = bins + room, max(widest, room)
         column.marks = <double*>carve_lines(space, 8 * room)
         column.by_row = <uint16_t*>carve_lines(space, 2 * rows)
         if space.block:
-            fit.columns[fit.column_count] = column
-        fit.column_count += 1
+            fit.bins.columns[fit.bins.column_count] = column
+        fit.bins.column_count += 1
     fit.lanes = <Lane*>carve_lines(space, fit.lane_count * sizeof(Lane))
     for at in range(fit.lane_count):
         memset(&lane, 0, sizeof(Lane))
@@ -87,29 +107,29 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
         lane.ranked = <Ranked*>carve_lines(space, widest * sizeof(Ranked))
         if space.block:
             fit.lanes[at] = lane
-    fit.targets = <double*>carve_lines(space, 8 * rows)
-    fit.shares = <double*>carve_lines(space, 8 * rows)
-    fit.scores = <double*>carve_lines(space, 8 * rows * outputs)
-    fit.tops = <double*>carve_lines(space, 8 * rows * (outputs > 1))
-    fit.totals = <double*>carve_lines(space, 8 * rows * (outputs > 1))
-    fit.errors = <double*>carve_lines(space, 8 * rows)
-    fit.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
+    fit.rows.targets = <double*>carve_lines(space, 8 * rows)
+    fit.rows.shares = <double*>carve_lines(space, 8 * rows)
+    fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
+    fit.member.notes = <double*>carve_lines(space, 16 * rows * (outputs > 1))
+    fit.member.errors = <double*>carve_lines(space, 8 * rows)
+    fit.grower.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
     for at in range(2):
-        fit.orders[at] = <uint32_t*>carve_lines(space, 4 * rows)
-    fit.listed = carve_lines(space, rows * width * (4 if bins + width > 0xFFFF else 2))
-    fit.class_weights = <ExactSum*>carve_lines(space, fit.label_codes * sizeof(ExactSum))
-    fit.class_rows = <int32_t*>carve_lines(space, 4 * fit.label_codes)
+        fit.grower.orders[at] = <uint32_t*>carve_lines(space, 4 * rows)
+    fit.bins.listed = carve_lines(space, rows * width * (4 if bins + width > 0xFFFF else 2))
+    fit.rows.class_weights = <ExactSum*>carve_lines(space, labels * sizeof(ExactSum))
+    fit.rows.class_rows = <int32_t*>carve_lines(space, 4 * labels)
+    fit.rows.class_ranks = <int32_t*>carve_lines(space, 4 * labels)
     fit.binner.numbering = <int32_t*>carve_lines(space, 4 * codes)
-    fit.buds = <Bud*>carve_lines(space, 2 * leaves * sizeof(Bud))
-    fit.queue = <int32_t*>carve_lines(space, 4 * leaves)
-    fit.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))
+    fit.grower.nodes = <GrowingNode*>carve_lines(space, 2 * leaves * sizeof(GrowingNode))
+    fit.grower.queue = <int32_t*>carve_lines(space, 4 * leaves)
+    fit.grower.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))
     # A row is in a smaller child at most log2(leaves) / 2 times, on average.
     entries = min(leaves * bins, bins + width * rows * bit_length(leaves) // 2) + leaves * width
-    fit.entries = <Sums*>carve_lines(space, entries * sizeof(Sums))
-    fit.entry_bins = <uint16_t*>carve_lines(space, 2 * entries)
-    fit.candidates = <Candidate*>carve_lines(space, 2 * width * sizeof(Candidate))
-    fit.drawn = <uint8_t*>carve_lines(space, 2 * width)
-    fit.sides = <uint8_t*>carve_lines(space, widest)
+    fit.grower.entries = <Sums*>carve_lines(space, entries * sizeof(Sums))
+    fit.grower.entry_bins = <uint16_t*>carve_lines(space, 2 * entries)
+    fit.grower.candidates = <SplitInfo*>carve_lines(space, 2 * width * sizeof(SplitInfo))
+    fit.grower.drawn = <uint8_t*>carve_lines(space, 2 * width)
+    fit.grower.sides = <uint8_t*>carve_lines(space, widest)
     fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * BINNING_WORK * rows
     # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
     # categories count only in the estimate that follows the binning.
@@ -118,18 +138,18 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
 
 
 cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
-    return fit.source.slot_count + fit.result.cursor.count - fit.source.cursor.count
+    return fit.source.slot_count + fit.member.result.cursor.count - fit.source.cursor.count
 
 
 cdef void estimate_work(Fit* fit, double outputs, double bins, double stride) noexcept nogil:
     """A tree may be deeper than this allows for; the schedule then speeds the fit up."""
-    cdef double rows = fit.rows, leaves = fit.max_leaves
-    cdef double halvings = bit_length(fit.max_leaves - 1) if fit.max_leaves > 1 else 0
+    cdef double rows = fit.rows.count, leaves = fit.grower.max_leaves
+    cdef double halvings = bit_length(fit.grower.max_leaves - 1) if fit.grower.max_leaves > 1 else 0
     cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
     cdef double tree = rows * (11 + levels + (1 + halvings / 2) * (3 + stride / 2))
-    tree += 5 * min(leaves * bins, bins + levels * rows * fit.column_count)
-    tree += leaves * (400 + 44 * fit.column_count)
-    if fit.recipe.loss == QUANTILE:
+    tree += 5 * min(leaves * bins, bins + levels * rows * fit.bins.column_count)
+    tree += leaves * (400 + 44 * fit.bins.column_count)
+    if fit.recipe.loss.quantile_leaves:
         tree += 40 * rows + 2000 * leaves
     fit.bound = <int64_t>min(fit.fixed_work + fit.recipe.rounds * outputs * tree, 4e18)
 
@@ -142,15 +162,17 @@ cdef inline int32_t usual_leaf(int32_t rows) noexcept nogil:
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
     cdef const Lexicon* labels = fit.store.layout.labels
     cdef Workspace measured = Workspace(NULL, 0, 0)
+    cdef Grower* g = &fit.grower
+    cdef int32_t rows = fit.member.result.slot_count
     cdef size_t size
-    fit.rows, fit.width = fit.result.slot_count, fit.store.layout.width
-    fit.count_bits = bit_length(fit.rows | 1)
-    fit.lane_count = max(min(threads, fit.rows // ROWS_PER_LANE, <int32_t>MAX_LANES), 1)
-    fit.min_samples_leaf = fit.recipe.min_samples_leaf or usual_leaf(fit.rows)
-    fit.max_leaves = max(min(fit.recipe.max_leaves, fit.rows // fit.min_samples_leaf), 1)
+    fit.rows.count, fit.rows.width = rows, fit.store.layout.width
+    fit.rows.label_codes = labels.size if labels else 0
+    fit.lane_count = max(min(threads, rows // ROWS_PER_LANE, <int32_t>MAX_LANES), 1)
+    g.count_bits = bit_length(rows | 1)
+    g.min_samples_leaf = fit.recipe.min_samples_leaf or usual_leaf(rows)
+    g.max_leaves = max(min(fit.recipe.max_leaves, rows // g.min_samples_leaf), 1)
     if fit.recipe.max_depth < 31:
-        fit.max_leaves = min(fit.max_leaves, 1 << fit.recipe.max_depth)
-    fit.label_codes = labels.size if labels else 0
+        g.max_leaves = min(g.max_leaves, 1 << fit.recipe.max_depth)
     lay_out(fit, &measured)
     size = measured.size + CACHE_LINE
     if not size <= workspace.room <= 4 * size:
@@ -161,55 +183,42 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
         else:
             workspace.block = <char*>pool_take(pool, workspace.room)
         if not workspace.block:
-            workspace.room = fit.label_codes = 0  # so that `fit_end` has no class weights to free
+            workspace.room = fit.rows.label_codes = 0  # so that `fit_end` frees no class weights
             return -1
     workspace.size = -<size_t>workspace.block % CACHE_LINE  # skip to the start of a line
     lay_out(fit, workspace)
-    memset(fit.class_weights, 0, fit.label_codes * sizeof(ExactSum))
-    memset(fit.class_rows, 0, fit.label_codes * sizeof(int32_t))
-    fit.reading, fit.equal_weights = fit.source.cursor, True
-    fit.lowest_target, fit.highest_target, fit.least_size = INFINITY, -INFINITY, INFINITY
-    return in_order(fit, collect_rows, rows_to_read(fit), COLLECT_WORK, sum_up_rows)
+    g.bins, g.scale = &fit.bins, &fit.member.result.scale
+    g.lanes, g.lane_count = fit.lanes, fit.lane_count
+    memset(fit.rows.class_weights, 0, fit.rows.label_codes * sizeof(ExactSum))
+    memset(fit.rows.class_rows, 0, fit.rows.label_codes * sizeof(int32_t))
+    take(fit, FIT)
+    return 0
 
 
 cdef void fit_end(Fit* fit) noexcept nogil:
+    cdef Pool* pool = fit.member.result.pool
     cdef int32_t code
-    exact_free(&fit.weight, fit.result.pool)
-    exact_free(&fit.weighted_targets, fit.result.pool)
-    exact_free(&fit.log_sizes, fit.result.pool)
-    exact_free(&fit.base_errors, fit.result.pool)
-    exact_free(&fit.tame_errors, fit.result.pool)
-    for code in range(fit.label_codes):
-        exact_free(&fit.class_weights[code], fit.result.pool)
+    exact_free(&fit.rows.weight, pool)
+    exact_free(&fit.rows.weighted_targets, pool)
+    exact_free(&fit.rows.log_sizes, pool)
+    exact_free(&fit.member.base_errors, pool)
+    exact_free(&fit.member.tame_errors, pool)
+    for code in range(fit.rows.label_codes):
+        exact_free(&fit.rows.class_weights[code], pool)
 
 
 # The rows
 
-cdef inline int size_up(Fit* fit, const Row* row) noexcept nogil:
-    """Note the log of a row's size: its weight, times its target under the Poisson loss."""
-    cdef double size = 0 if row.weight == 1 else log(row.weight)
-    if fit.recipe.loss == POISSON:
-        if not row.target:
-            return 0
-        size += log(row.target)
-    fit.sized_rows += 1
-    fit.least_size = min(fit.least_size, size)
-    return exact_add(&fit.log_sizes, size, fit.result.pool)
-
-
-cdef inline double l2_unit(const Fit* fit) noexcept nogil:
-    """The L2 term counts in rows, so that the units of the weights and targets do not matter.
-
-    The unit is the smallest row, so that weights which count copies act as those copies would.
-    But it is at least a quarter of the geometric mean, or one tiny row would switch the term off.
-    """
-    if not fit.sized_rows:
-        return 0
-    return max(fit.least_size, exact_value(&fit.log_sizes) / fit.sized_rows - log(4))
+cdef Outcome read_rows(Fit* fit) noexcept nogil:
+    cdef Rows* rows = &fit.rows
+    rows.reading, rows.equal_weights = fit.source.cursor, True
+    rows.summary.lowest, rows.summary.highest, rows.least_size = INFINITY, -INFINITY, INFINITY
+    return in_order(fit, collect_rows, rows_to_read(fit), COLLECT_WORK)
 
 
 cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef Pool* pool = fit.result.pool
+    cdef Ensemble* e = fit.member.result
+    cdef Rows* rows = &fit.rows
     cdef const Row* row
     cdef uint32_t slot
     cdef int64_t at
@@ -217,87 +226,118 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         if at < fit.source.slot_count:
             slot = fit.source.slots[at]
         else:
-            slot = log_read(&fit.history.log, &fit.reading)
-        if slot & DELETION or row_at(fit.store, slot).died <= fit.result.tick:
+            slot = log_read(&fit.history.log, &rows.reading)
+        if slot & DELETION or row_at(fit.store, slot).died <= e.tick:
             continue
         row = row_at(fit.store, slot)
-        note_of(fit.notes, slot, fit.result.parity)[0] = NULL
-        fit.result.slots[fit.collected] = slot
-        fit.targets[fit.collected], fit.shares[fit.collected] = row.target, row.weight
-        fit.collected += 1
-        fit.equal_weights &= row.weight == fit.shares[0]
-        fit.failed |= exact_add(&fit.weight, row.weight, pool) < 0 or size_up(fit, row) < 0
-        if fit.label_codes:
-            fit.class_rows[<int32_t>row.target] += 1
-            fit.failed |= exact_add(&fit.class_weights[<int32_t>row.target], row.weight, pool) < 0
+        note_of(fit.notes, slot, e.parity)[0] = NULL
+        e.slots[rows.collected] = slot
+        rows.targets[rows.collected], rows.shares[rows.collected] = row.target, row.weight
+        rows.collected += 1
+        rows.equal_weights &= row.weight == rows.shares[0]
+        fit.failed |= exact_add(&rows.weight, row.weight, e.pool) < 0 or size_up(fit, row) < 0
+        if rows.label_codes:
+            rows.class_rows[<int32_t>row.target] += 1
+            fit.failed |= exact_add(&rows.class_weights[<int>row.target], row.weight, e.pool) < 0
         else:
-            fit.lowest_target = min(fit.lowest_target, row.target)
-            fit.highest_target = max(fit.highest_target, row.target)
-            fit.failed |= exact_add(&fit.weighted_targets, row.weight * row.target, pool) < 0
+            rows.summary.lowest = min(rows.summary.lowest, row.target)
+            rows.summary.highest = max(rows.summary.highest, row.target)
+            fit.failed |= exact_add(&rows.weighted_targets, row.weight * row.target, e.pool) < 0
 
 
-cdef int sum_up_rows(Fit* fit) noexcept nogil:
-    """Find the classes, the best constant scores, and the scale of the gradients."""
-    cdef Ensemble* e = fit.result
-    cdef double mean, radius = 1
+cdef inline int size_up(Fit* fit, const Row* row) noexcept nogil:
+    """Note the log of a row's size, which is what it adds to a hessian but for a constant."""
+    cdef double size = 0 if row.weight == 1 else log(row.weight)
+    if fit.recipe.loss.degree:
+        if not row.target:
+            return 0
+        size += fit.recipe.loss.degree * log(row.target)
+    fit.rows.sized += 1
+    fit.rows.least_size = min(fit.rows.least_size, size)
+    return exact_add(&fit.rows.log_sizes, size, fit.member.result.pool)
+
+
+cdef inline double l2_unit(const Rows* rows) noexcept nogil:
+    """The L2 term counts in rows, so that the units of the weights and targets do not matter.
+
+    The unit is the smallest row, so that weights which count copies act as those copies would.
+    But it is at least a quarter of the geometric mean, or one tiny row would switch the term off.
+    """
+    if not rows.sized:
+        return 0
+    return max(rows.least_size, exact_value(&rows.log_sizes) / rows.sized - log(4))
+
+
+cdef Outcome find_classes(Fit* fit) noexcept nogil:
+    """They decide how many trees there will be, so room is made for those."""
+    cdef Ensemble* e = fit.member.result
+    cdef Rows* rows = &fit.rows
     cdef int64_t trees
     cdef int32_t at
     cdef Class* entry
-    e.witness_rows, e.witness_weight = fit.rows, exact_value(&fit.weight)
-    for at in range(fit.label_codes):
-        if fit.class_rows[at]:
+    e.witness_rows, e.witness_weight = rows.count, exact_value(&rows.weight)
+    for at in range(rows.label_codes):
+        if rows.class_rows[at]:
             entry = class_of(e, fit.store.layout.labels, at)
             if not entry:
-                return -1
-            entry.witness_rows = fit.class_rows[at]
+                return NO_MEMORY
+            entry.witness_rows = rows.class_rows[at]
     e.witness_classes = e.class_count
-    trees = <int64_t>fit.recipe.rounds * count_outputs(e, fit.recipe.loss == LOG_LOSS)
-    if ensemble_reserve(e, fit.width, trees * (2 * <int64_t>fit.max_leaves - 1)) < 0:
-        return -1
     for at in range(e.class_count):
-        # From here on, `class_rows` maps each code to its rank.
-        e.classes[at].rank = fit.class_rows[e.classes[at].code] = at
-        if e.outputs > 1:
-            e.base[at] = log_weight(fit, at) - log(e.witness_weight)
-    if e.class_count == 2:
-        e.base[0] = log_weight(fit, 1) - log_weight(fit, 0)
-    elif fit.recipe.loss != LOG_LOSS and fit.rows:
-        mean = e.base[0] = exact_value(&fit.weighted_targets) / e.witness_weight
-        radius = power_of_two_above(fit.highest_target - fit.lowest_target)
-        if fit.recipe.loss == POISSON:
-            radius = power_of_two_above(2 * fit.highest_target)
-            e.base[0] = log(max(mean, radius * 1e-15, 1e-300))
-    set_scale(e, radius, l2_unit(fit))
-    return bin_columns(fit, start_preparing) if e.outputs else 0
+        e.classes[at].rank = rows.class_ranks[e.classes[at].code] = at
+    trees = <int64_t>fit.recipe.rounds * count_outputs(e)
+    if ensemble_reserve(e, rows.width, trees * (2 * <int64_t>fit.grower.max_leaves - 1)) < 0:
+        return NO_MEMORY
+    return NEXT
 
 
-cdef inline double log_weight(const Fit* fit, int32_t rank) noexcept nogil:
-    return log(exact_value(&fit.class_weights[fit.result.classes[rank].code]))
+cdef Outcome fit_if_needed(Fit* fit) noexcept nogil:
+    """Without rows, or with one class, there is nothing to tell apart."""
+    if fit.member.result.outputs:
+        return take(fit, FIT_TREES)
+    set_scale(fit.member.result, 1, l2_unit(&fit.rows))
+    return NEXT
 
 
-cdef int start_preparing(Fit* fit) noexcept nogil:
-    estimate_work(fit, fit.result.outputs, fit.total_bins, fit.stride)
-    return on_rows(fit, prepare_rows, 4, find_base if fit.recipe.loss == QUANTILE else start_rounds)
+cdef Outcome prepare_rows(Fit* fit) noexcept nogil:
+    estimate_work(fit, fit.member.result.outputs, fit.bins.total_bins, fit.bins.stride)
+    return on_rows(fit, rescale_rows, 4)
 
 
-cdef void prepare_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef void rescale_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef Rows* rows = &fit.rows
+    cdef double unit = weight_unit(fit.member.result)
     cdef int64_t row
     for row in range(begin, end):
-        fit.shares[row] /= fit.result.scale.weight_unit
-        fit.orders[0][row], fit.scores[row], fit.errors[row] = row, 0, 0
-        if fit.label_codes:
-            fit.targets[row] = fit.class_rows[<int32_t>fit.targets[row]]
+        rows.shares[row] /= unit
+        fit.grower.orders[0][row], fit.member.scores[row] = row, 0
+        if rows.label_codes:
+            rows.targets[row] = rows.class_ranks[<int32_t>rows.targets[row]]
 
 
-cdef int find_base(Fit* fit) noexcept nogil:
-    """The best constant is the quantile of all the targets: that of a root, at scores of 0."""
+# The scores before any tree
+
+cdef Outcome find_target_quantiles(Fit* fit) noexcept nogil:
+    """They are those of the residuals in a root, at scores of 0."""
     cdef int32_t at
+    if not fit.recipe.loss.quantile:
+        return NEXT
     for at in range(fit.lane_count):
-        fit.lanes[at].ranges[0] = Range(0, fit.rows if at == 0 else 0)
-    fit.at = fit.buds[0].depth = 0
-    return find_quantiles(fit, 1, take_base)
+        fit.lanes[at].ranges[0] = Range(0, fit.rows.count if at == 0 else 0)
+    fit.grower.nodes[0].depth = 0
+    return find_quantiles(fit, 0)
 
 
-cdef int take_base(Fit* fit) noexcept nogil:
-    fit.result.base[0] = fit.selection.found[0]
-    return start_rounds(fit)
+cdef Outcome find_base_scores(Fit* fit) noexcept nogil:
+    cdef Ensemble* e = fit.member.result
+    cdef Targets targets = fit.rows.summary
+    cdef double[MAX_CLASSES] class_weights
+    cdef int32_t at
+    for at in range(e.class_count):
+        class_weights[at] = exact_value(&fit.rows.class_weights[e.classes[at].code])
+    targets.classes, targets.class_weights = e.class_count, class_weights
+    targets.weight = e.witness_weight
+    targets.mean = exact_value(&fit.rows.weighted_targets) / e.witness_weight
+    memcpy(targets.quantiles, fit.selection.found, sizeof(targets.quantiles))
+    set_scale(e, fit.recipe.loss.start(&targets, e.base), l2_unit(&fit.rows))
+    return NEXT

@@ -1,7 +1,8 @@
-"""Growing one tree best-first, from the gradients in `fit.gradients` (Ke et al., 2017)."""
+"""Growing one tree best-first, from the gradients in `Grower.gradients` (Ke et al., 2017)."""
 
-from sapwood.boosting.job cimport Fit, Sequel, Sums
+from sapwood.boosting.job cimport Fit, Outcome
 
 
-# `fit.orders[0]` has every row in its own place, and `total` is their sum. Leaves get no values.
-cdef int grow_tree(Fit* fit, Sums total, Sequel sequel) noexcept nogil
+# The root's rows are the lanes' `ranges[0]`, and their sums the lanes' `totals`. The leaves get no
+# values yet.
+cdef Outcome grow_tree(Fit* fit) noexcept nogil

@@ -2,16 +2,17 @@ from libc.stdint cimport uint16_t, uint32_t
 
 from sapwood.boosting.job cimport (
     BinnedColumn,
-    Bud,
+    GrowingNode,
     Pair,
     Span,
-    Sums,
     add_pair,
     load_pair,
     minus,
     plus,
     rows_in,
+    rows_of_node,
 )
+from sapwood.boosting.losses cimport Sums
 from sapwood.kernels.intrinsics cimport prefetch
 
 
@@ -24,12 +25,12 @@ cdef enum:
 
 
 cdef inline void count_listed(
-    const Fit* fit, const Number* listed, Sums* histogram, int64_t begin, int64_t end
+    const Grower* g, const Number* listed, Sums* histogram, int64_t begin, int64_t end
 ) noexcept nogil:
-    cdef const uint32_t* rows = fit.orders[fit.buds[fit.smaller].depth & 1]
-    cdef const Sums* gradients = fit.gradients
+    cdef const uint32_t* rows = rows_of_node(g, g.smaller)
+    cdef const Sums* gradients = g.gradients
     cdef const Number* bins
-    cdef size_t row, at, stride = fit.stride
+    cdef size_t row, at, stride = g.bins.stride
     cdef int64_t i
     cdef Pair pair
     for i in range(begin, end):
@@ -50,39 +51,40 @@ cdef inline void count_listed(
 
 
 cdef void count_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    if fit.lists_are_wide:
-        count_listed(fit, <uint32_t*>fit.listed, lane.histogram, begin, end)
+    cdef const Grower* g = &fit.grower
+    if g.bins.lists_are_wide:
+        count_listed(g, <uint32_t*>g.bins.listed, lane.histogram, begin, end)
     else:
-        count_listed(fit, <uint16_t*>fit.listed, lane.histogram, begin, end)
+        count_listed(g, <uint16_t*>g.bins.listed, lane.histogram, begin, end)
 
 
-cdef void reserve_spans(Fit* fit) noexcept nogil:
-    cdef Bud* smaller = &fit.buds[fit.smaller]
-    cdef const Span* parent = fit.buds[fit.at].spans
-    cdef int32_t place, bins, rows = rows_in(fit, smaller.total)
-    smaller.spans = fit.spans + fit.spans_used
-    fit.spans_used += fit.column_count
-    fit.entries_at_hand = 0
-    for place in range(fit.column_count):
-        bins = parent[place].count if fit.larger >= 0 else fit.columns[place].bins + 1
-        smaller.spans[place].start = fit.entries_used
-        fit.entries_used += min(bins, rows) + 1  # an empty bin is written before it is passed over
-        fit.entries_at_hand += bins
-    if fit.larger >= 0:
-        fit.buds[fit.larger].spans = fit.buds[fit.at].spans
-    fit.spent += 2 * fit.column_count
+cdef int64_t reserve_spans(Grower* g) noexcept nogil:
+    cdef GrowingNode* smaller = &g.nodes[g.smaller]
+    cdef const Span* parent = g.nodes[g.parent].spans
+    cdef int32_t place, bins, rows = rows_in(g, smaller.total)
+    cdef int64_t total = 0
+    smaller.spans = g.spans + g.spans_used
+    g.spans_used += g.bins.column_count
+    for place in range(g.bins.column_count):
+        bins = parent[place].count if g.larger >= 0 else g.bins.columns[place].bins + 1
+        smaller.spans[place].start = g.entries_used
+        g.entries_used += min(bins, rows) + 1  # an empty bin is written before it is passed over
+        total += bins
+    if g.larger >= 0:
+        g.nodes[g.larger].spans = g.nodes[g.parent].spans
+    return total
 
 
 cdef inline Sums* gather(
-    Fit* fit, const BinnedColumn* column, const uint16_t* bins, int32_t count
+    Grower* g, const BinnedColumn* column, const uint16_t* bins, int32_t count
 ) noexcept nogil:
     """The column's sums over all lanes, in these bins or without a list in the first `count`."""
-    cdef Sums* counted = fit.lanes[0].histogram + column.first
+    cdef Sums* counted = g.lanes[0].histogram + column.first
     cdef Sums* other
-    cdef Sums rest = fit.buds[fit.smaller].total
+    cdef Sums rest = g.nodes[g.smaller].total
     cdef int32_t lane, i, at
-    for lane in range(1, fit.lane_count):
-        other = fit.lanes[lane].histogram + column.first
+    for lane in range(1, g.lane_count):
+        other = g.lanes[lane].histogram + column.first
         for i in range(count):
             at = bins[i] if bins else i
             counted[at], other[at] = plus(counted[at], other[at]), Sums(0, 0)
@@ -93,29 +95,29 @@ cdef inline Sums* gather(
     return counted
 
 
-cdef void list_column(Fit* fit, int32_t place) noexcept nogil:
+cdef void list_column(Grower* g, int32_t place) noexcept nogil:
     """Only the bins that the parent has are looked at, so a tiny node costs little."""
-    cdef const BinnedColumn* column = &fit.columns[place]
-    cdef Span* own = &fit.buds[fit.smaller].spans[place]
+    cdef const BinnedColumn* column = &g.bins.columns[place]
+    cdef Span* own = &g.nodes[g.smaller].spans[place]
     cdef Span* inherited
-    cdef Sums* small = fit.entries + own.start
-    cdef uint16_t* small_bins = fit.entry_bins + own.start
+    cdef Sums* small = g.entries + own.start
+    cdef uint16_t* small_bins = g.entry_bins + own.start
     cdef Sums* large
     cdef uint16_t* large_bins
     cdef Sums* counted
     cdef Sums sums, rest
     cdef size_t i, at, smalls = 0, larges = 0
-    if fit.larger < 0:
-        counted = gather(fit, column, NULL, column.bins + 1)
+    if g.larger < 0:
+        counted = gather(g, column, NULL, column.bins + 1)
         for at in range(<size_t>column.bins + 1):
             sums, counted[at] = counted[at], Sums(0, 0)
             small[smalls], small_bins[smalls] = sums, at
             smalls += sums.h != 0
         own.count = smalls
         return
-    inherited = &fit.buds[fit.larger].spans[place]
-    large, large_bins = fit.entries + inherited.start, fit.entry_bins + inherited.start
-    counted = gather(fit, column, large_bins, inherited.count)
+    inherited = &g.nodes[g.larger].spans[place]
+    large, large_bins = g.entries + inherited.start, g.entry_bins + inherited.start
+    counted = gather(g, column, large_bins, inherited.count)
     for i in range(<size_t>inherited.count):
         at = large_bins[i]
         sums, rest, counted[at] = counted[at], minus(large[i], counted[at]), Sums(0, 0)

@@ -1,13 +1,15 @@
-"""A fit as a chain of stages, so that it can pause anywhere and can be shared among threads.
+"""The state of a fit, and how it is run so that it can pause anywhere and can use threads.
 
-A stage is a `Task` over a range of items (rows, columns, ...) and a `Sequel`, which runs when all
-the items are done and sets up the next stage. With threads, each lane has its own part of the rows.
-The lanes' results are integer sums, so they do not depend on how many lanes there are.
+A fit is a list of `Step`s, which `fitting.pyx` begins with. A step itself does little. It can start
+one *pass*, a `Task` over a range of items such as rows or columns, or else hand over to a list of
+smaller steps. A pass is what pauses, and what threads share: each lane has its own part of the
+items. The lanes' results are integer sums, so they do not depend on how many lanes there are.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from sapwood.boosting.ensemble cimport Ensemble, Recipe
+from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
 from sapwood.store.rows cimport History, Store
@@ -29,13 +31,9 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_LANES = 64
+    MAX_NESTING = 12        # of lists of steps
     MAX_CATEGORIES = 65000  # of one column that get a bin, whose number must fit in 16 bits
     MOST_WILD = 32          # rows whose errors `sum_errors` sets aside
-
-# The low `Fit.count_bits` bits of `h` count the rows.
-cdef struct Sums:
-    int64_t g
-    int64_t h
 
 # A column that can split the rows. Bin number `bins` holds its missing values. In a column of
 # categories, the bin before that holds all those that are too rare to have their own.
@@ -61,20 +59,20 @@ cdef enum CutKind:
     LOWEST_CATEGORIES   # the first `cut` of them, ordered by their mean gradient
     HIGHEST_CATEGORIES
 
-cdef struct Candidate:
+cdef struct SplitInfo:
     double gain      # 0 where there is no split
     Sums left
     CutKind kind
-    int32_t place    # of its column, in `Fit.columns`
+    int32_t place    # of its column, in `BinnedRows.columns`
     int32_t cut
     bint missing_left
 
 # A node of the tree that is being grown.
-cdef struct Bud:
+cdef struct GrowingNode:
     Sums total
     Span* spans      # by column
     double merit     # what its best split is compared with; see `search`
-    Candidate best
+    SplitInfo best
     double low       # the steps that monotone constraints allow below it
     double high
     int32_t depth
@@ -90,29 +88,65 @@ cdef struct Ranked:
 
 cdef struct Lane:
     Fit* fit
-    int64_t begin    # the items of this stage that it has yet to do
+    int64_t begin       # the items of this pass that it has yet to do
     int64_t end
-    Range* ranges    # by bud: where this lane's rows of it lie in `Fit.orders`
-    Sums* histogram  # of all bins; zero between uses
+    Range* ranges       # by node: where this lane's rows of it lie in `Grower.orders`
+    Sums* histogram     # of all bins; zero between uses
     Ranked* ranked
-    Sums total       # these five are results of a stage
-    int64_t squares
+    Range unsorted      # of a partition: the places that no row has yet
+    int32_t offset      # of a selection: from a row's place to its residual's
+    int32_t longest     # these three are results of a pass
+    BatchTotals totals
     int64_t weight
-    int32_t left
-    int32_t right
-    int64_t claimed  # the last shared stage that a thread took on, and the last that it finished
+    int64_t claimed     # the last shared pass that a thread took on, and the last that it finished
     int64_t done
-    char apart[64]   # so that two lanes share no cache line
+    char apart[64]      # so that two lanes share no cache line
 
 ctypedef void (*Task)(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil
-# Gives -1 if memory ran out. One that sets no stage ends the fit.
-ctypedef int (*Sequel)(Fit* fit) noexcept nogil
+
+# What follows a step, once its pass or its smaller steps are done.
+cdef enum Outcome:
+    NEXT
+    AGAIN
+    NO_MEMORY
+
+ctypedef Outcome (*Step)(Fit* fit) noexcept nogil
+
+# The witness's rows. All members of a fit would share these, and their bins.
+cdef struct Rows:
+    int32_t count
+    int32_t width
+    double* targets  # in a classifier, the class's code until `prepare_rows`, and then its rank
+    double* shares   # the weight until then, and then its share of `GradientScale.weight_unit`
+    Targets summary
+    bint equal_weights
+
+    Cursor reading
+    int32_t collected
+    ExactSum weight
+    ExactSum weighted_targets
+    ExactSum log_sizes       # these three are for `l2_unit`
+    double least_size
+    int32_t sized
+    int32_t label_codes
+    ExactSum* class_weights  # these three are by code
+    int32_t* class_rows
+    int32_t* class_ranks
+
+cdef struct BinnedRows:
+    BinnedColumn* columns
+    int32_t column_count
+    int32_t total_bins
+    bint constrained
+    void* listed         # each row's bins, numbered across all columns, `stride` to a row
+    int32_t stride
+    bint lists_are_wide  # whether those numbers take 32 bits, not 16
 
 # What `binning` keeps about the column at hand.
 cdef struct Binner:
     int32_t given        # how many columns there are to try
     int32_t at
-    Sequel sequel
+    double* values       # by row; these three borrow the rounds' memory
     uint64_t* keys
     uint64_t* spare
     int32_t* numbering   # by code: first a count of rows, then ~bin, which is negative
@@ -134,9 +168,9 @@ cdef struct Binner:
 
 # What `quantiles` keeps about the search at hand.
 cdef struct Selection:
+    int32_t node
     int32_t rows
-    int32_t wanted       # how many quantiles, of which `found` has the first `at`
-    int32_t at
+    int32_t at           # how many quantiles are `found`
     double found[3]
     int64_t total
     int64_t rank         # the weight still to pass
@@ -150,96 +184,79 @@ cdef struct Selection:
     int32_t bucket
     int32_t kept
     int64_t weights[256]
-    Sequel sequel
 
-cdef struct Fit:
-    # Given
-    const Recipe* recipe
-    const Store* store
-    const History* history
-    const Ensemble* source  # the rows are those of this ensemble as of `result.cursor`
-    Chunks* notes
-    Ensemble* result
-    bint all_at_once        # whether it will run without a pause
-
-    int32_t rows
-    int32_t width
-    int32_t label_codes
-    int32_t min_samples_leaf
-
-    # The stage at hand
-    Task task
-    Sequel sequel
-    int64_t cost       # of an item
-    int64_t spent
-    int64_t bound      # an estimate, from above, of all the work
-    int64_t fixed_work  # the part of that before the first tree
-    bint failed
+# Grows one tree after another from gradients, and knows nothing of the loss.
+cdef struct Grower:
+    const BinnedRows* bins
+    const GradientScale* scale
     Lane* lanes
     int32_t lane_count
-    int64_t epoch      # counts the stages that threads share; -1 tells the threads to end
-
-    # By row
-    double* targets    # in a classifier, the class's rank
-    double* shares     # of `Scale.weight_unit`
-    double* scores     # by output, then by row
-    double* tops       # of a softmax: each row's highest score, and the sum of its odds
-    double* totals
-    double* errors     # summed over the trees so far, by their `emphasis`
-    Sums* gradients
-    uint32_t* orders[2]  # a node at depth d has its rows in orders[d % 2]
-    void* listed       # each row's bins, numbered across all columns, `stride` to a row
-    int32_t stride
-    bint lists_are_wide  # whether those numbers take 32 bits, not 16
-    int count_bits
-
-    # Reading the rows
-    Cursor reading
-    int32_t collected
-    ExactSum weight
-    ExactSum weighted_targets
-    ExactSum log_sizes       # these three are for `l2_unit`
-    double least_size
-    int32_t sized_rows
-    ExactSum* class_weights  # by code
-    int32_t* class_rows
-    double lowest_target
-    double highest_target
-    bint equal_weights
-
-    Binner binner
-    BinnedColumn* columns
-    int32_t column_count
-    int32_t total_bins
-    bint constrained
-
-    # The tree at hand
     int32_t max_leaves
-    int32_t root       # its index in the ensemble; buds are numbered from there
-    Bud* buds
-    int32_t* queue     # a heap of the buds that can split, the best first
+    int32_t min_samples_leaf
+    int count_bits
+    Sums* gradients        # by row
+    double noise           # the gain that a split of pure noise is expected to have
+    uint32_t* orders[2]    # a node at depth d has its rows in orders[d % 2]
+
+    int32_t root           # the tree's place in the ensemble; nodes are numbered from there
+    GrowingNode* nodes
+    int32_t* queue         # a heap of the nodes that can split, the best first
     int32_t queued
-    int32_t at         # the bud at hand
-    int32_t smaller    # its children, of which the smaller gets a histogram by counting
-    int32_t larger     # -1 for a root
+    int32_t parent         # the node that was split last
+    int32_t smaller        # its children, of which the smaller gets a histogram by counting
+    int32_t larger         # -1 for a root
     Span* spans
     int64_t spans_used
     Sums* entries
     uint16_t* entry_bins
     int64_t entries_used
-    int64_t entries_at_hand  # how many the parent of the two children has
-    Candidate* candidates  # by column, for each of the two children
+    SplitInfo* candidates  # by column, for each of the two children
     uint8_t* drawn         # likewise: whether the child may use the column
     uint8_t* sides         # by bin, for the split at hand
-    double noise           # the gain that a split of pure noise is expected to have
-    Sequel after_growing
-    Selection selection
 
-    # After the last tree
+# One ensemble in the making.
+cdef struct Member:
+    Ensemble* result
+    double* scores     # by output, then by row
+    double* errors     # by row: summed over the trees so far, by their `emphasis`
+    double* notes      # see `Batch`
+    Batch batch        # of the tree at hand
+    int32_t leaf       # the one at hand, as a node of the grower
+
     ExactSum base_errors
     ExactSum tame_errors
     double wild_errors[MOST_WILD + 1]  # the largest, in rising order
     int32_t wild_rows
+
+cdef struct Fit:
+    # Given, with `member.result`
+    const Recipe* recipe
+    const Store* store
+    const History* history
+    const Ensemble* source  # the rows are those of this ensemble as of the result's cursor
+    Chunks* notes
+    bint all_at_once        # whether it will run without a pause
+
+    Rows rows
+    Binner binner
+    BinnedRows bins
+    Grower grower
+    Member member
+    Selection selection
+
+    # Running it
+    const Step* next_steps[MAX_NESTING]  # in each list that is under way
+    int32_t nesting
+    bint in_pass
+    Task task
+    int64_t cost        # of an item
+    int64_t spent
+    int64_t bound       # an estimate, from above, of all the work
+    int64_t fixed_work  # the part of that before the first tree
+    bint failed         # whether a task ran out of memory
+    Lane* lanes
+    int32_t lane_count
+    int64_t epoch       # counts the passes that threads share; -1 tells the threads to end
 
 
 # Do `budget` of the work, or a little more. Gives 1 when the fit is done, 0 if it is paused, and -1
@@ -248,24 +265,47 @@ cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil
 # The same without a budget, in threads if there are several lanes. It heeds Ctrl-C.
 cdef int fit_finish(Fit* fit) except -1 nogil
 
-# Set the next stage. `in_order` gives all the items to one lane, `shared` divides them among the
-# lanes, and `on_bud` gives each lane its own rows of one bud. `cost` is the work of one item.
-cdef int in_order(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
-cdef int shared(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil
-cdef int on_bud(Fit* fit, Task task, int32_t bud, int64_t cost, Sequel sequel) noexcept nogil
+# Start a pass. `in_order` gives all the items to one lane, `shared` divides them among the lanes,
+# and `on_node` gives each lane its own rows of one node. `cost` is the work of one item.
+cdef Outcome in_order(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
+cdef Outcome shared(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
+cdef Outcome on_node(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil
 
 
-cdef inline int on_rows(Fit* fit, Task task, int64_t cost, Sequel sequel) noexcept nogil:
-    return shared(fit, task, fit.rows, cost, sequel)
+cdef inline Outcome on_rows(Fit* fit, Task task, int64_t cost) noexcept nogil:
+    return shared(fit, task, fit.rows.count, cost)
 
 
-cdef inline int32_t rows_in(const Fit* fit, Sums sums) noexcept nogil:
-    return sums.h & ((<int64_t>1 << fit.count_bits) - 1)
+cdef inline Outcome may_pause(Fit* fit) noexcept nogil:
+    """An empty pass, for a loop of steps that would otherwise have none."""
+    return in_order(fit, NULL, 0, 1)
 
 
-cdef inline int32_t fewest_category_rows(const Fit* fit) noexcept nogil:
+cdef inline Outcome take(Fit* fit, const Step* steps) noexcept nogil:
+    """Hand over to a list of steps, which ends in NULL."""
+    fit.next_steps[fit.nesting] = steps
+    fit.nesting += 1
+    return NEXT
+
+
+cdef inline Outcome repeat(Fit* fit, const Step* steps) noexcept nogil:
+    """The same, but the caller is then asked again."""
+    take(fit, steps)
+    return AGAIN
+
+
+cdef inline int32_t rows_in(const Grower* grower, Sums sums) noexcept nogil:
+    return sums.h & ((<int64_t>1 << grower.count_bits) - 1)
+
+
+cdef inline const uint32_t* rows_of_node(const Grower* grower, int32_t node) noexcept nogil:
+    """The order in which the lanes' ranges of this node lie."""
+    return grower.orders[grower.nodes[node].depth & 1]
+
+
+cdef inline int32_t fewest_category_rows(const Grower* grower) noexcept nogil:
     """A rarer category says too little, and stays with the unknown ones."""
-    return min(fit.min_samples_leaf, 4)
+    return min(grower.min_samples_leaf, 4)
 
 
 cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
@@ -278,4 +318,5 @@ cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
 
 cdef inline double* scores_at_hand(const Fit* fit) noexcept nogil:
     """Each row's score for the output of the tree that is being grown."""
-    return fit.scores + <size_t>(fit.result.trees % fit.result.outputs) * fit.rows
+    cdef const Ensemble* result = fit.member.result
+    return fit.member.scores + <size_t>(result.trees % result.outputs) * fit.rows.count

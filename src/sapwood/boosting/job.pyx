@@ -18,39 +18,53 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef enum:
-    STAGE_WORK = 24            # of going from one stage to the next
-    WORTH_SHARING = 2048       # work; a smaller stage is over before another thread hears of it
+    PASS_WORK = 24             # of going from one pass to the next
+    WORTH_SHARING = 2048       # work; a smaller pass is over before another thread hears of it
     BETWEEN_SIGNALS = 1 << 25  # work: some tens of milliseconds
     SPINS = 4096               # before a waiting thread offers its core to others
 
 
-cdef inline int set_stage(Fit* fit, Task task, int64_t cost, Sequel sequel) noexcept nogil:
-    fit.task, fit.cost, fit.sequel = task, max(cost, 1), sequel
-    return 0
+cdef inline Outcome start_pass(Fit* fit, Task task, int64_t cost) noexcept nogil:
+    fit.task, fit.cost, fit.in_pass = task, max(cost, 1), True
+    return NEXT
 
 
-cdef int in_order(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil:
+cdef Outcome in_order(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil:
     fit.lanes[0].begin, fit.lanes[0].end = 0, items  # the other lanes have nothing left to do
-    return set_stage(fit, task, cost, sequel)
+    return start_pass(fit, task, cost)
 
 
-cdef int shared(Fit* fit, Task task, int64_t items, int64_t cost, Sequel sequel) noexcept nogil:
+cdef Outcome shared(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil:
     cdef int32_t at
     for at in range(fit.lane_count):
         fit.lanes[at].begin = items * at // fit.lane_count
         fit.lanes[at].end = items * (at + 1) // fit.lane_count
-    return set_stage(fit, task, cost, sequel)
+    return start_pass(fit, task, cost)
 
 
-cdef int on_bud(Fit* fit, Task task, int32_t bud, int64_t cost, Sequel sequel) noexcept nogil:
+cdef Outcome on_node(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil:
     cdef int32_t at
     for at in range(fit.lane_count):
-        fit.lanes[at].begin = fit.lanes[at].ranges[bud].start
-        fit.lanes[at].end = fit.lanes[at].ranges[bud].stop
-    return set_stage(fit, task, cost, sequel)
+        fit.lanes[at].begin = fit.lanes[at].ranges[node].start
+        fit.lanes[at].end = fit.lanes[at].ranges[node].stop
+    return start_pass(fit, task, cost)
 
 
-# Threads. Stages last microseconds, so the threads spin between them rather than sleep.
+cdef inline Outcome take_steps(Fit* fit) noexcept nogil:
+    """Up to the next pass, or to the end of the fit."""
+    cdef Outcome outcome = NEXT
+    cdef int32_t level
+    while fit.nesting and not fit.in_pass and outcome != NO_MEMORY:
+        level = fit.nesting - 1
+        if fit.next_steps[level][0] == NULL:
+            fit.nesting = level
+        else:
+            outcome = fit.next_steps[level][0](fit)
+            fit.next_steps[level] += outcome == NEXT
+    return outcome
+
+
+# Threads. Passes last microseconds, so the threads spin between them rather than sleep.
 
 cdef inline void run_lane(Lane* lane, int64_t items) noexcept nogil:
     if items:
@@ -84,8 +98,8 @@ cdef void* help_out(void* given) noexcept nogil:
         claim_lane(lane, epoch)
 
 
-cdef int64_t run_stage(Fit* fit) noexcept nogil:
-    """All lanes of one stage. This thread does any lane that another has not taken in time."""
+cdef int64_t run_pass(Fit* fit) noexcept nogil:
+    """All lanes of one pass. This thread does any lane that another has not taken in time."""
     cdef int64_t items = 0, epoch = fit.epoch + 1
     cdef int32_t at
     for at in range(fit.lane_count):
@@ -105,12 +119,15 @@ cdef int64_t run_stage(Fit* fit) noexcept nogil:
 cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
     cdef int64_t items, stop = fit.spent + budget
     cdef Lane* lane = fit.lanes
-    cdef Sequel sequel
-    while fit.sequel:
+    while True:
+        if take_steps(fit) == NO_MEMORY:
+            return -1
+        if not fit.in_pass:
+            return 1
         if fit.spent >= stop:
             return 0
         if fit.lane_count > 1:
-            items = run_stage(fit)
+            items = run_pass(fit)
         else:
             items = lane.end - lane.begin
             if items * fit.cost > stop - fit.spent:
@@ -120,11 +137,8 @@ cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
         if fit.failed:
             return -1
         if lane.begin == lane.end:
-            sequel, fit.sequel = fit.sequel, NULL
-            fit.spent += STAGE_WORK
-            if sequel(fit) < 0:
-                return -1
-    return 1
+            fit.in_pass = False
+            fit.spent += PASS_WORK
 
 
 cdef int fit_finish(Fit* fit) except -1 nogil:

@@ -1,7 +1,7 @@
-"""The losses, as each row's gradient g and hessian h, and the step that their sums call for.
+"""What boosting needs to know of a loss. Each loss fills in one `Loss`, in its own file in `loss/`.
 
-g and h are rounded to integers, on a scale that a fit takes from its rows. Their sums then do not
-depend on the order of the rows, and subtracting a row undoes adding it.
+A row's gradient g and hessian h are rounded to integers, on a scale that a fit takes from its rows.
+Their sums then do not depend on the order of the rows, and subtracting a row undoes adding it.
 """
 
 from libc.math cimport frexp, ldexp
@@ -9,18 +9,12 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from sapwood.kernels.hashing cimport bits_of
+from sapwood.tree.link cimport Link
 
 
 cdef extern from *:
     const double G_SCALE "0x1p49"     # the largest possible sum of |g| over a fit's rows
     const double ROUNDER "0x1.8p52"   # adding this leaves the nearest integer in the low bits
-
-# In the order of `settings.LOSSES`. The absolute error is the quantile loss at 0.5.
-cdef enum Loss:
-    LOG_LOSS
-    SQUARED_ERROR
-    POISSON
-    QUANTILE
 
 # For a unit of weight: a row's gradient and hessian, scaled to lie within [-1, 1], and its error.
 # The error is the loss, or a cheap likeness of it, on the same scale but without a bound.
@@ -29,11 +23,17 @@ cdef struct Slope:
     double h
     double error
 
-cdef struct Scale:
-    Loss loss
-    double quantile
+# In a fit, the low `count_bits` bits of `h` count the rows.
+cdef struct Sums:
+    int64_t g
+    int64_t h
+
+cdef struct GradientScale:
+    double parameter    # the loss's
+    double radius       # the unit of the targets, which the loss chooses
+    double base         # a regressor's score before any tree
+    double level        # under the exp link, e^base as a share of the radius
     double weight_unit  # a power of two, at least the rows' total weight
-    double radius       # a power of two that spans the targets; a residual beyond it is clipped
     double h_scale      # the largest possible sum of h
     double row_h        # what a typical row adds to that sum, at most
     double l2_unit      # the log of what an `l2_regularization` of 1 stands for
@@ -42,6 +42,73 @@ cdef struct Scale:
     double least_live   # nor, between fits, by less than this
     double to_step      # turns a ratio of integer sums into a change of the score
     double max_step
+
+# What a fit knows of its targets before the first tree. Means and quantiles are weighted.
+cdef struct Targets:
+    double weight
+    double mean
+    double lowest
+    double highest
+    double quantiles[3]          # see `quantiles.pxd`; only for a loss that names a quantile
+    int32_t classes
+    const double* class_weights  # by rank
+
+# The rows of a fit, as one tree sees them.
+cdef struct Batch:
+    const GradientScale* scale
+    int64_t rows
+    int32_t outputs
+    int32_t output         # the one that this tree adds to
+    int count_bits
+    double emphasis        # what a row's error counts for at this tree
+    const double* targets  # in a classifier, the class's rank
+    const double* shares   # of `weight_unit`
+    const double* scores   # by output, then by row
+    double* notes          # with several outputs, two numbers a row for `start_round`
+    Sums* gradients
+    double* errors
+
+cdef struct BatchTotals:
+    Sums sums
+    int64_t squares  # of g
+
+ctypedef Slope (*SlopeOf)(const GradientScale*, double score, double target) noexcept nogil
+
+cdef struct Loss:
+    Link link         # LOGISTIC stands for any number of classes
+    double parameter
+
+    # Write the best constant scores, and give the radius.
+    double (*start)(const Targets* targets, double* base) noexcept nogil
+    SlopeOf slope
+    # The same for the rows from `begin` to `end`: their integer gradients, errors and totals.
+    BatchTotals (*slopes)(const Batch* batch, int64_t begin, int64_t end) noexcept nogil
+
+    # Only with several outputs: one row's slope for each, and what to do before a round's trees.
+    void (*class_slopes)(const double* scores, int32_t n, double target, Slope* out) noexcept nogil
+    void (*start_round)(const Batch* batch, int64_t begin, int64_t end) noexcept nogil
+
+    # The leaves' rule. A leaf's value is its Newton step, or else a quantile of its residuals.
+    double quantile
+    bint quantile_leaves
+    double max_step   # in units of the score, or under the identity link of the radius
+    bint flattens     # whether a hessian can come near 0
+    double degree     # a hessian grows as this power of the targets' unit
+
+    # See `surprise.pxd`.
+    double allowance  # as a share of epsilon
+    double lumps      # the fewest new rows that can use it up
+    double slack      # how much more than a fitted row a new one may err, without any surprise
+
+
+cdef class LossKind:
+    cdef Loss (*make)(double parameter) noexcept
+    cdef readonly bint classifies
+    cdef readonly str parameter
+    cdef readonly double lowest_target
+    cdef readonly str needs
+
+    cdef void limit(self, double lowest_target, str needs) noexcept
 
 
 cdef inline int64_t to_integer(double value) noexcept nogil:
@@ -73,55 +140,14 @@ cdef inline double portable_exp(double x) noexcept nogil:
     return series * power
 
 
-cdef inline Slope logistic_slope(double score, double is_positive) noexcept nogil:
-    cdef double p = 1 / (1 + portable_exp(-score))
-    return Slope(p - is_positive, p * (1 - p), (p - is_positive) * (p - is_positive))
-
-
-cdef inline Slope softmax_slope(double p, double is_own, int32_t classes) noexcept nogil:
-    """One score is redundant, so all steps together overshoot; Friedman's factor mends that."""
-    return Slope(p - is_own, p * (1 - p) * (classes / (classes - 1.0)), (p - is_own) * (p - is_own))
-
-
-cdef inline Slope squared_slope(double score, double target, double radius) noexcept nogil:
-    cdef double residual = (score - target) / radius
-    return Slope(clamp(residual, -1.0, 1.0), 1, residual * residual)
-
-
-cdef inline Slope poisson_slope(double score, double target, double radius) noexcept nogil:
-    """Past the radius, the gradient is a share of the mean or the target, whichever is larger.
-
-    So it stays within bounds, and still vanishes where the mean meets the target.
-    """
-    cdef double mean = portable_exp(score), gap = mean - target, top = max(mean, target)
-    cdef double deviance = gap / (2 * mean + target) * 3 * (gap / radius)  # nearly, without a log
-    return Slope(gap / max(top, radius), 1 if top > radius else mean / radius, deviance)
-
-
-cdef inline Slope quantile_slope(const Scale* scale, double score, double target) noexcept nogil:
-    cdef double g = (score > target) * (1 - scale.quantile) - (score < target) * scale.quantile
-    return Slope(g, 1, g * (score - target) / scale.radius)
-
-
-cdef inline Slope slope_of(const Scale* scale, double score, double target) noexcept nogil:
-    """For a model with one score. In a classifier the target is 0 or 1."""
-    if scale.loss == LOG_LOSS:
-        return logistic_slope(score, target)
-    if scale.loss == SQUARED_ERROR:
-        return squared_slope(score, target, scale.radius)
-    if scale.loss == POISSON:
-        return poisson_slope(score, target, scale.radius)
-    return quantile_slope(scale, score, target)
-
-
-cdef inline double curvature(const Scale* scale, int64_t h) noexcept nogil:
+cdef inline double curvature(const GradientScale* scale, int64_t h) noexcept nogil:
     return max(h + scale.ridge, scale.least)
 
 
-cdef inline double newton_step(const Scale* scale, int64_t g, double divisor) noexcept nogil:
-    return clamp(-g / divisor * scale.to_step, -scale.max_step, scale.max_step)
+cdef inline double newton_step(const GradientScale* s, int64_t g, double divisor) noexcept nogil:
+    return clamp(-g / divisor * s.to_step, -s.max_step, s.max_step)
 
 
-cdef inline double live_step(const Scale* scale, int64_t g, int64_t h) noexcept nogil:
+cdef inline double live_step(const GradientScale* scale, int64_t g, int64_t h) noexcept nogil:
     """Between fits no other row can answer a wild step, so the divisor has a higher floor."""
     return newton_step(scale, g, max(h + scale.ridge, scale.least_live))

@@ -7,6 +7,8 @@ extensions = [
   'grower',
   'histograms',
   'job',
+  'leaves',
+  'losses',
   'quantiles',
   'rounds',
   'schedule',

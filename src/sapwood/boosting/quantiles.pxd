@@ -5,12 +5,12 @@ A quantile is the lowest residual with at least that share of the weight at or b
 
 from libc.stdint cimport int32_t
 
-from sapwood.boosting.job cimport Fit, Sequel
+from sapwood.boosting.job cimport Fit, Outcome
 
 
-# Of the bud `fit.at`, into `fit.selection.found`: the loss's quantile and then, if three are
-# `wanted`, those that lie `quantile_margin` below and above it. It overwrites the gradients.
-cdef int find_quantiles(Fit* fit, int32_t wanted, Sequel sequel) noexcept nogil
+# Of a node of the grower, into `Selection.found`: the loss's quantile, and then those that lie
+# `quantile_margin` below and above it. It overwrites the gradients.
+cdef Outcome find_quantiles(Fit* fit, int32_t node) noexcept nogil
 
 
 cdef inline double quantile_margin(double quantile) noexcept nogil:

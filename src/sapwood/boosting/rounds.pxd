@@ -1,7 +1,7 @@
-"""The rounds of a fit: each row's gradients, a tree on them, its leaves' values, and new scores."""
+"""The rounds of boosting. `ROUND` in the .pyx file lists the stages of one."""
 
-from sapwood.boosting.job cimport Fit
+from sapwood.boosting.job cimport Fit, Outcome
 
 
-# Once the rows are binned and the base scores are known. The last round ends the fit.
-cdef int start_rounds(Fit* fit) noexcept nogil
+# Grow all the member's trees, once the rows are binned and its base scores and scale are known.
+cdef Outcome boost(Fit* fit) noexcept nogil

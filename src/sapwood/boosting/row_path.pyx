@@ -6,18 +6,11 @@ from sapwood.boosting.ensemble cimport (
     EVERY_BIT,
     OTHER_BIT,
     BoostNode,
-    Signpost,
+    PackedNode,
     class_of,
     current_value,
 )
-from sapwood.boosting.losses cimport (
-    G_SCALE,
-    Slope,
-    portable_exp,
-    slope_of,
-    softmax_slope,
-    to_integer,
-)
+from sapwood.boosting.losses cimport G_SCALE, Slope, to_integer
 from sapwood.boosting.surprise cimport emphasis
 from sapwood.kernels.intrinsics cimport prefetch, rarely
 from sapwood.tree.split cimport branch
@@ -41,8 +34,8 @@ cdef void find_leaves(
     int32_t* leaves,
 ) noexcept nogil:
     """Walk up to ABREAST trees level by level, so that no step waits for the one before it."""
-    cdef const Signpost* signposts = e.signposts
-    cdef const Signpost* post
+    cdef const PackedNode* packed_nodes = e.packed_nodes
+    cdef const PackedNode* step
     cdef const BoostNode* node
     cdef uint64_t[2][ABREAST] walkers  # a tree's place in `leaves`, above the index of its node
     cdef uint64_t* now = walkers[0]
@@ -61,14 +54,14 @@ cdef void find_leaves(
         kept = 0
         for i in range(moving):
             at = <int32_t>(now[i] & 0x7FFFFFFF)
-            post = signposts + at
-            side = (x[post.column] > post.threshold) | (bits[post.column] & post.mask != 0)
-            if rarely(post.mask == EVERY_BIT):
-                side = branch(&e.nodes[at].split, x[post.column])
-            child = post.child + side
+            step = packed_nodes + at
+            side = (x[step.column] > step.threshold) | (bits[step.column] & step.mask != 0)
+            if rarely(step.mask == EVERY_BIT):
+                side = branch(&e.nodes[at].split, x[step.column])
+            child = step.child + side
             leaves[now[i] >> 32] = child
             later[kept] = now[i] + (child - at)
-            kept += post.child != at
+            kept += step.child != at
         moving, now, later = kept, later, now
 
 
@@ -111,17 +104,6 @@ cdef double constant_score(const Ensemble* e, const Class* entry) noexcept nogil
     return log(entry.weight / witness) + log(e.recipe.responsiveness) + e.log_total
 
 
-cdef inline double find_odds(Ensemble* e, const double* scores) noexcept nogil:
-    cdef double top = scores[0], total = 0
-    cdef int32_t output
-    for output in range(e.outputs):
-        top = max(top, scores[output])
-    for output in range(e.outputs):
-        e.odds[output] = portable_exp(scores[output] - top)
-        total += e.odds[output]
-    return total
-
-
 cdef double count_row(
     Ensemble* e,
     const Lexicon* labels,
@@ -132,7 +114,7 @@ cdef double count_row(
     bint arrives,
 ) noexcept nogil:
     cdef uint64_t[MOST_COLUMNS] bits
-    cdef double total = 1, error = 0, stress, share = weight / e.scale.weight_unit
+    cdef double error = 0, stress, share = weight / e.scale.weight_unit
     cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)
     cdef int32_t output, at, tree = 0
     cdef const double* scores
@@ -159,12 +141,11 @@ cdef double count_row(
     while tree < e.trees:
         scores, stress = noted + tree if noted and not arrives else e.scores, emphasis(e, tree)
         if e.outputs > 1:
-            total = find_odds(e, scores)
+            e.recipe.loss.class_slopes(scores, e.outputs, target, e.slopes)
+        else:
+            e.slopes[0] = e.recipe.loss.slope(&e.scale, scores[0], target)
         for output in range(e.outputs):
-            if e.outputs > 1:
-                slope = softmax_slope(e.odds[output] / total, target == output, e.outputs)
-            else:
-                slope = slope_of(&e.scale, scores[0], target)
+            slope = e.slopes[output]
             error += stress * slope.error
             at = e.leaves[tree]
             leaf = e.nodes + at
@@ -176,4 +157,4 @@ cdef double count_row(
                 noted[tree] = e.scores[output]
             e.scores[output] += e.values[at] if arrives else leaf.fitted
             tree += 1
-    return error if e.trees else 1
+    return min(error, 1e100) if e.trees else 1

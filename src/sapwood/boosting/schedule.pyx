@@ -191,7 +191,7 @@ cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 n
     b.shadow.tick, b.shadow.parity = b.tick, not b.live.parity
     memset(&b.fit, 0, sizeof(Fit))
     b.fit.recipe, b.fit.store, b.fit.history, b.fit.notes = &b.recipe, b.store, history, &b.notes
-    b.fit.source, b.fit.result, b.fit.all_at_once = b.live, b.shadow, all_at_once
+    b.fit.source, b.fit.member.result, b.fit.all_at_once = b.live, b.shadow, all_at_once
     b.fitting = True
     if fit_begin(&b.fit, &b.workspace, &b.store.pool, threads) < 0:
         raise MemoryError

@@ -2,23 +2,22 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
 from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, BoostNode, Recipe
-from sapwood.boosting.losses cimport G_SCALE, POISSON
+from sapwood.boosting.losses cimport G_SCALE, LossKind
 from sapwood.boosting.row_path cimport constant_score, output_of, score_row
 from sapwood.boosting.schedule cimport booster_free, booster_new
 from sapwood.store.contents cimport RowStore
 from sapwood.tree.flattening cimport Flattener
-from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC, SOFTMAX, apply_link
+from sapwood.tree.link cimport LOGISTIC, SOFTMAX, apply_link
 
 import numpy as np
 
-from sapwood.boosting.settings import LOSSES
+from sapwood.tree.flat import LINKS
 from sapwood.tree.flattening import no_trees
 
 
 cdef Recipe recipe_of(settings) except *:
     return Recipe(
-        loss=LOSSES.index(settings.loss),
-        quantile=settings.quantile,
+        loss=(<LossKind?>settings.loss).make(settings.loss_parameter),
         rounds=settings.rounds,
         learning_rate=settings.learning_rate,
         max_leaves=settings.max_leaves,
@@ -51,7 +50,7 @@ cdef void score_classes(
 cdef class ScoringTrees(KeyedLearner):
     def __cinit__(self, schema, settings):
         cdef Recipe recipe = recipe_of(settings)
-        if (settings.loss == "log_loss") == (self.schema.labels is None):
+        if settings.loss.classifies == (self.schema.labels is None):
             raise ValueError("the loss does not suit the kind of model")
         self.settings = settings
         self.hold(RowStore(self.schema, settings))
@@ -76,7 +75,7 @@ cdef class ScoringTrees(KeyedLearner):
             self.predict_by_vote(x, 1, &answer)
         elif e.outputs:
             score_row(e, x, &score)
-            apply_link(EXP if e.recipe.loss == POISSON else IDENTITY, &score, 1, NULL, &answer)
+            apply_link(e.recipe.loss.link, &score, 1, NULL, &answer)
         return answer
 
     def flatten(self, along=None):
@@ -86,7 +85,7 @@ cdef class ScoringTrees(KeyedLearner):
         cdef int32_t[::1] places = np.zeros(e.outputs + 1, dtype=np.int32)  # by output, in `base`
         if not e.witness_rows:
             return no_trees(self.schema)
-        link, base, labels = "identity", [e.base[0] if e.outputs else 0.0], []
+        link, base, labels = LINKS[e.recipe.loss.link], [e.base[0] if e.outputs else 0.0], []
         if self.schema.labels is not None:
             link, labels = "softmax", self.schema.labels.codes()
             base, place_of = [ABSENT] * len(labels), {code: at for at, code in enumerate(labels)}
@@ -97,8 +96,6 @@ cdef class ScoringTrees(KeyedLearner):
                     places[output] = place
             if len(labels) == 2:
                 link, base = "logistic", [base[1] - base[0]]
-        elif e.recipe.loss == POISSON:
-            link = "exp"
         add_trees(e, flattener, &places[0])
         return flattener.finish("summed", "gain", link=link, base=base, labels=labels)
 

@@ -34,17 +34,17 @@ cdef struct Search:
     int64_t most
     double bar      # the merit to beat
     double merit    # of the best so far
-    Candidate best
+    SplitInfo best
 
 
-cdef double allowed_step(const Fit* fit, const Bud* bud, Sums sums) noexcept nogil:
-    cdef double step = -sums.g / curvature(&fit.result.scale, sums.h >> fit.count_bits)
-    return clamp(step, bud.low, bud.high)
+cdef double allowed_step(const Grower* g, const GrowingNode* node, Sums sums) noexcept nogil:
+    cdef double step = -sums.g / curvature(g.scale, sums.h >> g.count_bits)
+    return clamp(step, node.low, node.high)
 
 
-cdef double allowed_merit(const Fit* fit, const Bud* bud, Sums sums) noexcept nogil:
-    cdef double step = allowed_step(fit, bud, sums)
-    return -step * (2 * sums.g + step * curvature(&fit.result.scale, sums.h >> fit.count_bits))
+cdef double allowed_merit(const Grower* g, const GrowingNode* node, Sums sums) noexcept nogil:
+    cdef double step = allowed_step(g, node, sums)
+    return -step * (2 * sums.g + step * curvature(g.scale, sums.h >> g.count_bits))
 
 
 cdef inline double bar_above(double merit) noexcept nogil:
@@ -53,7 +53,7 @@ cdef inline double bar_above(double merit) noexcept nogil:
 
 
 cdef inline bint improves(
-    const Fit* fit, const Bud* bud, Search* s, Sums left, int direction, bint constrained
+    const Grower* g, const GrowingNode* node, Search* s, Sums left, int direction, bint constrained
 ) noexcept nogil:
     """Whether this left side is the best so far. If so, the caller says how to get it."""
     cdef Sums right = minus(s.total, left)
@@ -61,10 +61,10 @@ cdef inline bint improves(
     cdef double left_h = max((left.h >> s.bits) + s.ridge, s.least)
     cdef double right_h = max((right.h >> s.bits) + s.ridge, s.least)
     if constrained:
-        merit = allowed_merit(fit, bud, left) + allowed_merit(fit, bud, right)
+        merit = allowed_merit(g, node, left) + allowed_merit(g, node, right)
         if merit <= s.bar:
             return False
-        if direction * (allowed_step(fit, bud, right) - allowed_step(fit, bud, left)) < 0:
+        if direction * (allowed_step(g, node, right) - allowed_step(g, node, left)) < 0:
             return False
     else:
         merit = left_g * left_g * right_h + right_g * right_g * left_h
@@ -76,15 +76,15 @@ cdef inline bint improves(
 
 
 cdef inline void try_side(
-    const Fit* fit, const Bud* bud, Search* s, Sums left, CutKind kind, int32_t cut
+    const Grower* g, const GrowingNode* node, Search* s, Sums left, CutKind kind, int32_t cut
 ) noexcept nogil:
-    if s.fewest <= left.h & s.mask <= s.most and improves(fit, bud, s, left, 0, fit.constrained):
+    if s.fewest <= left.h & s.mask <= s.most and improves(g, node, s, left, 0, g.bins.constrained):
         s.best.kind, s.best.cut, s.best.missing_left = kind, cut, False
 
 
 cdef inline int32_t try_thresholds(
-    const Fit* fit, const Bud* bud, Search* search, const Sums* entries, int32_t count, Sums left,
-    int direction, bint constrained,
+    const Grower* g, const GrowingNode* node, Search* search, const Sums* entries, int32_t count,
+    Sums left, int direction, bint constrained,
 ) noexcept nogil:
     """The last entry on the left of a better split; -1 if there is none."""
     cdef Search s = search[0]  # a copy stays in registers
@@ -95,54 +95,54 @@ cdef inline int32_t try_thresholds(
             continue
         if left.h & s.mask > s.most:
             break
-        if improves(fit, bud, &s, left, direction, constrained):
+        if improves(g, node, &s, left, direction, constrained):
             found = i
     search.merit, search.bar, search.best.left = s.merit, s.bar, s.best.left
     return found
 
 
-cdef Candidate search_column(
-    const Fit* fit, Lane* lane, const Bud* bud, int32_t place
+cdef SplitInfo search_column(
+    const Grower* g, Lane* lane, const GrowingNode* node, int32_t place
 ) noexcept nogil:
-    cdef const BinnedColumn* column = &fit.columns[place]
-    cdef const Sums* entries = fit.entries + bud.spans[place].start
-    cdef const uint16_t* bins = fit.entry_bins + bud.spans[place].start
-    cdef int32_t side, found, count = bud.spans[place].count
+    cdef const BinnedColumn* column = &g.bins.columns[place]
+    cdef const Sums* entries = g.entries + node.spans[place].start
+    cdef const uint16_t* bins = g.entry_bins + node.spans[place].start
+    cdef int32_t side, found, count = node.spans[place].count
     cdef bint has_missing = bins[count - 1] == column.bins
     cdef double trust = 1
     cdef Sums start
     cdef Search s
-    s.best = Candidate(0, Sums(0, 0), THRESHOLD, place, 0, False)
+    s.best = SplitInfo(0, Sums(0, 0), THRESHOLD, place, 0, False)
     if count < 2:
         return s.best
-    s.total, s.ridge, s.least = bud.total, fit.result.scale.ridge, fit.result.scale.least
-    s.bits, s.mask = fit.count_bits, (<int64_t>1 << fit.count_bits) - 1
-    s.fewest = fit.min_samples_leaf
-    s.most = rows_in(fit, bud.total) - s.fewest
-    s.merit, s.bar = bud.merit, bar_above(bud.merit)
+    s.total, s.ridge, s.least = node.total, g.scale.ridge, g.scale.least
+    s.bits, s.mask = g.count_bits, (<int64_t>1 << g.count_bits) - 1
+    s.fewest = g.min_samples_leaf
+    s.most = rows_in(g, node.total) - s.fewest
+    s.merit, s.bar = node.merit, bar_above(node.merit)
     count -= has_missing
     if column.categories:
-        trust = try_categories(fit, bud, &s, place, lane.ranked)
+        trust = try_categories(g, node, &s, place, lane.ranked)
     for side in range(0 if column.categories else 1 + has_missing):
         start = entries[count] if side else Sums(0, 0)
-        if fit.constrained:
-            found = try_thresholds(fit, bud, &s, entries, count, start, column.direction, True)
+        if g.bins.constrained:
+            found = try_thresholds(g, node, &s, entries, count, start, column.direction, True)
         else:
-            found = try_thresholds(fit, bud, &s, entries, count, start, 0, False)
+            found = try_thresholds(g, node, &s, entries, count, start, 0, False)
         if found >= 0:
             # Cut midway through the bins that are empty here. Without missing values to learn
             # from, they go with the most rows.
             s.best.cut = (bins[found] + bins[found + 1] - 1) // 2
             s.best.missing_left = side
             if not has_missing:
-                s.best.missing_left = 2 * rows_in(fit, s.best.left) > rows_in(fit, bud.total)
-    s.best.gain = (s.merit - bud.merit) * trust
+                s.best.missing_left = 2 * rows_in(g, s.best.left) > rows_in(g, node.total)
+    s.best.gain = (s.merit - node.merit) * trust
     if has_missing:
-        s.merit = bud.merit + s.best.gain
+        s.merit = node.merit + s.best.gain
         s.bar = bar_above(s.merit)
-        try_side(fit, bud, &s, minus(bud.total, entries[count]), IS_MISSING, 0)
+        try_side(g, node, &s, minus(node.total, entries[count]), IS_MISSING, 0)
         if s.best.kind == IS_MISSING:
-            s.best.gain = s.merit - bud.merit
+            s.best.gain = s.merit - node.merit
     return s.best
 
 
@@ -154,17 +154,17 @@ cdef inline bint ranks_first(const Ranked* a, const Ranked* b, const Lexicon* wo
 
 
 cdef int32_t rank_categories(
-    const Fit* fit, const Bud* bud, int32_t place, Ranked* ranked
+    const Grower* g, const GrowingNode* node, int32_t place, Ranked* ranked
 ) noexcept nogil:
-    cdef const BinnedColumn* column = &fit.columns[place]
-    cdef const Sums* entries = fit.entries + bud.spans[place].start
-    cdef const uint16_t* bins = fit.entry_bins + bud.spans[place].start
-    cdef double smoothing = max(SMOOTHING * fit.result.scale.row_h, 1.0)
-    cdef int32_t i, at, gap = 1, count = 0, fewest = fewest_category_rows(fit)
+    cdef const BinnedColumn* column = &g.bins.columns[place]
+    cdef const Sums* entries = g.entries + node.spans[place].start
+    cdef const uint16_t* bins = g.entry_bins + node.spans[place].start
+    cdef double smoothing = max(SMOOTHING * g.scale.row_h, 1.0)
+    cdef int32_t i, at, gap = 1, count = 0, fewest = fewest_category_rows(g)
     cdef Ranked moving
-    for i in range(bud.spans[place].count):
-        if bins[i] < column.bins - 1 and rows_in(fit, entries[i]) >= fewest:
-            ranked[count].ratio = entries[i].g / ((entries[i].h >> fit.count_bits) + smoothing)
+    for i in range(node.spans[place].count):
+        if bins[i] < column.bins - 1 and rows_in(g, entries[i]) >= fewest:
+            ranked[count].ratio = entries[i].g / ((entries[i].h >> g.count_bits) + smoothing)
             ranked[count].entry, ranked[count].code = i, <int32_t>column.marks[bins[i]]
             count += 1
     while 9 * gap < count:  # Shell's sort, which is an insertion sort for a few categories
@@ -181,28 +181,28 @@ cdef int32_t rank_categories(
 
 
 cdef double try_categories(
-    const Fit* fit, const Bud* bud, Search* s, int32_t place, Ranked* ranked
+    const Grower* g, const GrowingNode* node, Search* s, int32_t place, Ranked* ranked
 ) noexcept nogil:
     """Try each category alone, and sets from both ends of their order.
 
     The best of very many sets gains much even on noise. So this gives the share of the gain to
     believe: that part of the categories' differences which noise does not account for.
     """
-    cdef const Sums* entries = fit.entries + bud.spans[place].start
-    cdef int32_t i, count = rank_categories(fit, bud, place, ranked)
+    cdef const Sums* entries = g.entries + node.spans[place].start
+    cdef int32_t i, count = rank_categories(g, node, place, ranked)
     cdef int32_t largest = min(count, max(<int32_t>SET_SIZE, count // 4))
-    cdef double mean = bud.total.g / max(<double>(bud.total.h >> s.bits), 1.0)
+    cdef double mean = node.total.g / max(<double>(node.total.h >> s.bits), 1.0)
     cdef double h, deviation, differences = 0, freedom = -<double>FEW
     cdef Sums left = Sums(0, 0)
     for i in range(count):
-        try_side(fit, bud, s, entries[ranked[i].entry], ONE_CATEGORY, i)
+        try_side(g, node, s, entries[ranked[i].entry], ONE_CATEGORY, i)
     for i in range(largest):
         left = plus(left, entries[ranked[i].entry])
-        try_side(fit, bud, s, left, LOWEST_CATEGORIES, i + 1)
+        try_side(g, node, s, left, LOWEST_CATEGORIES, i + 1)
     left = Sums(0, 0)
     for i in range(largest):
         left = plus(left, entries[ranked[count - 1 - i].entry])
-        try_side(fit, bud, s, left, HIGHEST_CATEGORIES, i + 1)
+        try_side(g, node, s, left, HIGHEST_CATEGORIES, i + 1)
     if count <= FEW:
         return 1
     for i in range(count):
@@ -210,5 +210,5 @@ cdef double try_categories(
         deviation = entries[ranked[i].entry].g - mean * h
         differences += deviation * deviation / max(h + s.ridge, s.least)
         freedom += h / max(h + s.ridge, s.least)
-    freedom = max(freedom, 0.0) * fit.noise
+    freedom = max(freedom, 0.0) * g.noise
     return 1 - freedom / differences if differences > freedom else freedom == 0

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
+from sapwood.boosting.losses import LOSSES, LossKind
 from sapwood.model import parameters
 from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 from sapwood.table.cells import plain
 from sapwood.table.schema import names_in_row
 
-LOSSES = ("log_loss", "squared_error", "poisson", "quantile")  # as in losses.pxd
-_REGRESSION_LOSSES = ("squared_error", "absolute_error", "poisson", "quantile")
+# The parameters that only some losses take: the value of each when it is not set, and its range.
+_LOSS_PARAMETERS = {"quantile": (None, "(0, 1)"), "power": (1.5, "[1, 2)")}
 _UNLIMITED = 2**31 - 1
 _MAX_ROUNDS = 10_000
 _STREAM_RESPONSIVENESS = 20.0
@@ -18,8 +19,8 @@ _STREAM_RESPONSIVENESS = 20.0
 
 @dataclass(frozen=True)
 class BoostingSettings(StoreSettings):
-    loss: str
-    quantile: float
+    loss: LossKind
+    loss_parameter: float
     rounds: int
     learning_rate: float
     max_leaves: int
@@ -53,25 +54,15 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         return isinstance(given[name], str) and bool(parameters.choice(name, given[name], ["auto"]))
 
     rows, micros = read_window(given["window"])
-    loss = parameters.choice(
-        "loss", given["loss"], LOSSES[:1] if classifies else _REGRESSION_LOSSES
-    )
-    if loss == "quantile" and given["quantile"] is None:
-        raise ValueError("loss='quantile' needs the quantile to predict, such as quantile=0.9")
-    quantile = 0.5 if given.get("quantile") is None else number("quantile", "(0, 1)")
-    if loss != "quantile" and given.get("quantile") is not None:
-        raise ValueError(
-            f"quantile={quantile} needs loss='quantile', and the loss is {loss!r}: set that too, "
-            "or leave the quantile out"
-        )
+    loss, loss_parameter = _read_loss(given, classifies)
     if is_auto("responsiveness"):
         responsiveness = _STREAM_RESPONSIVENESS if rows or micros else 1.0
     else:
         responsiveness = number("responsiveness", "[0, 1e6]")
     monotonic, length = _read_constraints(given["monotonic_cst"])
     return BoostingSettings(
-        loss="quantile" if loss == "absolute_error" else loss,
-        quantile=quantile,
+        loss=loss,
+        loss_parameter=loss_parameter,
         rounds=whole("n_estimators", 1, _MAX_ROUNDS),
         learning_rate=number("learning_rate", "(0, 1000]"),
         max_leaves=limit("max_leaf_nodes", 2),
@@ -91,6 +82,28 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         window_micros=micros,
         class_weight=read_class_weight(given.get("class_weight")),
     )
+
+
+def _read_loss(given: Mapping[str, Any], classifies: bool) -> tuple[LossKind, float]:
+    """The loss, and the value of its parameter."""
+    names = [name for name, kind in LOSSES.items() if kind.classifies == classifies]
+    name = parameters.choice("loss", given["loss"], names)
+    own = 0.0
+    for parameter, (unset, interval) in _LOSS_PARAMETERS.items():
+        value, is_own = given.get(parameter, unset), parameter == LOSSES[name].parameter
+        if is_own and value is None:
+            raise ValueError(f"loss={name!r} needs the {parameter}, a number in {interval}")
+        if value is not None:
+            value = parameters.number(parameter, value, interval)
+        if is_own:
+            own = value
+        elif value != unset:
+            owner = next(each for each in LOSSES if LOSSES[each].parameter == parameter)
+            raise ValueError(
+                f"{parameter}={value} needs loss={owner!r}, and the loss is {name!r}: set that "
+                f"too, or leave the {parameter} out"
+            )
+    return LOSSES[name], own
 
 
 def _read_constraints(given: Any) -> tuple[dict[str | int, int], int | None]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.boosting import arrays, checks
+from sapwood.boosting.losses import LOSSES
 from sapwood.boosting.scoring import ScoringTrees
 from sapwood.boosting.settings import BoostingSettings
 from sapwood.store.state import check_codes, require, restore_rows, save_rows, saved_array
@@ -53,8 +54,7 @@ def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
     _, _, targets, weights, _ = learner.rows.read()
     in_order = (np.diff(added, prepend=-1, append=len(weights)) > 0).all()
     require(in_order and weights[added].all(), "the rows added since the fit are misnumbered")
-    if learner.settings.loss == "poisson":
-        checks.check_counts(targets)
+    checks.check_targets(learner.settings, targets)
     _check_outputs(facts, learner.schema, targets[weights > 0])
     if "spread" in facts:
         witness = np.delete(targets, added), np.delete(weights, added)
@@ -76,9 +76,10 @@ def _from_version_2(
     trees are bent around rows that have gone, and are fitted again.
     """
     is_spoiled = False
-    if settings.loss in ("squared_error", "poisson") and facts["base"]:
+    is_poisson = settings.loss is LOSSES["poisson"]
+    if (is_poisson or settings.loss is LOSSES["squared_error"]) and facts["base"]:
         with np.errstate(all="ignore"):
-            mean = np.exp(facts["base"][0]) if settings.loss == "poisson" else facts["base"][0]
+            mean = np.exp(facts["base"][0]) if is_poisson else facts["base"][0]
             shares = np.ldexp(weights, -math.frexp(facts["witness_weight"])[1])
             left = shares @ np.square((mean - targets) / facts["radius"]) * 2**49
         is_spoiled = left < facts["spread"] * (1 - settings.epsilon) / 2

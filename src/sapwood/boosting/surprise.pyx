@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from sapwood.boosting.job cimport MOST_WILD, Lane, in_order
+from sapwood.boosting.job cimport MOST_WILD, NEXT, Lane, Member, Step, in_order, take
 from sapwood.kernels.exact cimport exact_add, exact_value
 
 
@@ -9,34 +9,42 @@ cdef enum:
 
 cdef double WILD_SHARE = 0.03
 
+cdef Step[3] SUMMING = [add_tame_errors, add_wild_errors, NULL]
 
-cdef int sum_errors(Fit* fit) noexcept nogil:
+
+cdef Outcome sum_errors(Fit* fit) noexcept nogil:
     """A few wild targets must not make the sum so large that no other change is ever noticed."""
-    if fit.recipe.loss != LOG_LOSS:  # whose errors are at most 1
-        fit.wild_rows = min(fit.rows // ROWS_PER_WILD, <int32_t>MOST_WILD)
-    return in_order(fit, add_errors, fit.rows, 4, add_wild_errors)
+    if fit.recipe.loss.link != LOGISTIC:  # whose errors are at most 1
+        fit.member.wild_rows = min(fit.rows.count // ROWS_PER_WILD, <int32_t>MOST_WILD)
+    return take(fit, SUMMING)
+
+
+cdef Outcome add_tame_errors(Fit* fit) noexcept nogil:
+    return in_order(fit, add_errors, fit.rows.count, 4)
 
 
 cdef void add_errors(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     """Each error joins the largest so far at their low end, and the lowest of those is added."""
-    cdef double* wild = fit.wild_errors
+    cdef Member* member = &fit.member
+    cdef double* wild = member.wild_errors
     cdef double error
     cdef int64_t row
     cdef int32_t at
     for row in range(begin, end):
-        wild[0], at = min(fit.shares[row] * fit.errors[row], 1e200), 0
-        while at < fit.wild_rows and wild[at] > wild[at + 1]:
+        wild[0], at = min(fit.rows.shares[row] * member.errors[row], 1e200), 0
+        while at < member.wild_rows and wild[at] > wild[at + 1]:
             wild[at], wild[at + 1] = wild[at + 1], wild[at]
             at += 1
-        fit.failed |= exact_add(&fit.tame_errors, wild[0], fit.result.pool) < 0
-        error = fit.shares[row] * base_error_of(fit.result, fit.targets[row])
-        fit.failed |= exact_add(&fit.base_errors, error, fit.result.pool) < 0
+        fit.failed |= exact_add(&member.tame_errors, wild[0], member.result.pool) < 0
+        error = fit.rows.shares[row] * base_error_of(member.result, fit.rows.targets[row])
+        fit.failed |= exact_add(&member.base_errors, error, member.result.pool) < 0
 
 
-cdef int add_wild_errors(Fit* fit) noexcept nogil:
-    cdef double total = exact_value(&fit.tame_errors)
+cdef Outcome add_wild_errors(Fit* fit) noexcept nogil:
+    cdef Member* member = &fit.member
+    cdef double total = exact_value(&member.tame_errors)
     cdef int32_t at
-    for at in range(1, fit.wild_rows + 1):
-        total += min(fit.wild_errors[at], WILD_SHARE * total)
-    fit.result.witness_error, fit.result.base_error = total, exact_value(&fit.base_errors)
-    return 0
+    for at in range(1, member.wild_rows + 1):
+        total += min(member.wild_errors[at], WILD_SHARE * total)
+    member.result.witness_error, member.result.base_error = total, exact_value(&member.base_errors)
+    return NEXT

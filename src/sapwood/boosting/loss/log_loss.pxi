@@ -1,0 +1,77 @@
+# The logistic loss for two classes, with one score for the second, and the softmax loss for more.
+
+cdef double log_loss_start(const Targets* targets, double* base) noexcept nogil:
+    cdef int32_t rank
+    if targets.classes == 2:
+        base[0] = log(targets.class_weights[1]) - log(targets.class_weights[0])
+        return 1
+    for rank in range(targets.classes):
+        base[rank] = log(targets.class_weights[rank]) - log(targets.weight)
+    return 1
+
+
+cdef inline Slope logistic_slope(const GradientScale* s, double score, double y) noexcept nogil:
+    cdef double p = 1 / (1 + portable_exp(-score))
+    return Slope(p - y, p * (1 - p), (p - y) * (p - y))
+
+
+cdef inline Slope softmax_slope(double p, double y, int32_t classes) noexcept nogil:
+    """One score is redundant, so all steps together overshoot; Friedman's factor mends that."""
+    return Slope(p - y, p * (1 - p) * (classes / (classes - 1.0)), (p - y) * (p - y))
+
+
+cdef void softmax_row(const double* scores, int32_t n, double target, Slope* out) noexcept nogil:
+    cdef double top = scores[0], total = 0
+    cdef int32_t output
+    for output in range(n):
+        top = max(top, scores[output])
+    for output in range(n):
+        out[output].g = portable_exp(scores[output] - top)
+        total += out[output].g
+    for output in range(n):
+        out[output] = softmax_slope(out[output].g / total, target == output, n)
+
+
+cdef void sum_odds(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
+    """All of a round's trees take their gradients at the scores with which the round began."""
+    cdef double* tops = batch.notes
+    cdef double* totals = batch.notes + batch.rows
+    cdef const double* scores
+    cdef int64_t output, row
+    for row in range(begin, end):
+        tops[row], totals[row] = batch.scores[row], 0
+    for output in range(1, batch.outputs):
+        scores = batch.scores + output * batch.rows
+        for row in range(begin, end):
+            tops[row] = max(tops[row], scores[row])
+    for output in range(batch.outputs):
+        scores = batch.scores + output * batch.rows
+        for row in range(begin, end):
+            totals[row] += portable_exp(scores[row] - tops[row])
+
+
+cdef BatchTotals log_loss_slopes(const Batch* given, int64_t begin, int64_t end) noexcept nogil:
+    cdef Batch batch = given[0]
+    cdef const double* scores = batch.scores + batch.output * batch.rows
+    cdef double p, y, output = batch.output, h_scale = batch.scale.h_scale
+    cdef BatchTotals totals = BatchTotals(Sums(0, 0), 0)
+    cdef int64_t row
+    if batch.outputs == 1:
+        return each_slope(given, begin, end, logistic_slope)
+    for row in range(begin, end):
+        p = portable_exp(scores[row] - batch.notes[row]) / batch.notes[batch.rows + row]
+        y = 1.0 if batch.targets[row] == output else 0.0
+        put_slope(&batch, row, h_scale, softmax_slope(p, y, batch.outputs), &totals)
+    return totals
+
+
+cdef Loss log_loss(double unused) noexcept:
+    cdef Loss loss = usual_loss(LOGISTIC)
+    loss.start, loss.slope, loss.slopes = log_loss_start, logistic_slope, log_loss_slopes
+    loss.class_slopes, loss.start_round = softmax_row, sum_odds
+    loss.max_step = 10
+    loss.allowance = 0.75  # its errors come in lumps, so its surprise wanders further by chance
+    return loss
+
+
+register("log_loss", log_loss)

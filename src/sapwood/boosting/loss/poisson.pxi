@@ -1,0 +1,30 @@
+# The Poisson deviance, for counts. The score is the log of the mean.
+
+cdef double poisson_start(const Targets* targets, double* base) noexcept nogil:
+    cdef double radius = power_of_two_above(2 * targets.highest)
+    base[0] = log(max(targets.mean, radius * 1e-15, 1e-300))
+    return radius
+
+
+cdef inline Slope poisson_slope(const GradientScale* s, double score, double y) noexcept nogil:
+    """Past the radius, the gradient is a share of the mean or the target, whichever is larger.
+
+    So it stays within bounds, and still vanishes where the mean meets the target.
+    """
+    cdef double mean = portable_exp(score), gap = mean - y, top = max(mean, y)
+    cdef double deviance = gap / (2 * mean + y) * 3 * (gap / s.radius)  # nearly, without a log
+    return Slope(gap / max(top, s.radius), 1 if top > s.radius else mean / s.radius, deviance)
+
+
+cdef BatchTotals poisson_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
+    return each_slope(batch, begin, end, poisson_slope)
+
+
+cdef Loss poisson(double unused) noexcept:
+    cdef Loss loss = usual_loss(EXP)
+    loss.start, loss.slope, loss.slopes = poisson_start, poisson_slope, poisson_slopes
+    loss.degree = 1
+    return loss
+
+
+register("poisson", poisson).limit(0, "the Poisson loss needs a count of 0 or more")

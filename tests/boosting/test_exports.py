@@ -157,3 +157,10 @@ def test_explain_adds_up_to_the_raw_score(model, questions):
     for at, score in enumerate(raw_scores(model, questions)[:20]):
         found = model.explain({name: values[at] for name, values in questions.items()}, **label)
         assert found.base + sum(found.contributions.values()) == pytest.approx(np.ravel(score)[-1])
+
+
+def test_the_lightgbm_export_of_a_real_table_keeps_the_size_of_its_trees(real_data):
+    X, y = real_data("adult")
+    model = DynamicBoostingClassifier().fit(X[:32_561], y[:32_561])
+    trees = lightgbm.Booster(model_str=model.to_lightgbm()).dump_model()["tree_info"]
+    assert max(tree["num_leaves"] for tree in trees) == 31

@@ -213,10 +213,18 @@ class Ensemble:
             splits, trust = (self.subsets if is_text else self.thresholds)(node, column)
             merit, split = self.first_best(node, splits, parent, None)
             merit = parent + (merit - parent) * trust
-            merit, split = self.first_best(node, [Split(column, None)], merit, split)
+            if any(values[row] is None for row in node.rows):
+                merit, split = self.first_best(node, [self.presence(column)], merit, split)
             if merit - parent > best[0] * BETTER:
                 best = merit - parent, split
         return best
+
+    def presence(self, column):
+        """Where nearly all rows have one of a few categories, the others count as missing."""
+        counts = Counter(value for value in self.columns[column] if isinstance(value, str))
+        common = {value for value in counts if counts[value] >= min(self.p["min_samples_leaf"], 4)}
+        is_closed = 0 < len(common) < 256 and sum(map(counts.get, common)) >= 0.99 * counts.total()
+        return Split(column, common if is_closed else None)
 
     def first_best(self, node, splits, merit, best):
         for split in splits:

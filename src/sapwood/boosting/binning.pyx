@@ -358,6 +358,7 @@ cdef void number_categories(Fit* fit, Lane* lane, int64_t begin, int64_t end) no
         if rows >= binner.least_rows:
             if rows > binner.longest:
                 binner.longest, column.common = rows, column.bins
+            binner.filled += rows
             binner.numbering[code], column.marks[column.bins] = ~column.bins, code
             column.bins += 1
 
@@ -366,6 +367,7 @@ cdef Outcome end_categories(Fit* fit) noexcept nogil:
     cdef BinnedColumn* column = at_hand(fit)
     if not column.bins:
         fit.binner.longest, column.common = fit.binner.present, 0
+    column.is_closed = 0 < column.bins < 256 and fit.binner.filled >= 0.99 * fit.binner.present
     column.bins += 1  # for all the rarer ones
     return NEXT
 

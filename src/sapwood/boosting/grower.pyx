@@ -6,6 +6,7 @@ from libc.string cimport memset
 from sapwood.boosting.ensemble cimport Ensemble, add_leaf, ensemble_take, set_split
 from sapwood.boosting.histograms cimport count_rows, list_column, reserve_spans
 from sapwood.boosting.job cimport (
+    ALL_CATEGORIES,
     HIGHEST_CATEGORIES,
     IS_MISSING,
     NEXT,
@@ -203,7 +204,6 @@ cdef int choose_categories(Fit* fit, const GrowingNode* node, Split* split) noex
     cdef Ranked* ranked = g.lanes[0].ranked
     cdef int32_t i, count = rank_categories(g, node, best.place, ranked)
     cdef int32_t size = 1 if best.kind == ONE_CATEGORY else best.cut
-    cdef CategorySet* subset
     if best.kind == ONE_CATEGORY:
         ranked += best.cut
     elif best.kind == HIGHEST_CATEGORIES:
@@ -211,6 +211,21 @@ cdef int choose_categories(Fit* fit, const GrowingNode* node, Split* split) noex
     for i in range(size):
         g.sides[bins[ranked[i].entry]] = 0
     fit.spent += 8 * count
+    return test_categories(fit, ranked, size, split)
+
+
+cdef int choose_all_categories(Fit* fit, const BinnedColumn* column, Split* split) noexcept nogil:
+    cdef Ranked* ranked = fit.lanes[0].ranked
+    cdef int32_t i, size = column.bins - 1
+    for i in range(size):
+        ranked[i].code, fit.grower.sides[i] = <int32_t>column.marks[i], 0
+    fit.spent += 8 * size
+    return test_categories(fit, ranked, size, split)
+
+
+cdef int test_categories(Fit* fit, const Ranked* ranked, int32_t size, Split* split) noexcept nogil:
+    cdef CategorySet* subset
+    cdef int32_t i
     if size == 1:
         split.low = split.high = ranked[0].code
         return 0
@@ -234,6 +249,8 @@ cdef int make_split(Fit* fit, const GrowingNode* node, Split* split) noexcept no
     if node.best.kind == THRESHOLD:
         memset(g.sides, 0, node.best.cut + 1)
         split.high = column.marks[node.best.cut]
+    elif node.best.kind == ALL_CATEGORIES:
+        return choose_all_categories(fit, column, split)
     elif node.best.kind != IS_MISSING:
         return choose_categories(fit, node, split)
     return 0

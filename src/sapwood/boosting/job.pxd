@@ -44,6 +44,7 @@ cdef struct BinnedColumn:
     int32_t common            # a bin so full that rows do not list it; -1 if there is none
     int32_t direction
     const Lexicon* categories
+    bint is_closed            # whether its categories are few, and nearly all rows' have a bin
     double* marks             # by bin: its upper edge, or its category's code
     uint16_t* by_row
 
@@ -55,6 +56,7 @@ cdef struct Span:
 cdef enum CutKind:
     THRESHOLD
     IS_MISSING
+    ALL_CATEGORIES      # those that have a bin
     ONE_CATEGORY
     LOWEST_CATEGORIES   # the first `cut` of them, ordered by their mean gradient
     HIGHEST_CATEGORIES
@@ -163,7 +165,7 @@ cdef struct Binner:
     double least_width   # of a gap that gets an edge
     int32_t reserved     # bins for the wide gaps and heavy values to come; those fill a bin alone
     int32_t light_rows   # rows of all other values that no finished bin holds
-    int32_t filled       # rows in the bin that is being filled
+    int32_t filled       # rows in the bin that is being filled, or in all the categories' bins
     int32_t least_rows   # that a category needs for a bin
 
 # What `quantiles` keeps about the search at hand.

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t, uint16_t
 
 from sapwood.boosting.job cimport (
+    ALL_CATEGORIES,
     HIGHEST_CATEGORIES,
     IS_MISSING,
     LOWEST_CATEGORIES,
@@ -140,10 +141,26 @@ cdef SplitInfo search_column(
     if has_missing:
         s.merit = node.merit + s.best.gain
         s.bar = bar_above(s.merit)
-        try_side(g, node, &s, minus(node.total, entries[count]), IS_MISSING, 0)
-        if s.best.kind == IS_MISSING:
-            s.best.gain = s.merit - node.merit
+        try_presence(g, node, &s, column, entries, bins, count)
     return s.best
+
+
+cdef void try_presence(
+    const Grower* g, const GrowingNode* node, Search* s, const BinnedColumn* column,
+    const Sums* entries, const uint16_t* bins, int32_t missing,
+) noexcept nogil:
+    """Try the rows that have a value against those of the entry `missing`.
+
+    In a closed column, rare and unseen categories go with the missing ones, as at its other splits.
+    Such a split is a plain set, which every export can write.
+    """
+    cdef CutKind kind = ALL_CATEGORIES if column.is_closed else IS_MISSING
+    cdef Sums left = minus(node.total, entries[missing])
+    if column.is_closed and bins[missing - 1] == column.bins - 1:
+        left = minus(left, entries[missing - 1])
+    try_side(g, node, s, left, kind, 0)
+    if s.best.kind == kind:
+        s.best.gain = s.merit - node.merit
 
 
 # Categories

@@ -20,7 +20,7 @@ cdef Outcome sum_errors(Fit* fit) noexcept nogil:
 
 
 cdef Outcome add_tame_errors(Fit* fit) noexcept nogil:
-    return in_order(fit, add_errors, fit.rows.count, 4)
+    return in_order(fit, add_errors, fit.rows.count, 12)
 
 
 cdef void add_errors(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:

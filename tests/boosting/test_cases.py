@@ -182,10 +182,10 @@ def test_insert_then_delete_restores_every_bit(kind):
             DynamicBoostingClassifier(30),
             np.digitize(y, [0.5] if kind == "two" else [0.3, 0.6]),
         )
+    model.set_params(epsilon=0.9)  # so that no new fit takes over
     answer = getattr(model, "predict_proba", model.predict)
     learn_each(model.fit(X[:900], y[:900]), X[900:930], y[900:930])
     before = answer(X)
-    # The wrong targets are too few to bring a fit forward.
     keys = model.insert(X[930:960], np.r_[y[930:957], y[:3]], np.linspace(2, 0.1, 30))
     assert not np.array_equal(answer(X), before)
     model.delete(keys)

@@ -1,8 +1,17 @@
+# These modules are mostly calls into Python, which -O3 compiles for half as long again and makes no
+# faster. At -O1, predicting one row would be slower. Loops over rows do not belong in them.
+glue = ['schema', 'keyed', 'learner', 'contents', 'keys', 'frozen', 'core', 'state', 'snapshot']
+glue += ['arrays', 'tree_learner', 'exact_learner', 'boosting_learner']
+glue_options = get_option('optimization') == '3' ? ['optimization=2'] : []
+
 # Memory views are compiled once, not into every module, which halves the build.
-cython = find_program(meson.get_compiler('cython').cmd_array()[0])
 py.extension_module(
   '_shared',
-  custom_target(output: '_shared.c', command: [cython, '-3', '--generate-shared', '@OUTPUT@']),
+  custom_target(
+    output: '_shared.c',
+    command: [py, '-m', 'cython', '-3', '--generate-shared', '@OUTPUT@'],
+  ),
+  override_options: glue_options,
   install: true,
   subdir: 'sapwood',
 )
@@ -12,18 +21,38 @@ py.extension_module(
 compiled = ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental']
 compiled += ['dynamic', 'unlearning', 'forest']
 compiled += ['boosting']
+modules = []
+sources = []
+targets = []
 foreach package : compiled
   subdir(package)
   foreach name : extensions
-    py.extension_module(
-      name,
-      package / name + '.pyx',
-      cython_args: ['--shared', 'sapwood._shared'],
-      dependencies: libm,
-      install: true,
-      subdir: 'sapwood' / package,
-    )
+    modules += {'package': package, 'name': name}
+    sources += package / name + '.pyx'
+    targets += name + '.c'
   endforeach
+endforeach
+
+translated = custom_target(
+  'the C of the Cython modules',
+  input: sources,
+  output: targets,
+  depfile: 'translated.d',
+  command: [
+    translate, '--sources', '@INPUT@', '--targets', '@OUTPUT@', '--depfile', '@DEPFILE@',
+    '--', cython_options,
+  ],
+)
+foreach index : range(modules.length())
+  module = modules[index]
+  py.extension_module(
+    module['name'],
+    translated[index],
+    override_options: module['name'] in glue ? glue_options : [],
+    dependencies: libm,
+    install: true,
+    subdir: 'sapwood' / module['package'],
+  )
 endforeach
 
 # Everything else is installed as it is, but for the caches that Python leaves in a checkout.

@@ -1,35 +1,49 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS := dask,onnx,shap,river,postgres,serve
-# The editable install recompiles on import, and needs the environment's ninja and cython for it.
+# The editable install recompiles on import, and needs the environment's ninja for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+# pip would compile every file of every library. Python compiles only those that are imported, and
+# must be allowed to keep them.
+INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: sanitize setup benchmarks demo test lint
+.PHONY: sanitize sanitized-build setup benchmarks demo test lint
 
+# For work outside make, where Python may be forbidden to keep what it compiles.
 setup: $(VENV)/.ready
+	-$(VENV)/bin/python -m compileall -qq -j0 -x /tests/ $(VENV)/lib
 
-$(VENV)/.ready: pyproject.toml
+# The library alone, which is all that the demo needs.
+$(VENV)/.built: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet "pip>=25.1" meson-python ninja "cython>=3.1"
-	$(VENV)/bin/python -m pip install --quiet --group dev --no-build-isolation --editable ".[$(EXTRAS)]"
+	$(INSTALL) "pip>=25.1" meson-python ninja "cython>=3.1"
+	$(INSTALL) --no-build-isolation --editable .
 	touch $@
 
-demo: setup
+$(VENV)/.ready: $(VENV)/.built
+	$(INSTALL) --group dev --no-build-isolation --editable ".[$(EXTRAS)]"
+	touch $@
+
+demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
 
-benchmarks: setup
+benchmarks: $(VENV)/.ready
 	$(VENV)/bin/python -m benchmarks.run
 
-test: setup
+test: $(VENV)/.ready
 	$(VENV)/bin/python -m pytest -n auto
 
-lint: setup
+lint: $(VENV)/.ready
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/cython-lint $$(find src -name '*.pyx' -o -name '*.pxd')
+	$(VENV)/bin/cython-lint $$(find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(VENV)/bin/mypy
 	$(VENV)/bin/stubtest --ignore-missing-stub --ignore-disjoint-bases --mypy-config-file pyproject.toml \
 	  --allowlist .ci/stubtest-allowlist $$(cd src && find sapwood -name '*.pyi' | sed 's/.pyi$$//' | tr / .)
 
-sanitize: setup
+sanitize: $(VENV)/.ready
 	.ci/sanitize
+
+sanitized-build: $(VENV)/.ready
+	.ci/sanitize --build-only

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -49,11 +49,9 @@ def test_wrong_usage(sh):
 def test_ctrl_c_under_the_progress_bar(sh):
     reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with start(
-        "evaluate sea --model fudy-wc --limit 1000000000 --window 100",
-        stderr=terminal,
-        env=environment,
-    ) as process:
+    endless = "evaluate sea --model fudy-wc --limit 1000000000 --window 100"
+    with start(endless, stderr=terminal, env=environment) as process, ExitStack() as on_leaving:
+        on_leaving.callback(process.kill)  # or a failure would wait for it
         os.close(terminal)
         shown = b""
         while b"/1000000000" not in shown:

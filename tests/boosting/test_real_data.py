@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from lightgbm import LGBMClassifier
+from sklearn.metrics import log_loss, roc_auc_score
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
 
@@ -12,8 +13,14 @@ def shuffled(X, y):
 
 def test_adult_is_learned_as_well_as_lightgbm_learns_it(real_data):
     X, y = real_data("adult")
-    model = DynamicBoostingClassifier().fit(X[:32_561], y[:32_561])
-    assert roc_auc_score(y[32_561:], model.predict_proba(X[32_561:])[:, 1]) > 0.926
+    frame = X.to_pandas(strings_to_categorical=True)
+    scores = []
+    for model in DynamicBoostingClassifier(), LGBMClassifier(n_jobs=1, verbose=-1):
+        chances = model.fit(frame[:32_561], y[:32_561]).predict_proba(frame[32_561:])[:, 1]
+        scores.append((roc_auc_score(y[32_561:], chances), log_loss(y[32_561:], chances)))
+    (auc, loss), (their_auc, their_loss) = scores
+    assert auc > max(0.926, their_auc - 0.001)
+    assert loss < 1.01 * their_loss
 
 
 def test_one_sided_inserts_move_the_mean_as_a_refit_would(real_data):

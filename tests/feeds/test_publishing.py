@@ -1,6 +1,5 @@
 """What other threads and other processes see of a model while it follows."""
 
-import contextlib
 import multiprocessing
 import random
 import signal
@@ -145,26 +144,50 @@ def test_predictions_do_not_wait_and_see_no_half(db, path, monkeypatch, during):
         until(lambda: model.predict_one({"x": 1}) == 4)
 
 
-def test_a_forked_process_neither_hangs_nor_disturbs_the_follower(db, path):
+def test_a_forked_process_neither_hangs_nor_disturbs_the_follower(db, path, monkeypatch):
     db(TABLE.format(2000))
-    model = sapwood.DynamicTreeRegressor()
+    model, paused, forked = sapwood.DynamicTreeRegressor(), threading.Event(), threading.Event()
+    calls, real = [], KeyedHandle.upsert_one
 
-    def in_the_child():
+    def pausing(*arguments, **options):
+        calls.append(None)
+        if len(calls) == 1500:
+            paused.set()
+            forked.wait(30)
+        return real(*arguments, **options)
+
+    def in_the_child(answer):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(20)
-        with pytest.raises(RuntimeError, match="forked"):
+        with pytest.raises(RuntimeError, match="forked from"):
             run.wait()
-        with contextlib.suppress(RuntimeError):  # the model may have been in the middle of a change
-            assert model.predict_one({"x": 0}) == model.predict_one({"x": 1})
         run.stop()  # as on leaving the program
+        try:
+            answer.send(model.predict([{"x": 0}, {"x": 1}]).tolist())
+        except RuntimeError as error:
+            answer.send(str(error).partition(";")[0])
+
+    def ask_a_child():
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = multiprocessing.get_context("fork").Process(target=in_the_child, args=[writer])
+            child.start()
+        child.join()
+        assert child.exitcode == 0
+        return reader.recv()
 
     with sapwood.follow(db.url, model, save_to=path, **ROLES) as run:
         until(path.exists)
-        for step in range(8):
+        model.predict_one({"x": 1})
+        monkeypatch.setattr(KeyedHandle, "upsert_one", pausing)
+        db("UPDATE t SET y = 1")
+        assert paused.wait(30)
+        assert ask_a_child() == [0, 0]  # in the middle of a transaction, it sees none of it
+        forked.set()
+        busy = "this process was forked while another thread was using the model"
+        for step in range(1, 8):
+            until(lambda step=step: model.predict_one({"x": 1}) == step)
             db("UPDATE t SET y = y + 1")
             time.sleep(step / 300)
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                child = multiprocessing.get_context("fork").Process(target=in_the_child)
-                child.start()
-            child.join()
-            assert child.exitcode == 0
+            assert ask_a_child() in ([step, step], [step + 1, step + 1], busy)
         until(lambda: model.predict_one({"x": 1}) == 8)

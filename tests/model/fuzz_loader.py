@@ -3,17 +3,20 @@
     python -m tests.model.fuzz_loader ROUNDS [FIRST_ROUND [KIND ...]]
 
 A file must be refused with a ValueError, or give a model that works. Each round is named on
-standard output before it runs, so the last line of a crash says how to repeat it.
+standard output before it runs, so the last line of a crash says how to repeat it. The last
+line of a whole run counts, for each kind, the files that were refused, that worked and that failed.
 """
 
 import copy
 import faulthandler
+import json
 import math
 import random
 import resource
 import sys
 import tempfile
 import traceback
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -81,7 +84,16 @@ def damaged(rng, data):
     return model_file.assemble(contents, arrays)
 
 
-def use(model, X, y, path):
+def interface(model):
+    """The columns and labels that the model expects."""
+    return [list(getattr(model, name, ())) for name in ("feature_names_in_", "classes_")]
+
+
+def use(model, X, y, path, excused=()):
+    def reopen():
+        model.save(path, overwrite=True)
+        np.testing.assert_array_equal(zoo.answers(sapwood.load(path), X), zoo.answers(model, X))
+
     calls = [lambda: zoo.answers(model, X), lambda: model.explain(X[0])]
     if isinstance(model, sapwood.Predictor):
         calls += [lambda: model.predict(X * 3), lambda: model.predict_one(X[0])]
@@ -91,34 +103,41 @@ def use(model, X, y, path):
     if zoo.forgets(model):
         calls += [model.audit, model.rows, lambda: model.delete(range(200), missing_ok=True)]
         calls += [model.refresh]
-    for call in [*calls, lambda: model.save(path)]:
-        with suppress(ValueError, TypeError):  # its columns or labels may have been changed
+    for call in [reopen, *calls]:
+        with suppress(*excused):
             call()
 
 
 def fuzz(kind, rounds, path):
-    """The number of rounds that went wrong."""
-    files, failures = [], 0
+    """How many rounds ended in each way."""
+    X, y = zoo.examples(zoo.make(kind), 120, 5)
+    files, outcomes = [], Counter()
     for parameters in {}, {"window": 150, "leaf_prediction": "adaptive", "epsilon": 0.5}:
         model = zoo.trained(kind, 200, max_depth=4, tie_threshold=0.3, **parameters)
         for each in model, model.freeze():
             each.save(path, overwrite=True)
-            files.append(path.read_bytes())
-    X, y = zoo.examples(model, 120, 5)
+            files.append((path.read_bytes(), interface(each)))
+            # Without damage the file works, so it is the damage that a round's refusal is for.
+            path.write_bytes(model_file.assemble(*model_file.take_apart(path.read_bytes())))
+            use(sapwood.load(path), X, y, path)
     for round_ in rounds:
         print(kind, round_, flush=True)
         faulthandler.dump_traceback_later(60, exit=True)
-        path.write_bytes(damaged(random.Random(round_), files[round_ % 4]))
+        data, expected = files[round_ % 4]
+        path.write_bytes(damaged(random.Random(round_), data))
         try:
             try:
                 model = sapwood.load(path)
             except ValueError:
+                outcomes["refused"] += 1
                 continue
-            use(model, X, y, path)
+            # A model with other columns or labels is right to refuse the examples.
+            use(model, X, y, path, () if interface(model) == expected else (ValueError, TypeError))
+            outcomes["worked"] += 1
         except Exception:
             print(kind, round_, traceback.format_exc(-2), file=sys.stderr)
-            failures += 1
-    return failures
+            outcomes["failed"] += 1
+    return outcomes
 
 
 def main(count, first=0, *kinds):
@@ -128,7 +147,9 @@ def main(count, first=0, *kinds):
         resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
     rounds = range(int(first), int(first) + int(count))
     with tempfile.TemporaryDirectory() as folder:
-        return sum(fuzz(kind, rounds, Path(folder, "model")) for kind in kinds or zoo.KINDS) > 0
+        outcomes = {kind: fuzz(kind, rounds, Path(folder, "model")) for kind in kinds or zoo.KINDS}
+    print(json.dumps(outcomes))
+    return any(counts["failed"] for counts in outcomes.values())
 
 
 if __name__ == "__main__":

@@ -48,9 +48,9 @@ print("\n# A single tree gives rules that you can read.")
 sapwood("fit biopsies.csv --key id --model fudy-wc --set max_depth=2 -o rules.sapwood")
 sapwood("show rules.sapwood")
 
-print("\n# A generated stream whose rule changes every 12,500 rows.")
+print("\n# A generated stream whose rule changes every 4,000 rows.")
 sapwood(
-    "evaluate agrawal-drift --limit 50000 --window 2000 --model boosting,fudy-wc,plastic-a "
-    "--report report.html"
+    "evaluate agrawal:concept=1/2/3,every=4000 --limit 12000 --window 1000 "
+    "--model boosting,fudy-wc,plastic-a --report report.html"
 )
 print(f"\nOpen {(folder / 'report.html').as_uri()}")

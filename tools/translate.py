@@ -53,8 +53,9 @@ def main() -> None:
     targets = [target.absolute() for target in arguments.targets]
     options = [arguments.options] * len(sources)
 
-    # Cython looks in the working folder for what is cimported.
-    with contextlib.chdir(arguments.root), ProcessPoolExecutor(initializer=gc.disable) as pool:
+    # A container may see far more cores than it has time or memory for.
+    pool = ProcessPoolExecutor(min(os.cpu_count() or 1, 8), initializer=gc.disable)
+    with contextlib.chdir(arguments.root), pool:  # Cython looks there for what is cimported
         inputs = [inputs_of(source) for source in sources]
         if not all(pool.map(translate, sources, inputs, targets, options)):
             pool.shutdown(cancel_futures=True)

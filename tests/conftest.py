@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -17,6 +18,12 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Idle OpenMP threads, as in scikit-learn's boosting, would spin on the core of another worker.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the libraries and all the tests
 
 
 @pytest.fixture(scope="session")

@@ -110,6 +110,7 @@ class Terminal:
             script = ["bash", "-c", self.preamble + command]
             done = subprocess.run(script, capture_output=True, text=True, timeout=120)
             assert done.returncode == 0, (command, done.stderr)
+            print(done.stdout, end="")
 
     def start(self, subcommand, command):
         command = re.sub(r"\s+(&\s*)?(#.*)?$", "", command)

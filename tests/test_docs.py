@@ -1,5 +1,6 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import doctest
 import os
 import re
 from pathlib import Path
@@ -19,6 +20,23 @@ def examples(page):
     return re.findall(r"^```(python|sh|console)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
+def replay(session, terminal, capsys):
+    """Runs what follows each prompt. Where output is shown, `...` stands for any text."""
+    for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.M):
+        capsys.readouterr()
+        terminal.run(command)
+        printed = capsys.readouterr().out
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
+
+
+def test_the_output_that_a_page_shows_is_checked(capsys):
+    with Terminal() as terminal:
+        replay("$ echo one \\\n  two\none t...\n$ echo not shown\n", terminal, capsys)
+        with pytest.raises(AssertionError):
+            replay("$ echo one\none\n$ echo two\nthree\n", terminal, capsys)
+
+
 def test_commands_are_told_apart():
     commands = ["a \\\n  b", "c '1\n2'  # it's", "d <<'END'\n'\nEND", "e |\n  f"]
     assert list(split_commands("# a note\n\n" + "\n".join(commands) + "\n")) == commands
@@ -31,7 +49,7 @@ def test_a_wrong_command_fails(command):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch, request):
+def test_examples(page, tmp_path, monkeypatch, request, capsys):
     """A page's blocks run in order, in one folder and one namespace."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -46,11 +64,11 @@ def test_examples(page, tmp_path, monkeypatch, request):
         for language, block in examples(page):
             if language == "python":
                 exec(compile(block, str(page), "exec"), namespace)
-                continue
-            if language == "console":  # the lines without a prompt are output
-                block = "".join(re.findall(r"^\$ ((?:.*\\\n)*.*\n)", block, re.MULTILINE))
-            for command in split_commands(block):
-                terminal.run(command)
+            elif language == "console":
+                replay(block, terminal, capsys)
+            else:
+                for command in split_commands(block):
+                    terminal.run(command)
 
 
 def anchors(page):

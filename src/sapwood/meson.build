@@ -1,5 +1,5 @@
-# These modules are mostly calls into Python, which -O3 compiles for half as long again and makes no
-# faster. At -O1, predicting one row would be slower. Loops over rows do not belong in them.
+# These modules are mostly calls into Python, for which -O3 takes far longer than -O2 and gains
+# little. At -O1, predicting one row would be slower. Loops over rows do not belong in them.
 glue = ['schema', 'keyed', 'learner', 'contents', 'keys', 'frozen', 'core', 'state', 'snapshot']
 glue += ['arrays', 'tree_learner', 'exact_learner', 'boosting_learner']
 glue_options = get_option('optimization') == '3' ? ['optimization=2'] : []

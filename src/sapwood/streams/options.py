@@ -10,7 +10,7 @@ from sapwood.table.cells import Kind
 from sapwood.table.conventions import MARKS, Conventions
 from sapwood.table.expected import Expected
 from sapwood.table.inference import Rules
-from sapwood.table.spellings import MISSING, spelt_as
+from sapwood.table.spellings import MISSING, folded, spelt_as
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest
 
@@ -138,15 +138,29 @@ class Options:
         )
         return said.over(replace(Conventions.shown_by(self.shown), percent=self.percent))
 
+    def _own_names(self) -> set[str]:
+        expected = self.expected
+        if not expected:
+            return set()
+        return {*(expected.features or ()), *expected.roles.needed(), *expected.roles.drop}
+
+    def _all_names(self) -> set[str]:
+        named = {*self._own_names(), *self.drop, *self.types, *self.text, *self.numbers}
+        return named | {name for name in (self.key, self.target, self.time) if name}
+
+    def respellings(self) -> Callable[[str], bool]:
+        """A quick test of whether `meet` could make anything of a column's name."""
+        named = self._all_names()
+        alike = set(map(folded, named))
+        return lambda name: name not in named and folded(name) in alike
+
     def meet(self, header: Sequence[str]) -> list[str]:
         """Match names that differ only in case or spaces, where only one column fits.
 
         Gives the header with the model's spelling of the model's columns. For any other column
         the options take the header's spelling.
         """
-        expected, given = self.expected, set(header)
-        own = {*(expected.features or ()), *expected.roles.needed()} if expected else set()
-        own |= set(expected.roles.drop if expected else ())
+        own, given = self._own_names(), set(header)
         named = {*own, *self.drop, *self.types, self.key, self.target, self.time}
         free = [name for name in header if name not in named]
         renamed = {spelt_as(name, free): name for name in sorted(own - given)}

@@ -37,6 +37,7 @@ def _read_records(scanner: Scanner, options: Options) -> Stream:
     notes: list[str] = []
     empty = 0
     met: dict[str, str] = {}  # the names that are read as another
+    is_respelling = options.respellings()
     features = options.expected.features or [] if options.expected else []
 
     def flattened() -> Iterator[tuple[dict[str, str], int]]:
@@ -47,10 +48,11 @@ def _read_records(scanner: Scanner, options: Options) -> Stream:
             if met:
                 cells = {met.get(name, name): cell for name, cell in cells.items()}
             if not cells.keys() <= known:
-                header = [*names, *(name for name in cells if name not in known)]
-                pairs = zip(header, options.meet(header), strict=True)
-                met.update((old, new) for old, new in pairs if old != new)
-                cells = {met.get(name, name): cell for name, cell in cells.items()}
+                fresh = [name for name in cells if name not in known]
+                if any(map(is_respelling, fresh)):  # `meet` goes through all the names
+                    pairs = zip(names + fresh, options.meet(names + fresh), strict=True)
+                    met.update((old, new) for old, new in pairs if old != new)
+                    cells = {met.get(name, name): cell for name, cell in cells.items()}
                 _place(cells, names, known)
             if options.key in cells and (absent := [n for n in features if n not in cells]):
                 # An object that is null says so of all its members.

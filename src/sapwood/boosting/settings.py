@@ -11,7 +11,7 @@ from sapwood.table.cells import plain
 from sapwood.table.schema import names_in_row
 
 # The parameters that only some losses take: the value of each when it is not set, and its range.
-_LOSS_PARAMETERS = {"quantile": (None, "(0, 1)"), "power": (1.5, "[1, 2)")}
+_LOSS_PARAMETERS = {"quantile": (None, "(0, 1)")}
 _UNLIMITED = 2**31 - 1
 _MAX_ROUNDS = 10_000
 _STREAM_RESPONSIVENESS = 20.0

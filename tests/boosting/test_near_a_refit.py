@@ -120,6 +120,15 @@ def test_a_wild_target_that_a_fit_has_seen_goes_at_once(loss, corrects, responsi
     assert np.array_equal(model.predict(X), refitted(model).predict(X))
 
 
+@pytest.mark.parametrize("price", [100_000, 200_000])
+def test_a_wild_count_that_the_trees_have_reached_goes_at_once(real_data, price):
+    X, y = real_data("diamonds")
+    rows = np.random.default_rng(0).permutation(len(y))[:3000]
+    model = DynamicBoostingRegressor(loss="poisson").fit(X.take(rows), [price, *y[rows[1:]]])
+    model.delete_one(0)
+    assert model.audit().max_staleness == 0
+
+
 def test_a_shadow_that_has_seen_a_wild_target_does_not_land_after_it_has_gone():
     X, y = made_up("squared_error", 2500, np.random.default_rng(0), noise=0.5)
     model = DynamicBoostingRegressor(10).fit(X[:2000], y[:2000])

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t
 
 from sapwood.boosting.ensemble cimport Ensemble
 from sapwood.boosting.job cimport Fit, Outcome
-from sapwood.tree.link cimport LOGISTIC
+from sapwood.tree.link cimport EXP, LOGISTIC
 
 
 # The last stage of a fit. It finds `witness_error`: the sum of the rows' errors, each times its
@@ -41,6 +41,18 @@ cdef inline double allowance(const Ensemble* e) noexcept nogil:
     return e.recipe.loss.allowance * e.recipe.epsilon
 
 
+cdef inline double absorbed(const Ensemble* e, double target, double weight) noexcept nogil:
+    """The harm that a wild target leaves behind, as a share of the witness's error.
+
+    Trees that multiply can reach nearly any target, and so make new rows near it as wild. Those
+    then err by about a quarter of what it did before any tree.
+    """
+    cdef double trees = e.trees, emphases = trees * (trees + 1) * (2 * trees + 1) / 6
+    cdef double wild = weight / e.scale.weight_unit * base_error_of(e, target)
+    wild -= 20 * e.base_error * (weight / e.witness_weight)  # up to here it is merely large
+    return wild / 4 * emphases / max(e.witness_error, 1e-300)
+
+
 cdef inline double surprise_of(
     const Ensemble* e, double target, double weight, double error, bint is_new
 ) noexcept nogil:
@@ -54,4 +66,6 @@ cdef inline double surprise_of(
         return min(excess / max(e.recipe.responsiveness, 1.0), lump)
     if e.base_error:  # the trees may have bent so far to a wild target that its error is small
         excess = max(excess, share * base_error_of(e, target) / e.base_error - lump)
+        if e.recipe.loss.link == EXP:
+            excess = max(excess, absorbed(e, target, weight))
     return min(excess, 1.0)

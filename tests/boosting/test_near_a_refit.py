@@ -15,6 +15,7 @@ from tests.boosting.histories import (
     ODDITIES,
     PLOTS,
     history,
+    losses_of,
     made_up,
     model_for,
 )
@@ -127,6 +128,16 @@ def test_a_wild_count_that_the_trees_have_reached_goes_at_once(real_data, price)
     model = DynamicBoostingRegressor(loss="poisson").fit(X.take(rows), [price, *y[rows[1:]]])
     model.delete_one(0)
     assert model.audit().max_staleness == 0
+
+
+def test_a_new_region_is_learned_as_soon_as_it_fills_a_leaf():
+    X, y = made_up("squared_error", 1121, np.random.default_rng(0), noise=0.03)
+    X[1000:, -1] += 2
+    y[1000:] += 7
+    model = DynamicBoostingRegressor().fit(X[:1015], y[:1015])
+    learn_each(model, X[1015:1020], y[1015:1020])
+    found, right = (losses_of(each, X[1021:], y[1021:]) for each in (model, refitted(model)))
+    assert found < 1.2 * right
 
 
 def test_a_shadow_that_has_seen_a_wild_target_does_not_land_after_it_has_gone():

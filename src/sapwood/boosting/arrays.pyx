@@ -68,6 +68,7 @@ def read_facts(ScoringTrees learner not None):
         "l2_unit": e.scale.l2_unit,
         "witness_error": e.witness_error,
         "base_error": e.base_error,
+        "wild_share": e.wild_share,
         "surprise": e.surprise,
     }
 
@@ -172,7 +173,7 @@ def plant(
     b.live = e
     e.witness_rows, e.witness_weight = facts["witness_rows"], facts["witness_weight"]
     e.stale_rows, e.stale_weight = facts["stale_rows"], facts["stale_weight"]
-    e.limit, e.surprise = facts["limit"], facts["surprise"]
+    e.limit, e.surprise, e.wild_share = facts["limit"], facts["surprise"], facts["wild_share"]
     e.witness_error, e.base_error = facts["witness_error"], facts["base_error"]
     for code, rank, witness_rows, added in facts["classes"]:
         if rank < 0 and not added:

@@ -105,8 +105,9 @@ cdef struct Ensemble:
     double witness_weight
     double stale_weight
     double limit          # the staleness by which the next fit must land; at most epsilon
-    double witness_error  # see `surprise.pxd` for these three
+    double witness_error  # see `surprise.pxd` for these four
     double base_error
+    double wild_share
     double surprise
 
     # Its rows are `slots` and the inserts that follow `cursor` in the history, less the deleted.

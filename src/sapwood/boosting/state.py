@@ -84,7 +84,8 @@ def _from_version_2(
             left = shares @ np.square((mean - targets) / facts["radius"]) * 2**49
         is_spoiled = left < facts["spread"] * (1 - settings.epsilon) / 2
     surprise = settings.epsilon if is_spoiled else 0.0
-    return facts | {"l2_unit": 0.0, "witness_error": -1.0, "base_error": 0.0, "surprise": surprise}
+    unknown = dict.fromkeys(["l2_unit", "base_error", "wild_share"], 0.0)
+    return facts | unknown | {"witness_error": -1.0, "surprise": surprise}
 
 
 def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.float64]) -> None:
@@ -103,6 +104,7 @@ def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.flo
         and weights.sum() <= (weight + facts["stale_weight"]) * (1 + 1e-6)
         and -1 <= facts["witness_error"] < math.inf
         and 0 <= facts["base_error"] < math.inf
+        and 0 <= facts["wild_share"] <= 1
         and 0 <= facts["surprise"] <= epsilon
         and abs(facts["l2_unit"]) < 1500,
         "a clock is out of range",

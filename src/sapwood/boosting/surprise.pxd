@@ -17,7 +17,8 @@ from sapwood.tree.link cimport EXP, LOGISTIC
 
 
 # The last stage of a fit. It finds `witness_error`: the sum of the rows' errors, each times its
-# share of the scale's `weight_unit`. `base_error` is the like sum before any tree.
+# share of the scale's `weight_unit`. `base_error` is the like sum before any tree, and
+# `wild_share` the largest share of `witness_error` that several rows each have.
 cdef Outcome sum_errors(Fit* fit) noexcept nogil
 
 
@@ -61,9 +62,10 @@ cdef inline double surprise_of(
     cdef double excess = share * error / max(e.witness_error, 1e-300) - weight / e.witness_weight
     if is_new:
         excess -= e.recipe.loss.slack * weight / e.witness_weight
-        # A fit cannot learn from one wild row, so it takes several to call for one. Whoever asks
-        # for more responsiveness wants the leaves to follow new rows in place of a fit.
-        return min(excess / max(e.recipe.responsiveness, 1.0), lump)
+        # A fit cannot learn from one wild row, so it takes several to call for one. But where the
+        # witness has several, the next may be the one that fills a leaf. Whoever asks for more
+        # responsiveness wants the leaves to follow new rows in place of a fit.
+        return min(excess / max(e.recipe.responsiveness, 1.0), max(lump, e.wild_share))
     if e.base_error:  # the trees may have bent so far to a wild target that its error is small
         excess = max(excess, share * base_error_of(e, target) / e.base_error - lump)
         if e.recipe.loss.link == EXP:

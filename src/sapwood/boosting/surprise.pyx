@@ -6,6 +6,7 @@ from sapwood.kernels.exact cimport exact_add, exact_value
 
 cdef enum:
     ROWS_PER_WILD = 50
+    SEVERAL = 4
 
 cdef double WILD_SHARE = 0.03
 
@@ -47,4 +48,7 @@ cdef Outcome add_wild_errors(Fit* fit) noexcept nogil:
     for at in range(1, member.wild_rows + 1):
         total += min(member.wild_errors[at], WILD_SHARE * total)
     member.result.witness_error, member.result.base_error = total, exact_value(&member.base_errors)
+    if member.wild_rows >= SEVERAL:
+        at = member.wild_rows + 1 - SEVERAL
+        member.result.wild_share = min(member.wild_errors[at] / max(total, 1e-300), 1.0)
     return NEXT

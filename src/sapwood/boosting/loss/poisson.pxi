@@ -24,6 +24,7 @@ cdef Loss poisson(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
     loss.start, loss.slope, loss.slopes = poisson_start, poisson_slope, poisson_slopes
     loss.h_in_targets = True
+    loss.lumps = 4  # an error grows only in proportion to its target, so a wild one says more
     return loss
 
 

@@ -51,6 +51,10 @@ def catch_up(source, model=None, **options):
     return model, follower.status
 
 
+def row(key, x=1.5, note="a", y=True):
+    return {"id": key, "x": x, "note": note, "y": y}
+
+
 def event(op, after=None, before=None, table="customers", schema="public"):
     source = {"schema": schema, "table": table, "ts_ms": 1_700_000_000_000}
     return {"before": before, "after": after, "source": source, "op": op}

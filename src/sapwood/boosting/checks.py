@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.boosting.settings import BoostingSettings
+from sapwood.table.alignment import names_in_row
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Kind, kind_of
 from sapwood.table.errors import RowValueError
-from sapwood.table.schema import Schema, names_in_row
+from sapwood.table.schema import Schema
 
 MAX_CLASSES = 1000  # each has a tree in every round
 

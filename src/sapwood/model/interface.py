@@ -78,10 +78,6 @@ class Handle(Generic[Core]):
         """Raise the `OverwriteError` that `save` would, and write nothing."""
         check_may_replace(path, self.model._files)
 
-    def take_files_from(self, other: Model[Any]) -> None:
-        """Let the model replace the files that another has read or written, as that one may."""
-        self.model._files = other._files
-
     def count_nodes(self) -> int:
         with self.locked() as learner:
             return learner.count_nodes()

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sapwood.table.schema import Schema, names_in_row
+from sapwood.table.alignment import names_in_row
+from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
     from sapwood.table.columns import Column, Frame

@@ -59,16 +59,8 @@ def check(
         limits.check_rows(store, learner.held_weight(), batch.targets, weights, named, slots, times)
 
 
-def admit(
-    learner: Learner,
-    batch: Batch,
-    keys: Keys,
-    times: window.Times | None,
-    replaces: bool,
-    trusted: int,
-) -> None:
-    """Refuse the batch, or else add its new columns, categories and labels to the schema."""
-    check(learner, batch, keys, times, replaces, trusted)
+def adopt(store: RowStore, batch: Batch) -> None:
+    """Add a checked batch's new columns, categories and labels to the schema."""
     batch.adopt()
     if batch.announced is not None and (labels := batch.schema.labels) is not None:
-        learner.rows.declare([labels.find(label) for label in batch.announced.levels])
+        store.declare([labels.find(label) for label in batch.announced.levels])

@@ -329,7 +329,8 @@ cdef class KeyedLearner(Learner):
             self.rows.weigh_classes(class_weights.balanced_weights(batch, kept))
         elif self.rows.class_weights:
             class_weights.check_some_weight(self.rows, batch)
-        admission.admit(self, batch, keys, times, False, trusted)
+        admission.check(self, batch, keys, times, False, trusted)
+        admission.adopt(self.rows, batch)
         self.write(batch.cells, batch.targets, batch.weights, keys, times, False)
         # Under a window, a long table is learned in parts, and the last may be a mere update.
         in_parts = any([self.store.histories[i].applied.count for i in range(self.store.readers)])
@@ -343,7 +344,8 @@ cdef class KeyedLearner(Learner):
         """Add or replace a `Batch`. Gives how many rows were added, replaced and unchanged."""
         self.settle()
         is_first = not (self.store.last_slot or self.store.changed)
-        admission.admit(self, batch, keys, times, replaces, NO_TIME)
+        admission.check(self, batch, keys, times, replaces, NO_TIME)
+        admission.adopt(self.rows, batch)
         counts = self.write(batch.cells, batch.targets, batch.weights, keys, times, replaces)
         self.settle()
         keep_balance(self)

@@ -15,7 +15,6 @@ import difflib
 import numpy as np
 
 from sapwood.table.alignment import as_row, check_mask, check_name, column_order, matches_by_label
-from sapwood.table.alignment import names_in_row  # no-cython-lint (others take it from here)
 from sapwood.table.errors import InColumn, located
 from sapwood.table.forms import (
     FORMS,

@@ -15,7 +15,7 @@ import pytest
 
 import sapwood
 from sapwood import catalog
-from sapwood.cli.writers import as_text
+from sapwood.cli.steps.writers import as_text
 
 
 def in_python(rows, **parameters):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from sapwood import DynamicTreeRegressor
-from sapwood.table.texts import number_texts
+from sapwood.table.cells import number_texts
 
 WORDS = {
     "every length": ["x" * length for length in range(40)],

@@ -13,10 +13,10 @@ from sapwood.cli.main import main
 from sapwood.model.predictor import PredictorHandle
 from sapwood.server.requests import RowReader
 from sapwood.streams import read
-from sapwood.table import numerals
 from sapwood.table.cells import to_number
 from sapwood.table.errors import RowError
 from sapwood.table.expected import Expected
+from sapwood.table.parsing import numerals
 from sapwood.table.roles import Roles
 
 FIRST = """\

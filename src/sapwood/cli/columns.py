@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sapwood.cli import mistakes
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
+from sapwood.cli.steps import mistakes
 from sapwood.streams.counters import counters
 from sapwood.streams.files.endings import unended
 from sapwood.streams.options import IfPresent, Options

@@ -131,7 +131,7 @@ def follow(
 
 def _conventions(missing: list[str], decimal: str | None, date_order: str | None) -> "Conventions":
     from sapwood.table.conventions import MARKS, Conventions
-    from sapwood.table.dates import ORDERS
+    from sapwood.table.parsing.dates import ORDERS
 
     if decimal not in (None, *MARKS):
         raise ValueError("--decimal must be . or ,")

@@ -34,9 +34,8 @@ def predict(
       sapwood predict churn.sapwood prospects.csv
       sapwood predict churn.sapwood prospects.xlsx --proba -o scores.parquet
     """
-    from sapwood.cli import writers
     from sapwood.cli.columns import roles_of_flags
-    from sapwood.cli.steps import predicting
+    from sapwood.cli.steps import predicting, writers
 
     writer = writers.for_file(output)
     if output != "-":

@@ -7,7 +7,7 @@ from sapwood.model.learner import Learner
 from sapwood.store.contents import RowStore
 from sapwood.store.keys import Keys
 from sapwood.table.batch import Batch, Floats
-from sapwood.table.matrix import Columns
+from sapwood.table.cells import Columns
 
 class KeyedLearner(Learner):
     def check_batch(self, batch: Batch) -> None: ...

@@ -13,10 +13,10 @@ from sapwood.streams.stream import Stream, converted
 from sapwood.table.cells import Kind, kind_of
 from sapwood.table.columns import as_column, as_numbers
 from sapwood.table.converters import ColumnConverter, TimeNumbers
-from sapwood.table.dates import TIMESTAMP
 from sapwood.table.expected import Expected
 from sapwood.table.forms import Seconds, as_arrow
-from sapwood.table.inference import Converter
+from sapwood.table.parsing.dates import TIMESTAMP
+from sapwood.table.parsing.inference import Converter
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.vocabulary import Vocabulary
 from sapwood.table.wording import listed, quote

@@ -5,11 +5,11 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sapwood.table import dates
 from sapwood.table.cells import Kind
 from sapwood.table.conventions import MARKS, Conventions
 from sapwood.table.expected import Expected
-from sapwood.table.inference import Rules
+from sapwood.table.parsing import dates
+from sapwood.table.parsing.inference import Rules
 from sapwood.table.spellings import MISSING, folded, spelt_as
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote, suggest

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import pyarrow as pa
 
 from sapwood.streams.options import Options
-from sapwood.table.inference import Converter, without_values
+from sapwood.table.parsing.inference import Converter, without_values
 from sapwood.table.schema import MAX_COLUMNS
 
 MAX_LINE = 16 * 2**20  # characters

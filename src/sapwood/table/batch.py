@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.table.alignment import check_aligned, with_known_names
-from sapwood.table.cells import Kind, find_infinity
+from sapwood.table.cells import Columns, Kind, Source, find_infinity
 from sapwood.table.columns import (
     Coded,
     Column,
@@ -25,8 +25,7 @@ from sapwood.table.columns import (
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, located, warn
 from sapwood.table.forms import Form, check_form
-from sapwood.table.matrix import Columns, Source
-from sapwood.table.numerals import stray_word
+from sapwood.table.parsing.numerals import stray_word
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
 from sapwood.table.spellings import folded, twins
 from sapwood.table.vocabulary import Vocabulary, check_category

@@ -11,6 +11,9 @@ import numpy as np
 
 from sapwood.table.errors import located
 
+include "matrix.pxi"
+include "texts.pxi"
+
 
 cdef object EPOCH = dt.datetime(1970, 1, 1)
 cdef object UTC_EPOCH = EPOCH.replace(tzinfo=dt.UTC)

@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sapwood.table.alignment import check_aligned, check_name, column_order, names_in_row
-from sapwood.table.cells import Kind, factorize, kind_of, to_number, to_numbers
+from sapwood.table.cells import (
+    Kind,
+    factorize,
+    in_order_of_arrival,
+    kind_of,
+    number_texts,
+    to_number,
+    to_numbers,
+)
 from sapwood.table.errors import InColumn, Place, RowValueError, located
 from sapwood.table.forms import (
     RECENT,
@@ -22,9 +30,7 @@ from sapwood.table.forms import (
     form_of,
     is_in_other_units,
 )
-from sapwood.table.matrix import in_order_of_arrival
 from sapwood.table.schema import is_plain_number
-from sapwood.table.texts import number_texts
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from sapwood.table.dates import ORDERS
+from sapwood.table.parsing.dates import ORDERS
 
 MARKS = (".", ",")
 

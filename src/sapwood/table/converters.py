@@ -7,12 +7,12 @@ choice among readings, and then hands over whatever is not yet of the column's t
 import re
 from typing import Any
 
-from sapwood.table import dates, numerals
 from sapwood.table.cells import Kind, to_number
 from sapwood.table.conventions import MARKS
 from sapwood.table.expected import AS_NUMBER, Expected
 from sapwood.table.forms import Seconds, date_in_digits, form_of, is_recent
-from sapwood.table.inference import Evidence, choose_reading, is_placeholder
+from sapwood.table.parsing import dates, numerals
+from sapwood.table.parsing.inference import Evidence, choose_reading, is_placeholder
 from sapwood.table.spellings import BOOLEANS, MISSING, fits_several, folded, texts_of, tidied, twins
 from sapwood.table.types import ValueType
 from sapwood.table.wording import listed

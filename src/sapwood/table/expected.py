@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sapwood.table.cells import Kind
 from sapwood.table.conventions import Conventions
-from sapwood.table.inference import Evidence, Rules, TextColumn, trim
+from sapwood.table.parsing.inference import Evidence, Rules, TextColumn, trim
 from sapwood.table.roles import Roles
 from sapwood.table.schema import Schema
 from sapwood.table.spellings import MISSING, tidied

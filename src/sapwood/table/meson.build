@@ -1,1 +1,1 @@
-extensions = ['cells', 'matrix', 'schema', 'texts', 'vocabulary']
+extensions = ['cells', 'schema', 'vocabulary']

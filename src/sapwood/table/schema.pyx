@@ -1,5 +1,4 @@
 cimport cython
-from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -16,14 +15,7 @@ import numpy as np
 
 from sapwood.table.alignment import as_row, check_mask, check_name, column_order, matches_by_label
 from sapwood.table.errors import InColumn, located
-from sapwood.table.forms import (
-    FORMS,
-    Seconds,
-    check_form,
-    date_seconds,
-    form_of,
-    is_in_other_units,
-)
+from sapwood.table.forms import Seconds, check_form, date_seconds, form_of, is_in_other_units
 from sapwood.table.spellings import check_not_numbers, tidied, twin_of
 from sapwood.table.vocabulary import check_category
 
@@ -34,45 +26,9 @@ MAX_MAGNITUDE = 1e300
 cdef double largest = MAX_MAGNITUDE
 # Up to this many classes, one that has lost its rows is never displaced by a new one.
 cdef int REMEMBERED_CLASSES = 256
-cdef tuple BOOLEAN = (bool, np.bool_)
 
-
-# What a column has had, as bits.
-cdef enum:
-    HAD_MISSING = 1
-    HAD_DATES = 2  # as its numbers
-    HAD_TEXT = 4   # among its categories, and likewise the next two
-    HAD_BOOLEANS = 8
-    HAD_OTHERS = 16
-    HAD_CATEGORIES = 28
-    HAD_OTHER_UNITS = 32  # its first number was no date in seconds
-
-
-@cython.final
-cdef class Treatment:
-    """What a schema knows of its columns, besides their kinds and their categories."""
-
-    cdef list declared  # as categories, by name or by index
-    cdef object mask    # what they were declared by, if that was a mask
-    cdef dict forms     # by column
-    cdef dict headings
-    cdef bint is_partial
-    cdef bint is_tidied
-    cdef bytearray had  # by column
-
-    def __init__(self, declared):
-        listed = [] if declared is None else list(declared)
-        if listed and all([isinstance(item, bool) for item in listed]):
-            self.mask, listed = declared, [at for at, item in enumerate(listed) if item]
-        self.declared, self.forms, self.headings, self.had = listed, {}, {}, bytearray()
-
-
-cdef inline Treatment treatment(Schema schema):
-    return <Treatment>schema.treatment
-
-
-cdef inline unsigned char* had(Schema schema) noexcept:
-    return <unsigned char*>PyByteArray_AS_STRING((<Treatment>schema.treatment).had)
+include "treatment.pxi"
+include "schema_state.pxi"
 
 
 @cython.final
@@ -443,84 +399,17 @@ cdef class Schema:
     # Saving
 
     def state(self):
-        # Only a frame's labels are saved, since other headings follow from the names.
-        labels = [label for label, name in self.headings.items() if self.positions[name] == name]
-        seldom = {"headings": labels, "other_units": self.in_other_units}
-        return {
-            "names": list(self.names),
-            "kinds": [int(self.kind(column)) for column in range(self.layout.width)],
-            "forms": self.forms,
-            "categories": [None if each is None else each.values() for each in self.vocabularies],
-            "labels": None if self.labels is None else self.labels.values(),
-            "label_dtype": self.label_dtype,
-            "missing": self.learned_missing,
-            "tidied": self.is_tidied,
-        } | {name: columns for name, columns in seldom.items() if columns}
+        return state_of(self)
 
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
-        if treatment(self).mask is not None:  # its labels are checked only against a first table
-            treatment(self).mask = list(treatment(self).mask)
-        self.define([check_name(name) for name in state["names"]], state.get("headings"))
-        self.learned_missing = state.get("missing", ())
-        self.in_other_units = state.get("other_units", ())
-        self.is_tidied = state.get("tidied") is True
-        columns = zip(self.names, state["kinds"], state["forms"], state["categories"], strict=True)
-        for column, (name, kind, form, categories) in enumerate(columns):
-            if kind not in (UNTYPED, NUMBER, CATEGORY) or form not in [None] + list(FORMS):
-                raise ValueError(f"column {name!r} is of an unknown kind")
-            self.set_kind(column, kind, form)
-            if self.kind(column) != kind or (kind == CATEGORY) != (categories is not None):
-                raise ValueError(f"column {name!r} does not match its kind")
-            if categories is not None:
-                self.vocabularies[column].restore(categories)
-                for category in categories:
-                    had(self)[<int32_t>column] |= 0 if category is None else sort_of(category)
-        if (self.labels is None) != (state["labels"] is None):
-            raise ValueError("the labels do not match the kind of model")
-        if self.labels is not None:
-            self.labels.restore(state["labels"])
-        self.label_dtype = state["label_dtype"]
-        if self.label_dtype is not None and self.label_dtype not in LABEL_DTYPES:
-            raise ValueError("the labels are of an unknown type")
-
-
-LABEL_DTYPES = ("U", "f2", "f4", "i1", "i2", "i4", "u1", "u2", "u4", "u8")
+        restore(self, state)
 
 
 def check_alike(label, other):
     """Text and numbers have no common order, and "1" beside 1 is nearly always a mistake."""
     if isinstance(label, str) != isinstance(other, str):
         raise ValueError(f"labels mix text and other types: {label!r} and {other!r}")
-
-
-cdef list flagged(Schema schema, int bit):
-    return [column for column in range(schema.layout.width) if had(schema)[column] & bit]
-
-
-cdef int flag(Schema schema, int bit, set columns) except -1:
-    cdef int32_t column
-    for column in range(schema.layout.width):
-        had(schema)[column] = had(schema)[column] & ~bit | (bit if column in columns else 0)
-    return 0
-
-
-cdef inline void note_missing(Schema schema, const double* row) noexcept:
-    cdef unsigned char* flags = had(schema)
-    cdef int32_t column
-    for column in range(schema.layout.width):
-        flags[column] |= HAD_MISSING if isnan(row[column]) else 0
-
-
-cdef inline int sort_of(object category) except -1:
-    if isinstance(category, str):
-        return HAD_TEXT
-    return HAD_BOOLEANS if isinstance(category, BOOLEAN) else HAD_OTHERS
-
-
-cdef inline bint has_other_sorts(Schema schema, int32_t column, object category) except -1:
-    cdef int sorts = had(schema)[column] & HAD_CATEGORIES
-    return sorts & ~HAD_TEXT if isinstance(category, str) else sorts & HAD_TEXT
 
 
 cpdef bint is_plain_number(object value) except -1:

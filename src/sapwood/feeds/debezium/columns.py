@@ -9,12 +9,12 @@ from typing import Any
 from sapwood.feeds.changes import UNCHANGED, Notes, Row
 from sapwood.feeds.debezium import temporal, values
 from sapwood.feeds.debezium.values import BLANKS, MARKERS, Decoder
-from sapwood.table import dates, numerals
 from sapwood.table.cells import Kind, to_number
 from sapwood.table.converters import Converters
 from sapwood.table.expected import Expected
 from sapwood.table.forms import Seconds, is_recent
-from sapwood.table.inference import is_placeholder
+from sapwood.table.parsing import dates, numerals
+from sapwood.table.parsing.inference import is_placeholder
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 

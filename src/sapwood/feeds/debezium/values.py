@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from sapwood.feeds.debezium import temporal
-from sapwood.table import numerals
+from sapwood.table.parsing import numerals
 
 Decoder = Callable[[Any], Any]
 

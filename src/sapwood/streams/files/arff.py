@@ -15,7 +15,7 @@ from sapwood.streams.files.spool import Spool, in_lists
 from sapwood.streams.files.text import Text
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width
-from sapwood.table import dates
+from sapwood.table.parsing import dates
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote
 

@@ -10,7 +10,7 @@ from sapwood.streams.files.spool import Spool
 from sapwood.streams.files.strays import check_strays
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, converted
-from sapwood.table.inference import Evidence, TextColumn, normalise
+from sapwood.table.parsing.inference import Evidence, TextColumn, normalise
 
 # How likely the point in 1.234 is to be a decimal one. "usual" means unless there is a sign of
 # decimal commas. "native" means that the format has real numbers, which are spelt with points, so

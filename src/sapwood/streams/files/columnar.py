@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from sapwood.streams.files.percents import check_percents
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width, converted
-from sapwood.table.inference import Converter, Evidence, TextColumn, without_values
-from sapwood.table.numerals import matches, stray_word
+from sapwood.table.parsing.inference import Converter, Evidence, TextColumn, without_values
+from sapwood.table.parsing.numerals import matches, stray_word
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote
 

@@ -15,7 +15,7 @@ from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.text import BLOCK, Text
 from sapwood.streams.options import Options
 from sapwood.streams.stream import MAX_LINE, Stream, check_width
-from sapwood.table import numerals
+from sapwood.table.parsing import numerals
 from sapwood.table.wording import counted
 
 # Where two fit equally well the rarer wins: commas also occur in numbers and in prose.

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.streams.options import Options
-from sapwood.table.inference import is_value
+from sapwood.table.parsing.inference import is_value
 from sapwood.table.wording import quote
 
 CUT_OFF = "the file may be cut off"

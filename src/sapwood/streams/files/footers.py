@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.streams.stream import Stream
-from sapwood.table import numerals
 from sapwood.table.conventions import MARKS
-from sapwood.table.inference import is_value
+from sapwood.table.parsing import numerals
+from sapwood.table.parsing.inference import is_value
 from sapwood.table.types import ValueType, type_of_arrow
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt):?")

@@ -15,7 +15,7 @@ from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
 from sapwood.streams.files.spool import in_lists
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows
-from sapwood.table.inference import trim
+from sapwood.table.parsing.inference import trim
 from sapwood.table.wording import counted, quote
 
 _FOOTER_ROWS = 10

@@ -15,7 +15,7 @@ from sapwood.streams.files.spool import in_lists
 from sapwood.streams.files.text import Text
 from sapwood.streams.options import Options
 from sapwood.streams.stream import Stream, batch_rows, check_width
-from sapwood.table.inference import trim
+from sapwood.table.parsing.inference import trim
 from sapwood.table.wording import counted, quote
 
 ARRAY_OF_ARRAYS = r'\[\s*\[\s*(?:["0-9-]|null|true|false|NaN)'

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from sapwood.streams.options import Options
 from sapwood.streams.stream import check_width
-from sapwood.table.inference import PLACEHOLDERS, is_value
-from sapwood.table.numerals import is_number
+from sapwood.table.parsing.inference import PLACEHOLDERS, is_value
+from sapwood.table.parsing.numerals import is_number
 from sapwood.table.spellings import MISSING, folded
 from sapwood.table.wording import quote
 

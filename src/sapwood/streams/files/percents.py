@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from sapwood.streams.options import Options
 from sapwood.table.cells import Kind
-from sapwood.table.inference import Converter
-from sapwood.table.numerals import have_units
+from sapwood.table.parsing.inference import Converter
+from sapwood.table.parsing.numerals import have_units
 from sapwood.table.wording import quote
 
 

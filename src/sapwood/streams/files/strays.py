@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from sapwood.table import numerals
-from sapwood.table.inference import TextColumn, is_value
+from sapwood.table.parsing import numerals
+from sapwood.table.parsing.inference import TextColumn, is_value
 from sapwood.table.wording import quote
 
 # The end of a short scale, as in 1, 2, 3, 4+, is a category however rare it is.

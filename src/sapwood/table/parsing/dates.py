@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.table.numerals import cast_all
+from sapwood.table.parsing.numerals import cast_all
 
 ORDERS = ("dmy", "mdy", "ymd")
 TIMESTAMP = pa.timestamp("us")

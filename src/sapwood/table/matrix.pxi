@@ -1,4 +1,4 @@
-"""Turning columns into a matrix of rows. NumPy would pass over the whole matrix for each column."""
+# Turning columns into a matrix of rows. NumPy would pass over the whole matrix for each column.
 
 cimport cython
 from libc.math cimport isnan

@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.table import dates, numerals
 from sapwood.table.cells import Kind
 from sapwood.table.conventions import MARKS, Conventions
+from sapwood.table.parsing import dates, numerals
 from sapwood.table.spellings import BLANKS, BOOLEANS, MISSING, respelt
 from sapwood.table.types import ValueType, type_of_arrow
 from sapwood.table.wording import quote

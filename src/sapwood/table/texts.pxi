@@ -1,13 +1,10 @@
-"""Numbering the strings of an Arrow column that has few distinct ones, as most categories do.
-
-Arrow's own `dictionary_encode` suits any column, and takes three times as long on these.
-"""
+# Numbering the strings of an Arrow column that has few distinct ones, as most categories do.
+# Arrow's own `dictionary_encode` suits any column, and takes three times as long on these.
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
-import pyarrow as pa
 
 
 cdef enum:
@@ -109,6 +106,8 @@ def number_texts(column):
 
     Gives None if they are many.
     """
+    import pyarrow as pa  # a predictor loads this module without it
+
     cdef Numbering n
     cdef const unsigned char[::1] data
     cdef const unsigned char* valid

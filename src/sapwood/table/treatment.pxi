@@ -1,0 +1,72 @@
+# What a schema notes about each column as it learns. Only schema.pyx looks at this.
+
+from cpython.bytearray cimport PyByteArray_AS_STRING
+
+cdef tuple BOOLEAN = (bool, np.bool_)
+
+
+# What a column has had, as bits.
+cdef enum:
+    HAD_MISSING = 1
+    HAD_DATES = 2  # as its numbers
+    HAD_TEXT = 4   # among its categories, and likewise the next two
+    HAD_BOOLEANS = 8
+    HAD_OTHERS = 16
+    HAD_CATEGORIES = 28
+    HAD_OTHER_UNITS = 32  # its first number was no date in seconds
+
+
+@cython.final
+cdef class Treatment:
+    """What a schema knows of its columns, besides their kinds and their categories."""
+
+    cdef list declared  # as categories, by name or by index
+    cdef object mask    # what they were declared by, if that was a mask
+    cdef dict forms     # by column
+    cdef dict headings
+    cdef bint is_partial
+    cdef bint is_tidied
+    cdef bytearray had  # by column
+
+    def __init__(self, declared):
+        listed = [] if declared is None else list(declared)
+        if listed and all([isinstance(item, bool) for item in listed]):
+            self.mask, listed = declared, [at for at, item in enumerate(listed) if item]
+        self.declared, self.forms, self.headings, self.had = listed, {}, {}, bytearray()
+
+
+cdef inline Treatment treatment(Schema schema):
+    return <Treatment>schema.treatment
+
+
+cdef inline unsigned char* had(Schema schema) noexcept:
+    return <unsigned char*>PyByteArray_AS_STRING((<Treatment>schema.treatment).had)
+
+
+cdef list flagged(Schema schema, int bit):
+    return [column for column in range(schema.layout.width) if had(schema)[column] & bit]
+
+
+cdef int flag(Schema schema, int bit, set columns) except -1:
+    cdef int32_t column
+    for column in range(schema.layout.width):
+        had(schema)[column] = had(schema)[column] & ~bit | (bit if column in columns else 0)
+    return 0
+
+
+cdef inline void note_missing(Schema schema, const double* row) noexcept:
+    cdef unsigned char* flags = had(schema)
+    cdef int32_t column
+    for column in range(schema.layout.width):
+        flags[column] |= HAD_MISSING if isnan(row[column]) else 0
+
+
+cdef inline int sort_of(object category) except -1:
+    if isinstance(category, str):
+        return HAD_TEXT
+    return HAD_BOOLEANS if isinstance(category, BOOLEAN) else HAD_OTHERS
+
+
+cdef inline bint has_other_sorts(Schema schema, int32_t column, object category) except -1:
+    cdef int sorts = had(schema)[column] & HAD_CATEGORIES
+    return sorts & ~HAD_TEXT if isinstance(category, str) else sorts & HAD_TEXT

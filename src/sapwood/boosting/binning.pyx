@@ -1,6 +1,6 @@
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, ldexp
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from sapwood.boosting.job cimport (
@@ -19,11 +19,13 @@ from sapwood.boosting.job cimport (
 )
 from sapwood.boosting.losses cimport Sums
 from sapwood.kernels.intrinsics cimport bit_length, prefetch
+from sapwood.kernels.sorting cimport ends_run, id_of, order_key, sort_begin, sort_run, value_of_key
 from sapwood.store.rows cimport row_at, value_at, values_of
 
 
 cdef enum:
     READ_WORK = 8
+    SORT_WORK = 3   # of what the sort counts as one step
     WIDE = 32       # a gap is wide if it is this many times the usual one between a column's values
     GAP_SHARE = 16  # at most one bin in this many ends early at a wide gap
 
@@ -32,7 +34,6 @@ cdef Step[9] NUMBERS = [
     read_column, find_keys, sort_keys, find_distinct, find_gaps, find_edges, end_edges, keep_column,
     NULL,
 ]
-cdef Step[4] DIGIT = [count_digit, sort_by_digit, end_digit, NULL]
 cdef Step[7] CATEGORIES = [
     read_column, start_counts, count_codes, choose_categories, end_categories, keep_column, NULL
 ]
@@ -45,7 +46,9 @@ cdef inline BinnedColumn* at_hand(const Fit* fit) noexcept nogil:
 cdef Outcome bin_columns(Fit* fit) noexcept nogil:
     cdef Binner* binner = &fit.binner
     binner.given, fit.bins.column_count = fit.bins.column_count, 0
-    binner.values = fit.member.scores
+    binner.values, binner.unsorted = fit.member.scores, <uint64_t*>fit.member.errors
+    binner.keys = binner.sorter.spare = <uint64_t*>fit.grower.gradients
+    binner.entries = binner.keys + fit.rows.count
     return take(fit, BINNING)
 
 
@@ -55,10 +58,8 @@ cdef Outcome next_column(Fit* fit) noexcept nogil:
         return NEXT
     at_hand(fit)[0] = fit.bins.columns[binner.at]
     binner.at += 1
-    binner.keys = <uint64_t*>fit.grower.gradients
-    binner.spare = binner.keys + fit.rows.count
     binner.present = binner.run = binner.longest = binner.distinct = 0
-    binner.reserved = binner.filled = binner.shift = 0
+    binner.reserved = binner.filled = 0
     return repeat(fit, CATEGORIES) if at_hand(fit).categories else repeat(fit, NUMBERS)
 
 
@@ -122,65 +123,29 @@ cdef void assign_bins(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 # Numbers: a radix sort, then passes over the runs of equal values
 
 cdef Outcome find_keys(Fit* fit) noexcept nogil:
-    fit.binner.any_bits, fit.binner.all_bits = 0, ~(<uint64_t>0)
     return in_order(fit, make_keys, fit.rows.count, 2)
 
 
 cdef void make_keys(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef Binner* binner = &fit.binner
-    cdef uint64_t key, any_bits = binner.any_bits, all_bits = binner.all_bits
-    cdef int64_t row, present = binner.present
+    cdef const double* values = fit.binner.values
+    cdef int64_t row, present = fit.binner.present
     for row in range(begin, end):
-        if fit.binner.values[row] == fit.binner.values[row]:
-            key = binner.keys[present] = key_of(fit.binner.values[row])
-            any_bits, all_bits, present = any_bits | key, all_bits & key, present + 1
-    binner.any_bits, binner.all_bits, binner.present = any_bits, all_bits, present
+        fit.binner.unsorted[present] = order_key(values[row])
+        present += values[row] == values[row]
+    fit.binner.present = present
 
 
 cdef Outcome sort_keys(Fit* fit) noexcept nogil:
-    """Bits in which all the keys agree need no sorting."""
-    cdef Binner* binner = &fit.binner
-    while binner.shift < 64 and not (binner.any_bits ^ binner.all_bits) >> binner.shift & 1:
-        binner.shift += 1
-    return repeat(fit, DIGIT) if binner.shift < 64 and binner.present else NEXT
+    """The length of this pass is not known in advance, so its task ends it."""
+    sort_begin(&fit.binner.sorter, fit.binner.unsorted, fit.binner.entries, fit.binner.present)
+    return in_order(fit, go_on_sorting, <int64_t>1 << 40, SORT_WORK)
 
 
-cdef Outcome count_digit(Fit* fit) noexcept nogil:
-    memset(fit.binner.counts, 0, sizeof(fit.binner.counts))
-    return in_order(fit, count_digits, fit.binner.present, 2)
-
-
-cdef void count_digits(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef const uint64_t* keys = fit.binner.keys
-    cdef int shift = fit.binner.shift
-    cdef int64_t at
-    for at in range(begin, end):
-        fit.binner.counts[keys[at] >> shift & 255] += 1
-
-
-cdef Outcome sort_by_digit(Fit* fit) noexcept nogil:
-    cdef int32_t digit, start = 0
-    for digit in range(256):
-        fit.binner.counts[digit], start = start, start + fit.binner.counts[digit]
-    fit.spent += 256
-    return in_order(fit, scatter, fit.binner.present, 4)
-
-
-cdef void scatter(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef const uint64_t* keys = fit.binner.keys
-    cdef uint64_t* spare = fit.binner.spare
-    cdef int digit, shift = fit.binner.shift
-    cdef int64_t at
-    for at in range(begin, end):
-        digit = keys[at] >> shift & 255
-        spare[fit.binner.counts[digit]] = keys[at]
-        fit.binner.counts[digit] += 1
-
-
-cdef Outcome end_digit(Fit* fit) noexcept nogil:
-    fit.binner.keys, fit.binner.spare = fit.binner.spare, fit.binner.keys
-    fit.binner.shift += 8
-    return NEXT
+cdef void go_on_sorting(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef int64_t budget = end - begin
+    if sort_run(&fit.binner.sorter, &budget):
+        lane.end = end
+    fit.spent -= SORT_WORK * budget  # what was left over, or overdrawn
 
 
 cdef Outcome find_distinct(Fit* fit) noexcept nogil:
@@ -189,18 +154,19 @@ cdef Outcome find_distinct(Fit* fit) noexcept nogil:
 
 
 cdef void survey_runs(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """Leave each distinct value at the front of `keys`, and in `spare` the rows up to its last."""
+    """Leave each distinct value at the front of `keys`, and in `entries` the rows up to it."""
     cdef Binner* binner = &fit.binner
-    cdef uint64_t* keys = binner.keys
+    cdef uint64_t key
     cdef int32_t run = binner.run
     cdef int64_t at
     for at in range(begin, end):
         run += 1
-        if at + 1 == binner.present or keys[at + 1] != keys[at]:
-            keys[binner.distinct], binner.spare[binner.distinct] = keys[at], at + 1
+        if at + 1 == binner.present or ends_run(binner.entries, at):
+            key = binner.unsorted[id_of(binner.entries[at])]
+            binner.keys[binner.distinct], binner.entries[binner.distinct] = key, at + 1
             binner.distinct += 1
             if run > binner.longest:
-                binner.longest, binner.commonest = run, value_of(keys[at])
+                binner.longest, binner.commonest = run, value_of_key(key)
             if is_heavy(fit, run):
                 binner.reserved += 1
                 binner.light_rows -= run
@@ -213,7 +179,7 @@ cdef inline bint is_heavy(const Fit* fit, int64_t run) noexcept nogil:
 
 
 cdef inline int64_t rows_of(const Binner* binner, int64_t at) noexcept nogil:
-    return binner.spare[at] - (binner.spare[at - 1] if at else 0)
+    return binner.entries[at] - (binner.entries[at - 1] if at else 0)
 
 
 cdef inline double width_of_gap(const Fit* fit, int64_t at) noexcept nogil:
@@ -223,8 +189,8 @@ cdef inline double width_of_gap(const Fit* fit, int64_t at) noexcept nogil:
     """
     cdef const Binner* binner = &fit.binner
     cdef int64_t repeats = max(rows_of(binner, at), rows_of(binner, at + 1))
-    cdef int64_t below = binner.spare[at]
-    cdef double gap = value_of(binner.keys[at + 1]) / 2 - value_of(binner.keys[at]) / 2
+    cdef int64_t below = binner.entries[at]
+    cdef double gap = value_of_key(binner.keys[at + 1]) / 2 - value_of_key(binner.keys[at]) / 2
     if gap * min(repeats, 4) < binner.wide_gap:
         return 0
     if min(below, binner.present - below) < fit.grower.min_samples_leaf:  # no split could use it
@@ -240,7 +206,7 @@ cdef Outcome find_gaps(Fit* fit) noexcept nogil:
     if binner.distinct <= fit.recipe.max_bins:  # every value gets its own bin anyway
         binner.wide_gap = INFINITY
         return NEXT
-    binner.wide_gap = value_of(binner.keys[high]) / 2 - value_of(binner.keys[low]) / 2
+    binner.wide_gap = value_of_key(binner.keys[high]) / 2 - value_of_key(binner.keys[low]) / 2
     binner.wide_gap = max(binner.wide_gap / (high - low) * WIDE, DBL_MIN)
     return in_order(fit, count_gaps, binner.distinct - 1, 2)
 
@@ -286,7 +252,7 @@ cdef void place_edges(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
             or wide
             or binner.filled * (room - binner.reserved) * (1 + heavy_next) >= binner.light_rows
         ):
-            below, above = value_of(binner.keys[at]), value_of(binner.keys[at + 1])
+            below, above = value_of_key(binner.keys[at]), value_of_key(binner.keys[at + 1])
             edge = below / 2 + above / 2
             column.marks[column.bins] = edge if below <= edge < above else below
             column.bins += 1

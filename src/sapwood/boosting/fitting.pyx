@@ -42,6 +42,7 @@ from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
+from sapwood.kernels.sorting cimport sorter_lay_out
 from sapwood.store.rows cimport Row, row_at
 from sapwood.store.update_log cimport DELETION, log_read
 from sapwood.table.cells cimport UNTYPED
@@ -120,6 +121,7 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     fit.rows.class_rows = <int32_t*>carve_lines(space, 4 * labels)
     fit.rows.class_ranks = <int32_t*>carve_lines(space, 4 * labels)
     fit.binner.numbering = <int32_t*>carve_lines(space, 4 * codes)
+    sorter_lay_out(&fit.binner.sorter, space, rows)
     fit.grower.nodes = <GrowingNode*>carve_lines(space, 2 * leaves * sizeof(GrowingNode))
     fit.grower.queue = <int32_t*>carve_lines(space, 4 * leaves)
     fit.grower.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))

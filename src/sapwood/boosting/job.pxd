@@ -12,6 +12,7 @@ from sapwood.boosting.ensemble cimport Ensemble, Recipe
 from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
+from sapwood.kernels.sorting cimport Sorter
 from sapwood.store.rows cimport History, Store
 from sapwood.store.update_log cimport Cursor
 from sapwood.table.vocabulary cimport Lexicon
@@ -148,14 +149,13 @@ cdef struct BinnedRows:
 cdef struct Binner:
     int32_t given        # how many columns there are to try
     int32_t at
-    double* values       # by row; these three borrow the rounds' memory
-    uint64_t* keys
-    uint64_t* spare
+    double* values       # by row; these four borrow the rounds' memory
+    uint64_t* unsorted   # the order keys of the values that are not missing
+    uint64_t* entries    # what the sort makes of those
+    uint64_t* keys       # the distinct ones, in order
+    Sorter sorter
     int32_t* numbering   # by code: first a count of rows, then ~bin, which is negative
     int32_t present      # rows with a value
-    uint64_t any_bits
-    uint64_t all_bits
-    int shift
     int32_t counts[256]
     int32_t run          # the length so far of a run of equal values
     int32_t longest

@@ -2,7 +2,6 @@ from libc.math cimport ceil
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from sapwood.boosting.binning cimport key_of, value_of
 from sapwood.boosting.job cimport (
     NEXT,
     Lane,
@@ -18,6 +17,7 @@ from sapwood.boosting.job cimport (
 )
 from sapwood.boosting.losses cimport G_SCALE, to_integer
 from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.sorting cimport order_key, value_of_key
 
 
 cdef struct Residual:
@@ -53,7 +53,7 @@ cdef void take_residuals(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexc
     cdef int64_t i
     for i in range(begin, end):
         residuals[lane.offset + i] = Residual(
-            key_of(fit.rows.targets[rows[i]] - scores[rows[i]] + 0.0),
+            order_key(fit.rows.targets[rows[i]] - scores[rows[i]]),
             max(to_integer(fit.rows.shares[rows[i]] * G_SCALE), 1),
         )
 
@@ -88,7 +88,7 @@ cdef Outcome narrow_down(Fit* fit) noexcept nogil:
     cdef Selection* s = &fit.selection
     if s.low != s.high:
         return repeat(fit, NARROWING)
-    s.found[s.at] = value_of(s.low)
+    s.found[s.at] = value_of_key(s.low)
     s.at += 1
     return may_pause(fit)
 

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from sapwood.kernels.carving cimport Workspace
 from sapwood.splitting.node cimport Node
-from sapwood.splitting.sorting cimport Sorter
+from sapwood.kernels.sorting cimport Sorter
 from sapwood.store.rows cimport Store
 
 

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from sapwood.kernels.carving cimport carve
 from sapwood.kernels.intrinsics cimport bit_length, vectorized
 from sapwood.kernels.lanes cimport float_bits
-from sapwood.splitting.sorting cimport (
+from sapwood.kernels.sorting cimport (
     MISSING_RANK,
     id_of,
     order_key,

@@ -7,7 +7,7 @@ from sapwood.splitting.bins cimport UNDECIDED, divide_bins
 from sapwood.splitting.features cimport BINNED, CODED, SORTED, Feature, Features, Form
 from sapwood.splitting.node cimport add_to_subset, count_split, open_subset, threshold_between
 from sapwood.splitting.scan cimport Cut, item_value
-from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, rank_of
+from sapwood.kernels.sorting cimport MISSING_RANK, ends_run, id_of, rank_of
 from sapwood.store.rows cimport value_at
 from sapwood.tree.split cimport Split, branch, tests_category
 

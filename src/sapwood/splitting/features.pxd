@@ -15,7 +15,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from sapwood.kernels.carving cimport Workspace
 from sapwood.splitting.bins cimport Binner, Bins
 from sapwood.splitting.node cimport Node
-from sapwood.splitting.sorting cimport MISSING_RANK, Sorter, id_of, rank_of
+from sapwood.kernels.sorting cimport MISSING_RANK, Sorter, id_of, rank_of
 from sapwood.store.rows cimport Store, value_at
 
 

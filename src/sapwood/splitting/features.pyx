@@ -5,7 +5,7 @@ from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
 from sapwood.kernels.pausing cimport pause_at
 from sapwood.splitting.bins cimport bins_lay_out, bins_wanted, find_bins, make_scale
-from sapwood.splitting.sorting cimport order_key, sort_begin, sort_run, sorter_lay_out
+from sapwood.kernels.sorting cimport order_key, sort_begin, sort_run, sorter_lay_out
 from sapwood.store.rows cimport row_at, values_of, width_of
 from sapwood.tree.split cimport tests_category
 
@@ -58,6 +58,7 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
             lay_out_numbers(f, feature, space)
             f.unbinned += 1
     sorter_lay_out(&f.sorter, space, rows)
+    f.sorter.spare = <uint64_t*>carve(space, 8 * rows)
     f.free_entries = <uint64_t*>carve(space, 8 * rows if f.unbinned else 0)
     f.untaken = <uint64_t*>carve(space, 8 * rows * f.unbinned)
 

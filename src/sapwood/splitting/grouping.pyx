@@ -4,7 +4,7 @@ from libc.string cimport memset
 from sapwood.kernels.carving cimport carve
 from sapwood.kernels.intrinsics cimport trailing_zeros
 from sapwood.kernels.pausing cimport pause_at
-from sapwood.splitting.sorting cimport MISSING_RANK, entry, rank_of
+from sapwood.kernels.sorting cimport MISSING_RANK, entry, rank_of
 
 
 cdef enum:  # the methods of counting

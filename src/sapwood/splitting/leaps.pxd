@@ -15,7 +15,7 @@ from sapwood.splitting.gains cimport (
     score,
     sides_are_large_enough,
 )
-from sapwood.splitting.sorting cimport ends_run, id_of, rank_of
+from sapwood.kernels.sorting cimport ends_run, id_of, rank_of
 
 
 cdef enum:

@@ -13,6 +13,5 @@ extensions = [
   'scan',
   'screen',
   'shortlist',
-  'sorting',
   'subsets',
 ]

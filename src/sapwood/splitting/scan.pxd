@@ -15,7 +15,7 @@ from sapwood.splitting.features cimport Features, value_of
 from sapwood.splitting.gains cimport GainKind, Sides, Totals
 from sapwood.splitting.grouping cimport Grouper, Groups
 from sapwood.splitting.shortlist cimport Shortlist
-from sapwood.splitting.sorting cimport id_of
+from sapwood.kernels.sorting cimport id_of
 from sapwood.splitting.subsets cimport Ordering
 from sapwood.table.vocabulary cimport Lexicon
 

@@ -24,7 +24,7 @@ from sapwood.splitting.gains cimport (
 from sapwood.splitting.grouping cimport group_begin, group_run
 from sapwood.splitting.leaps cimport LEAP, leap_classes, leap_two_classes, scout
 from sapwood.splitting.shortlist cimport shortlist_begin, shortlist_run
-from sapwood.splitting.sorting cimport MISSING_RANK, ends_run, id_of, rank_of
+from sapwood.kernels.sorting cimport MISSING_RANK, ends_run, id_of, rank_of
 from sapwood.splitting.subsets cimport next_ordering, order_items
 from sapwood.table.vocabulary cimport precedes
 

@@ -5,7 +5,7 @@ from sapwood.kernels.intrinsics cimport prefetch, trailing_zeros
 from sapwood.kernels.pausing cimport pause_at, pause_for
 from sapwood.splitting.bins cimport counts_of, read_column
 from sapwood.splitting.runs cimport Runs
-from sapwood.splitting.sorting cimport (
+from sapwood.kernels.sorting cimport (
     MISSING_RANK,
     entry,
     id_of,

@@ -8,7 +8,7 @@ one more category. With more classes no one order does that, so each class's sha
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from sapwood.splitting.gains cimport GainKind, Totals
-from sapwood.splitting.sorting cimport Sorter
+from sapwood.kernels.sorting cimport Sorter
 from sapwood.splitting.tally cimport Tally
 from sapwood.table.vocabulary cimport Lexicon
 

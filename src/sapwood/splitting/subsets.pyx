@@ -2,7 +2,7 @@ from libc.stdint cimport uint32_t
 
 from sapwood.kernels.pausing cimport pause_at
 from sapwood.splitting.gains cimport TWO_CLASS_GINI, VARIANCE, class_index, flagged_weight
-from sapwood.splitting.sorting cimport (
+from sapwood.kernels.sorting cimport (
     ends_run,
     entry,
     id_of,

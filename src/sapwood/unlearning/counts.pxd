@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from sapwood.kernels.hashing cimport bits_of, hash_text, mix
 from sapwood.kernels.memory cimport Pool, pool_give
 from sapwood.splitting.node cimport Node
-from sapwood.splitting.sorting cimport FEW
+from sapwood.kernels.sorting cimport FEW
 from sapwood.splitting.tally cimport Tally
 from sapwood.table.vocabulary cimport Lexicon, Spelling, word_at
 from sapwood.unlearning.grid cimport Grid

@@ -7,7 +7,7 @@ differ are sorted at first; rows that these leave tied are sorted again on their
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from sapwood.kernels.carving cimport Workspace, carve
+from sapwood.kernels.carving cimport Workspace, carve_lines
 from sapwood.kernels.hashing cimport bits_of, double_of
 from sapwood.kernels.intrinsics cimport bit_length
 
@@ -49,7 +49,10 @@ cdef struct Sorter:
 
 
 cdef inline uint64_t order_key(double value) noexcept nogil:
-    """An integer in the order of the doubles, which keeps their trailing zeros."""
+    """An integer in the order of the doubles, which keeps their trailing zeros.
+
+    Both zeros get the same key, and every NaN gets MISSING_KEY.
+    """
     cdef uint64_t bits = bits_of(value), top = (<uint64_t>1) << 63
     cdef uint64_t negative = -(bits >> 63)
     return (top + (((bits & ~top) ^ negative) - negative)) | -<uint64_t>(value != value)
@@ -81,9 +84,9 @@ cdef inline int widest_digit(int32_t rows) noexcept nogil:
 
 
 cdef inline void sorter_lay_out(Sorter* sorter, Workspace* space, size_t rows) noexcept nogil:
-    sorter.counts = <uint32_t*>carve(space, 4 * MOST_PASSES << widest_digit(rows))
-    sorter.waiting = <Span*>carve(space, (rows // FEW + 1) * sizeof(Span))
-    sorter.spare = <uint64_t*>carve(space, 8 * rows)
+    """The caller provides `spare`, which it may also use between two sorts."""
+    sorter.counts = <uint32_t*>carve_lines(space, 4 * MOST_PASSES << widest_digit(rows))
+    sorter.waiting = <Span*>carve_lines(space, (rows // FEW + 1) * sizeof(Span))
 
 
 cdef void sort_begin(

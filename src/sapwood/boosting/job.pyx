@@ -1,5 +1,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 
+from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_for
+
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_t:
@@ -18,10 +20,9 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef enum:
-    PASS_WORK = 24             # of going from one pass to the next
-    WORTH_SHARING = 2048       # work; a smaller pass is over before another thread hears of it
-    BETWEEN_SIGNALS = 1 << 25  # work: some tens of milliseconds
-    SPINS = 4096               # before a waiting thread offers its core to others
+    PASS_WORK = 24        # of going from one pass to the next
+    WORTH_SHARING = 2048  # work; a smaller pass is over before another thread hears of it
+    SPINS = 4096          # before a waiting thread offers its core to others
 
 
 cdef inline Outcome start_pass(Fit* fit, Task task, int64_t cost) noexcept nogil:
@@ -129,9 +130,8 @@ cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
         if fit.lane_count > 1:
             items = run_pass(fit)
         else:
-            items = lane.end - lane.begin
-            if items * fit.cost > stop - fit.spent:
-                items = min(items, (stop - fit.spent) // fit.cost + 1)
+            budget = stop - fit.spent
+            items = pause_for(fit.cost, lane.begin, lane.end, &budget) - lane.begin
             run_lane(lane, items)
         fit.spent += items * fit.cost
         if fit.failed:

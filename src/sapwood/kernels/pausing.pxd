@@ -1,21 +1,28 @@
-"""Loops that stop when their budget of work is spent."""
+"""How a long computation pauses: its loops spend from a budget of work, and stop when it is gone.
 
-from libc.stdint cimport int32_t, int64_t
+A computation keeps its place in a struct, so the next call goes on from there. An update grants a
+small budget. A batch call grants one slice after another, and looks for Ctrl-C between them.
+"""
 
-
-cdef inline int32_t pause_at(int32_t at, int32_t stop, int64_t* budget) noexcept nogil:
-    """How far a loop may run on this budget, which is charged for it."""
-    if stop - at > budget[0]:
-        stop = at + max(budget[0], 1)
-    budget[0] -= stop - at
-    return stop
+from libc.stdint cimport int64_t
 
 
-cdef inline int32_t pause_for(
-    int64_t work, int32_t at, int32_t stop, int64_t* budget
+cdef extern from *:
+    const int64_t UNLIMITED "(1LL << 62)"
+
+cdef enum:
+    BETWEEN_SIGNALS = 1 << 24  # work: some tens of milliseconds
+
+
+cdef inline int64_t pause_for(
+    int64_t work, int64_t at, int64_t stop, int64_t* budget
 ) noexcept nogil:
-    """The same, where each step of the loop is this much work."""
+    """How far a loop may run whose steps are this much work each. The budget is charged for it."""
     if work * (stop - at) > budget[0]:
-        stop = min(at + max(budget[0] // work, 1), <int64_t>stop)
+        stop = min(at + max(budget[0] // work, 1), stop)
     budget[0] -= work * (stop - at)
     return stop
+
+
+cdef inline int64_t pause_at(int64_t at, int64_t stop, int64_t* budget) noexcept nogil:
+    return pause_for(1, at, stop, budget)

@@ -13,7 +13,8 @@ from sklearn.base import clone, is_classifier
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
 
 CLASS_LOSSES = ["rare", "two", "many"]
-LOSSES = [*CLASS_LOSSES, "squared_error", "absolute_error", "quantile", "poisson", "huber"]
+LOSSES = [*CLASS_LOSSES, "squared_error", "absolute_error", "quantile", "poisson"]
+LOSSES += ["huber", "gamma", "tweedie"]
 ODDITIES = ["shift", "corner", "outliers"]
 PLOTS = ["arrive and go", "wrong and corrected", "fitted and deleted", "slide through"]
 
@@ -31,6 +32,10 @@ def made_up(loss, count, rng, noise):
     y = signal + noise * rng.standard_normal(count)
     if loss == "poisson":
         return X, rng.poisson(np.exp(signal) / noise**2).astype(float)
+    if loss == "gamma":
+        return X, np.exp(signal) * rng.gamma(noise**-2, noise**2, count)
+    if loss == "tweedie":  # a sum of a few claims
+        return X, rng.gamma(rng.poisson(np.exp(signal / 2) / noise), np.exp(signal / 2))
     cuts = {"rare": [0.98], "two": [0.5], "many": [0.3, 0.6, 0.9]}.get(loss)
     return X, np.digitize(y, np.quantile(y, cuts)) if cuts else y
 
@@ -52,8 +57,8 @@ def losses_of(model, X, y):
         return -np.log(found.clip(1e-15)).mean()
     if model.loss == "squared_error":
         return metrics.mean_squared_error(y, model.predict(X))
-    if model.loss == "poisson":
-        return metrics.mean_poisson_deviance(y, model.predict(X))
+    if power := {"poisson": 1, "tweedie": model.power, "gamma": 2}.get(model.loss):
+        return metrics.mean_tweedie_deviance(y, model.predict(X), power=power)
     return metrics.mean_pinball_loss(y, model.predict(X), alpha=model.quantile or 0.5)
 
 

@@ -162,7 +162,7 @@ def test_a_loaded_model_may_reuse_the_code_of_a_late_class_that_has_gone():
         assert np.array_equal(each.predict_proba(X), model.predict_proba(X))
 
 
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "huber"])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "huber", "tweedie"])
 @pytest.mark.parametrize(("target", "weight"), [(1e300, 1), (1e-300, 1), (1, 1e299), (1, 1e-310)])
 def test_extreme_magnitudes(loss, target, weight):
     X, _ = line(100)

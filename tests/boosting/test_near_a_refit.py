@@ -112,7 +112,7 @@ def test_a_constant_target_that_moves(schedule, unit):
 
 @pytest.mark.parametrize("responsiveness", [1, 20])
 @pytest.mark.parametrize("corrects", [False, True])
-@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma", "tweedie"])
 def test_a_wild_target_that_a_fit_has_seen_goes_at_once(loss, corrects, responsiveness):
     X, y = made_up("poisson", 1000, np.random.default_rng(0), noise=0.1)
     model = DynamicBoostingRegressor(30, loss=loss, responsiveness=responsiveness)

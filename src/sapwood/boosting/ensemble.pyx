@@ -5,7 +5,7 @@ from sapwood.boosting.losses cimport G_SCALE
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take
 from sapwood.table.vocabulary cimport precedes
-from sapwood.tree.link cimport IDENTITY, LOGISTIC
+from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC
 from sapwood.tree.split cimport set_codes, tests_category
 
 
@@ -82,12 +82,14 @@ cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
     """From the witness's size and its base scores."""
     cdef GradientScale* scale = &e.scale
     cdef const Loss* loss = &e.recipe.loss
-    cdef double total = e.witness_classes <= 2, step_unit = 1
-    cdef double h_unit = radius if loss.h_in_targets else 1
+    cdef double total = e.witness_classes <= 2, h_unit = 1, step_unit = 1
     cdef int output
     scale.parameter, scale.radius, scale.l2_unit = loss.parameter, radius, l2_unit
-    scale.weight_unit = weight_unit(e)
-    if loss.link == IDENTITY and not loss.quantile_leaves:
+    scale.weight_unit, scale.base, scale.level = weight_unit(e), e.base[0] if e.outputs else 0, 1
+    if loss.link == EXP:
+        scale.level = min(exp(scale.base) / radius, 1.0)
+        h_unit = radius * exp((loss.degree - 1) * scale.base)
+    elif loss.link == IDENTITY and not loss.quantile_leaves:
         step_unit = radius  # a quantile's step is a share of the weight; see `BoostNode.reach`
     # A fit keeps a count of rows in the low bits of each sum of h.
     scale.h_scale = ldexp(1, min(49, 61 - bit_length(e.witness_rows | 1)))
@@ -97,8 +99,7 @@ cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
     scale.ridge = min(e.recipe.l2_regularization * min(scale.ridge, 1e60) * scale.h_scale, 1e60)
     scale.to_step, scale.max_step = scale.h_scale / G_SCALE * step_unit, loss.max_step * step_unit
     scale.row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
-    if loss.h_in_targets and e.outputs:
-        scale.row_h *= min(exp(e.base[0]) / radius, 1.0)
+    scale.row_h *= scale.level
     # Where a model is sure of itself its hessians vanish, and a plain Newton step has no bound.
     scale.least_live = max(1.0, scale.row_h if loss.flattens else 0)
     scale.least = max(1.0, scale.least_live / 1000)

@@ -78,9 +78,11 @@ _REGRESSOR_PARAMETERS = _PARAMETERS.format(
     own="""loss : str, default "squared_error"
         What to predict: the mean with "squared_error", the median with "absolute_error", any
         "quantile", or with "huber" a mean that wild targets hardly move. "poisson" gives the mean
-        of counts.
+        of counts, "gamma" of positive amounts, and "tweedie" of amounts that are often 0.
     quantile : float in (0, 1) or None, default None
-        The quantile to predict with `loss="quantile"`. No other loss takes one.""",
+        The quantile to predict with `loss="quantile"`. No other loss takes one.
+    power : float in [1, 2), default 1.5
+        With `loss="tweedie"`, the variance grows as this power of the mean.""",
     constraint="",
 )
 
@@ -196,6 +198,7 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
 
     loss: str = "squared_error"
     quantile: float | None = None
+    power: float = 1.5
 
     def _relearn(self, learned: dict[str, Any] | None) -> None:
         # Up to format version 2 a model could be stored with a quantile that it did not use.

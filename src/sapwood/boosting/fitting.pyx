@@ -250,10 +250,10 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
 cdef inline int size_up(Fit* fit, const Row* row) noexcept nogil:
     """Note the log of a row's size, which is what it adds to a hessian but for a constant."""
     cdef double size = 0 if row.weight == 1 else log(row.weight)
-    if fit.recipe.loss.h_in_targets:
+    if fit.recipe.loss.degree:
         if not row.target:
             return 0
-        size += log(row.target)
+        size += fit.recipe.loss.degree * log(row.target)
     fit.rows.sized += 1
     fit.rows.least_size = min(fit.rows.least_size, size)
     return exact_add(&fit.rows.log_sizes, size, fit.member.result.pool)

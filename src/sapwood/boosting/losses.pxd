@@ -31,6 +31,8 @@ cdef struct Sums:
 cdef struct GradientScale:
     double parameter    # the loss's
     double radius       # the unit of the targets, which the loss chooses
+    double base         # a regressor's score before any tree
+    double level        # under the exp link, e^base as a share of the radius
     double weight_unit  # a power of two, at least the rows' total weight
     double h_scale      # the largest possible sum of h
     double row_h        # what a typical row adds to that sum, at most
@@ -89,9 +91,9 @@ cdef struct Loss:
     # The leaves' rule. A leaf's value is its Newton step, or else a quantile of its residuals.
     double quantile
     bint quantile_leaves
-    double max_step    # in units of the score, or under the identity link of the radius
-    bint flattens      # whether a hessian can come near 0
-    bint h_in_targets  # whether a hessian has the targets' unit; it is then a share of the radius
+    double max_step   # in units of the score, or under the identity link of the radius
+    bint flattens     # whether a hessian can come near 0
+    double degree     # a hessian grows as this power of the targets' unit
 
     # See `surprise.pxd`.
     double allowance  # as a share of epsilon

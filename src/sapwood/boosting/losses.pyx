@@ -32,7 +32,7 @@ cdef Loss usual_loss(Link link) noexcept:
     return Loss(
         link=link, parameter=0, start=NULL, slope=NULL, slopes=NULL, class_slopes=NULL,
         start_round=NULL, quantile=0, quantile_leaves=False, max_step=5 if link == EXP else 1,
-        flattens=link != IDENTITY, h_in_targets=False, allowance=0.5, lumps=8, slack=0,
+        flattens=link != IDENTITY, degree=0, allowance=0.5, lumps=8, slack=0,
     )
 
 
@@ -70,3 +70,5 @@ include "loss/squared_error.pxi"
 include "loss/quantile.pxi"
 include "loss/huber.pxi"
 include "loss/poisson.pxi"
+include "loss/gamma.pxi"
+include "loss/tweedie.pxi"

@@ -10,6 +10,8 @@ from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 from sapwood.table.alignment import names_in_row
 from sapwood.table.cells import plain
 
+# The parameters that only some losses take: the value of each when it is not set, and its range.
+_LOSS_PARAMETERS = {"quantile": (None, "(0, 1)"), "power": (1.5, "[1, 2)")}
 _UNLIMITED = 2**31 - 1
 _MAX_ROUNDS = 10_000
 _STREAM_RESPONSIVENESS = 20.0
@@ -86,18 +88,22 @@ def _read_loss(given: Mapping[str, Any], classifies: bool) -> tuple[LossKind, fl
     """The loss, and the value of its parameter."""
     names = [name for name, kind in LOSSES.items() if kind.classifies == classifies]
     name = parameters.choice("loss", given["loss"], names)
-    loss, quantile = LOSSES[name], given.get("quantile")
-    if quantile is None:
-        if loss.parameter == "quantile":
-            raise ValueError(f"loss={name!r} needs the quantile, a number in (0, 1)")
-        return loss, 0.0
-    quantile = parameters.number("quantile", quantile, "(0, 1)")
-    if loss.parameter != "quantile":
-        raise ValueError(
-            f"quantile={quantile} needs loss='quantile', and the loss is {name!r}: set that too, "
-            "or leave the quantile out"
-        )
-    return loss, quantile
+    own = 0.0
+    for parameter, (unset, interval) in _LOSS_PARAMETERS.items():
+        value, is_own = given.get(parameter, unset), parameter == LOSSES[name].parameter
+        if is_own and value is None:
+            raise ValueError(f"loss={name!r} needs the {parameter}, a number in {interval}")
+        if value is not None:
+            value = parameters.number(parameter, value, interval)
+        if is_own:
+            own = value
+        elif value != unset:
+            owner = next(each for each in LOSSES if LOSSES[each].parameter == parameter)
+            raise ValueError(
+                f"{parameter}={value} needs loss={owner!r}, and the loss is {name!r}: set that "
+                f"too, or leave the {parameter} out"
+            )
+    return LOSSES[name], own
 
 
 def _read_constraints(given: Any) -> tuple[dict[str | int, int], int | None]:

@@ -23,7 +23,7 @@ cdef BatchTotals poisson_slopes(const Batch* batch, int64_t begin, int64_t end) 
 cdef Loss poisson(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
     loss.start, loss.slope, loss.slopes = poisson_start, poisson_slope, poisson_slopes
-    loss.h_in_targets = True
+    loss.degree = 1
     loss.lumps = 4  # an error grows only in proportion to its target, so a wild one says more
     return loss
 

@@ -1,0 +1,26 @@
+# The gamma deviance, for positive amounts whose noise grows with them. The score is the mean's log.
+
+cdef double gamma_start(const Targets* targets, double* base) noexcept nogil:
+    base[0] = log(max(targets.mean, 1e-300))
+    return 8 * targets.highest
+
+
+cdef inline Slope gamma_slope(const GradientScale* s, double score, double y) noexcept nogil:
+    """A row whose gradient would leave its bounds counts as a lighter row."""
+    cdef double ratio = min(y * portable_exp(-score), 1e100), gap = 1 - ratio
+    cdef double unit = s.level / max(ratio * s.level, 1.0)
+    return Slope(gap * unit, ratio * unit, gap / (2 + ratio) * gap)
+
+
+cdef BatchTotals gamma_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
+    return each_slope(batch, begin, end, gamma_slope)
+
+
+cdef Loss gamma_loss(double unused) noexcept:
+    cdef Loss loss = usual_loss(EXP)
+    loss.start, loss.slope, loss.slopes = gamma_start, gamma_slope, gamma_slopes
+    loss.lumps = 4
+    return loss
+
+
+register("gamma", gamma_loss).limit(5e-324, "the gamma loss needs a target above 0")

@@ -20,6 +20,7 @@ PLOTS = ["arrive and go", "wrong and corrected", "fitted and deleted", "slide th
 
 
 def model_for(loss, **parameters):
+    parameters = {"n_estimators": 100} | parameters
     if loss in CLASS_LOSSES:
         return DynamicBoostingClassifier(**parameters)
     quantile = 0.9 if loss == "quantile" else None

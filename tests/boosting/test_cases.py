@@ -28,7 +28,7 @@ def learn_each(model, X, y):
 @pytest.mark.parametrize("loss", [{}, QUANTILE])
 def test_shifted_targets_shift_the_predictions(loss):
     X = np.linspace(0, 1, 500)[:, None]
-    model = DynamicBoostingRegressor(**loss).fit(X, 1000 + X[:, 0])
+    model = DynamicBoostingRegressor(100, **loss).fit(X, 1000 + X[:, 0])
     before = model.predict(X)
     assert abs(before - 1000 - X[:, 0])[250:].max() < 0.06
     assert np.array_equal(model.refresh().predict(X), before)

@@ -17,8 +17,8 @@ SCHEDULES = ["worst-case", "amortized"]
 
 def splits_of(model):
     """For each node in order of growth: None in a leaf, or its column, test and missing side."""
-    nodes, _, sets = arrays.read_trees(model._core)
-    found = []
+    ensemble, found = arrays.read_ensemble(model._core), []
+    nodes, sets = ensemble["nodes"], ensemble["sets"]
     for child, column, missing, subset, low, high in (node.item()[:6] for node in nodes):
         test = None if high == np.inf else high
         if subset >= 0 or (child and low == high):
@@ -135,7 +135,7 @@ class Machine:
         assert self.model.audit().exact
 
     def check(self):
-        stale = arrays.read_facts(self.model._core)["stale_rows"]
+        stale = arrays.read_ensemble(self.model._core)["stale_rows"]
         if len(self.changes) - stale != self.witness:
             self.witness = self.replayed = len(self.changes) - stale
             rows = dict(self.changes[: self.witness])

@@ -121,15 +121,14 @@ def test_running_out_of_memory_anywhere(schedule):
     assert failures > 15
 
 
-@pytest.mark.parametrize("spoiled", range(4))
+@pytest.mark.parametrize("spoiled", ["g", "h", "weight", "value"])
 def test_the_audit_notices_a_wrong_leaf(monkeypatch, spoiled):
     model = DynamicBoostingClassifier(5).fit(ROWS, np.arange(100) // 50)
-    sums, values = arrays.read_sums(model._core)
-    if spoiled < 3:
-        sums[-1, spoiled] += sums[-1, spoiled] // 1000
-    else:
-        values[-1] *= 1.001
-    monkeypatch.setattr(audit.arrays, "read_sums", lambda _: (sums, values))
+    ensemble, values = arrays.read_ensemble(model._core), arrays.read_values(model._core)
+    column = values if spoiled == "value" else ensemble["nodes"][spoiled]
+    column[-1] *= 1.001
+    monkeypatch.setattr(audit.arrays, "read_ensemble", lambda _: ensemble)
+    monkeypatch.setattr(audit.arrays, "read_values", lambda _: values)
     found = model.audit()
     assert not found.ok
     assert found.nodes["ok"].to_pylist().count(False) == 1

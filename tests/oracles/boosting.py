@@ -94,7 +94,7 @@ class Ensemble:
         self.quantile = p["quantile"] if p["loss"] == "quantile" else 0.5
         self.responsiveness = p["responsiveness"]
         self.directions = p["monotonic_cst"] or {}
-        self.rows, self.noted, self.late, self.trees, self.base = dict(rows), {}, Counter(), [], []
+        self.rows, self.leads, self.late, self.trees, self.base = dict(rows), {}, Counter(), [], []
         self.X = [x for x, _, _ in rows.values()]
         y = [y for _, y, _ in rows.values()]
         self.w = np.array([w for _, _, w in rows.values()], dtype=float)
@@ -295,31 +295,34 @@ class Ensemble:
     # Updates
 
     def insert(self, key, row):
-        self.rows[key], self.noted[key] = row, []
-        self.count(row, 1, self.noted[key])
+        """The row's lead is its score now, less the score that the fit gave it."""
+        lead = np.zeros(len(self.base))
+        for at, tree in enumerate(self.trees):
+            leaf = tree[0].leaf(row[0])
+            lead[at % len(lead)] += leaf.value - leaf.fitted
+        self.rows[key], self.leads[key] = row, lead
+        self.count(row, 1, lead)
 
     def delete(self, key):
-        self.count(self.rows.pop(key), -1, self.noted.pop(key, None))
+        self.count(self.rows.pop(key), -1, self.leads.pop(key, 0))
 
     def move(self, leaf):
         damping = self.responsiveness / max(1, self.p["n_estimators"] * self.p["learning_rate"])
         change = (self.newton(leaf.g, leaf.h) - leaf.newton) * damping * leaf.reach
         leaf.value = min(max(leaf.fitted + change, leaf.low), leaf.high)
 
-    def count(self, row, sign, noted):
+    def count(self, row, sign, lead):
         (x, y, w), outputs = row, len(self.base)
         if self.classes and y not in self.classes:
             self.late[y] += sign * w
         scores = list(self.base)
         for turn in range(self.p["n_estimators"] if outputs else 0):
-            if sign > 0:
-                noted.append(list(scores))
-            g, h = self.slopes(noted[turn] if noted else scores, y)
+            g, h = self.slopes(np.array(scores) + lead, y)
             for output in range(outputs):
                 leaf = self.trees[turn * outputs + output][0].leaf(x)
                 leaf.g, leaf.h = leaf.g + sign * w * g[output], leaf.h + sign * w * h[output]
                 self.move(leaf)
-                scores[output] += leaf.value if sign > 0 else leaf.fitted
+                scores[output] += leaf.fitted
 
     def predict(self, x):
         """A number, or `{label: probability}` for the classes that have any."""

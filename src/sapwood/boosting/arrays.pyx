@@ -1,27 +1,31 @@
-"""The live ensemble as arrays, and back. `state.py` checks whatever comes in."""
+"""An ensemble as arrays, and back. `state.py` checks whatever comes in."""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
+from sapwood.boosting cimport schedule
 from sapwood.boosting.ensemble cimport (
+    BoostNode,
     Class,
     Ensemble,
-    BoostNode,
+    Guess,
     add_leaf,
     class_of,
     current_value,
+    damping_of,
     ensemble_free,
     ensemble_new,
-    ensemble_reserve,
     ensemble_take,
+    reserve_outputs,
+    reserve_trees,
     set_scale,
     set_split,
 )
 from sapwood.boosting.fitting cimport note_of
-from sapwood.boosting.losses cimport Slope
-from sapwood.boosting.schedule cimport Booster, hold_codes, restore_row, resume_shadow
+from sapwood.boosting.losses cimport Slope, live_step
+from sapwood.boosting.schedule cimport RECENT, Booster
 from sapwood.boosting.scoring cimport ScoringTrees
-from sapwood.store.rows cimport row_at
+from sapwood.store.rows cimport ALIVE, record_at, row_at
 from sapwood.store.update_log cimport log_end
 from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
 
@@ -42,24 +46,44 @@ cdef packed struct Saved:
     double reach
     double floor
     double ceiling
+    int64_t g
+    int64_t h
+    int64_t weight
+
+# A `Guess` as it is saved. `row` is a place among the rows held, in order of arrival.
+cdef packed struct SavedGuess:
+    int32_t row
+    int32_t label
+    double answer
 
 NODE_FIELDS = np.dtype(
     [(name, "i4") for name in ("child", "column", "missing", "subset")]
     + [(name, "f8") for name in "low high gain fitted step reach floor ceiling".split()]
+    + [(name, "i8") for name in ("g", "h", "weight")]
 )
+GUESS_FIELDS = np.dtype([("row", "i4"), ("label", "i4"), ("answer", "f8")])
 
 
-def read_facts(ScoringTrees learner not None):
-    """All that is not a node or a row. A class is its code, rank, and rows then and since."""
-    cdef Ensemble* e = learner.booster.live
+# Reading
+
+def read_ensemble(ScoringTrees learner not None, bint of_shadow=False):
+    """A class is its code, its rank, and its rows then and since. `added` are the places of the
+    rows that came after the witness.
+    """
+    cdef const Ensemble* e = learner.booster.shadow if of_shadow else learner.booster.live
+    if not e:
+        return None
+    nodes, sets = read_nodes(e)
+    added, leads = read_leads(learner, e)
     return {
         "width": e.width,
         "radius": e.scale.radius if e.witness_rows else 1.0,
         "base": [e.base[at] for at in range(e.outputs)],
         "classes": [
-            [entry.code, entry.rank, entry.witness_rows, entry.added]
+            [entry.code, entry.rank, entry.witness_rows, entry.added, entry.weight]
             for entry in e.classes[:e.class_count]
         ],
+        "plans": [e.plans[at] for at in range(e.members)],
         "witness_rows": e.witness_rows,
         "witness_weight": e.witness_weight,
         "stale_rows": e.stale_rows,
@@ -69,13 +93,109 @@ def read_facts(ScoringTrees learner not None):
         "witness_error": e.witness_error,
         "base_error": e.base_error,
         "wild_share": e.wild_share,
+        "optimism": e.optimism,
         "surprise": e.surprise,
+        "fit_work": e.fit_work,
+        "nodes": nodes,
+        "roots": np.array([e.roots[at] for at in range(e.trees)], dtype=np.int32),
+        "sets": sets,
+        "added": added,
+        "leads": leads,
+        "held_out": place_guesses(learner, e.held_out, 0, e.held_out_count, e.held_out_count),
     }
 
 
+cdef read_nodes(const Ensemble* e):
+    """And the sets of categories: each a count and then its codes."""
+    cdef Saved[::1] nodes = np.zeros(e.node_count, dtype=NODE_FIELDS)
+    cdef const BoostNode* node
+    cdef int32_t at
+    sets = []
+    for at in range(e.node_count):
+        node = &e.nodes[at]
+        nodes[at] = Saved(
+            node.child, node.split.column, node.split.missing, -1, node.split.low, node.split.high,
+            node.gain, node.fitted, node.step, node.reach, node.low, node.high, node.g, node.h,
+            node.weight,
+        )
+        if node.split.subset:
+            nodes[at].subset = len(sets)
+            sets.append(node.split.subset.count)
+            sets += [code for code in set_codes(node.split.subset)[:node.split.subset.count]]
+    return nodes.base, np.array(sets, dtype=np.int32)
+
+
+cdef read_leads(ScoringTrees learner, const Ensemble* e):
+    cdef const Booster* b = learner.booster
+    cdef const uint32_t[::1] slots = learner.rows.slots()
+    cdef Py_ssize_t row
+    cdef const int64_t[::1] added = np.array([
+        row
+        for row in range(slots.shape[0])
+        if row_at(b.store, slots[row]).weight and note_of(&b.notes, slots[row], e.parity)[0]
+    ], dtype=np.int64)
+    cdef double[:, ::1] leads = np.empty((added.shape[0], e.outputs))
+    for row in range(added.shape[0] if e.outputs else 0):
+        memcpy(&leads[row, 0], note_of(&b.notes, slots[added[row]], e.parity)[0], 8 * e.outputs)
+    return added.base, leads.base
+
+
+cdef inline bint is_held(const Booster* b, const Guess* guess) noexcept:
+    return (
+        row_at(b.store, guess.slot).died == ALIVE
+        and record_at(b.store, guess.slot).serial == guess.serial
+    )
+
+
+cdef place_guesses(ScoringTrees learner, const Guess* ring, int64_t begin, int64_t end, int size):
+    """Those of the rows that are still held, as they are saved."""
+    cdef SavedGuess[::1] found = np.empty(end - begin, GUESS_FIELDS)
+    cdef int32_t[::1] places = np.empty(learner.store.last_slot + 1, np.int32)
+    cdef const Guess* guess
+    cdef int64_t at, count = 0
+    if begin < end:
+        places.base[learner.rows.slots()] = np.arange(learner.store.rows, dtype=np.int32)
+    for at in range(begin, end):
+        guess = ring + at % size
+        if is_held(learner.booster, guess):
+            found[count] = SavedGuess(places[guess.slot], guess.label, guess.answer)
+            count += 1
+    return found.base[:count]
+
+
+def read_arrivals(ScoringTrees learner not None):
+    cdef const Booster* b = learner.booster
+    return place_guesses(learner, b.arrivals, max(b.arrived - RECENT, 0), b.arrived, RECENT)
+
+
+def read_outcomes(ScoringTrees learner not None, bint of_arrivals):
+    """The guesses for the rows held out, or for the latest new rows, without a pass over all rows.
+
+    Each is the row's target and given weight, and the guess's label and answer.
+    """
+    cdef const Booster* b = learner.booster
+    cdef int64_t at, count = 0, end = b.arrived if of_arrivals else b.live.held_out_count
+    cdef int64_t begin = max(end - RECENT, 0) if of_arrivals else 0
+    cdef double[:, ::1] found = np.empty((end - begin, 4))
+    cdef const Guess* guess
+    for at in range(begin, end):
+        guess = b.arrivals + at % RECENT if of_arrivals else b.live.held_out + at
+        if is_held(b, guess):
+            found[count, 0] = row_at(b.store, guess.slot).target
+            found[count, 1] = record_at(b.store, guess.slot).given_weight
+            found[count, 2], found[count, 3] = guess.label, guess.answer
+            count += 1
+    return found.base[:count].T
+
+
 def read_scale(ScoringTrees learner not None):
-    cdef dict scale = learner.booster.live.scale
-    return {**scale, "damping": learner.booster.live.damping}
+    return learner.booster.live.scale
+
+
+def read_values(ScoringTrees learner not None):
+    """What each node adds to the raw score now."""
+    cdef const Ensemble* e = learner.booster.live
+    return np.array([e.values[at] for at in range(e.node_count)])
 
 
 def find_slopes(
@@ -99,99 +219,78 @@ def find_slopes(
     return found.base[..., 0], found.base[..., 1]
 
 
-def read_trees(ScoringTrees learner not None):
-    """The nodes, each tree's root, and the sets of categories: each a count and then its codes."""
-    cdef const Ensemble* e = learner.booster.live
-    cdef Saved[::1] nodes = np.zeros(e.node_count, dtype=NODE_FIELDS)
-    cdef const BoostNode* node
-    cdef int32_t at
-    sets = []
-    for at in range(e.node_count):
-        node = &e.nodes[at]
-        nodes[at] = Saved(
-            node.child, node.split.column, node.split.missing, -1, node.split.low, node.split.high,
-            node.gain, node.fitted, node.step, node.reach, node.low, node.high,
-        )
-        if node.split.subset:
-            nodes[at].subset = len(sets)
-            sets.append(node.split.subset.count)
-            sets += [code for code in set_codes(node.split.subset)[:node.split.subset.count]]
-    roots = [e.roots[at] for at in range(e.trees)]
-    return nodes.base, np.array(roots, dtype=np.int32), np.array(sets, dtype=np.int32)
-
-
-def read_sums(ScoringTrees learner not None):
-    """By node: a leaf's g, h and weight; and its value."""
-    cdef const Ensemble* e = learner.booster.live
-    cdef int64_t[:, ::1] sums = np.empty((e.node_count, 3), dtype=np.int64)
-    cdef double[::1] values = np.empty(e.node_count)
-    cdef int32_t at
-    for at in range(e.node_count):
-        sums[at, 0], sums[at, 1], sums[at, 2] = e.nodes[at].g, e.nodes[at].h, e.nodes[at].weight
-        values[at] = e.values[at]
-    return sums.base, values.base
-
-
-def read_notes(ScoringTrees learner not None):
-    """The places, in order of arrival, of the rows added since the witness; and their scores."""
-    cdef const Booster* b = learner.booster
-    cdef const uint32_t[::1] slots = learner.rows.slots()
-    cdef Py_ssize_t row
-    cdef const int64_t[::1] added = np.array([
-        row
-        for row in range(slots.shape[0])
-        if row_at(b.store, slots[row]).weight and note_of(&b.notes, slots[row], b.live.parity)[0]
-    ], dtype=np.int64)
-    cdef double[:, ::1] scores = np.empty((added.shape[0], b.live.trees))
-    for row in range(added.shape[0] if b.live.trees else 0):
-        memcpy(
-            &scores[row, 0], note_of(&b.notes, slots[added[row]], b.live.parity)[0],
-            b.live.trees * sizeof(double),
-        )
-    return added.base, scores.base
-
-
 def has_shadow(ScoringTrees learner not None):
     return learner.booster.shadow != NULL
 
 
-def plant(
-    ScoringTrees learner not None,
-    facts,
-    const Saved[::1] nodes not None,
-    const int32_t[::1] roots not None,
-    const int32_t[::1] sets not None,
-):
-    """Give a learner that has applied nothing these checked trees, with empty leaves."""
+def complete_shadow(ScoringTrees learner not None):
+    try:
+        with nogil:
+            schedule.complete_shadow(learner.booster, learner.threads)
+    except BaseException:
+        schedule.drop_shadow(learner.booster)  # the next update starts another
+        raise
+
+
+# Writing, into a learner whose store has its rows in the slots from 1, in order
+
+def plant(ScoringTrees learner not None, saved, bint as_shadow=False):
+    """Give the learner a checked ensemble, which has seen every one of those rows."""
     cdef Booster* b = learner.booster
     cdef Ensemble* e = ensemble_new(&b.recipe, &b.store.pool, b.store.histories.rows)
     cdef Class* entry
     cdef int32_t at
     if not e:
         raise MemoryError
-    ensemble_free(b.live, &b.spent_pages)
-    b.live = e
-    e.witness_rows, e.witness_weight = facts["witness_rows"], facts["witness_weight"]
-    e.stale_rows, e.stale_weight = facts["stale_rows"], facts["stale_weight"]
-    e.limit, e.surprise, e.wild_share = facts["limit"], facts["surprise"], facts["wild_share"]
-    e.witness_error, e.base_error = facts["witness_error"], facts["base_error"]
-    for code, rank, witness_rows, added in facts["classes"]:
+    b.store.histories.applied = e.cursor = log_end(&b.store.histories.log)
+    if as_shadow:
+        e.parity = not b.live.parity
+        schedule.adopt_shadow(b, e)
+    else:
+        ensemble_free(b.live, &b.spent_pages)
+        b.live = e
+    e.witness_rows, e.witness_weight = saved["witness_rows"], saved["witness_weight"]
+    e.stale_rows, e.stale_weight = saved["stale_rows"], saved["stale_weight"]
+    e.limit, e.surprise, e.wild_share = saved["limit"], saved["surprise"], saved["wild_share"]
+    e.witness_error, e.base_error = saved["witness_error"], saved["base_error"]
+    e.optimism, e.fit_work = saved["optimism"], saved["fit_work"]
+    for code, rank, witness_rows, added, weight in saved["classes"]:
         if rank < 0 and not added:
             continue  # a late class that has gone again: no row keeps its code from being reused
         entry = class_of(e, b.store.layout.labels, code)
-        entry.rank, entry.witness_rows, entry.added = rank, witness_rows, added
+        entry[0] = Class(code, rank, witness_rows, added, weight)
         e.witness_classes += entry.rank >= 0
-    if ensemble_reserve(e, facts["width"], nodes.shape[0]) < 0:
+    for plan in saved["plans"]:
+        e.plans[e.members] = plan
+        e.members += 1
+    if reserve_outputs(e, saved["width"]) < 0:
         raise MemoryError
     for at in range(e.outputs):
-        e.base[at] = facts["base"][at]
-    set_scale(e, facts["radius"], facts["l2_unit"])
+        e.base[at] = saved["base"][at]
+    set_scale(e, saved["radius"], saved["l2_unit"])
+    plant_trees(e, saved["nodes"], saved["roots"], saved["sets"])
+    schedule.hold_codes(b, e, True)
+    plant_rows(b, e, saved["added"], saved["leads"])
+    e.held_out = <Guess*>ensemble_take(e, len(saved["held_out"]) * sizeof(Guess))
+    if not e.held_out:
+        raise MemoryError
+    e.held_out_count = len(saved["held_out"])
+    plant_guesses(b, saved["held_out"], e.held_out)
+
+
+cdef int plant_trees(
+    Ensemble* e, const Saved[::1] nodes, const int32_t[::1] roots, const int32_t[::1] sets
+) except -1:
+    cdef int32_t at
+    if reserve_trees(e, roots.shape[0], nodes.shape[0]) < 0:
+        raise MemoryError
     for at in range(nodes.shape[0]):
         plant_node(e, &nodes[at], &sets[nodes[at].subset] if nodes[at].subset >= 0 else NULL)
     for at in range(roots.shape[0]):
         e.roots[at] = roots[at]
     e.trees = roots.shape[0]
-    hold_codes(b, True)
+    find_values(e)
+    return 0
 
 
 cdef int plant_node(Ensemble* e, const Saved* saved, const int32_t* codes) except -1:
@@ -205,39 +304,85 @@ cdef int plant_node(Ensemble* e, const Saved* saved, const int32_t* codes) excep
         memcpy(<void*>split.subset, codes, set_size(codes[0]))
     node.gain, node.fitted, node.step = saved.gain, saved.fitted, saved.step
     node.reach, node.low, node.high = saved.reach, saved.floor, saved.ceiling
+    node.g, node.h, node.weight = saved.g, saved.h, saved.weight
     if saved.child:
         set_split(e, at, &split, saved.child)
-    else:
-        e.values[at] = current_value(e, node)
     return 0
 
 
-def count_rows(
-    ScoringTrees learner not None,
-    const int64_t[::1] added not None,
-    const double[:, ::1] scores not None,
-    int64_t work,
-):
-    """Add the store's rows, which have the slots from 1 in order, to the leaves just planted.
+cdef void find_values(Ensemble* e) noexcept:
+    cdef int32_t member, at, first, tree = 0
+    cdef double damping
+    for member in range(e.members):
+        first, damping = e.roots[tree], damping_of(e, &e.plans[member])
+        tree += e.plans[member].rounds * e.outputs
+        for at in range(first, e.roots[tree] if tree < e.trees else e.node_count):
+            if not e.nodes[at].child:
+                e.values[at] = e.plans[member].share * current_value(e, &e.nodes[at], damping)
+
+
+cdef int plant_rows(
+    Booster* b, Ensemble* e, const int64_t[::1] added, const double[:, ::1] leads
+) except -1:
+    cdef const double* lead
+    cdef Py_ssize_t passed = 0, count = 0
+    cdef uint32_t slot
+    for slot in range(1, b.store.last_slot + 1):
+        lead = NULL
+        if passed < added.shape[0] and added[passed] + 1 == slot:
+            lead = &leads[passed, 0] if e.outputs else e.base
+            passed += 1
+        if row_at(b.store, slot).weight:
+            schedule.restore_row(b, e, slot, lead)
+            e.slots[count] = slot
+            count += 1
+    return 0
+
+
+cdef int plant_guesses(Booster* b, const SavedGuess[::1] saved, Guess* place) except -1:
+    """Without a place, they join the arrivals."""
+    cdef Guess* guess
+    cdef uint32_t slot
+    cdef Py_ssize_t at
+    for at in range(saved.shape[0]):
+        guess, slot = place + at if place else schedule.next_arrival(b), saved[at].row + 1
+        guess[0] = Guess(record_at(b.store, slot).serial, slot, saved[at].label, saved[at].answer)
+    return 0
+
+
+def finish_loading(ScoringTrees learner not None, arrivals, int64_t work):
+    plant_guesses(learner.booster, arrivals, NULL)
+    if not learner.booster.shadow:
+        complete_shadow(learner)
+    learner.booster.work = work - learner.store.work
+
+
+def count_rows(ScoringTrees learner not None):
+    """For an ensemble that was stored without its sums: add its rows to its empty leaves.
 
     Where the witness's error is not known, that of its rows that are still held stands in for it.
     """
     cdef Booster* b = learner.booster
-    cdef const double* noted
-    cdef double error, witness_error = 0, nothing = 0
-    cdef Py_ssize_t passed = 0
-    cdef uint32_t slot
-    b.store.histories.applied = b.live.cursor = log_end(&b.store.histories.log)
+    cdef Ensemble* e = b.live
+    cdef double error, witness_error = 0
+    cdef int32_t at
     with nogil:
-        for slot in range(1, b.store.last_slot + 1):
-            noted = NULL
-            if passed < added.shape[0] and added[passed] + 1 == slot:
-                noted = &scores[passed, 0] if scores.shape[1] else &nothing
-                passed += 1
-            if row_at(b.store, slot).weight:
-                error = restore_row(b, slot, noted)
-                witness_error += 0 if noted else error
-        if b.live.witness_error < 0:
-            b.live.witness_error = witness_error
-        resume_shadow(b, learner.threads)
-    b.work = work - b.store.work
+        for at in range(e.slot_count):
+            error = schedule.count_stored(b, e, e.slots[at], 1, False)
+            if not note_of(&b.notes, e.slots[at], e.parity)[0]:
+                witness_error += error * row_at(b.store, e.slots[at]).weight / e.scale.weight_unit
+    if e.witness_error < 0:
+        e.witness_error = witness_error
+
+
+def shift_steps(ScoringTrees learner not None, const int64_t[:, :] surplus not None):
+    """Give each leaf the value that it would have with this much more g and h, by node."""
+    cdef Ensemble* e = learner.booster.live
+    cdef BoostNode* leaf
+    cdef int32_t at
+    for at in range(min(e.node_count, surplus.shape[1])):
+        leaf = &e.nodes[at]
+        leaf.step += live_step(&e.scale, leaf.g, leaf.h) - live_step(
+            &e.scale, leaf.g + surplus[0, at], leaf.h + surplus[1, at]
+        )
+    find_values(e)

@@ -1,21 +1,16 @@
-"""Checks a boosted model's promises against the rows that it holds now.
-
-Only each row's gradients come from the loss's own code. The walks and the sums are done in NumPy.
-"""
+"""Checks a boosted model's promises against the rows that it holds now."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sapwood.boosting import arrays
+from sapwood.boosting.leaf_sums import G_SCALE, add_up
 from sapwood.boosting.scoring import ScoringTrees
 from sapwood.dynamic.audit import training_error
 from sapwood.table.batch import Floats
-
-_G_SCALE = 2.0**49
 
 
 @dataclass(frozen=True)
@@ -46,13 +41,13 @@ class BoostingAudit:
 
 
 def audit(learner: ScoringTrees) -> BoostingAudit:
-    facts = arrays.read_facts(learner)
+    facts = arrays.read_ensemble(learner)
     staleness = 0.0
     if facts["witness_rows"]:
         by_weight = facts["stale_weight"] / facts["witness_weight"]
         staleness = max(facts["stale_rows"] / facts["witness_rows"], by_weight)
     _, values, targets, weights, _ = learner.rows.read()
-    leaves = _LeafAudit(learner, facts, values, targets, weights).table()
+    leaves = _audit_leaves(learner, facts, (values, targets, weights))
     is_recent = staleness <= learner.settings.epsilon * (1 + 1e-12)
     is_recent &= abs(np.count_nonzero(weights) - facts["witness_rows"]) <= facts["stale_rows"]
     return BoostingAudit(
@@ -64,83 +59,37 @@ def audit(learner: ScoringTrees) -> BoostingAudit:
     )
 
 
-class _LeafAudit:
-    def __init__(
-        self,
-        learner: ScoringTrees,
-        facts: dict[str, Any],
-        values: Floats,
-        targets: Floats,
-        weights: Floats,
-    ) -> None:
-        self.learner, self.scale = learner, arrays.read_scale(learner)
-        self.nodes, self.roots, self.sets = arrays.read_trees(learner)
-        self.sums, self.current = arrays.read_sums(learner)
-        self.added, self.noted = arrays.read_notes(learner)
-        self.base, self.values, self.targets, self.weights = facts["base"], values, targets, weights
-        if facts["classes"]:
-            ranks = {code: rank for code, rank, *_ in facts["classes"]}
-            self.targets = np.array([ranks.get(code, -1) for code in targets.tolist()], dtype=float)
+def _audit_leaves(
+    learner: ScoringTrees, ensemble: dict[str, Any], rows: tuple[Floats, Floats, Floats]
+) -> pa.Table:
+    nodes, roots, scale = ensemble["nodes"], ensemble["roots"], arrays.read_scale(learner)
+    leads = np.zeros((len(rows[0]), len(ensemble["base"])))
+    leads[ensemble["added"]] = ensemble["leads"]
+    at = np.flatnonzero(nodes["child"] == 0)
+    g, h, weight, count = add_up(learner, ensemble, rows, leads)[:, at]
+    leaves, values = nodes[at], arrays.read_values(learner)[at]
+    trees = np.searchsorted(roots, at, side="right") - 1
 
-    def table(self) -> pa.Table:
-        count, outputs = len(self.nodes), len(self.base)
-        expected, rows = np.zeros((3, count)), np.zeros(count)
-        scores = np.tile(np.array(self.base), (len(self.targets), 1))
-        shares = self.weights / (self.scale["weight_unit"] or 1)
-        # A third class says nothing about the odds of the first two.
-        learned = (self.targets >= 0) | (outputs != 1 or not self.learner.settings.loss.classifies)
-        for first in range(0, len(self.roots), outputs or 1):
-            scores[self.added] = self.noted[:, first : first + outputs]
-            g, h = arrays.find_slopes(self.learner, scores, self.targets)
-            for output in range(outputs):
-                leaves = self._leaves(self.roots[first + output])
-                terms = (
-                    shares * learned * g[:, output] * _G_SCALE,
-                    shares * learned * h[:, output] * self.scale["h_scale"],
-                    shares * _G_SCALE,
-                )
-                for total, term in zip(expected, terms, strict=True):
-                    np.add.at(total, leaves, np.rint(term))
-                np.add.at(rows, leaves, shares > 0)
-                scores[:, output] += self.nodes["fitted"][leaves]
-        ok = (self.sums == expected.T).all(axis=1) & (self._values() == self.current)
-        at = np.flatnonzero(self.nodes["child"] == 0)
-        trees = np.searchsorted(self.roots, at, side="right") - 1
-        return pa.table(
-            {
-                "tree": trees,
-                "node": at - self.roots[trees],
-                "rows": rows[at].astype(np.int64),
-                "weight": expected[2, at] / _G_SCALE * self.scale["weight_unit"],
-                "fitted": self.nodes["fitted"][at],
-                "value": self.current[at],
-                "ok": ok[at],
-            }
-        )
-
-    def _leaves(self, root: int) -> NDArray[np.intp]:
-        leaves = np.empty(len(self.targets), dtype=np.intp)
-        waiting = [(int(root), np.arange(len(leaves)))]
-        while waiting:
-            at, rows = waiting.pop()
-            child, column, missing, subset, low, high = self.nodes[at].item()[:6]
-            if not child:
-                leaves[rows] = at
-                continue
-            x = self.values[rows, column]
-            if subset >= 0:
-                left = np.isin(x, self.sets[subset + 1 : subset + 1 + self.sets[subset]])
-            else:
-                left = np.where(np.isnan(x), missing == 0, (low <= x) & (x <= high))
-            waiting += (child, rows[left]), (child + 1, rows[~left])
-        return leaves
-
-    def _values(self) -> Floats:
-        """What each leaf should add, given its sums."""
-        scale, nodes = self.scale, self.nodes
-        curvature = np.maximum(self.sums[:, 1] + scale["ridge"], scale["least_live"])
-        with np.errstate(over="ignore"):
-            step = -self.sums[:, 0] / curvature * scale["to_step"]
-            change = step.clip(-scale["max_step"], scale["max_step"]) - nodes["step"]
-            moved: Floats = nodes["fitted"] + change * scale["damping"] * nodes["reach"]
-        return moved.clip(nodes["floor"], nodes["ceiling"])
+    # What each leaf should add, given its sums.
+    rounds, rates, shares = (
+        np.array([plan[name] for plan in ensemble["plans"]])
+        for name in ("rounds", "learning_rate", "share")
+    )
+    members = np.searchsorted(np.cumsum(rounds) * len(ensemble["base"]), trees, side="right")
+    damping = (learner.settings.responsiveness / np.maximum(1, rounds * rates))[members]
+    with np.errstate(over="ignore"):
+        step = -leaves["g"] / np.maximum(h + scale["ridge"], scale["least_live"]) * scale["to_step"]
+        change = step.clip(-scale["max_step"], scale["max_step"]) - leaves["step"]
+        moved = leaves["fitted"] + change * damping * leaves["reach"]
+    ok = values == shares[members] * moved.clip(leaves["floor"], leaves["ceiling"])
+    return pa.table(
+        {
+            "tree": trees,
+            "node": at - roots[trees],
+            "rows": count.astype(np.int64),
+            "weight": weight / G_SCALE * scale["weight_unit"],
+            "fitted": shares[members] * leaves["fitted"],
+            "value": values,
+            "ok": ok & (leaves["g"] == g) & (leaves["h"] == h) & (leaves["weight"] == weight),
+        }
+    )

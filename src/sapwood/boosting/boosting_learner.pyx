@@ -11,6 +11,7 @@ import numpy as np
 
 from sapwood.boosting import checks
 from sapwood.boosting.state import restore_state, save_state
+from sapwood.boosting.validation import recent_predictions
 
 
 cdef class BoostingLearner(ScoringTrees):
@@ -68,6 +69,7 @@ cdef class BoostingLearner(ScoringTrees):
             fresh.find_directions()
             with nogil:
                 refit(fresh.booster, self.threads)
+            fresh.booster.arrived = 0  # those guesses came of rows that may have gone
             if fresh is not self:
                 fresh.store.work += self.work
                 self.booster, fresh.booster = fresh.booster, self.booster
@@ -76,13 +78,18 @@ cdef class BoostingLearner(ScoringTrees):
                 self.directions = fresh.directions
         finally:
             if fresh is not self:
-                hold_codes(fresh.booster, False)
+                hold_codes(fresh.booster, fresh.booster.live, False)
+                if fresh.booster.shadow:
+                    hold_codes(fresh.booster, fresh.booster.shadow, False)
                 store_disown(fresh.store)
         return 0
 
     @property
     def work(self):
         return self.store.work + self.booster.work
+
+    def recent_predictions(self):
+        return recent_predictions(self)
 
     def state(self):
         return save_state(self)

@@ -24,20 +24,43 @@ cdef extern from *:
 
 cdef enum:
     MAX_CLASSES = 1000
+    MAX_MEMBERS = 8
     OTHER_BIT = 62
     MISSING_BIT = 63
+
+# How one member of an ensemble is fitted. Plain boosting has a single member, with a share of 1.
+cdef struct Plan:
+    double share  # of the raw score, which is the weighted mean of the members' own
+    int32_t rounds
+    double learning_rate
+    int32_t max_leaves
+    int32_t min_samples_leaf
+    double max_features
+    double subsample
+    bint draws_thresholds  # whether a node tries one random threshold in each column, not all
+
+# How a fit chooses its members; see `tuning.pxd`.
+cdef struct Effort:
+    double probe_rate
+    int32_t probe_rounds  # at most
+    int32_t patience      # a probe ends after this many rounds without gain
+    int32_t picks         # the most steps of the forward selection
+    int32_t evidence      # a table with fewer rows gets more than one fold
+    int32_t least_rounds  # a member that needs fewer gets a lower learning rate instead
+    double stretch        # how much further a member goes than its probe, which saw fewer rows
 
 # The estimator's parameters.
 cdef struct Recipe:
     Loss loss
-    int32_t rounds
-    double learning_rate
-    int32_t max_leaves
+    Plan plain                # the only member, unless the fit tunes itself
+    Plan shapes[MAX_MEMBERS]  # those that it then chooses among; their rounds are not set
+    int32_t shape_count       # 0 in plain boosting
+    Effort effort
+    bint auto_rate            # whether the fit may change a plan's learning rate
+    bint auto_leaf            # and on a small table, its `min_samples_leaf`
     int32_t max_depth
-    int32_t min_samples_leaf  # 0 lets each fit choose by its rows
     double l2_regularization
     int32_t max_bins
-    double max_features
     uint64_t seed
     double epsilon
     double responsiveness
@@ -45,7 +68,8 @@ cdef struct Recipe:
     const int8_t* directions  # by column: 1 or -1 where predictions must rise or fall with it
     int32_t directed_columns  # the length of `directions`
 
-# A leaf's value is `fitted`, moved by the change of its Newton step since the fit.
+# A leaf's value is `fitted`, moved by the change of its Newton step since the fit. Both are on the
+# scale of its own member, before that member's share.
 cdef struct BoostNode:
     Split split
     int32_t child   # the index of child 0, which child 1 follows; 0 in a leaf
@@ -75,6 +99,13 @@ cdef struct Class:
     int32_t added         # rows since the witness
     int64_t weight        # of a late class's rows, on the scale of `BoostNode.weight`
 
+# What a model that had not seen a row predicted for it.
+cdef struct Guess:
+    int64_t serial  # the row's, which tells it from a later one in the same slot
+    uint32_t slot
+    int32_t label   # the code of the likeliest class
+    double answer   # a regressor's prediction, or the probability given to the row's own class
+
 cdef struct Page:
     Page* next
     size_t size
@@ -85,15 +116,19 @@ cdef struct Ensemble:
     GradientScale scale
     int32_t width      # how many columns there were at the fit
     int32_t outputs    # scores, and so trees in a round: 0 if there was nothing to tell apart
-    int32_t trees      # tree t adds to output t % outputs
+    Plan plans[MAX_MEMBERS]
+    int32_t members
+    int32_t trees      # member after member; tree t adds to output t % outputs
     int32_t node_count
     int32_t* roots
     BoostNode* nodes
     PackedNode* packed_nodes
-    double* values     # by node: what a leaf adds now
+    double* values     # by node: what a leaf adds to the raw score now
     double* base       # by output
     double log_total   # the log of the sum of e^base over the witness's classes
-    double damping     # how far a leaf follows the change of its step
+    Guess* held_out    # rows that the tuning held out, in the order of their times and keys
+    int32_t held_out_count
+    int64_t fit_work
 
     Class classes[MAX_CLASSES]  # in the labels' order
     int32_t class_count
@@ -105,9 +140,10 @@ cdef struct Ensemble:
     double witness_weight
     double stale_weight
     double limit          # the staleness by which the next fit must land; at most epsilon
-    double witness_error  # see `surprise.pxd` for these four
+    double witness_error  # see `surprise.pxd` for these five
     double base_error
     double wild_share
+    double optimism
     double surprise
 
     # Its rows are `slots` and the inserts that follow `cursor` in the history, less the deleted.
@@ -119,20 +155,23 @@ cdef struct Ensemble:
     bint holds_codes      # whether it counts as a user of its categories and labels
 
     # Memory
-    char* block
-    size_t block_size
-    Page* pages           # for subsets, and for the scores of rows added since the witness
+    size_t rows_size      # of the block that begins with `base`
+    size_t trees_size     # and of the one that begins with `nodes`
+    Page* pages           # for subsets, and for the leads of rows added since the witness
     Page* first_page      # the end of that list
     size_t page_used
     int32_t* leaves       # scratch for one row
     double* row
     double* scores
+    double* led_scores
     Slope* slopes
 
 
 cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noexcept nogil
-# Make room for the trees, once `witness_classes` is known.
-cdef int ensemble_reserve(Ensemble* ensemble, int32_t width, int64_t nodes) noexcept nogil
+# Make room for the base scores and for one row, once `witness_classes` is known.
+cdef int reserve_outputs(Ensemble* ensemble, int32_t width) noexcept nogil
+# Make room for trees, in place of any that there are.
+cdef int reserve_trees(Ensemble* ensemble, int64_t trees, int64_t nodes) noexcept nogil
 cdef void* ensemble_take(Ensemble* ensemble, size_t size) noexcept nogil
 # Its pages are many, so they join a list that the caller gives back a few at a time.
 cdef void ensemble_free(Ensemble* ensemble, Page** spent) noexcept nogil
@@ -156,9 +195,16 @@ cdef inline int32_t count_outputs(const Ensemble* ensemble) noexcept nogil:
     return classes if classes > 2 else classes // 2
 
 
-cdef inline double current_value(const Ensemble* ensemble, const BoostNode* leaf) noexcept nogil:
+cdef inline double damping_of(const Ensemble* ensemble, const Plan* plan) noexcept nogil:
+    """How far a leaf follows the change of its step."""
+    return ensemble.recipe.responsiveness / max(1.0, plan.rounds * plan.learning_rate)
+
+
+cdef inline double current_value(
+    const Ensemble* ensemble, const BoostNode* leaf, double damping
+) noexcept nogil:
     cdef double change = live_step(&ensemble.scale, leaf.g, leaf.h) - leaf.step
-    return clamp(leaf.fitted + change * ensemble.damping * leaf.reach, leaf.low, leaf.high)
+    return clamp(leaf.fitted + change * damping * leaf.reach, leaf.low, leaf.high)
 
 
 cdef inline double staleness(const Ensemble* ensemble) noexcept nogil:

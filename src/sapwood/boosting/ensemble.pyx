@@ -26,28 +26,35 @@ cdef Ensemble* ensemble_new(const Recipe* recipe, Pool* pool, int32_t slots) noe
         pool_give(pool, ensemble, sizeof(Ensemble))
         return NULL
     ensemble.recipe, ensemble.pool, ensemble.slot_count = recipe, pool, slots
-    ensemble.limit = recipe.epsilon
-    ensemble.damping = recipe.responsiveness / max(1.0, recipe.rounds * recipe.learning_rate)
+    ensemble.limit, ensemble.optimism = recipe.epsilon, 1
     return ensemble
 
 
-cdef int ensemble_reserve(Ensemble* e, int32_t width, int64_t nodes) noexcept nogil:
+cdef int reserve_outputs(Ensemble* e, int32_t width) noexcept nogil:
     cdef int32_t outputs = count_outputs(e)
-    cdef size_t trees = <size_t>e.recipe.rounds * outputs
-    cdef size_t size = nodes * (sizeof(BoostNode) + sizeof(PackedNode) + 8)
-    size += 8 * (2 * outputs + width + trees) + outputs * sizeof(Slope)
-    e.block = <char*>pool_take(e.pool, size) if nodes < 1LL << 31 else NULL
-    if not e.block:
+    cdef size_t size = 8 * (3 * outputs + width + 1) + outputs * sizeof(Slope)
+    e.base = <double*>pool_take(e.pool, size)
+    if not e.base:
         return -1
-    e.block_size, e.width, e.outputs = size, width, outputs
-    e.nodes = <BoostNode*>e.block
+    e.rows_size, e.width, e.outputs = size, width, outputs
+    e.scores = e.base + outputs
+    e.led_scores = e.scores + outputs
+    e.slopes = <Slope*>(e.led_scores + outputs)
+    e.row = <double*>(e.slopes + outputs)
+    return 0
+
+
+cdef int reserve_trees(Ensemble* e, int64_t trees, int64_t nodes) noexcept nogil:
+    cdef size_t size = nodes * (sizeof(BoostNode) + sizeof(PackedNode) + 8) + 8 * (trees + 1)
+    pool_give(e.pool, e.nodes, e.trees_size)
+    e.trees = e.node_count = 0
+    e.nodes = <BoostNode*>pool_take(e.pool, size) if nodes < 1LL << 31 else NULL
+    if not e.nodes:
+        return -1
+    e.trees_size = size
     e.packed_nodes = <PackedNode*>(e.nodes + nodes)
     e.values = <double*>(e.packed_nodes + nodes)
-    e.base = e.values + nodes
-    e.scores = e.base + outputs
-    e.slopes = <Slope*>(e.scores + outputs)
-    e.row = <double*>(e.slopes + outputs)
-    e.roots = <int32_t*>(e.row + width)
+    e.roots = <int32_t*>(e.values + nodes)
     e.leaves = e.roots + trees
     return 0
 
@@ -73,7 +80,8 @@ cdef void* ensemble_take(Ensemble* e, size_t size) noexcept nogil:
 cdef void ensemble_free(Ensemble* e, Page** spent) noexcept nogil:
     if e.pages:
         e.first_page.next, spent[0] = spent[0], e.pages
-    pool_give(e.pool, e.block, e.block_size)
+    pool_give(e.pool, e.base, e.rows_size)
+    pool_give(e.pool, e.nodes, e.trees_size)
     pool_give(e.pool, e.slots, 4 * <size_t>e.slot_count)
     pool_give(e.pool, e, sizeof(Ensemble))
 

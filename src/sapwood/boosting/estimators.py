@@ -5,7 +5,9 @@ from typing import Any
 
 from sapwood.boosting.audit import BoostingAudit, audit
 from sapwood.boosting.boosting_learner import BoostingLearner
+from sapwood.boosting.plans import describe
 from sapwood.boosting.settings import read_settings
+from sapwood.boosting.validation import held_out_scores
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
 from sapwood.model.constructors import declares_parameters
@@ -18,26 +20,35 @@ from sapwood.tree.lightgbm_export import to_lightgbm
 _PARAMETERS = """
     Parameters
     ----------
-    n_estimators : int, default 100
-        The number of rounds, at most 10,000. A round grows one tree, or with more than two classes
-        one for each class.
+    n_estimators : int or "auto", default "auto"
+        With "auto" the model tunes itself at each fit: it tries several shapes of tree on held-out
+        rows, and chooses the rounds and every other parameter that is "auto". A number, at most
+        10,000, gives plain boosting with that many rounds. A round grows one tree, or with more
+        than two classes one for each class.
+    effort : "normal" or "high", default "normal"
+        With "high" the tuning tries more shapes and blends more of them, at about three times the
+        cost of fitting and predicting.
     {own}
-    learning_rate : float, default 0.1
-        What each tree's values are multiplied by.
-    max_leaf_nodes : int or None, default 31
-        The most leaves that a tree may have. The leaf whose split gains most is split first.
+    learning_rate : float or "auto", default "auto"
+        What each tree's values are multiplied by; 0.1 in plain boosting.
+    max_leaf_nodes : int, None or "auto", default "auto"
+        The most leaves that a tree may have; 31 in plain boosting. The leaf whose split gains most
+        is split first.
     max_depth : int or None, default None
         The most splits on the way from a root to a leaf.
     min_samples_leaf : int or "auto", default "auto"
-        The fewest rows that a leaf may have when it is fitted, whatever their weights. "auto" is
-        20, and less where there are under 100 rows.
+        The fewest rows that a leaf may have when it is fitted, whatever their weights; 20 in
+        plain boosting. "auto" is less where there are under 100 rows.
     l2_regularization : float, default 1.0
         Added to each leaf's sum of hessians, which shrinks the values of light leaves. Its unit is
         the weight of a light row, so multiplying all the weights by one number changes nothing.
     max_bins : int, default 255
         The most bins into which a column of numbers is cut, from 2 to 255.
-    max_features : float, default 1.0
-        The share of the columns that each node tries, drawn at random.
+    max_features : float or "auto", default "auto"
+        The share of the columns that each node tries, drawn at random; 1.0 in plain boosting.
+    subsample : float or "auto", default "auto"
+        The share of the rows that choose each tree's splits, drawn at random; 1.0 in plain
+        boosting. The leaves' values come from all the rows.
     monotonic_cst : dict, list or None, default None
         `{{column: 1}}` makes predictions never fall as the column rises, and -1 never rise. A list
         has 1, -1 or 0 for every column.{constraint}
@@ -57,7 +68,8 @@ _PARAMETERS = """
         Keep only the rows inserted last, or those within a duration, such as "30d", of the latest
         time seen.
     random_state : int, NumPy generator or None, default None
-        The seed for `max_features`. Nothing else is random.
+        The seed for drawing rows, columns and thresholds. For a model that tunes itself None is 0,
+        so that the same rows give the same model.
     n_jobs : int or None, default None
         Threads for fits and batches; -1 is every core. It never changes a result.
     categorical_features : list or None, default None
@@ -89,14 +101,16 @@ _REGRESSOR_PARAMETERS = _PARAMETERS.format(
 
 @declares_parameters
 class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
-    n_estimators: int = field(default=100, kw_only=False)
-    learning_rate: float = 0.1
-    max_leaf_nodes: int | None = 31
+    n_estimators: int | str = field(default="auto", kw_only=False)
+    effort: str = "normal"
+    learning_rate: float | str = "auto"
+    max_leaf_nodes: int | str | None = "auto"
     max_depth: int | None = None
     min_samples_leaf: int | str = "auto"
     l2_regularization: float = 1.0
     max_bins: int = 255
-    max_features: float = 1.0
+    max_features: float | str = "auto"
+    subsample: float | str = "auto"
     monotonic_cst: Any = None
     epsilon: float = 0.2
     responsiveness: float | str = 1.0
@@ -109,6 +123,25 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
 
     def _make_core(self, schema: Schema) -> BoostingLearner:
         return BoostingLearner(schema, read_settings(self.get_params(deep=False), self._classifies))
+
+    def _draw_seed(self) -> int:
+        is_tuned = isinstance(self.n_estimators, str)
+        return 0 if is_tuned and self.random_state is None else super()._draw_seed()
+
+    @property
+    def plan_(self) -> list[dict[str, Any]]:
+        """The members whose raw scores are averaged: each one's share, rounds and settings."""
+        with self._locked() as core:
+            return [describe(plan) for plan in core.plans]
+
+    @property
+    def validation_(self) -> dict[str, float] | None:
+        """The scores on the rows that the last tuning held out; None if there are none.
+
+        `rows` counts them, and `baseline` is the `log_loss` or `rmse` of the best constant answer.
+        """
+        with self._locked() as core:
+            return held_out_scores(core)
 
     def audit(self) -> BoostingAudit:
         """Check the promises against the rows held now, with every leaf's sums redone in NumPy.
@@ -143,7 +176,8 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
     __doc__ = f"""Gradient-boosted trees for classes, current after every insert and delete.
 
     The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
-    the rows held now. After `fit` or `refresh()` the model depends only on its rows and seed.
+    the rows held now. After `fit` or `refresh()` the model depends only on its seed and rows,
+    with their keys and times.
     {_CLASSIFIER_PARAMETERS}
     Examples
     --------
@@ -184,7 +218,8 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
     __doc__ = f"""Gradient-boosted trees for numbers, current after every insert and delete.
 
     The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
-    the rows held now. After `fit` or `refresh()` the model depends only on its rows and seed.
+    the rows held now. After `fit` or `refresh()` the model depends only on its seed and rows,
+    with their keys and times.
     {_REGRESSOR_PARAMETERS}
     Examples
     --------

@@ -19,5 +19,5 @@ cdef void fit_end(Fit* fit) noexcept nogil
 
 
 cdef inline double** note_of(const Chunks* notes, uint32_t slot, int parity) noexcept nogil:
-    """Where an ensemble keeps the scores of a row added since its witness; NULL for other rows."""
+    """Where an ensemble keeps the lead of a row added since its witness; NULL for other rows."""
     return <double**>chunks_at(notes, slot, 2 * sizeof(double*)) + parity

@@ -1,5 +1,5 @@
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int64_t, uint8_t, uint16_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from sapwood.boosting.binning cimport BINNING_WORK, bin_columns
@@ -7,9 +7,10 @@ from sapwood.boosting.ensemble cimport (
     MAX_CLASSES,
     Class,
     Ensemble,
+    Plan,
     class_of,
-    count_outputs,
-    ensemble_reserve,
+    reserve_outputs,
+    reserve_trees,
     set_scale,
     weight_unit,
 )
@@ -17,6 +18,7 @@ from sapwood.boosting.job cimport (
     MAX_CATEGORIES,
     MAX_LANES,
     NEXT,
+    NO_FOLD,
     NO_MEMORY,
     BinnedColumn,
     Grower,
@@ -32,21 +34,31 @@ from sapwood.boosting.job cimport (
     fewest_category_rows,
     in_order,
     on_rows,
+    repeat,
     take,
 )
 from sapwood.boosting.losses cimport Sums, Targets
 from sapwood.boosting.quantiles cimport find_quantiles
-from sapwood.boosting.rounds cimport boost
+from sapwood.boosting.rounds cimport (
+    add_round,
+    most_leaves,
+    round_work,
+    start_member,
+    suit_plan,
+    tree_work,
+)
 from sapwood.boosting.surprise cimport sum_errors
+from sapwood.boosting.tuning cimport lay_out_tuning, tune, tunes, tuning_work
 from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
+from sapwood.kernels.hashing cimport bits_of, hash_text, mix
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
 from sapwood.kernels.sorting cimport sorter_lay_out
-from sapwood.store.rows cimport Row, row_at
+from sapwood.store.rows cimport Row, row_at, value_at
 from sapwood.store.update_log cimport DELETION, log_read
 from sapwood.table.cells cimport UNTYPED
-from sapwood.table.vocabulary cimport Lexicon
+from sapwood.table.vocabulary cimport Lexicon, Spelling, word_at
 
 
 cdef enum:
@@ -54,15 +66,20 @@ cdef enum:
     ROWS_PER_LANE = 4096  # with fewer, threads would mostly wait for each other
 
 cdef Step[4] FIT = [read_rows, find_classes, fit_if_needed, NULL]
-cdef Step[7] FIT_TREES = [
+cdef Step[10] FIT_TREES = [
     bin_columns,
     prepare_rows,
     find_target_quantiles,
     find_base_scores,
-    boost,
+    hash_rows,
+    choose_members,
+    make_room,
+    next_member,
     sum_errors,
     NULL,
 ]
+cdef Step[3] MEMBER = [start_member, next_round, NULL]
+cdef Step[2] ONE_ROUND = [add_round, NULL]
 
 
 # Memory
@@ -76,6 +93,8 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     cdef const Lexicon* categories
     cdef BinnedColumn column
     cdef Lane lane
+    cdef Plan plain = suit_plan(fit, fit.recipe.plain)
+    cdef double work
     cdef int32_t at
     fit.bins.columns = <BinnedColumn*>carve_lines(space, width * sizeof(BinnedColumn))
     fit.bins.column_count = 0
@@ -104,12 +123,15 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
         memset(&lane, 0, sizeof(Lane))
         lane.fit = fit
         lane.ranges = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
+        lane.riders = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
         lane.histogram = <Sums*>carve_lines(space, (bins + width) * sizeof(Sums))
         lane.ranked = <Ranked*>carve_lines(space, widest * sizeof(Ranked))
         if space.block:
             fit.lanes[at] = lane
     fit.rows.targets = <double*>carve_lines(space, 8 * rows)
     fit.rows.shares = <double*>carve_lines(space, 8 * rows)
+    fit.rows.hashes = <uint32_t*>carve_lines(space, 4 * rows * draws_samples(fit))
+    lay_out_tuning(fit, space, outputs)
     fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
     fit.member.notes = <double*>carve_lines(space, 16 * rows * (outputs > 1))
     fit.member.errors = <double*>carve_lines(space, 8 * rows)
@@ -136,45 +158,38 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
     # categories count only in the estimate that follows the binning.
     outputs = min(outputs, <size_t>fit.source.class_count if fit.source.class_count > 2 else 1)
-    estimate_work(fit, outputs, number_bins, width)
+    if tunes(fit):
+        work = tuning_work(fit, outputs, number_bins, width)
+    else:
+        work = plain.rounds * outputs * tree_work(fit, &plain, number_bins, width)
+    fit.bound = <int64_t>min(fit.fixed_work + work, 4e18)
 
 
 cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
     return fit.source.slot_count + fit.member.result.cursor.count - fit.source.cursor.count
 
 
-cdef void estimate_work(Fit* fit, double outputs, double bins, double stride) noexcept nogil:
-    """A tree may be deeper than this allows for; the schedule then speeds the fit up."""
-    cdef double rows = fit.rows.count, leaves = fit.grower.max_leaves
-    cdef double halvings = bit_length(fit.grower.max_leaves - 1) if fit.grower.max_leaves > 1 else 0
-    cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
-    cdef double tree = rows * (11 + levels + (1 + halvings / 2) * (3 + stride / 2))
-    tree += 5 * min(leaves * bins, bins + levels * rows * fit.bins.column_count)
-    tree += leaves * (400 + 44 * fit.bins.column_count)
-    if fit.recipe.loss.quantile_leaves:
-        tree += 40 * rows + 2000 * leaves
-    fit.bound = <int64_t>min(fit.fixed_work + fit.recipe.rounds * outputs * tree, 4e18)
-
-
-cdef inline int32_t usual_leaf(int32_t rows) noexcept nogil:
-    """20 rows, but from 100 down ever fewer, or a small table could not be split at all."""
-    return 20 if rows >= 100 else max(rows * rows // 500, 1)
+cdef inline bint draws_samples(const Fit* fit) noexcept nogil:
+    return tunes(fit) or fit.recipe.plain.subsample < 1
 
 
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
     cdef const Lexicon* labels = fit.store.layout.labels
     cdef Workspace measured = Workspace(NULL, 0, 0)
     cdef Grower* g = &fit.grower
-    cdef int32_t rows = fit.member.result.slot_count
+    cdef int32_t at, rows = fit.member.result.slot_count
+    cdef Plan plan
     cdef size_t size
     fit.rows.count, fit.rows.width = rows, fit.store.layout.width
     fit.rows.label_codes = labels.size if labels else 0
     fit.lane_count = max(min(threads, rows // ROWS_PER_LANE, <int32_t>MAX_LANES), 1)
     g.count_bits = bit_length(rows | 1)
-    g.min_samples_leaf = fit.recipe.min_samples_leaf or usual_leaf(rows)
-    g.max_leaves = max(min(fit.recipe.max_leaves, rows // g.min_samples_leaf), 1)
-    if fit.recipe.max_depth < 31:
-        g.max_leaves = min(g.max_leaves, 1 << fit.recipe.max_depth)
+    # The memory and the bins must serve the largest trees and the smallest leaves of any member.
+    g.min_samples_leaf, fit.member.fold = INT32_MAX, NO_FOLD
+    for at in range(fit.recipe.shape_count if tunes(fit) else 1):
+        plan = suit_plan(fit, fit.recipe.shapes[at] if tunes(fit) else fit.recipe.plain)
+        g.max_leaves = max(g.max_leaves, most_leaves(fit, &plan))
+        g.min_samples_leaf = min(g.min_samples_leaf, plan.min_samples_leaf)
     lay_out(fit, &measured)
     size = measured.size + CACHE_LINE
     if not size <= workspace.room <= 4 * size:
@@ -271,10 +286,8 @@ cdef inline double l2_unit(const Rows* rows) noexcept nogil:
 
 
 cdef Outcome find_classes(Fit* fit) noexcept nogil:
-    """They decide how many trees there will be, so room is made for those."""
     cdef Ensemble* e = fit.member.result
     cdef Rows* rows = &fit.rows
-    cdef int64_t trees
     cdef int32_t at
     cdef Class* entry
     e.witness_rows, e.witness_weight = rows.count, exact_value(&rows.weight)
@@ -287,10 +300,7 @@ cdef Outcome find_classes(Fit* fit) noexcept nogil:
     e.witness_classes = e.class_count
     for at in range(e.class_count):
         e.classes[at].rank = rows.class_ranks[e.classes[at].code] = at
-    trees = <int64_t>fit.recipe.rounds * count_outputs(e)
-    if ensemble_reserve(e, rows.width, trees * (2 * <int64_t>fit.grower.max_leaves - 1)) < 0:
-        return NO_MEMORY
-    return NEXT
+    return NO_MEMORY if reserve_outputs(e, rows.width) < 0 else NEXT
 
 
 cdef Outcome fit_if_needed(Fit* fit) noexcept nogil:
@@ -302,7 +312,6 @@ cdef Outcome fit_if_needed(Fit* fit) noexcept nogil:
 
 
 cdef Outcome prepare_rows(Fit* fit) noexcept nogil:
-    estimate_work(fit, fit.member.result.outputs, fit.bins.total_bins, fit.bins.stride)
     return on_rows(fit, rescale_rows, 4)
 
 
@@ -312,7 +321,7 @@ cdef void rescale_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
     cdef int64_t row
     for row in range(begin, end):
         rows.shares[row] /= unit
-        fit.grower.orders[0][row], fit.member.scores[row] = row, 0
+        fit.grower.orders[0][row], fit.member.scores[row], fit.member.errors[row] = row, 0, 0
         if rows.label_codes:
             rows.targets[row] = rows.class_ranks[<int32_t>rows.targets[row]]
 
@@ -343,3 +352,68 @@ cdef Outcome find_base_scores(Fit* fit) noexcept nogil:
     memcpy(targets.quantiles, fit.selection.found, sizeof(targets.quantiles))
     set_scale(e, fit.recipe.loss.start(&targets, e.base), l2_unit(&fit.rows))
     return NEXT
+
+
+# The members
+
+cdef Outcome hash_rows(Fit* fit) noexcept nogil:
+    return on_rows(fit, hash_values, 8 + 4 * fit.bins.column_count) if draws_samples(fit) else NEXT
+
+
+cdef void hash_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """A category counts by its spelling, as its code depends on the order in which rows came."""
+    cdef const BinnedColumn* column
+    cdef const Spelling* word
+    cdef uint64_t state
+    cdef int64_t row
+    cdef int32_t place
+    cdef double value
+    for row in range(begin, end):
+        state = mix(fit.recipe.seed)
+        if fit.rows.label_codes:  # numbers are left out, so that their unit changes no sample
+            state += <uint64_t>fit.rows.targets[row]
+        for place in range(fit.bins.column_count):
+            column = &fit.bins.columns[place]
+            value = value_at(fit.store, fit.member.result.slots[row], column.column)
+            if column.categories and value == value:
+                word = &word_at(column.categories, <int32_t>value).spelling
+                state += hash_text(word.text, word.rest, 0) if word.text else bits_of(word.number)
+            else:
+                state += column.by_row[row]
+            state = mix(state)
+        fit.rows.hashes[row] = state >> 32
+
+
+cdef Outcome choose_members(Fit* fit) noexcept nogil:
+    cdef Ensemble* e = fit.member.result
+    if tunes(fit):
+        return tune(fit)
+    e.plans[0], e.members = suit_plan(fit, fit.recipe.plain), 1
+    return NEXT
+
+
+cdef Outcome make_room(Fit* fit) noexcept nogil:
+    cdef Ensemble* e = fit.member.result
+    cdef int64_t trees = 0, nodes = 0
+    cdef double work = fit.fixed_work + fit.passed
+    cdef const Plan* plan
+    cdef int32_t at
+    for at in range(e.members):
+        plan = &e.plans[at]
+        trees += <int64_t>plan.rounds * e.outputs
+        nodes += <int64_t>plan.rounds * e.outputs * (2 * <int64_t>most_leaves(fit, plan) - 1)
+        work += plan.rounds * round_work(fit, plan)
+    fit.bound = <int64_t>min(work, 4e18)
+    return NO_MEMORY if reserve_trees(e, trees, nodes) < 0 else NEXT
+
+
+cdef Outcome next_member(Fit* fit) noexcept nogil:
+    if fit.next_member == fit.member.result.members:
+        return NEXT
+    fit.member.plan = fit.member.result.plans[fit.next_member]
+    fit.next_member += 1
+    return repeat(fit, MEMBER)
+
+
+cdef Outcome next_round(Fit* fit) noexcept nogil:
+    return NEXT if fit.member.round == fit.member.plan.rounds else repeat(fit, ONE_ROUND)

@@ -24,6 +24,7 @@ from sapwood.boosting.job cimport (
     may_pause,
     minus,
     on_node,
+    on_riders,
     plus,
     repeat,
     rows_in,
@@ -45,7 +46,10 @@ from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
 
 cdef Step[3] GROWTH = [search_new_nodes, keep_splitting, NULL]
 cdef Step[4] SEARCH = [build_histogram, find_splits, queue_new_nodes, NULL]
-cdef Step[5] SPLIT = [split_best_node, partition_rows, give_rows, search_new_nodes, NULL]
+cdef Step[7] SPLIT = [
+    split_best_node, partition_rows, give_rows, partition_riders, give_riders, search_new_nodes,
+    NULL,
+]
 
 cdef double LEAST_GAIN = 1e-18  # a smaller one may come of rounding alone
 
@@ -54,13 +58,9 @@ cdef Outcome grow_tree(Fit* fit) noexcept nogil:
     cdef Grower* g = &fit.grower
     cdef Ensemble* result = fit.member.result
     cdef Sums total = Sums(0, 0)
-    cdef int64_t squares = 0
     cdef int32_t at
     for at in range(g.lane_count):
         total = plus(total, g.lanes[at].totals.sums)
-        squares += g.lanes[at].totals.squares
-    g.noise = squares * G_SCALE * (result.witness_weight / g.scale.weight_unit / fit.rows.count)
-    g.noise /= max(total.h >> g.count_bits, 1)
     g.root = result.roots[result.trees] = add_leaf(result)
     g.parent = g.smaller = g.queued = g.spans_used = g.entries_used = 0
     g.larger = -1
@@ -112,8 +112,8 @@ cdef Outcome build_histogram(Fit* fit) noexcept nogil:
 cdef void draw_columns(Fit* fit, int32_t at, uint8_t* drawn) noexcept nogil:
     """The columns that a node may use depend on the seed, the tree and the node's number alone."""
     cdef uint64_t place, count = fit.bins.column_count
-    cdef uint64_t wanted = <uint64_t>ceil(fit.recipe.max_features * count)
-    cdef uint64_t state = mix(mix(mix(fit.recipe.seed) + fit.member.result.trees) + at)
+    cdef uint64_t wanted = <uint64_t>ceil(fit.grower.max_features * count)
+    cdef uint64_t state = mix(fit.grower.seed + at)
     if wanted >= count or not may_split(fit, at):
         memset(drawn, may_split(fit, at), count)
         return
@@ -324,4 +324,21 @@ cdef Outcome give_rows(Fit* fit) noexcept nogil:
         lane = &fit.lanes[at]
         lane.ranges[child] = Range(lane.ranges[parent].start, lane.unsorted.start)
         lane.ranges[child + 1] = Range(lane.unsorted.start, lane.ranges[parent].stop)
+    return NEXT
+
+
+cdef Outcome partition_riders(Fit* fit) noexcept nogil:
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        fit.lanes[at].unsorted = fit.lanes[at].riders[fit.grower.parent]
+    return on_riders(fit, partition, fit.grower.parent, 1)
+
+
+cdef Outcome give_riders(Fit* fit) noexcept nogil:
+    cdef int32_t at, parent = fit.grower.parent, child = min(fit.grower.smaller, fit.grower.larger)
+    cdef Lane* lane
+    for at in range(fit.lane_count):
+        lane = &fit.lanes[at]
+        lane.riders[child] = Range(lane.riders[parent].start, lane.unsorted.start)
+        lane.riders[child + 1] = Range(lane.unsorted.start, lane.riders[parent].stop)
     return NEXT

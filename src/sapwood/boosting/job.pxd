@@ -8,7 +8,7 @@ items. The lanes' results are integer sums, so they do not depend on how many la
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from sapwood.boosting.ensemble cimport Ensemble, Recipe
+from sapwood.boosting.ensemble cimport MAX_MEMBERS, Ensemble, Plan, Recipe
 from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
@@ -32,8 +32,9 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_LANES = 64
-    MAX_NESTING = 12        # of lists of steps
+    MAX_NESTING = 16        # of lists of steps
     MAX_CATEGORIES = 65000  # of one column that get a bin, whose number must fit in 16 bits
+    NO_FOLD = 255
     MOST_WILD = 32          # rows whose errors `sum_errors` sets aside
 
 # A column that can split the rows. Bin number `bins` holds its missing values. In a column of
@@ -94,6 +95,7 @@ cdef struct Lane:
     int64_t begin       # the items of this pass that it has yet to do
     int64_t end
     Range* ranges       # by node: where this lane's rows of it lie in `Grower.orders`
+    Range* riders       # likewise for the rows outside the sample, which choose no split
     Sums* histogram     # of all bins; zero between uses
     Ranked* ranked
     Range unsorted      # of a partition: the places that no row has yet
@@ -115,12 +117,14 @@ cdef enum Outcome:
 
 ctypedef Outcome (*Step)(Fit* fit) noexcept nogil
 
-# The witness's rows. All members of a fit would share these, and their bins.
+# The witness's rows. All members of a fit share these, and their bins.
 cdef struct Rows:
     int32_t count
     int32_t width
     double* targets  # in a classifier, the class's code until `prepare_rows`, and then its rank
     double* shares   # the weight until then, and then its share of `GradientScale.weight_unit`
+    uint32_t* hashes  # of each row's values, by which samples are drawn; NULL if there are none
+    uint8_t* folds    # which of a probe's folds holds each row out; NULL in plain boosting
     Targets summary
     bint equal_weights
 
@@ -195,6 +199,10 @@ cdef struct Grower:
     int32_t lane_count
     int32_t max_leaves
     int32_t min_samples_leaf
+    double max_features
+    bint draws_thresholds
+    uint64_t seed          # of the tree at hand
+    bint has_riders
     int count_bits
     Sums* gradients        # by row
     double noise           # the gain that a split of pure noise is expected to have
@@ -216,9 +224,13 @@ cdef struct Grower:
     uint8_t* drawn         # likewise: whether the child may use the column
     uint8_t* sides         # by bin, for the split at hand
 
-# One ensemble in the making.
+# One member in the making, or a probe of one.
 cdef struct Member:
-    Ensemble* result
+    Ensemble* result   # which gets its trees
+    Plan plan
+    int32_t round
+    uint8_t fold       # the one whose rows a probe scores but does not learn; otherwise NO_FOLD
+    int64_t grown      # how many trees the fit has grown, probes' too
     double* scores     # by output, then by row
     double* errors     # by row: summed over the trees so far, by their `emphasis`
     double* notes      # see `Batch`
@@ -229,6 +241,40 @@ cdef struct Member:
     ExactSum tame_errors
     double wild_errors[MOST_WILD + 1]  # the largest, in rising order
     int32_t wild_rows
+
+# How one shape did on the held-out rows.
+cdef struct Probe:
+    int32_t rounds   # at its lowest loss
+    double optimism  # its error on the held-out rows, over that on the rows that it learned
+    double* scores   # after those rounds: by held-out row, then by output
+    int32_t picks    # how often the blend has chosen it
+    int32_t kept     # and how often, in the best blend so far
+
+# What `tuning` keeps.
+cdef struct Tuner:
+    uint32_t* order  # the rows by time and key
+    uint32_t* spare  # for sorting them, and then those that are held out
+    int64_t run      # these three are the sort's
+    int64_t left
+    int64_t right
+    int32_t rises    # how often the target rises from one row to the next, and falls
+    int32_t falls
+    int32_t fold_count
+    int32_t held_out
+    double* scores   # a member's for each fold
+    double* errors
+    double* member_scores  # the member's own, while it points to those
+    double* member_errors
+    Probe probes[MAX_MEMBERS]
+    int32_t shape    # the one at hand
+    int32_t fold
+    int32_t round
+    int32_t picks
+    int32_t chosen   # the best shape at this pick
+    double loss      # these three are of the held-out rows
+    double least
+    double first
+    double sums[2][2]  # the error and the weight of the rows learned, and of those held out
 
 cdef struct Fit:
     # Given, with `member.result`
@@ -245,6 +291,8 @@ cdef struct Fit:
     Grower grower
     Member member
     Selection selection
+    Tuner tuner
+    int32_t next_member
 
     # Running it
     const Step* next_steps[MAX_NESTING]  # in each list that is under way
@@ -255,6 +303,7 @@ cdef struct Fit:
     int64_t spent
     int64_t bound       # an estimate, from above, of all the work
     int64_t fixed_work  # the part of that before the first tree
+    int64_t passed      # and the part that stands for the rounds so far
     bint failed         # whether a task ran out of memory
     Lane* lanes
     int32_t lane_count
@@ -272,6 +321,7 @@ cdef int fit_finish(Fit* fit) except -1 nogil
 cdef Outcome in_order(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
 cdef Outcome shared(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
 cdef Outcome on_node(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil
+cdef Outcome on_riders(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil
 
 
 cdef inline Outcome on_rows(Fit* fit, Task task, int64_t cost) noexcept nogil:

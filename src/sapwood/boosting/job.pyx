@@ -51,6 +51,16 @@ cdef Outcome on_node(Fit* fit, Task task, int32_t node, int64_t cost) noexcept n
     return start_pass(fit, task, cost)
 
 
+cdef Outcome on_riders(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil:
+    cdef int32_t at
+    if not fit.grower.has_riders:
+        return NEXT
+    for at in range(fit.lane_count):
+        fit.lanes[at].begin = fit.lanes[at].riders[node].start
+        fit.lanes[at].end = fit.lanes[at].riders[node].stop
+    return start_pass(fit, task, cost)
+
+
 cdef inline Outcome take_steps(Fit* fit) noexcept nogil:
     """Up to the next pass, or to the end of the fit."""
     cdef Outcome outcome = NEXT

@@ -1,8 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from sapwood.boosting.ensemble cimport BoostNode
+from sapwood.boosting.ensemble cimport BoostNode, Plan
 from sapwood.boosting.job cimport (
-    AGAIN,
     NEXT,
     THRESHOLD,
     Grower,
@@ -11,21 +10,34 @@ from sapwood.boosting.job cimport (
     in_order,
     may_pause,
     on_node,
+    on_riders,
+    plus,
     repeat,
     rows_in,
     rows_of_node,
     scores_at_hand,
     take,
 )
-from sapwood.boosting.losses cimport G_SCALE, clamp, curvature, live_step, newton_step, to_integer
+from sapwood.boosting.losses cimport (
+    G_SCALE,
+    Sums,
+    clamp,
+    curvature,
+    live_step,
+    newton_step,
+    to_integer,
+)
 from sapwood.boosting.quantiles cimport find_quantiles, quantile_margin
 from sapwood.tree.link cimport EXP
 
 
-cdef Step[4] VALUES = [value_next_leaf, average_inner_nodes, apply_constraints, NULL]
+cdef Step[5] VALUES = [
+    sum_next_leaf, next_quantile_leaf, average_inner_nodes, apply_constraints, NULL
+]
+cdef Step[3] LEAF_SUMS = [add_riders, take_newton_step, NULL]
 cdef Step[3] QUANTILE_VALUE = [find_leaf_quantiles, take_quantiles, NULL]
 cdef Step[2] SCORES = [score_next_leaf, NULL]
-cdef Step[3] LEAF_SCORES = [add_leaf_value, weigh_leaf, NULL]
+cdef Step[4] LEAF_SCORES = [add_leaf_value, add_to_riders, weigh_leaf, NULL]
 
 cdef double EXP_LEEWAY = 0.7  # between fits a prediction may at most double or halve
 
@@ -39,11 +51,14 @@ cdef inline BoostNode* node_at(const Fit* fit, int32_t at) noexcept nogil:
 
 
 cdef inline BoostNode* next_leaf(Fit* fit) noexcept nogil:
-    """NULL after the last."""
+    """NULL after the last, and then the first again."""
     fit.member.leaf += 1
     while fit.member.leaf < count_nodes(fit) and node_at(fit, fit.member.leaf).child:
         fit.member.leaf += 1
-    return node_at(fit, fit.member.leaf) if fit.member.leaf < count_nodes(fit) else NULL
+    if fit.member.leaf < count_nodes(fit):
+        return node_at(fit, fit.member.leaf)
+    fit.member.leaf = -1
+    return NULL
 
 
 # The leaves' values
@@ -53,20 +68,48 @@ cdef Outcome set_leaf_values(Fit* fit) noexcept nogil:
     return take(fit, VALUES)
 
 
-cdef Outcome value_next_leaf(Fit* fit) noexcept nogil:
+cdef Outcome sum_next_leaf(Fit* fit) noexcept nogil:
+    return repeat(fit, LEAF_SUMS) if next_leaf(fit) else NEXT
+
+
+cdef Outcome add_riders(Fit* fit) noexcept nogil:
+    """A sample chooses the splits, but a leaf's sums are those of all its rows."""
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        fit.lanes[at].totals.sums = Sums(0, 0)
+    return on_riders(fit, sum_gradients, fit.member.leaf, 2)
+
+
+cdef void sum_gradients(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const uint32_t* rows = rows_of_node(&fit.grower, fit.member.leaf)
+    cdef Sums sums = lane.totals.sums
+    cdef int64_t i
+    for i in range(begin, end):
+        sums = plus(sums, fit.grower.gradients[rows[i]])
+    lane.totals.sums = sums
+
+
+cdef Outcome take_newton_step(Fit* fit) noexcept nogil:
     cdef const Grower* g = &fit.grower
-    cdef BoostNode* leaf = next_leaf(fit)
-    if not leaf:
-        return NEXT
-    leaf.g = g.nodes[fit.member.leaf].total.g
-    leaf.h = g.nodes[fit.member.leaf].total.h >> g.count_bits
+    cdef BoostNode* leaf = node_at(fit, fit.member.leaf)
+    cdef Sums total = g.nodes[fit.member.leaf].total
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        total = plus(total, fit.lanes[at].totals.sums)
+    leaf.g, leaf.h = total.g, total.h >> g.count_bits
     leaf.step = live_step(g.scale, leaf.g, leaf.h)
-    leaf.reach = fit.recipe.learning_rate
+    leaf.reach = fit.member.plan.learning_rate
     leaf.fitted = leaf.reach * newton_step(g.scale, leaf.g, curvature(g.scale, leaf.h))
-    if fit.recipe.loss.quantile_leaves:
+    return may_pause(fit)
+
+
+cdef Outcome next_quantile_leaf(Fit* fit) noexcept nogil:
+    """A sample of very few rows can be empty. Its tree is then one leaf that adds nothing."""
+    if fit.recipe.loss.quantile_leaves and not rows_in(&fit.grower, fit.grower.nodes[0].total):
+        node_at(fit, 0).fitted = node_at(fit, 0).reach = 0
+    elif fit.recipe.loss.quantile_leaves and next_leaf(fit):
         return repeat(fit, QUANTILE_VALUE)
-    may_pause(fit)
-    return AGAIN
+    return NEXT
 
 
 cdef Outcome find_leaf_quantiles(Fit* fit) noexcept nogil:
@@ -77,7 +120,7 @@ cdef Outcome take_quantiles(Fit* fit) noexcept nogil:
     """Such a loss has no curvature. The spread around the quantile stands in for it."""
     cdef BoostNode* leaf = node_at(fit, fit.member.leaf)
     cdef const double* found = fit.selection.found
-    leaf.fitted = fit.recipe.learning_rate * found[0]
+    leaf.fitted = leaf.reach * found[0]
     leaf.reach *= (found[2] - found[1]) / (2 * quantile_margin(fit.recipe.loss.quantile))
     leaf.reach = min(leaf.reach, 1e300)
     return NEXT
@@ -136,25 +179,29 @@ cdef void confine_downwards(Fit* fit, Lane* lane, int64_t begin, int64_t end) no
 # New scores
 
 cdef Outcome update_scores(Fit* fit) noexcept nogil:
-    fit.member.leaf = -1
     return take(fit, SCORES)
 
 
 cdef Outcome score_next_leaf(Fit* fit) noexcept nogil:
+    cdef const Plan* plan = &fit.member.plan
     cdef BoostNode* leaf = next_leaf(fit)
     if not leaf:
         fit.member.result.trees += 1
         return NEXT
     leaf.fitted = clamp(leaf.fitted, leaf.low, leaf.high)
-    fit.member.result.values[fit.grower.root + fit.member.leaf] = leaf.fitted
+    fit.member.result.values[fit.grower.root + fit.member.leaf] = plan.share * leaf.fitted
     if fit.recipe.loss.link == EXP:  # the trees' moves multiply, so overshoots would run away
-        leaf.low = max(leaf.low, leaf.fitted - EXP_LEEWAY / fit.recipe.rounds)
-        leaf.high = min(leaf.high, leaf.fitted + EXP_LEEWAY / fit.recipe.rounds)
+        leaf.low = max(leaf.low, leaf.fitted - EXP_LEEWAY / plan.rounds)
+        leaf.high = min(leaf.high, leaf.fitted + EXP_LEEWAY / plan.rounds)
     return repeat(fit, LEAF_SCORES)
 
 
 cdef Outcome add_leaf_value(Fit* fit) noexcept nogil:
     return on_node(fit, add_to_scores, fit.member.leaf, 2)
+
+
+cdef Outcome add_to_riders(Fit* fit) noexcept nogil:
+    return on_riders(fit, add_to_scores, fit.member.leaf, 2)
 
 
 cdef void add_to_scores(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:

@@ -84,6 +84,9 @@ cdef struct Loss:
     # The same for the rows from `begin` to `end`: their integer gradients, errors and totals.
     BatchTotals (*slopes)(const Batch* batch, int64_t begin, int64_t end) noexcept nogil
 
+    # One row's loss, but for a constant. NULL where the slope's error is just that.
+    double (*value)(const GradientScale*, const double* scores, int32_t n, double y) noexcept nogil
+
     # Only with several outputs: one row's slope for each, and what to do before a round's trees.
     void (*class_slopes)(const double* scores, int32_t n, double target, Slope* out) noexcept nogil
     void (*start_round)(const Batch* batch, int64_t begin, int64_t end) noexcept nogil

@@ -1,6 +1,6 @@
 """The losses by name. To add one, write its file in `loss/` and include it at the end of this."""
 
-from libc.math cimport INFINITY, fabs, log
+from libc.math cimport INFINITY, expm1, fabs, log
 
 from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC
 
@@ -30,7 +30,7 @@ cdef LossKind register(name, Loss (*make)(double) noexcept, parameter=None):
 cdef Loss usual_loss(Link link) noexcept:
     """A record with the usual values, for a loss to complete."""
     return Loss(
-        link=link, parameter=0, start=NULL, slope=NULL, slopes=NULL, class_slopes=NULL,
+        link=link, parameter=0, start=NULL, slope=NULL, slopes=NULL, value=NULL, class_slopes=NULL,
         start_round=NULL, quantile=0, quantile_leaves=False, max_step=5 if link == EXP else 1,
         flattens=link != IDENTITY, degree=0, allowance=0.5, lumps=8, slack=0,
     )

@@ -16,4 +16,5 @@ extensions = [
   'row_path',
   'search',
   'surprise',
+  'tuning',
 ]

@@ -13,10 +13,10 @@ cdef int32_t output_of(const Ensemble* ensemble, const Class* entry) noexcept no
 cdef double constant_score(const Ensemble* ensemble, const Class* entry) noexcept nogil
 
 # Add the row in `ensemble.row` to its leaves, or with a sign of -1 take it out. To leave no trace,
-# a row must go with the gradients that it came with, and those depend on its score at each tree:
-# - a new row (`arrives`) is scored by the leaves as they are now, and `noted` gets those scores;
-# - a row that came after the fit passes the scores that it was given, in `noted`;
-# - a row of the witness passes NULL, and is scored by the leaves as they were fitted.
+# a row must go with the gradients that it came with. So in each round they are taken at the score
+# that the leaves gave as they were fitted, plus the row's `lead` in each output. That is how far
+# its live score was ahead of its fitted one when it came. A row that `arrives` has its lead written
+# here, and a row of the witness passes NULL.
 # Gives the row's error for a unit of weight, summed over the trees by their `emphasis`.
 cdef double count_row(
     Ensemble* ensemble,
@@ -24,6 +24,6 @@ cdef double count_row(
     double target,
     double weight,
     int sign,
-    double* noted,
+    double* lead,
     bint arrives,
 ) noexcept nogil

@@ -1,5 +1,6 @@
 from libc.math cimport log
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from sapwood.boosting.ensemble cimport (
     ABSENT,
@@ -7,8 +8,10 @@ from sapwood.boosting.ensemble cimport (
     OTHER_BIT,
     BoostNode,
     PackedNode,
+    Plan,
     class_of,
     current_value,
+    damping_of,
 )
 from sapwood.boosting.losses cimport G_SCALE, Slope, to_integer
 from sapwood.boosting.surprise cimport emphasis
@@ -104,20 +107,34 @@ cdef double constant_score(const Ensemble* e, const Class* entry) noexcept nogil
     return log(entry.weight / witness) + log(e.recipe.responsiveness) + e.log_total
 
 
+cdef void find_lead(const Ensemble* e, double* lead) noexcept nogil:
+    """Of the row whose leaves are in `e.leaves`."""
+    cdef const int32_t* leaves = e.leaves
+    cdef int32_t member, output
+    cdef double share
+    memset(lead, 0, e.outputs * sizeof(double))
+    for member in range(e.members):
+        share = e.plans[member].share
+        for _ in range(e.plans[member].rounds):
+            for output in range(e.outputs):
+                lead[output] += e.values[leaves[output]] - share * e.nodes[leaves[output]].fitted
+            leaves += e.outputs
+
+
 cdef double count_row(
     Ensemble* e,
     const Lexicon* labels,
     double target,
     double weight,
     int sign,
-    double* noted,
+    double* lead,
     bint arrives,
 ) noexcept nogil:
     cdef uint64_t[MOST_COLUMNS] bits
-    cdef double error = 0, stress, share = weight / e.scale.weight_unit
+    cdef double error = 0, score, stress, damping, share = weight / e.scale.weight_unit
     cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)
-    cdef int32_t output, at, tree = 0
-    cdef const double* scores
+    cdef int32_t member, round, output, at, tree = 0
+    cdef const Plan* plan
     cdef Class* entry
     cdef BoostNode* leaf
     cdef Slope slope
@@ -135,26 +152,30 @@ cdef double count_row(
     for tree in range(e.trees):
         prefetch(&e.nodes[e.leaves[tree]].g)
         prefetch(&e.nodes[e.leaves[tree]].high)
-    for output in range(e.outputs):
-        e.scores[output] = e.base[output]
+    if arrives:
+        find_lead(e, lead)
     tree = 0
-    while tree < e.trees:
-        scores, stress = noted + tree if noted and not arrives else e.scores, emphasis(e, tree)
-        if e.outputs > 1:
-            e.recipe.loss.class_slopes(scores, e.outputs, target, e.slopes)
-        else:
-            e.slopes[0] = e.recipe.loss.slope(&e.scale, scores[0], target)
-        for output in range(e.outputs):
-            slope = e.slopes[output]
-            error += stress * slope.error
-            at = e.leaves[tree]
-            leaf = e.nodes + at
-            leaf.g += sign * to_integer(share * slope.g * G_SCALE)
-            leaf.h += sign * to_integer(share * slope.h * e.scale.h_scale)
-            leaf.weight += whole_weight
-            e.values[at] = current_value(e, leaf)
-            if arrives:
-                noted[tree] = e.scores[output]
-            e.scores[output] += e.values[at] if arrives else leaf.fitted
-            tree += 1
+    for member in range(e.members):
+        plan = &e.plans[member]
+        damping = damping_of(e, plan)
+        memcpy(e.scores, e.base, e.outputs * sizeof(double))
+        for round in range(plan.rounds):
+            if e.outputs > 1:
+                for output in range(e.outputs):
+                    e.led_scores[output] = e.scores[output] + (lead[output] if lead else 0)
+                e.recipe.loss.class_slopes(e.led_scores, e.outputs, target, e.slopes)
+            else:
+                score = e.scores[0] + (lead[0] if lead else 0)
+                e.slopes[0] = e.recipe.loss.slope(&e.scale, score, target)
+            stress = emphasis(e, plan, round)
+            for output in range(e.outputs):
+                slope, at = e.slopes[output], e.leaves[tree]
+                error += stress * slope.error
+                leaf = e.nodes + at
+                leaf.g += sign * to_integer(share * slope.g * G_SCALE)
+                leaf.h += sign * to_integer(share * slope.h * e.scale.h_scale)
+                leaf.weight += whole_weight
+                e.values[at] = plan.share * current_value(e, leaf, damping)
+                e.scores[output] += leaf.fitted
+                tree += 1
     return min(error, 1e100) if e.trees else 1

@@ -10,7 +10,7 @@ Changes that make up much of the loss bring the fit forward; see `surprise.pxd`.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from sapwood.boosting.ensemble cimport Ensemble, Page, Recipe
+from sapwood.boosting.ensemble cimport Ensemble, Guess, Page, Recipe
 from sapwood.boosting.job cimport Fit
 from sapwood.kernels.carving cimport Workspace
 from sapwood.kernels.exact cimport ExactSum
@@ -18,6 +18,9 @@ from sapwood.kernels.memory cimport Chunks
 from sapwood.store.rows cimport Store
 from sapwood.store.update_log cimport Cursor
 
+
+cdef enum:
+    RECENT = 4096  # new rows whose guesses a regressor keeps, for its intervals
 
 cdef struct Booster:
     Recipe recipe
@@ -37,6 +40,8 @@ cdef struct Booster:
     int64_t tick
     bint overdue       # whether an update failed halfway; the next call then fits anew
     Chunks notes       # by slot; see `note_of`
+    Guess* arrivals    # a ring of RECENT, in which `arrived` have been written
+    int64_t arrived
     Workspace workspace
     Page* spent_pages
     int64_t work
@@ -48,10 +53,19 @@ cdef int apply_history(Booster* booster, int32_t threads) except -1 nogil
 # Fit all the rows in the store now. If that fails or is interrupted, the old trees stay.
 cdef int refit(Booster* booster, int32_t threads) except -1 nogil
 
-# For loading. Count a stored row in the live ensemble, at its noted scores if it has any.
-# Gives its part of `witness_error`.
-cdef double restore_row(Booster* booster, uint32_t slot, const double* noted) except -1 nogil
-# Fit a shadow that is due, without landing it, so that the next update does not pay for it.
-cdef int resume_shadow(Booster* booster, int32_t threads) except -1 nogil
-# Start or stop counting the live ensemble as a user of its categories and labels.
-cdef void hold_codes(Booster* booster, bint holds) noexcept nogil
+# Make a shadow that is due ready to land at the next update. A file can hold no fit in progress, so
+# this comes before saving; otherwise the loaded model would have to start that fit again, too late.
+cdef int complete_shadow(Booster* booster, int32_t threads) except -1 nogil
+cdef void drop_shadow(Booster* booster) noexcept nogil
+
+# For loading. Make an ensemble the shadow, which has seen every update.
+cdef void adopt_shadow(Booster* booster, Ensemble* ensemble) noexcept nogil
+# Note that a stored row is one of an ensemble's, with its lead if it came after the witness.
+cdef int restore_row(Booster* booster, Ensemble* e, uint32_t slot, const double* lead) except -1
+# Count a stored row in an ensemble's leaves, or take it out, as `count_row` does.
+cdef double count_stored(
+    Booster* booster, Ensemble* e, uint32_t slot, int sign, bint arrives
+) noexcept nogil
+cdef Guess* next_arrival(Booster* booster) except NULL nogil
+# Start or stop counting an ensemble as a user of its categories and labels.
+cdef void hold_codes(Booster* booster, Ensemble* e, bint holds) noexcept nogil

@@ -11,14 +11,23 @@ from sapwood.boosting.ensemble cimport (
 )
 from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
 from sapwood.boosting.job cimport fit_finish, fit_run
-from sapwood.boosting.row_path cimport count_row
+from sapwood.boosting.row_path cimport count_row, score_row
 from sapwood.boosting.surprise cimport allowance, surprise_of
 from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
-from sapwood.kernels.memory cimport allocate, chunks_destroy, chunks_reserve, pool_give, pool_trim
+from sapwood.kernels.memory cimport (
+    allocate,
+    chunks_destroy,
+    chunks_reserve,
+    pool_give,
+    pool_take,
+    pool_trim,
+)
 from sapwood.store.changes cimport release_rows
-from sapwood.store.rows cimport History, Row, row_at, value_at
+from sapwood.store.keys cimport same_key
+from sapwood.store.rows cimport History, Row, record_at, row_at, value_at
 from sapwood.store.update_log cimport DELETION, log_end, log_read
 from sapwood.table.vocabulary cimport Lexicon, count_use
+from sapwood.tree.link cimport apply_link
 from sapwood.tree.split cimport Split, set_codes, tests_category
 
 
@@ -33,6 +42,7 @@ cdef enum:
     TRIM_BYTES = 1 << 18
 
 cdef double SHADOW_SPAN = 0.25  # of epsilon
+cdef double GROWTH = 3          # a tuned fit is expected to cost at most this many times the last
 
 
 cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:
@@ -74,13 +84,17 @@ cdef inline bint is_outgrown(const Class* entry) noexcept nogil:
     return entry.added > entry.witness_rows
 
 
-cdef inline double count_stored(
-    Booster* b, Ensemble* e, uint32_t slot, int sign, bint arrives
-) noexcept nogil:
-    cdef const Row* row = row_at(b.store, slot)
+cdef inline void read_row(const Booster* b, Ensemble* e, uint32_t slot) noexcept nogil:
     cdef int32_t column
     for column in range(e.width):
         e.row[column] = value_at(b.store, slot, column)
+
+
+cdef double count_stored(
+    Booster* b, Ensemble* e, uint32_t slot, int sign, bint arrives
+) noexcept nogil:
+    cdef const Row* row = row_at(b.store, slot)
+    read_row(b, e, slot)
     b.work += TREE_WORK * e.trees + e.width
     return count_row(
         e, b.store.layout.labels, row.target, row.weight, sign,
@@ -101,7 +115,7 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
     if is_due(e):
         return 0
     if sign > 0:
-        note[0] = <double*>ensemble_take(e, e.trees * sizeof(double))
+        note[0] = <double*>ensemble_take(e, e.outputs * sizeof(double))
         if not note[0]:
             raise MemoryError
     error = count_stored(b, e, slot, sign, sign > 0)
@@ -123,6 +137,8 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
     cdef const Row* row
     cdef uint32_t update
     cdef bint has_started = False
+    if b.live.outputs and not b.store.layout.labels and not b.overdue:
+        guess_arrivals(b)
     # So many updates would cost a fit anyway.
     if b.overdue or waiting > max(b.recipe.epsilon * b.live.witness_rows / 2, 2.0):
         return refit(b, threads)
@@ -148,6 +164,42 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
         tidy(b, 1)
     b.overdue = False
     return 0
+
+
+cdef int guess_arrivals(Booster* b) except -1 nogil:
+    """Predict the new rows of a call before any of them is learned, as its caller could have.
+
+    A corrected row is passed over, since the trees may know it already.
+    """
+    cdef const History* history = b.store.histories
+    cdef Cursor cursor = history.applied
+    cdef uint32_t before, slot = 0
+    cdef Guess* guess
+    while cursor.count < history.log.count:
+        before, slot = slot, log_read(&history.log, &cursor)
+        if slot & DELETION or history.log.count - cursor.count >= 2 * RECENT:
+            continue
+        if before & DELETION and same_key(
+            &record_at(b.store, before & ~DELETION).key, &record_at(b.store, slot).key
+        ):
+            continue
+        read_row(b, b.live, slot)
+        score_row(b.live, b.live.row, b.live.scores)
+        guess = next_arrival(b)
+        guess[0] = Guess(record_at(b.store, slot).serial, slot, 0, 0)
+        apply_link(b.recipe.loss.link, b.live.scores, 1, NULL, &guess.answer)
+        b.work += TREE_WORK // 3 * b.live.trees
+    return 0
+
+
+cdef Guess* next_arrival(Booster* b) except NULL nogil:
+    if not b.arrivals:
+        b.arrivals = <Guess*>pool_take(&b.store.pool, RECENT * sizeof(Guess))
+        if not b.arrivals:
+            with gil:
+                raise MemoryError
+    b.arrived += 1
+    return b.arrivals + (b.arrived - 1) % RECENT
 
 
 cdef inline int reserve_notes(Booster* b) except -1 nogil:
@@ -195,17 +247,21 @@ cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 n
     b.fitting = True
     if fit_begin(&b.fit, &b.workspace, &b.store.pool, threads) < 0:
         raise MemoryError
+    set_pace(b)
+    return 0
+
+
+cdef void set_pace(Booster* b) noexcept nogil:
     b.span = min(b.live.limit - staleness(b.live), SHADOW_SPAN * b.recipe.epsilon)
     b.span = b.left = max(b.span, 1e-300)
     b.surprise = b.live.surprise
     b.pace_rows = 1.0 / max(min(b.live.witness_rows, b.rows), 1)
     b.pace_weight = 1 / max(min(b.live.witness_weight, exact_value(&b.weight)), 1e-308)
-    return 0
 
 
 cdef void stop_fitting(Booster* b) noexcept nogil:
     if b.fitting:
-        b.fitting = False
+        b.fitting, b.shadow.fit_work = False, b.fit.spent
         fit_end(&b.fit)
 
 
@@ -230,15 +286,23 @@ cdef inline double arrears(const Booster* b) noexcept nogil:
 
 
 cdef double budget_for(const Booster* b, double share) noexcept nogil:
-    """The work that an update owes which takes this share of the staleness allowed."""
+    """The work that an update owes which takes this share of the staleness allowed.
+
+    Until a tuned fit has its plan, its bound is far above what it is likely to cost. So it goes by
+    the last fit, and by the bound only once half of its span has gone.
+    """
     cdef const Fit* fit = &b.fit
-    cdef double trees = b.recipe.rounds * max(b.shadow.outputs, b.live.outputs, 1)
+    cdef double trees = max(b.shadow.trees, b.live.trees, b.recipe.plain.rounds)
     cdef double replays = TREE_WORK * trees * (b.span / b.pace_rows + 2)
-    cdef double budget = (fit.bound + replays) * share / b.span
-    if b.fitting and b.shadow.trees:  # the trees so far may show that the estimate was too low
-        trees = b.recipe.rounds * b.shadow.outputs - b.shadow.trees
-        trees *= max(fit.spent - fit.fixed_work, 0) / b.shadow.trees
-        budget = max(budget, 1.25 * (trees + replays) * share / max(b.left, share))
+    cdef double rest, budget, work = fit.bound
+    if b.recipe.shape_count and b.live.fit_work:
+        work = min(work, GROWTH * b.live.fit_work)
+    budget = (work + replays) * share / b.span
+    if b.fitting and fit.passed and (b.shadow.members or b.left < b.span / 2):
+        # The rounds so far show how the estimates compare with the true work.
+        rest = fit.bound - fit.fixed_work - fit.passed
+        rest *= max(fit.spent - fit.fixed_work, 0) / <double>fit.passed
+        budget = max(budget, 1.25 * (rest + replays) * share / max(b.left, share))
     return budget
 
 
@@ -274,13 +338,14 @@ cdef int advance_shadow(Booster* b, double share) except -1 nogil:
 cdef void drop_shadow(Booster* b) noexcept nogil:
     stop_fitting(b)
     if b.shadow:
+        hold_codes(b, b.shadow, False)
         ensemble_free(b.shadow, &b.spent_pages)
         b.shadow = NULL
 
 
 cdef void land(Booster* b) noexcept nogil:
     cdef int32_t at
-    hold_codes(b, False)
+    hold_codes(b, b.live, False)
     ensemble_free(b.live, &b.spent_pages)
     b.live, b.shadow = b.shadow, NULL
     for at in range(b.live.class_count):
@@ -306,40 +371,53 @@ cdef int refit(Booster* b, int32_t threads) except -1 nogil:
     return 0
 
 
-# Loading
+# Saving and loading
 
-cdef double restore_row(Booster* b, uint32_t slot, const double* noted) except -1 nogil:
-    cdef Ensemble* e = b.live
-    cdef double* copy = NULL
-    reserve_notes(b)
-    if noted:
-        copy = <double*>ensemble_take(e, e.trees * sizeof(double))
-        if not copy:
-            raise MemoryError
-        memcpy(copy, noted, e.trees * sizeof(double))
-    if exact_add(&b.weight, row_at(b.store, slot).weight, e.pool) < 0:
-        raise MemoryError
-    note_of(&b.notes, slot, e.parity)[0] = copy
-    e.slots[b.rows] = slot
-    b.rows += 1
-    return count_stored(b, e, slot, 1, False) * row_at(b.store, slot).weight / e.scale.weight_unit
-
-
-cdef int resume_shadow(Booster* b, int32_t threads) except -1 nogil:
+cdef int complete_shadow(Booster* b, int32_t threads) except -1 nogil:
+    """A shadow whose witness has lost rows starts again, as it may name categories of theirs."""
+    cdef History* history = b.store.histories
     if is_due(b.live):
         return refit(b, threads)
-    if wants_shadow(b):
-        start_shadow(b, threads, True)
-        finish_fit(b)
+    if not b.shadow and not wants_shadow(b):
+        return 0
+    if b.shadow and b.shadow.tick == b.tick:
+        if b.fitting:
+            finish_fit(b)
+        while b.replayed.count < history.applied.count:
+            apply_update(b, b.shadow, log_read(&history.log, &b.replayed))
+        if not is_due(b.shadow):
+            return 0
+    drop_shadow(b)
+    start_shadow(b, threads, True)
+    return finish_fit(b)
+
+
+cdef void adopt_shadow(Booster* b, Ensemble* e) noexcept nogil:
+    b.shadow, b.replayed = e, e.cursor
+    set_pace(b)
+
+
+cdef int restore_row(Booster* b, Ensemble* e, uint32_t slot, const double* lead) except -1:
+    cdef double* copy = NULL
+    reserve_notes(b)
+    if lead:
+        copy = <double*>ensemble_take(e, e.outputs * sizeof(double))
+        if not copy:
+            raise MemoryError
+        memcpy(copy, lead, e.outputs * sizeof(double))
+    note_of(&b.notes, slot, e.parity)[0] = copy
+    if e == b.live:
+        b.rows += 1
+        if exact_add(&b.weight, row_at(b.store, slot).weight, e.pool) < 0:
+            raise MemoryError
     return 0
 
 
-cdef void hold_codes(Booster* b, bint holds) noexcept nogil:
+cdef void hold_codes(Booster* b, Ensemble* e, bint holds) noexcept nogil:
     """Keep the codes that a loaded ensemble names from being given to other values.
 
     For a fitted ensemble its witness's rows do that, even the deleted ones. A file lacks those.
     """
-    cdef Ensemble* e = b.live
     cdef int32_t at, i, change = 1 if holds else -1
     cdef const Split* split
     cdef Lexicon* categories

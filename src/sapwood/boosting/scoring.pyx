@@ -1,7 +1,9 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
-from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, Ensemble, BoostNode, Recipe
+from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, MAX_MEMBERS, BoostNode, Ensemble, Recipe
+from sapwood.boosting.job cimport Fit
 from sapwood.boosting.losses cimport G_SCALE, LossKind
 from sapwood.boosting.row_path cimport constant_score, output_of, score_row
 from sapwood.boosting.schedule cimport booster_free, booster_new
@@ -16,23 +18,19 @@ from sapwood.tree.flattening import no_trees
 
 
 cdef Recipe recipe_of(settings) except *:
-    return Recipe(
-        loss=(<LossKind?>settings.loss).make(settings.loss_parameter),
-        rounds=settings.rounds,
-        learning_rate=settings.learning_rate,
-        max_leaves=settings.max_leaves,
-        max_depth=settings.max_depth,
-        min_samples_leaf=settings.min_samples_leaf,
-        l2_regularization=settings.l2_regularization,
-        max_bins=settings.max_bins,
-        max_features=settings.max_features,
-        seed=settings.seed,
-        epsilon=settings.epsilon,
-        responsiveness=settings.responsiveness,
-        worst_case=settings.schedule == "worst-case",
-        directions=NULL,
-        directed_columns=0,
-    )
+    cdef Recipe recipe
+    memset(&recipe, 0, sizeof(Recipe))
+    recipe.loss = (<LossKind?>settings.loss).make(settings.loss_parameter)
+    recipe.plain, recipe.effort = vars(settings.plain), vars(settings.effort)
+    for shape in settings.shapes[:MAX_MEMBERS]:
+        recipe.shapes[recipe.shape_count] = vars(shape)
+        recipe.shape_count += 1
+    recipe.auto_rate, recipe.auto_leaf = settings.auto_rate, settings.auto_leaf
+    recipe.max_depth, recipe.max_bins = settings.max_depth, settings.max_bins
+    recipe.l2_regularization, recipe.seed = settings.l2_regularization, settings.seed
+    recipe.epsilon, recipe.responsiveness = settings.epsilon, settings.responsiveness
+    recipe.worst_case = settings.schedule == "worst-case"
+    return recipe
 
 
 cdef void score_classes(
@@ -101,6 +99,17 @@ cdef class ScoringTrees(KeyedLearner):
 
     def freezing_pays(self, rows):
         return rows >= 500
+
+    @property
+    def plans(self):
+        cdef const Ensemble* e = self.booster.live
+        return [e.plans[at] for at in range(e.members)]
+
+    @property
+    def progress(self):
+        """The share of the fit under way that is done, at least. Any thread may ask at any time."""
+        cdef const Fit* fit = &self.booster.fit
+        return min(fit.passed / max(<double>(fit.bound - fit.fixed_work), 1.0), 1.0)
 
     def count_nodes(self):
         return self.booster.live.node_count

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint16_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from sapwood.boosting.job cimport (
     ALL_CATEGORIES,
@@ -15,6 +15,7 @@ from sapwood.boosting.job cimport (
     rows_in,
 )
 from sapwood.boosting.losses cimport clamp, curvature
+from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport rarely
 from sapwood.table.vocabulary cimport Lexicon, precedes
 
@@ -102,6 +103,23 @@ cdef inline int32_t try_thresholds(
     return found
 
 
+cdef int32_t try_drawn_threshold(
+    const Grower* g, const GrowingNode* node, Search* s, int32_t place, int32_t count, Sums left
+) noexcept nogil:
+    """The same for one random threshold between the node's values, as in extremely random trees."""
+    cdef const Sums* entries = g.entries + node.spans[place].start
+    cdef uint64_t lot = mix(g.seed + (<uint64_t>(place + 1) << 32) + (node - g.nodes))
+    cdef int32_t i, drawn = (lot >> 32) * (count - 1) >> 32
+    if count < 2:
+        return -1
+    for i in range(drawn + 1):
+        left = plus(left, entries[i])
+    if s.fewest <= left.h & s.mask <= s.most:
+        if improves(g, node, s, left, g.bins.columns[place].direction, g.bins.constrained):
+            return drawn
+    return -1
+
+
 cdef SplitInfo search_column(
     const Grower* g, Lane* lane, const GrowingNode* node, int32_t place
 ) noexcept nogil:
@@ -126,7 +144,9 @@ cdef SplitInfo search_column(
         trust = try_categories(g, node, &s, place, lane.ranked)
     for side in range(0 if column.categories else 1 + has_missing):
         start = entries[count] if side else Sums(0, 0)
-        if g.bins.constrained:
+        if g.draws_thresholds:
+            found = try_drawn_threshold(g, node, &s, place, count, start)
+        elif g.bins.constrained:
             found = try_thresholds(g, node, &s, entries, count, start, column.direction, True)
         else:
             found = try_thresholds(g, node, &s, entries, count, start, 0, False)

@@ -1,10 +1,11 @@
 """A boosted model's parameters, checked and in the form that its learner takes."""
 
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sapwood.boosting.losses import LOSSES, LossKind
+from sapwood.boosting.plans import EFFORTS, PLAIN, UNLIMITED, Effort, Plan
 from sapwood.model import parameters
 from sapwood.store.settings import StoreSettings, read_class_weight, read_window
 from sapwood.table.alignment import names_in_row
@@ -12,7 +13,6 @@ from sapwood.table.cells import plain
 
 # The parameters that only some losses take: the value of each when it is not set, and its range.
 _LOSS_PARAMETERS = {"quantile": (None, "(0, 1)"), "power": (1.5, "[1, 2)")}
-_UNLIMITED = 2**31 - 1
 _MAX_ROUNDS = 10_000
 _STREAM_RESPONSIVENESS = 20.0
 
@@ -21,14 +21,14 @@ _STREAM_RESPONSIVENESS = 20.0
 class BoostingSettings(StoreSettings):
     loss: LossKind
     loss_parameter: float
-    rounds: int
-    learning_rate: float
-    max_leaves: int
+    plain: Plan
+    shapes: tuple[Plan, ...]  # none in plain boosting
+    effort: Effort
+    auto_rate: bool
+    auto_leaf: bool
     max_depth: int
-    min_samples_leaf: int  # 0 for "auto"
     l2_regularization: float
     max_bins: int
-    max_features: float
     seed: int
     monotonic: dict[str | int, int]
     monotonic_length: int | None  # if the constraints came as a list
@@ -41,11 +41,11 @@ class BoostingSettings(StoreSettings):
 def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSettings:
     """From an estimator's `get_params()`, once its seed is drawn."""
 
-    def whole(name: str, low: int, high: int = _UNLIMITED) -> int:
+    def whole(name: str, low: int, high: int = UNLIMITED) -> int:
         return parameters.whole(name, given[name], low, high)
 
     def limit(name: str, low: int) -> int:
-        return _UNLIMITED if given[name] is None else whole(name, low)
+        return UNLIMITED if given[name] is None else whole(name, low)
 
     def number(name: str, interval: str) -> float:
         return parameters.number(name, given[name], interval)
@@ -59,18 +59,31 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         responsiveness = _STREAM_RESPONSIVENESS if rows or micros else 1.0
     else:
         responsiveness = number("responsiveness", "[0, 1e6]")
+    readers: dict[str, tuple[str, Callable[[str], float]]] = {
+        "n_estimators": ("rounds", lambda name: whole(name, 1, _MAX_ROUNDS)),
+        "learning_rate": ("learning_rate", lambda name: number(name, "(0, 1000]")),
+        "max_leaf_nodes": ("max_leaves", lambda name: limit(name, 2)),
+        "min_samples_leaf": ("min_samples_leaf", lambda name: whole(name, 1)),
+        "max_features": ("max_features", lambda name: number(name, "(0, 1]")),
+        "subsample": ("subsample", lambda name: number(name, "(0, 1]")),
+    }
+    chosen: dict[str, Any] = {
+        field: read(name) for name, (field, read) in readers.items() if not is_auto(name)
+    }
+    effort, shapes = EFFORTS[parameters.choice("effort", given["effort"], list(EFFORTS))]
+    shapes = tuple(dict.fromkeys(replace(shape, **chosen) for shape in shapes))
     monotonic, length = _read_constraints(given["monotonic_cst"])
     return BoostingSettings(
         loss=loss,
         loss_parameter=loss_parameter,
-        rounds=whole("n_estimators", 1, _MAX_ROUNDS),
-        learning_rate=number("learning_rate", "(0, 1000]"),
-        max_leaves=limit("max_leaf_nodes", 2),
+        plain=replace(PLAIN, **chosen),
+        shapes=() if "rounds" in chosen else shapes,
+        effort=effort,
+        auto_rate="learning_rate" not in chosen,
+        auto_leaf="min_samples_leaf" not in chosen,
         max_depth=limit("max_depth", 1),
-        min_samples_leaf=0 if is_auto("min_samples_leaf") else whole("min_samples_leaf", 1),
         l2_regularization=number("l2_regularization", "[0, inf)"),
         max_bins=whole("max_bins", 2, 255),
-        max_features=number("max_features", "(0, 1]"),
         seed=given["random_state"],
         monotonic=monotonic,
         monotonic_length=length,

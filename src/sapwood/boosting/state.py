@@ -1,7 +1,7 @@
 """What is saved of a boosted model, and the checks that it passes on its way back.
 
-The rows held, the trees as they were fitted, and the scores of the rows added since are saved. The
-leaves' sums are counted again on loading. A shadow, which may still see deleted rows, is left out.
+That is the rows held and the live ensemble, with its leaves' sums and the leads of the rows added
+since its witness. If a shadow is due, it is finished and saved likewise.
 """
 
 import math
@@ -10,82 +10,98 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.boosting import arrays, checks
-from sapwood.boosting.losses import LOSSES
+from sapwood.boosting import arrays, checks, migration
 from sapwood.boosting.scoring import ScoringTrees
-from sapwood.boosting.settings import BoostingSettings
 from sapwood.store.state import check_codes, require, restore_rows, save_rows, saved_array
 from sapwood.table.batch import Floats
 from sapwood.table.cells import Kind
 from sapwood.table.schema import Schema
 
-_FIELDS: tuple[str, ...] = arrays.NODE_FIELDS.names or ()
 _LARGEST_VALUE = 1e303  # of a leaf, as in ensemble.pyx
+_LARGEST_SUM = 2**52
+_MOST_MEMBERS = 8
 
 
 def save_state(learner: ScoringTrees) -> dict[str, Any]:
-    nodes, roots, sets = arrays.read_trees(learner)
-    added, scores = arrays.read_notes(learner)
-    return {
-        **save_rows(learner.rows),
-        "work": learner.work,
-        "facts": arrays.read_facts(learner),
-        "nodes": {name: np.ascontiguousarray(nodes[name]) for name in _FIELDS},
-        "roots": roots,
-        "sets": sets,
-        "added": added,
-        "scores": scores,
-    }
+    arrays.complete_shadow(learner)
+    live, shadow = (arrays.read_ensemble(learner, of_shadow) for of_shadow in (False, True))
+    for ensemble in filter(None, [live, shadow]):
+        ensemble |= {name: _as_columns(ensemble[name]) for name in ("nodes", "held_out")}
+    arrivals = _as_columns(arrays.read_arrivals(learner))
+    learned = {"work": learner.work, "live": live, "shadow": shadow, "arrivals": arrivals}
+    return save_rows(learner.rows) | learned
 
 
 def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
-    facts, count = saved["facts"], len(saved["nodes"]["child"])
-    fields = [saved_array(saved["nodes"][n], arrays.NODE_FIELDS[n], count) for n in _FIELDS]
-    nodes = np.empty(count, arrays.NODE_FIELDS)
-    for name, field in zip(_FIELDS, fields, strict=True):
-        nodes[name] = field
-    roots = saved_array(saved["roots"], np.int32, learner.settings.rounds * len(facts["base"]))
+    require(0 <= saved["work"] < 2**62, "the count of work is out of range")
+    restore_rows(learner, saved)
+    targets, weights = learner.rows.read()[2:4]
+    checks.check_targets(learner.settings, targets)
+    is_old = "live" not in saved
+    if is_old:
+        saved = migration.upgrade(learner, saved, targets, weights)
+    live = _checked(learner, saved["live"], targets, weights)
+    arrays.plant(learner, live)
+    if is_old:
+        migration.restore_sums(learner, live, saved["scores"])
+    if saved["shadow"] is not None:
+        arrays.plant(learner, _checked(learner, saved["shadow"], targets, weights), as_shadow=True)
+    arrivals = _checked_guesses(saved["arrivals"], learner.schema, weights)
+    arrays.finish_loading(learner, arrivals, saved["work"])
+
+
+def _as_columns(records: NDArray[np.void]) -> dict[str, NDArray[Any]]:
+    return {name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()}
+
+
+def _as_records(columns: dict[str, Any], fields: np.dtype[np.void]) -> NDArray[np.void]:
+    names = fields.names or ()
+    parts = [saved_array(columns[name], fields[name], len(columns[names[0]])) for name in names]
+    records = np.empty(len(parts[0]), fields)
+    for name, part in zip(names, parts, strict=True):
+        records[name] = part
+    return records
+
+
+def _checked(
+    learner: ScoringTrees, saved: dict[str, Any], targets: Floats, weights: Floats
+) -> dict[str, Any]:
+    """One ensemble, as `arrays.plant` takes it."""
+    _check_outputs(saved, learner.schema, targets[weights > 0])
+    _check_clocks(saved, learner.settings.epsilon, weights)
+    nodes, outputs = _as_records(saved["nodes"], arrays.NODE_FIELDS), len(saved["base"])
+    roots = saved_array(saved["roots"], np.int32, _count_rounds(saved["plans"], outputs) * outputs)
     sets = saved_array(saved["sets"], np.int32, len(saved["sets"]))
     added = saved_array(saved["added"], np.int64, len(saved["added"]))
-    scores = saved_array(saved["scores"], np.float64, len(added), len(roots))
-    require(0 <= saved["work"] < 2**62, "the count of work is out of range")
-    require(np.isfinite(scores).all(), "a row's score is not finite")
-    restore_rows(learner, saved)
-    _, _, targets, weights, _ = learner.rows.read()
+    leads = saved_array(saved["leads"], np.float64, len(added), outputs)
+    require(np.isfinite(leads).all(), "a row's lead is not finite")
     in_order = (np.diff(added, prepend=-1, append=len(weights)) > 0).all()
     require(in_order and weights[added].all(), "the rows added since the fit are misnumbered")
-    checks.check_targets(learner.settings, targets)
-    _check_outputs(facts, learner.schema, targets[weights > 0])
-    if "spread" in facts:
-        witness = np.delete(targets, added), np.delete(weights, added)
-        facts = _from_version_2(facts, learner.settings, *witness)
-    _check_clocks(facts, learner.settings.epsilon, weights)
     _check_shape(nodes, roots)
-    _check_splits(learner.schema, facts["width"], nodes[nodes["child"] > 0], sets)
+    _check_splits(learner.schema, saved["width"], nodes[nodes["child"] > 0], sets)
     require((nodes["subset"][nodes["child"] == 0] == -1).all(), "a leaf has a subset")
-    arrays.plant(learner, facts, nodes, roots, sets)
-    arrays.count_rows(learner, added, scores, saved["work"])
+    held_out = _checked_guesses(saved["held_out"], learner.schema, weights)
+    parts = {"nodes": nodes, "roots": roots, "sets": sets, "added": added, "leads": leads}
+    return saved | parts | {"held_out": held_out}
 
 
-def _from_version_2(
-    facts: dict[str, Any], settings: BoostingSettings, targets: Floats, weights: Floats
-) -> dict[str, Any]:
-    """The L2 term had no unit then, and -1 has the witness's error worked out from its rows.
+def _count_rounds(plans: list[dict[str, Any]], outputs: int) -> int:
+    require(len(plans) <= _MOST_MEMBERS and bool(plans) == bool(outputs), "the plan is wrong")
+    for plan in plans:
+        is_sound = type(plan["rounds"]) is int and 0 < plan["rounds"] <= 10_000
+        is_sound &= 0 < plan["share"] <= 1 and 0 < plan["learning_rate"] <= 1000
+        require(is_sound, "the plan is wrong")
+    return sum(plan["rounds"] for plan in plans)
 
-    `spread` was the witness's squared error before any tree. If most of it has been deleted, the
-    trees are bent around rows that have gone, and are fitted again.
-    """
-    is_spoiled = False
-    is_poisson = settings.loss is LOSSES["poisson"]
-    if (is_poisson or settings.loss is LOSSES["squared_error"]) and facts["base"]:
-        with np.errstate(all="ignore"):
-            mean = np.exp(facts["base"][0]) if is_poisson else facts["base"][0]
-            shares = np.ldexp(weights, -math.frexp(facts["witness_weight"])[1])
-            left = shares @ np.square((mean - targets) / facts["radius"]) * 2**49
-        is_spoiled = left < facts["spread"] * (1 - settings.epsilon) / 2
-    surprise = settings.epsilon if is_spoiled else 0.0
-    unknown = dict.fromkeys(["l2_unit", "base_error", "wild_share"], 0.0)
-    return facts | unknown | {"witness_error": -1.0, "surprise": surprise}
+
+def _checked_guesses(columns: dict[str, Any], schema: Schema, weights: Floats) -> NDArray[np.void]:
+    guesses = _as_records(columns, arrays.GUESS_FIELDS)
+    rows = guesses["row"]
+    require(((rows >= 0) & (rows < len(weights))).all(), "a prediction is for no row")
+    require(not np.isnan(guesses["answer"]).any(), "a prediction is not a number")
+    if schema.labels is not None:
+        require(((guesses["answer"] >= 0) & (guesses["answer"] <= 1)).all(), "not a probability")
+    return guesses
 
 
 def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.float64]) -> None:
@@ -106,6 +122,8 @@ def _check_clocks(facts: dict[str, Any], epsilon: float, weights: NDArray[np.flo
         and 0 <= facts["base_error"] < math.inf
         and 0 <= facts["wild_share"] <= 1
         and 0 <= facts["surprise"] <= epsilon
+        and 0 < facts["optimism"] < math.inf
+        and 0 <= facts["fit_work"] < 2**62
         and abs(facts["l2_unit"]) < 1500,
         "a clock is out of range",
     )
@@ -115,7 +133,7 @@ def _check_outputs(facts: dict[str, Any], schema: Schema, targets: NDArray[np.fl
     outputs, classes = int(facts["witness_rows"] > 0), facts["classes"]
     require(len(classes) <= (schema.labels is not None) * checks.MAX_CLASSES, "too many classes")
     if schema.labels is not None:
-        table = np.array(classes, dtype=np.int64).reshape(len(classes), 4)
+        table = np.array(classes, dtype=np.int64).reshape(len(classes), 5)
         codes, ranks = table[:, 0].tolist(), table[:, 1][table[:, 1] != -1].tolist()
         known = set(codes)
         require(
@@ -123,7 +141,7 @@ def _check_outputs(facts: dict[str, Any], schema: Schema, targets: NDArray[np.fl
             and ranks == list(range(len(ranks)))
             and bool(ranks) == bool(outputs)
             and all(type(number) is int for entry in classes for number in entry)
-            and ((table[:, 2:] >= 0) & (table[:, 2:] < 2**30)).all()
+            and ((table[:, 2:] >= 0) & (table[:, 2:] < [2**30, 2**30, _LARGEST_SUM])).all()
             and np.isin(targets, codes).all(),
             "the classes do not match the labels",
         )
@@ -142,7 +160,10 @@ def _check_shape(nodes: NDArray[np.void], roots: NDArray[np.int32]) -> None:
     children = nodes["child"][inner].astype(np.int64)
     reached = np.sort(np.concatenate([roots, children, children + 1]))
     is_forest = (children > inner).all() and np.array_equal(reached, np.arange(len(nodes)))
-    require(is_forest, "the nodes do not form trees")
+    require(is_forest and (np.diff(roots) > 0).all(), "the nodes do not form trees")
+    for name, least in (("g", -_LARGEST_SUM), ("h", 0), ("weight", 0)):
+        sums = nodes[name]
+        require(((sums >= least) & (sums <= _LARGEST_SUM)).all(), "a leaf's sum is out of range")
     for name in ("gain", "fitted", "step", "reach", "floor", "ceiling"):
         require(np.isfinite(nodes[name]).all(), "a node's value is not finite")
     within = (abs(nodes["floor"]) <= _LARGEST_VALUE) & (abs(nodes["ceiling"]) <= _LARGEST_VALUE)

@@ -7,11 +7,13 @@ change a refit more than thousands of ordinary ones, so a count of the changes i
 So each change also adds to the ensemble's `surprise`: its row's share of the witness's error, less
 its share of the witness's weight. Ordinary changes cancel out. The next fit is due at a surprise of
 `allowance`, just as it is at a staleness of epsilon.
+
+A fit errs less on its own rows than on new ones. Tuning measures by what factor, its `optimism`.
 """
 
 from libc.stdint cimport int32_t
 
-from sapwood.boosting.ensemble cimport Ensemble
+from sapwood.boosting.ensemble cimport Ensemble, Plan
 from sapwood.boosting.job cimport Fit, Outcome
 from sapwood.tree.link cimport EXP, LOGISTIC
 
@@ -22,13 +24,15 @@ from sapwood.tree.link cimport EXP, LOGISTIC
 cdef Outcome sum_errors(Fit* fit) noexcept nogil
 
 
-cdef inline double emphasis(const Ensemble* e, int32_t tree) noexcept nogil:
-    """How much a row's error at this tree counts towards its whole error.
+cdef inline double emphasis(const Ensemble* e, const Plan* plan, int32_t round) noexcept nogil:
+    """How much a row's error at this round of a member counts towards its whole error.
 
-    The last tree's alone would not do: the fit has learned its own rows by heart, so every new row
-    would be a surprise. In regression the first trees' errors can dwarf the noise, and count less.
+    The last round's alone would not do: the fit has learned its own rows by heart, so every new row
+    would be a surprise. In regression the first rounds' errors can dwarf the noise, and count less.
+    Each member's rounds count as much in all as the first one's would, times its share.
     """
-    return 1 if e.recipe.loss.link == LOGISTIC else (tree + 1.0) * (tree + 1)
+    cdef double stride = e.plans[0].rounds / <double>plan.rounds, late = (round + 1) * stride
+    return plan.share * stride * (1 if e.recipe.loss.link == LOGISTIC else late * late)
 
 
 cdef inline double base_error_of(const Ensemble* e, double target) noexcept nogil:
@@ -48,7 +52,7 @@ cdef inline double absorbed(const Ensemble* e, double target, double weight) noe
     Trees that multiply can reach nearly any target, and so make new rows near it as wild. Those
     then err by about a quarter of what it did before any tree.
     """
-    cdef double trees = e.trees, emphases = trees * (trees + 1) * (2 * trees + 1) / 6
+    cdef double rounds = e.plans[0].rounds, emphases = rounds * (rounds + 1) * (2 * rounds + 1) / 6
     cdef double wild = weight / e.scale.weight_unit * base_error_of(e, target)
     wild -= 20 * e.base_error * (weight / e.witness_weight)  # up to here it is merely large
     return wild / 4 * emphases / max(e.witness_error, 1e-300)
@@ -59,7 +63,8 @@ cdef inline double surprise_of(
 ) noexcept nogil:
     """Of one row, whose error is `count_row`'s. It `is_new` if it is not in the witness."""
     cdef double share = weight / e.scale.weight_unit, lump = allowance(e) / e.recipe.loss.lumps
-    cdef double excess = share * error / max(e.witness_error, 1e-300) - weight / e.witness_weight
+    cdef double expected = max(e.witness_error * (e.optimism if is_new else 1), 1e-300)
+    cdef double excess = share * error / expected - weight / e.witness_weight
     if is_new:
         excess -= e.recipe.loss.slack * weight / e.witness_weight
         # A fit cannot learn from one wild row, so it takes several to call for one. But where the

@@ -17,7 +17,7 @@ MAX_THREADS = 1024
 
 
 class Forest(Model[Core]):
-    n_estimators: int
+    n_estimators: int | str
     max_features: int | float | str | None
     random_state: Any
     n_jobs: int | None
@@ -26,10 +26,13 @@ class Forest(Model[Core]):
 
     def _new_core(self) -> Core:
         # The core keeps the drawn seed among its parameters, from which loading remakes it.
-        given = {**self.get_params(deep=False), "random_state": draw_seed(self.random_state)}
+        given = {**self.get_params(deep=False), "random_state": self._draw_seed()}
         core: Core = Model._new_core(type(self)(**given))
         core.threads = count_threads(self.n_jobs)
         return core
+
+    def _draw_seed(self) -> int:
+        return draw_seed(self.random_state)
 
     @contextmanager
     def _locked(self) -> Iterator[Core]:

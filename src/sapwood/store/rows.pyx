@@ -320,10 +320,8 @@ cdef void store_delete(Store* store, uint32_t slot) noexcept nogil:
     hide_copy(store, slot)
     if keeps_ages(store):
         store.oldest = heap_remove(store, AGES, store.oldest, slot)
-    pool_give(&store.pool, <void*>record.key.text, record.key.number)
     store.text_keys -= record.key.text != NULL
     store.timed_rows -= record.time != NO_TIME
-    record.key = Key(NULL, 0)
     store.tick += 1
     row_at(store, slot).died = store.tick
     store.rows -= 1
@@ -340,7 +338,8 @@ cdef void store_release(Store* store, uint32_t slot) noexcept nogil:
     record.holders -= 1
     if not record.holders:
         forget_words(store, slot)
-        row.died = 0
+        pool_give(&store.pool, <void*>record.key.text, record.key.number)
+        record.key, row.died = Key(NULL, 0), 0
         store.weighted_rows -= row.weight != 0 and row.weight != 1
         record.holders, store.free_slot = store.free_slot, slot
         store.buried -= 1

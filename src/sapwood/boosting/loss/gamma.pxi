@@ -16,10 +16,16 @@ cdef BatchTotals gamma_slopes(const Batch* batch, int64_t begin, int64_t end) no
     return each_slope(batch, begin, end, gamma_slope)
 
 
+cdef double gamma_value(
+    const GradientScale* s, const double* scores, int32_t n, double y
+) noexcept nogil:
+    return min(y * portable_exp(-scores[0]), 1e100) + scores[0] - s.base
+
+
 cdef Loss gamma_loss(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
     loss.start, loss.slope, loss.slopes = gamma_start, gamma_slope, gamma_slopes
-    loss.lumps = 4
+    loss.value, loss.lumps = gamma_value, 4
     return loss
 
 

@@ -65,11 +65,25 @@ cdef BatchTotals log_loss_slopes(const Batch* given, int64_t begin, int64_t end)
     return totals
 
 
+cdef double log_loss_value(
+    const GradientScale* s, const double* scores, int32_t n, double y
+) noexcept nogil:
+    cdef double top = scores[0], total = 0
+    cdef int32_t output
+    if n == 1:
+        return log(1 + portable_exp(-scores[0] if y else scores[0]))
+    for output in range(n):
+        top = max(top, scores[output])
+    for output in range(n):
+        total += portable_exp(scores[output] - top)
+    return log(total) + top - scores[<int32_t>y]
+
+
 cdef Loss log_loss(double unused) noexcept:
     cdef Loss loss = usual_loss(LOGISTIC)
     loss.start, loss.slope, loss.slopes = log_loss_start, logistic_slope, log_loss_slopes
     loss.class_slopes, loss.start_round = softmax_row, sum_odds
-    loss.max_step = 10
+    loss.value, loss.max_step = log_loss_value, 10
     loss.allowance = 0.75  # its errors come in lumps, so its surprise wanders further by chance
     return loss
 

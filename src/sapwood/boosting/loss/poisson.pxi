@@ -20,10 +20,16 @@ cdef BatchTotals poisson_slopes(const Batch* batch, int64_t begin, int64_t end) 
     return each_slope(batch, begin, end, poisson_slope)
 
 
+cdef double poisson_value(
+    const GradientScale* s, const double* scores, int32_t n, double y
+) noexcept nogil:
+    return portable_exp(scores[0]) / s.radius - y / s.radius * (scores[0] - s.base)
+
+
 cdef Loss poisson(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
     loss.start, loss.slope, loss.slopes = poisson_start, poisson_slope, poisson_slopes
-    loss.degree = 1
+    loss.value, loss.degree = poisson_value, 1
     loss.lumps = 4  # an error grows only in proportion to its target, so a wild one says more
     return loss
 

@@ -21,10 +21,20 @@ cdef BatchTotals tweedie_slopes(const Batch* batch, int64_t begin, int64_t end) 
     return each_slope(batch, begin, end, tweedie_slope)
 
 
+cdef double tweedie_value(
+    const GradientScale* s, const double* scores, int32_t n, double y
+) noexcept nogil:
+    """At a power of 1 the formula's limit is the Poisson loss."""
+    cdef double power = s.parameter, rise = clamp(scores[0] - s.base, -100.0, 100.0)
+    cdef double pull = expm1((1 - power) * rise) / (1 - power) if power > 1 else rise
+    return s.level * expm1((2 - power) * rise) / (2 - power) - y / s.radius * pull
+
+
 cdef Loss tweedie(double power) noexcept:
     cdef Loss loss = usual_loss(EXP)
     loss.start, loss.slope, loss.slopes = tweedie_start, tweedie_slope, tweedie_slopes
     loss.parameter, loss.degree, loss.lumps = power, 2 - power, 4
+    loss.value = tweedie_value
     return loss
 
 

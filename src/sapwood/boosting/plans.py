@@ -1,0 +1,59 @@
+"""The shapes of tree among which a self-tuned model chooses, and how hard it tries.
+
+`Plan` and `Effort` mirror the structs in `ensemble.pxd`, which describes their fields.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+UNLIMITED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    max_leaves: int
+    min_samples_leaf: int
+    max_features: float
+    subsample: float
+    draws_thresholds: bool = False
+    learning_rate: float = 0.1
+    rounds: int = 100
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Effort:
+    probe_rate: float
+    probe_rounds: int
+    patience: int
+    picks: int
+    evidence: int
+    least_rounds: int
+    stretch: float = 1.2
+
+
+PLAIN = Plan(31, 20, 1.0, 1.0)
+_SHAPES = (
+    Plan(6, 10, 0.4, 0.7),
+    Plan(31, 10, 0.5, 0.8),
+    Plan(127, 5, 0.7, 1.0),
+    Plan(16, 3, 0.8, 1.0, draws_thresholds=True),
+)
+EFFORTS = {
+    "normal": (Effort(0.3, 150, 6, 2, 8000, 60), _SHAPES),
+    "high": (Effort(0.1, 600, 20, 6, 8000, 100), (*_SHAPES, Plan(127, 3, 0.9, 1.0, True))),
+}
+
+
+def describe(plan: dict[str, Any]) -> dict[str, Any]:
+    """A fitted member's plan, with its settings named as the estimators' parameters are."""
+    return {
+        "share": plan["share"],
+        "rounds": plan["rounds"],
+        "learning_rate": plan["learning_rate"],
+        "max_leaf_nodes": None if plan["max_leaves"] == UNLIMITED else plan["max_leaves"],
+        "min_samples_leaf": plan["min_samples_leaf"],
+        "max_features": plan["max_features"],
+        "subsample": plan["subsample"],
+        "thresholds": "random" if plan["draws_thresholds"] else "best",
+    }

@@ -7,6 +7,8 @@ from sapwood.boosting.schedule cimport apply_history, hold_codes, refit
 from sapwood.boosting.scoring cimport ScoringTrees
 from sapwood.store.rows cimport store_disown
 
+from functools import partial
+
 import numpy as np
 
 from sapwood.boosting import checks
@@ -22,6 +24,8 @@ cdef class BoostingLearner(ScoringTrees):
     def __cinit__(self, schema, settings):
         self.lowest_target = settings.loss.lowest_target
         self.awaits_columns = bool(settings.monotonic)
+        if settings.date_parts:  # a constrained date has none, since they fall as well as rise
+            schema.divide_dates(partial(checks.directions, settings))
 
     # Refusing input
 
@@ -39,7 +43,9 @@ cdef class BoostingLearner(ScoringTrees):
 
     cdef int find_directions(self) except -1:
         """Constraints name columns, and columns may come late."""
-        self.directions = checks.directions(self.settings, self.schema.names)
+        directions = np.zeros(self.schema.layout.width, dtype=np.int8)
+        directions[self.schema.sources] = checks.directions(self.settings, self.schema.features)
+        self.directions = directions
         self.booster.recipe.directed_columns = self.directions.shape[0]
         self.booster.recipe.directions = &self.directions[0] if self.directions.shape[0] else NULL
         return 0

@@ -24,10 +24,9 @@ def check_batch(settings: BoostingSettings, batch: Batch) -> None:
         new = {label for levels in arriving for label in levels if schema.labels.find(label) < 0}
         check_class_room(settings, schema, len(new))
     if settings.monotonic:
-        names = [*schema.names, *batch.new_names]
-        kinds = [schema.kind(at) for at in range(len(names))]
-        for at, (kind, _) in batch.new_kinds.items():
-            kinds[at] = kind
+        names = [*schema.features, *batch.new_names]
+        new_kinds = {at: kind for at, (kind, _) in batch.new_kinds.items()}
+        kinds = [new_kinds.get(at, schema.kind(at)) for at in _encoded(schema, names)]
         _check_constraints(settings, schema, names, kinds)
 
 
@@ -56,15 +55,20 @@ def check_row_types(settings: BoostingSettings, schema: Schema, x: Any) -> bool:
     Gives whether later rows need the check too: whether such a column has no type yet.
     """
     labelled = names_in_row(x) if schema.named else None
-    cells = x if isinstance(x, Mapping) else dict(zip(labelled or schema.names, x, strict=True))
-    names = [*schema.names, *(name for name in cells if name not in schema.positions)]
+    cells = x if isinstance(x, Mapping) else dict(zip(labelled or schema.features, x, strict=True))
+    names = [*schema.features, *(name for name in cells if name not in schema.positions)]
     kinds = [
         kind_of(cells.get(name)) if schema.kind(at) == Kind.UNTYPED else schema.kind(at)
-        for at, name in enumerate(names)
+        for at, name in zip(_encoded(schema, names), names, strict=True)
     ]
     _check_constraints(settings, schema, names, kinds)
-    columns = [_column(settings, name, schema.names) for name in settings.monotonic]
-    return any(at is None or schema.kind(at) == Kind.UNTYPED for at in columns)
+    columns = [_column(settings, name, schema.features) for name in settings.monotonic]
+    return any(at is None or schema.kind(schema.sources[at]) == Kind.UNTYPED for at in columns)
+
+
+def _encoded(schema: Schema, names: list[str | int]) -> list[int]:
+    """Where the schema's features, and new ones after them, stand among the encoded columns."""
+    return [*schema.sources, *range(len(schema.names), len(names) + len(schema.parts))]
 
 
 def _check_constraints(
@@ -86,7 +90,7 @@ def _check_constraints(
             raise ValueError(f"monotonic_cst: {schema.unknown_column(name)}")
         if at is None or not direction:
             continue
-        if kinds[at] == Kind.CATEGORY or schema.is_declared(names[at], at):
+        if kinds[at] == Kind.CATEGORY or schema.is_declared(names[at], _encoded(schema, names)[at]):
             raise ValueError(
                 f"monotonic_cst: the column {names[at]!r} holds categories, which have no order"
             )
@@ -100,7 +104,7 @@ def _column(settings: BoostingSettings, name: str | int, names: Sequence[str | i
 
 
 def directions(settings: BoostingSettings, names: Sequence[str | int]) -> NDArray[np.int8]:
-    """For each column: 1 if predictions must rise with it, -1 if they must fall, or 0."""
+    """For each feature: 1 if predictions must rise with it, -1 if they must fall, or 0."""
     found = np.zeros(len(names), dtype=np.int8)
     for name, direction in settings.monotonic.items():
         if (at := _column(settings, name, names)) is not None:

@@ -52,6 +52,9 @@ _PARAMETERS = """
     monotonic_cst : dict, list or None, default None
         `{{column: 1}}` makes predictions never fall as the column rises, and -1 never rise. A list
         has 1, -1 or 0 for every column.{constraint}
+    date_parts : bool or "auto", default "auto"
+        Also learn from each date's hour, weekday and day of the year, and from the differences
+        between the first four dates. "auto" does so if `n_estimators` is "auto".
     epsilon : float in [0, 1), default 0.2
         The share of the rows that may change before the trees are those of a newer fit. The leaves'
         values follow every change at once. Changes that make up much of the loss bring the next
@@ -112,6 +115,7 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
     max_features: float | str = "auto"
     subsample: float | str = "auto"
     monotonic_cst: Any = None
+    date_parts: bool | str = "auto"
     epsilon: float = 0.2
     responsiveness: float | str = 1.0
     schedule: str = "worst-case"

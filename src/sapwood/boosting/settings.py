@@ -33,6 +33,7 @@ class BoostingSettings(StoreSettings):
     monotonic: dict[str | int, int]
     monotonic_length: int | None  # if the constraints came as a list
     monotonic_index: list[str]  # if that list was a pandas Series with names, those names
+    date_parts: bool
     epsilon: float
     responsiveness: float
     schedule: str
@@ -88,6 +89,7 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         monotonic=monotonic,
         monotonic_length=length,
         monotonic_index=list(names_in_row(given["monotonic_cst"]) or ()),
+        date_parts=_read_date_parts(given),
         epsilon=number("epsilon", "[0, 1)"),
         responsiveness=responsiveness,
         schedule=parameters.choice("schedule", given["schedule"], ("worst-case", "amortized")),
@@ -117,6 +119,15 @@ def _read_loss(given: Mapping[str, Any], classifies: bool) -> tuple[LossKind, fl
                 f"too, or leave the {parameter} out"
             )
     return LOSSES[name], own
+
+
+def _read_date_parts(given: Mapping[str, Any]) -> bool:
+    wanted = plain(given["date_parts"])
+    if isinstance(wanted, str) and wanted == "auto":
+        return isinstance(given["n_estimators"], str)
+    if not isinstance(wanted, bool):
+        raise ValueError(f"date_parts must be 'auto', True or False, got {wanted!r:.60}")
+    return wanted
 
 
 def _read_constraints(given: Any) -> tuple[dict[str | int, int], int | None]:

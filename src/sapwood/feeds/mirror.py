@@ -103,7 +103,7 @@ class Mirror:
 
     def feature_names(self) -> list[Any] | None:
         """None for a model that has no columns yet."""
-        return None if self.handle.schema is None else list(self.handle.schema.names)
+        return None if self.handle.schema is None else list(self.handle.schema.features)
 
     def expected(self, roles: Roles) -> Expected:
         schema = self.handle.schema or self.handle.new_learner().schema

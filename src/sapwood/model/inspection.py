@@ -201,7 +201,8 @@ class Inspectable:
         Returns
         -------
         ndarray of shape (rows, columns)
-            A category is its code, or -1 if it is unseen. A missing value is NaN.
+            A category is its code, or -1 if it is unseen. A missing value is NaN. The parts of
+            dates, if the model has any, are columns of their own.
         """
         with self._locked() as core:
             return read_rows(core.schema, X, type(self).__name__).copy()
@@ -210,7 +211,7 @@ class Inspectable:
     def n_features_in_(self) -> int:
         """How many columns a row has."""
         with self._reading() as core:
-            return len(core.schema.names)
+            return len(core.schema.features)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -231,7 +232,8 @@ class Inspectable:
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity, or in boosting the loss, that the splits remove."""
-        return feature_importances(self._trees())
+        with self._inspecting() as core:
+            return core.schema.by_feature(feature_importances(core.trees()))
 
     # scikit-learn's hooks for notebooks
 

@@ -170,7 +170,7 @@ class Predictor:
     @property
     def n_features_in_(self) -> int:
         """How many columns a row has."""
-        return len(self._learner.schema.names)
+        return len(self._learner.schema.features)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -362,8 +362,8 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
     mean._members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
     for weight, member in mean._members:
         own, labels = member._learner.schema, schema.labels
-        names = schema.names[: len(own.names)] if own.adds_columns else schema.names
-        fits = own.names == names and (own.labels is None) == (labels is None)
+        names = schema.features[: len(own.features)] if own.adds_columns else schema.features
+        fits = own.features == names and (own.labels is None) == (labels is None)
         if labels is not None and own.labels is not None:
             known = [label for label in own.labels.values() if label is not None]
             fits &= bool(known) and set(known) <= set(labels.values())
@@ -403,4 +403,4 @@ def explain_row(learner: Learner, x: Any, label: Any, is_ensemble: bool) -> Expl
 def feature_names(schema: Schema) -> NDArray[np.object_]:
     if not schema.named:
         raise AttributeError("the model's columns have no names")
-    return np.array(schema.names, dtype=object)
+    return np.array(schema.features, dtype=object)

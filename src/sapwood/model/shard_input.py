@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
     """Put the columns in the ensemble's order and drop their names, so no shard matches again."""
-    from sapwood.table.batch import in_order  # loading a predictor must not import Arrow
-    from sapwood.table.columns import as_date_seconds
+    from sapwood.table.columns import as_date_seconds  # loading a predictor must not import Arrow
+    from sapwood.table.matching import in_order
 
     frame = in_order(ensemble, frame)
     if frame.names is not None and (ensemble.named or frame.sparse_keys or not ensemble.names):
@@ -44,7 +44,7 @@ def as_dates(seconds: "Column") -> "Column":
 
 def frame_for(shard: Schema, frame: "Frame") -> "Frame":
     """What `by_position` gave, without the columns that this shard has not met."""
-    width = len(shard.names)
+    width = len(shard.features)
     if len(frame.columns) == width:
         return frame
     return replace(frame, columns=frame.columns[:width], matrix=None)
@@ -52,7 +52,7 @@ def frame_for(shard: Schema, frame: "Frame") -> "Frame":
 
 def row_for(shard: Schema, x: Any) -> Any:
     """One row for this shard. It ignores a name that it has not met, but not a value too many."""
-    width = len(shard.names)
+    width = len(shard.features)
     if len(x) <= width or isinstance(x, Mapping) or (shard.named and names_in_row(x)):
         return x
     by_label = hasattr(x, "iloc") and shard.matches_by_label(x.index)

@@ -75,7 +75,7 @@ class RowReader:
         by_heading = headings and not isinstance(schema.names[0], str)
         optional = set(schema.learned_missing)
         self.features: dict[str, Feature] = {}
-        for column, name in enumerate(schema.names):
+        for column, name in zip(schema.sources, schema.features, strict=True):
             convert = ColumnConverter(expected, heading := headings.get(name, str(name)))
             key = heading if by_heading else name
             required = column not in optional and convert.kind != Kind.UNTYPED

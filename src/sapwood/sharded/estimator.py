@@ -391,9 +391,10 @@ class ShardedForest:
                 raise NotFittedError("This ShardedForest has not learned any rows yet")
             for _, member in members:
                 own = PredictorHandle(member).schema
+                missing = set(own.learned_missing)
                 schema.learned_missing += [
-                    *own.learned_missing,
-                    *range(len(own.names), len(schema.names)),
+                    *(at for at, column in enumerate(own.sources) if column in missing),
+                    *range(len(own.features), len(schema.features)),
                 ]
             return average_predictors(schema, members, "ShardedForest", {})
 

@@ -86,9 +86,22 @@ class KeyedModel(Model[Keyed]):
     def _forgetting(self, forget: bool) -> Iterator[Keyed]:
         with self._locked() as core:  # held throughout, so that no deletion comes between
             if forget and core.rows.shows_deleted:
-                _refresh(core)
+                core = self._refresh(core)
             with lending(core):
                 yield core
+
+    def _refresh(self, core: Keyed) -> Keyed:
+        """Gives the core that equals a fresh fit: this one, or one that has taken its place."""
+        before_writing(core, len(core.rows) if core.rows.changed else 0)
+        core.refresh()
+        if core.schema.has_late_parts:  # the order of the columns decides ties and draws
+            rows, new = HeldRows(core), type(self)(**core.parameters)._new_core()
+            with contextlib.suppress(ValueError):  # rows without any weight have no fresh fit
+                rows.fit(new, rows.latest)
+                new.carry_on(rows.latest, core.work)
+                core.hand_over(new)
+                self._core = core = new
+        return core
 
     def _schema_in_use(self, core: Keyed) -> Schema:  # type: ignore[override]
         return schema_in_use(core)
@@ -383,7 +396,7 @@ class KeyedModel(Model[Keyed]):
         self
             The model, in which no deleted row shows any more.
         """
-        self._update(_refresh)
+        self._update(self._refresh)
         return self
 
     # Reading
@@ -455,8 +468,3 @@ def _put(
     if micros is not None and len(batch):  # a few late rows can make a long write
         before_writing(learner, guess_expiries(learner.rows, int(micros.max())))
     return learner.put(batch, keys, micros, replaces)
-
-
-def _refresh(learner: KeyedLearner) -> None:
-    before_writing(learner, len(learner.rows) if learner.rows.changed else 0)
-    learner.refresh()

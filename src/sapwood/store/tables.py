@@ -18,10 +18,10 @@ def describe_rows(store: RowStore, slots: NDArray[np.uint32] | None = None) -> p
     schema = store.schema
     keys, values, targets, weights, times = store.read(slots, given_weights=True)
     features = {
-        name if isinstance(name, str) else f"x{name}": _decoded(column, vocabulary, form)
-        for name, column, vocabulary, form in zip(
-            schema.names, values.T, schema.vocabularies, schema.forms, strict=True
+        name if isinstance(name, str) else f"x{name}": _decoded(
+            values[:, column], schema.vocabularies[column], schema.form(column)
         )
+        for name, column in schema.positions.items()
     }
 
     def own(name: str) -> str:
@@ -46,8 +46,9 @@ def describe_row(store: RowStore, slot: int) -> tuple[dict[Any, Any], Any]:
             return None
         return number if vocabulary is None else vocabulary.value(int(number))
 
-    row = map(decoded, values[0].tolist(), schema.vocabularies)
-    return dict(zip(schema.names, row, strict=True)), decoded(float(targets[0]), schema.labels)
+    cells = list(map(decoded, values[0].tolist(), schema.vocabularies))
+    row = {name: cells[column] for name, column in schema.positions.items()}
+    return row, decoded(float(targets[0]), schema.labels)
 
 
 def _decoded(numbers: Floats, vocabulary: Vocabulary | None, form: Form | None = None) -> pa.Array:

@@ -23,7 +23,7 @@ def check_row(store: RowStore, x: Any, slot: int) -> None:
         schema = store.schema
         given = {*schema.names_for(list(x)), *map(str, x)}
         values = store.read(np.array([slot], dtype=np.uint32))[1][0]
-        for name, is_missing in zip(schema.names, np.isnan(values).tolist(), strict=True):
+        for name, is_missing in zip(schema.features, np.isnan(values[schema.sources]), strict=True):
             if not is_missing and name not in given:
                 raise RowValueError(_LEFT_OUT, InColumn(name))
 

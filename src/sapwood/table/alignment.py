@@ -94,13 +94,13 @@ def as_row(x: Any, schema: Any) -> Any:
     if isinstance(x, Mapping):
         return dict(x)
     if names := names_in_row(x):
-        by_name = schema.named or not schema.names or set(names) == set(schema.headings)
-        is_short = len(names) < len(schema.names) and not schema.adds_columns
+        by_name = schema.named or not schema.features or set(names) == set(schema.headings)
+        is_short = len(names) < len(schema.features) and not schema.adds_columns
         if not by_name or (is_short and isinstance(x, tuple)):
             return np.fromiter(x, dtype=object)
         if not schema.defined and isinstance(x, tuple):  # later tuples come in this order
             schema.define(list(names))
-        return dict(zip(with_known_names(names, schema.names), x, strict=True))
+        return dict(zip(with_known_names(names, schema.features), x, strict=True))
     if hasattr(x, "to_dict") and getattr(x, "ndim", 0) == 1 and schema.matches_by_label(x.index):
         return dict(zip(x.index, x, strict=True))
     if isinstance(x, str | bytes | set | frozenset) or not hasattr(x, "__len__"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.table.alignment import check_aligned, with_known_names
+from sapwood.table.alignment import check_aligned
 from sapwood.table.cells import Columns, Kind, Source, find_infinity
 from sapwood.table.columns import (
     Coded,
@@ -25,6 +25,7 @@ from sapwood.table.columns import (
 )
 from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, located, warn
 from sapwood.table.forms import Form, check_form
+from sapwood.table.matching import match
 from sapwood.table.parsing.numerals import stray_word
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
 from sapwood.table.spellings import folded, twins
@@ -85,6 +86,7 @@ class Batch:
                 self.cells.replace(column, Source(coded.indexes, [*codes, np.nan]))
             else:
                 self.cells[:, column] = coded.spread(codes)
+        self._add_parts()
         if isinstance(self.cells, Columns):
             schema.learned_missing += self.cells.with_missing()
         else:
@@ -95,6 +97,18 @@ class Batch:
             self.targets = self.new_labels.spread(_added(self._add_label, self.new_labels))
         if self.announced is not None:
             _added(self._add_label, self.announced)
+
+    def _add_parts(self) -> None:
+        """Append the parts of the dates that these rows are the first to have."""
+        schema, cells, width = self.schema, self.cells, len(self.schema.names)
+        schema.add_new_parts()
+        new = range(width, len(schema.names))
+        if isinstance(cells, Columns):
+            for column in new:
+                cells.append(Source(schema.part_values(column, cells.numbers)))
+        elif new:
+            parts = [schema.part_values(column, cells.T.__getitem__) for column in new]
+            self.cells = np.ascontiguousarray(np.column_stack([cells, *parts]))
 
     def _add_label(self, label: Any) -> int:
         assert self.schema.labels is not None
@@ -163,73 +177,13 @@ def read_column(values: Any, place: str, rows: int) -> Column:
     return column
 
 
-def _match(batch: Batch, frame: Frame, owner: str, learning: bool) -> list[Column | None]:
-    """The frame's columns in the model's order, with None for one that the frame lacks."""
-    schema = batch.schema
-    if not schema.defined:
-        if not frame.columns and not (frame.sparse_keys and schema.adds_columns):
-            raise ValueError(
-                f"X has 0 feature(s) (shape=({frame.rows}, 0)) while a minimum of 1 is required."
-            )
-        schema.define(frame.names or list(range(len(frame.columns))), frame.headings)
-    names = _names_by_label(frame, schema) if schema.headings else None
-    if names is None and (schema.named or frame.sparse_keys or not schema.names):
-        names = frame.names and with_known_names(frame.names, schema.names)
-    if names is None:
-        if len(frame.columns) != len(schema.names):
-            raise ValueError(
-                f"X has {len(frame.columns)} features, but {owner} is expecting "
-                f"{len(schema.names)} features as input"
-            )
-        return list(frame.columns)
-    given = dict(zip(names, frame.columns, strict=True))
-    if len(given) < len(names):
-        twice = next(name for name in given if names.count(name) > 1)
-        raise ValueError(f"there are two columns named {twice!r}")
-    unknown = [name for name in given if name not in schema.positions]
-    if unknown and not schema.adds_columns:
-        raise schema.unknown_column(unknown[0])
-    absent = [name for name in schema.names if name not in given]
-    if absent and not (frame.sparse_keys or schema.adds_columns):
-        raise ValueError(f"X lacks the column {absent[0]!r}; give it as missing values if unknown")
-    if learning:
-        schema.check_room(len(unknown))
-        batch.new_names = unknown
-        batch.lacking = {schema.positions[n]: np.broadcast_to(True, frame.rows) for n in absent}
-        for own, name in zip(frame.names or (), names, strict=False):
-            if own in frame.absent and name in schema.positions:
-                batch.lacking[schema.positions[name]] = frame.absent[own]
-    return [given.get(name) for name in schema.names + batch.new_names]
-
-
-def _names_by_label(frame: Frame, schema: Schema) -> list[str | int] | None:
-    """The model's names for a frame's columns; None if they are to be matched by order.
-
-    This is for a model that was fitted on a frame whose column labels were not strings.
-    """
-    labels = frame.names or frame.headings or []
-    has_names = frame.names and (schema.named or frame.sparse_keys)
-    if not (has_names or schema.matches_by_label(labels)):
-        return None
-    absent = sorted(schema.headings.keys() - map(str, labels))
-    if absent and not (frame.sparse_keys or schema.adds_columns):
-        raise ValueError(f"X lacks the column {absent[0]}; give it as missing values if unknown")
-    return schema.names_for(labels)
-
-
-def in_order(schema: Schema, frame: Frame) -> Frame:
-    """Give a checked frame's columns the names that they have in this schema."""
-    names = _names_by_label(frame, schema) if schema.headings else None
-    return frame if names is None else Frame(frame.rows, frame.columns, names, sparse_keys=True)
-
-
 def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> None:
     """Fill in the batch's `cells`, and note the columns and categories that are new."""
     schema = batch.schema
     if frame.rows == 0 and not (frame.columns and schema.defined):
         batch.cells = np.empty((0, len(schema.names)))
         return
-    columns = _match(batch, frame, owner, learning)
+    columns, batch.new_names, batch.lacking = match(schema, frame, owner, learning)
     names = schema.names + batch.new_names
     kinds = [schema.kind(index) for index in range(len(names))]
     for index, column in enumerate(columns):
@@ -269,6 +223,9 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
         infinity = min(((row, index) for row, index in firsts if row is not None), default=None)
     if infinity:
         raise RowValueError("infinity is not allowed", InColumn(names[infinity[1]]), infinity[0])
+    if isinstance(cells := batch.cells, Columns):  # as it is wherever there are dates
+        for index in schema.parts:
+            cells.replace(index, Source(schema.part_values(index, cells.numbers)))
     for index, (kind, _) in batch.new_kinds.items():
         if kind == Kind.NUMBER and begins_in_other_units(columns[index]):
             batch.new_units.append(index)

@@ -45,7 +45,7 @@ class Expected:
         """The names that a file has for the features; None if they are matched by order."""
         schema = self.schema
         if schema.named:
-            return list(map(str, schema.names))
+            return list(map(str, schema.features))
         numbered = list(schema.headings) == list(map(str, range(len(schema.headings))))
         return None if numbered else list(schema.headings)
 

@@ -92,6 +92,14 @@ cdef class Columns:
             raise ValueError("a column does not fit the table")
         self.sources[column] = source
 
+    def append(self, Source source not None):
+        self.sources.append(source)
+        self.replace(len(self.sources) - 1, source)
+
+    def numbers(self, column):
+        """The values of a column that does not hold categories."""
+        return (<Source>self.sources[column]).cells.astype(np.float64, copy=False)
+
     def with_missing(self):
         """The columns that have a missing value."""
         return [at for at, each in enumerate(self.sources) if (<Source>each).has_missing(self.rows)]

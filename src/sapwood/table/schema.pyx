@@ -1,15 +1,14 @@
 cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.math cimport NAN, fabs, isinf, isnan
+from libc.math cimport NAN, fabs, isnan
 from libc.stdlib cimport free
 
 from sapwood.kernels.memory cimport reallocate
 from sapwood.table.cells cimport CATEGORY, NUMBER, UNTYPED, is_temporal, kind_of, plain, to_number
-from sapwood.table.vocabulary cimport word_at
 
 import difflib
+from bisect import bisect_left
 
 import numpy as np
 
@@ -28,6 +27,8 @@ cdef double largest = MAX_MAGNITUDE
 cdef int REMEMBERED_CLASSES = 256
 
 include "treatment.pxi"
+include "date_parts.pxi"
+include "quick_values.pxi"
 include "schema_state.pxi"
 
 
@@ -49,8 +50,18 @@ cdef class Schema:
     # Columns
 
     @property
+    def features(self):
+        """The names of the user's columns: all of `names` but the parts of dates."""
+        return treatment(self).features
+
+    @property
+    def sources(self):
+        """Where the features are among the encoded columns."""
+        return treatment(self).sources
+
+    @property
     def named(self):
-        return any([isinstance(name, str) for name in self.names])
+        return any([isinstance(name, str) for name in self.features])
 
     @property
     def forms(self):
@@ -101,17 +112,25 @@ cdef class Schema:
 
     def is_declared(self, name, column):
         """Whether `categorical_features` lists this column, by name or by index."""
-        return name in treatment(self).declared or column in treatment(self).declared
+        declared = treatment(self).declared
+        if not declared or column in self.parts:
+            return False
+        return name in declared or column - bisect_left(list(self.parts), column) in declared
 
-    def define(self, list names, headings=None):
-        """Take the first columns. A model is not kept if its first call fails."""
+    def define(self, list names, headings=None, parts=()):
+        """Take the first columns. A model is not kept if its first call fails.
+
+        `parts` are a saved schema's parts of dates, by column.
+        """
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
-        self.check_room(len(names))
+        self.check_room(len(names) + len(parts))
         if treatment(self).mask is not None:
             check_mask(treatment(self).mask, names, self.adds_columns)
         for name in names:
             self.add_column(name)
+            while self.layout.width in parts:
+                add_part(self, parts[self.layout.width])
         if headings is not None:
             if len(set(headings)) < len(headings) or set(map(type, headings)) != {str}:
                 raise ValueError("the columns' labels must differ as text")
@@ -131,19 +150,13 @@ cdef class Schema:
         cdef int32_t column = self.layout.width
         if name in self.positions:
             raise ValueError(f"there are two columns named {name!r}")
-        resize(<void**>&self.layout.columns, (column + 1) * sizeof(ColumnLayout))
-        resize(<void**>&self.row, (column + 1) * sizeof(double))
-        resize(<void**>&self.recent_columns, (column + 1) * sizeof(int32_t))
-        self.layout.columns[column] = ColumnLayout(UNTYPED, NULL)
-        self.row[column], self.recent_columns[column] = NAN, -1
-        self.names.append(name)
-        self.vocabularies.append(None)
-        self.recent_keys.append(self.positions)  # a dict is never a key
-        treatment(self).had.append(HAD_MISSING if self.defined else 0)  # in the earlier rows
+        widen(self, name, HAD_MISSING if self.defined else 0)  # in the earlier rows
+        if not isinstance(name, str) and name != len(self.features):
+            if str(name) not in self.positions:
+                treatment(self).headings[str(name)] = name
         self.positions[name] = column
-        self.layout.width += 1
-        if not isinstance(name, str) and name != column and str(name) not in self.positions:
-            treatment(self).headings[str(name)] = name
+        self.features.append(name)
+        self.sources.append(column)
         if self.is_declared(name, column):
             self.set_kind(column, CATEGORY)
 
@@ -157,14 +170,45 @@ cdef class Schema:
         elif kind == NUMBER and form is not None:
             treatment(self).forms[column] = form
             had(self)[column] |= HAD_DATES if form == "date" else 0
+            if form == "date":
+                treatment(self).has_new_dates = True
         self.layout.columns[column].kind = kind
 
     def unknown_column(self, name):
-        near = difflib.get_close_matches(str(name), map(str, self.names), n=1, cutoff=0)
+        near = difflib.get_close_matches(str(name), map(str, self.features), n=1, cutoff=0)
         hint = f"; the nearest known name is {near[0]!r}" if near else ""
         if not self.named:
             hint = "; the model's columns have no names"
         return ValueError(f"unknown column {name!r}{hint}")
+
+    # Parts of dates
+
+    def divide_dates(self, undivided):
+        """Give each date its parts, unless its entry in `undivided(features)` is true."""
+        treatment(self).undivided = undivided
+
+    @property
+    def parts(self):
+        """By column: the kind of part, its date's column, and the column that it subtracts."""
+        return treatment(self).parts
+
+    @property
+    def has_late_parts(self):
+        """Whether a column came after some parts, so that a fresh fit has another order."""
+        fresh = enumerate(wanted_parts(self), len(self.features))
+        return bool(self.parts) and self.parts != dict(fresh)
+
+    def add_new_parts(self):
+        add_new_parts(self)
+
+    def part_values(self, column, numbers):
+        """A part for many rows. `numbers` gives the values of a column."""
+        kind, date, earlier = self.parts[column]
+        return part_values(kind, numbers(date), numbers(earlier))
+
+    def by_feature(self, amounts, axis=-1):
+        """Add each part's amount to its date's. A difference goes half to each of its dates."""
+        return by_feature(self, amounts, axis)
 
     # Values
 
@@ -270,6 +314,9 @@ cdef class Schema:
             self.read_row(x, ADOPT)
             if self.labels is not None:
                 self.target = self.labels.add(y, self.call)
+        if treatment(self).has_new_dates:
+            add_new_parts(self)
+            fill_parts(self, self.row)
         note_missing(self, self.row)
         return 0
 
@@ -295,16 +342,18 @@ cdef class Schema:
         return self.read_sequence(x, row, purpose)
 
     cdef int read_sequence(self, object x, double* row, Purpose purpose) except -1:
-        cdef int32_t column = 0
+        cdef int32_t column, position = 0
         if not self.defined:
             self.define(list(range(len(x))))
-        if len(x) != self.layout.width:
-            raise ValueError(f"the row has {len(x)} values, but the model has {self.layout.width}")
+        if len(x) != len(treatment(self).features):
+            raise ValueError(f"the row has {len(x)} values, but the model has {len(self.features)}")
         row = row if row else self.row
         for column in range(self.layout.width):
-            value = x[column]
-            if not read_plainly(self, column, value, &row[column]):
-                self.read_cell(column, value, row, purpose)
+            if not had(self)[column] & IS_PART:
+                value, position = x[position], position + 1
+                if not read_plainly(self, column, value, &row[column]):
+                    self.read_cell(column, value, row, purpose)
+        fill_parts(self, row)
         return 0
 
     cdef int read_dict(self, dict x, double* row, Purpose purpose) except -1:
@@ -330,6 +379,7 @@ cdef class Schema:
             if column >= 0 and not read_plainly(self, column, value, &row[column]):
                 self.read_cell(column, value, row, purpose)
             position += 1
+        fill_parts(self, row)
         if self.novel and purpose == CHECK and self.adds_columns:
             self.check_room(len([key for key in x if key not in self.positions]))
         return 0
@@ -398,8 +448,8 @@ cdef class Schema:
 
     # Saving
 
-    def state(self):
-        return state_of(self)
+    def state(self, with_parts=True):
+        return state_of(self, list(range(self.layout.width)) if with_parts else self.sources)
 
     def restore(self, state):
         """Give a new schema the columns and codes that `state()` listed, checking them."""
@@ -415,37 +465,3 @@ def check_alike(label, other):
 cpdef bint is_plain_number(object value) except -1:
     """Whether this is a number that does not say its unit, as a date does."""
     return type(value) is not Seconds and not is_temporal(value) and kind_of(value) == NUMBER
-
-
-cdef inline bint read_plainly(Schema schema, int32_t column, object value, double* out) except -1:
-    """The quick way for a finite float or a machine integer, in a column of plain numbers."""
-    cdef int overflow = 0
-    if schema.layout.columns[column].kind != NUMBER or had(schema)[column] & HAD_DATES:
-        return False
-    if type(value) is int:
-        out[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
-        return not overflow
-    if not isinstance(value, float):
-        return False
-    out[0] = PyFloat_AS_DOUBLE(value)
-    return not isinf(out[0])
-
-
-cdef inline int32_t find_label(Vocabulary labels, object label, uint64_t call) except -2:
-    """Booleans, small integers and literal strings come back as the very object first learned."""
-    cdef int32_t code
-    for code in range(min(labels.lexicon.size, 8)):
-        if word_at(&labels.lexicon, code).value == <void*>label:
-            word_at(&labels.lexicon, code).call = call
-            return code
-    if type(label) is not str and type(label) is not int and kind_of(label) == UNTYPED:
-        raise ValueError("the label is missing")
-    return labels.find(label, call)
-
-
-cdef int resize(void** block, size_t size) except -1:
-    cdef void* moved = reallocate(block[0], size)
-    if not moved:
-        raise MemoryError
-    block[0] = moved
-    return 0

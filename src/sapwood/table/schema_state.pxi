@@ -5,26 +5,46 @@ from sapwood.table.forms import FORMS
 LABEL_DTYPES = ("U", "f2", "f4", "i1", "i2", "i4", "u1", "u2", "u4", "u8")
 
 
-cdef dict state_of(Schema schema):
+cdef dict state_of(Schema schema, list columns):
+    """The state of a schema that has only these of the columns."""
     # Only a frame's labels are saved, since other headings follow from the names.
-    labels = [label for label, name in schema.headings.items() if schema.positions[name] == name]
-    seldom = {"headings": labels, "other_units": schema.in_other_units}
+    positions = {name: position for position, name in enumerate(schema.features)}
+    seldom = {
+        "headings": [label for label, name in schema.headings.items() if positions[name] == name],
+        "other_units": [at for at, c in enumerate(columns) if had(schema)[c] & HAD_OTHER_UNITS],
+        "parts": [[column, *schema.parts[column]] for column in columns if column in schema.parts],
+    }
+    vocabularies = [schema.vocabularies[column] for column in columns]
     return {
-        "names": list(schema.names),
-        "kinds": [int(schema.kind(column)) for column in range(schema.layout.width)],
-        "forms": schema.forms,
-        "categories": [None if each is None else each.values() for each in schema.vocabularies],
+        "names": [schema.names[column] for column in columns],
+        "kinds": [int(schema.kind(column)) for column in columns],
+        "forms": [schema.form(column) for column in columns],
+        "categories": [None if each is None else each.values() for each in vocabularies],
         "labels": None if schema.labels is None else schema.labels.values(),
         "label_dtype": schema.label_dtype,
-        "missing": schema.learned_missing,
+        "missing": [at for at, c in enumerate(columns) if had(schema)[c] & HAD_MISSING],
         "tidied": schema.is_tidied,
-    } | {name: columns for name, columns in seldom.items() if columns}
+    } | {name: listed for name, listed in seldom.items() if listed}
+
+
+cdef dict saved_parts(state):
+    parts = {}
+    for column, kind, date, earlier in state.get("parts", ()):
+        is_valid = {type(column), type(kind), type(date), type(earlier)} == {int}
+        is_valid = is_valid and 0 <= earlier <= date < column < len(state["names"])
+        is_valid = is_valid and state["forms"][date] == state["forms"][earlier] == "date"
+        if not (is_valid and 0 <= kind <= DIFFERENCE and (kind == DIFFERENCE) == (earlier < date)):
+            raise ValueError("a part of a date is damaged")
+        parts[column] = kind, date, earlier
+    return parts
 
 
 cdef restore(Schema schema, state):
     if treatment(schema).mask is not None:  # its labels are checked only against a first table
         treatment(schema).mask = list(treatment(schema).mask)
-    schema.define([check_name(name) for name in state["names"]], state.get("headings"))
+    parts = saved_parts(state)
+    features = [check_name(name) for at, name in enumerate(state["names"]) if at not in parts]
+    schema.define(features, state.get("headings"), parts)
     schema.learned_missing = state.get("missing", ())
     schema.in_other_units = state.get("other_units", ())
     schema.is_tidied = state.get("tidied") is True

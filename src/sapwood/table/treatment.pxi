@@ -14,6 +14,7 @@ cdef enum:
     HAD_OTHERS = 16
     HAD_CATEGORIES = 28
     HAD_OTHER_UNITS = 32  # its first number was no date in seconds
+    IS_PART = 64
 
 
 @cython.final
@@ -27,12 +28,19 @@ cdef class Treatment:
     cdef bint is_partial
     cdef bint is_tidied
     cdef bytearray had  # by column
+    cdef list features
+    cdef list sources
+    cdef dict parts
+    cdef bytearray packed_parts  # the same, as an array of `Part`
+    cdef object undivided        # see `Schema.divide_dates`
+    cdef bint has_new_dates      # whose parts are yet to be added
 
     def __init__(self, declared):
         listed = [] if declared is None else list(declared)
         if listed and all([isinstance(item, bool) for item in listed]):
             self.mask, listed = declared, [at for at, item in enumerate(listed) if item]
         self.declared, self.forms, self.headings, self.had = listed, {}, {}, bytearray()
+        self.features, self.sources, self.parts, self.packed_parts = [], [], {}, bytearray()
 
 
 cdef inline Treatment treatment(Schema schema):
@@ -41,6 +49,30 @@ cdef inline Treatment treatment(Schema schema):
 
 cdef inline unsigned char* had(Schema schema) noexcept:
     return <unsigned char*>PyByteArray_AS_STRING((<Treatment>schema.treatment).had)
+
+
+cdef int widen(Schema schema, name, int flags) except -1:
+    """Append an encoded column that has no kind yet."""
+    cdef int32_t column = schema.layout.width
+    resize(<void**>&schema.layout.columns, (column + 1) * sizeof(ColumnLayout))
+    resize(<void**>&schema.row, (column + 1) * sizeof(double))
+    resize(<void**>&schema.recent_columns, (column + 1) * sizeof(int32_t))
+    schema.layout.columns[column] = ColumnLayout(UNTYPED, NULL)
+    schema.row[column], schema.recent_columns[column] = NAN, -1
+    schema.names.append(name)
+    schema.vocabularies.append(None)
+    schema.recent_keys.append(schema.positions)  # a dict is never a key
+    treatment(schema).had.append(flags)
+    schema.layout.width += 1
+    return 0
+
+
+cdef int resize(void** block, size_t size) except -1:
+    cdef void* moved = reallocate(block[0], size)
+    if not moved:
+        raise MemoryError
+    block[0] = moved
+    return 0
 
 
 cdef list flagged(Schema schema, int bit):

@@ -44,7 +44,7 @@ def open_for(
         key = tuple(name for name in roles.key if name in source.stream.schema.names)
         source = replace(source, roles=Roles(roles.target, key, drop=roles.drop)).labelled()
 
-    given, width = source.features, len(expected.schema.names)
+    given, width = source.features, len(expected.schema.features)
     if expected.features is None and len(given) != width:
         raise ValueError(
             f"the model takes {counted(width, 'column')} without names, in "

@@ -50,12 +50,12 @@ class Columns:
 
     def expect(self, expected: Expected) -> None:
         self._converters = Converters(expected)
-        names = {*map(str, expected.schema.names), *self.roles.needed()} - {*self.roles.key}
+        names = {*map(str, expected.schema.features), *self.roles.needed()} - {*self.roles.key}
         numbers = [self._converters[name] for name in names if expected.kind(name) == Kind.NUMBER]
         self._checked = {each.name for each in numbers if not each.plain}
         self._undecoded = {name for name in names if _holds_base64(expected, name)}
         self._checked |= self._undecoded
-        self._plain = {each.name for each in numbers if not each.form} & {*expected.schema.names}
+        self._plain = {each.name for each in numbers if not each.form} & {*expected.schema.features}
 
     def take_schema(self, fields: dict[str, dict[str, Any]]) -> None:
         found = {n: values.decoder_of(field, n in self.roles.key) for n, field in fields.items()}

@@ -21,14 +21,6 @@ from benchmarks.boosting import peer, table
 
 PARQUET = ["adult", "bank_marketing", "airlines", "covertype", "electricity", "diamonds"]
 PARQUET += ["bike_hourly"]
-    "adult",
-    "bank_marketing",
-    "airlines",
-    "covertype",
-    "electricity",
-    "diamonds",
-    "bike_hourly",
-]
 TABLES = [*PARQUET, "abalone", "credit-g", "breast_cancer", "diabetes"]
 REGRESSIONS = {"diamonds", "bike_hourly", "abalone", "diabetes"}
 MOST_ROWS = 50_000

@@ -25,6 +25,7 @@ cdef extern from *:
 cdef enum:
     MAX_CLASSES = 1000
     MAX_MEMBERS = 8
+    FEWEST_ROWS = 32  # a smaller table can judge no tuning, and gets plain boosting
     OTHER_BIT = 62
     MISSING_BIT = 63
 
@@ -47,6 +48,7 @@ cdef struct Effort:
     int32_t picks         # the most steps of the forward selection
     int32_t evidence      # a table with fewer rows gets more than one fold
     int32_t least_rounds  # a member that needs fewer gets a lower learning rate instead
+    double l2_regularization
     double stretch        # how much further a member goes than its probe, which saw fewer rows
 
 # The estimator's parameters.
@@ -59,7 +61,7 @@ cdef struct Recipe:
     bint auto_rate            # whether the fit may change a plan's learning rate
     bint auto_leaf            # and on a small table, its `min_samples_leaf`
     int32_t max_depth
-    double l2_regularization
+    double l2_regularization  # of plain boosting
     int32_t max_bins
     uint64_t seed
     double epsilon
@@ -182,6 +184,10 @@ cdef int32_t add_leaf(Ensemble* ensemble) noexcept nogil
 cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) noexcept nogil
 # The class with this code, entered as a late one if it is new; NULL if there are too many.
 cdef Class* class_of(Ensemble* ensemble, const Lexicon* labels, int32_t code) noexcept nogil
+
+
+cdef inline bint tunes_on(const Recipe* recipe, int64_t rows) noexcept nogil:
+    return recipe.shape_count and rows >= FEWEST_ROWS
 
 
 cdef inline double weight_unit(const Ensemble* ensemble) noexcept nogil:

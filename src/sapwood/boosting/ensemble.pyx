@@ -91,7 +91,10 @@ cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
     cdef GradientScale* scale = &e.scale
     cdef const Loss* loss = &e.recipe.loss
     cdef double total = e.witness_classes <= 2, h_unit = 1, step_unit = 1
+    cdef double l2 = e.recipe.l2_regularization
     cdef int output
+    if tunes_on(e.recipe, e.witness_rows):
+        l2 = e.recipe.effort.l2_regularization
     scale.parameter, scale.radius, scale.l2_unit = loss.parameter, radius, l2_unit
     scale.weight_unit, scale.base, scale.level = weight_unit(e), e.base[0] if e.outputs else 0, 1
     if loss.link == EXP:
@@ -104,7 +107,7 @@ cdef void set_scale(Ensemble* e, double radius, double l2_unit) noexcept nogil:
     scale.ridge = 1 / scale.weight_unit / h_unit
     if l2_unit:  # in logs, as a weight times a target may be too small for a double
         scale.ridge = exp(l2_unit - log(scale.weight_unit) - log(h_unit))
-    scale.ridge = min(e.recipe.l2_regularization * min(scale.ridge, 1e60) * scale.h_scale, 1e60)
+    scale.ridge = min(l2 * min(scale.ridge, 1e60) * scale.h_scale, 1e60)
     scale.to_step, scale.max_step = scale.h_scale / G_SCALE * step_unit, loss.max_step * step_unit
     scale.row_h = e.witness_weight / scale.weight_unit / max(e.witness_rows, 1) * scale.h_scale
     scale.row_h *= scale.level

@@ -39,9 +39,10 @@ _PARAMETERS = """
     min_samples_leaf : int or "auto", default "auto"
         The fewest rows that a leaf may have when it is fitted, whatever their weights; 20 in
         plain boosting. "auto" is less where there are under 100 rows.
-    l2_regularization : float, default 1.0
+    l2_regularization : float or "auto", default "auto"
         Added to each leaf's sum of hessians, which shrinks the values of light leaves. Its unit is
         the weight of a light row, so multiplying all the weights by one number changes nothing.
+        "auto" is 4, and 1 in plain boosting.
     max_bins : int, default 255
         The most bins into which a column of numbers is cut, from 2 to 255.
     max_features : float or "auto", default "auto"
@@ -110,7 +111,7 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
     max_leaf_nodes: int | str | None = "auto"
     max_depth: int | None = None
     min_samples_leaf: int | str = "auto"
-    l2_regularization: float = 1.0
+    l2_regularization: float | str = "auto"
     max_bins: int = 255
     max_features: float | str = "auto"
     subsample: float | str = "auto"

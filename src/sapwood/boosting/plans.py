@@ -3,7 +3,7 @@
 `Plan` and `Effort` mirror the structs in `ensemble.pxd`, which describes their fields.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 UNLIMITED = 2**31 - 1
@@ -27,8 +27,9 @@ class Effort:
     probe_rounds: int
     patience: int
     picks: int
-    evidence: int
     least_rounds: int
+    evidence: int = 8000
+    l2_regularization: float = 4.0
     stretch: float = 1.2
 
 
@@ -37,11 +38,19 @@ _SHAPES = (
     Plan(6, 10, 0.4, 0.7),
     Plan(31, 10, 0.5, 0.8),
     Plan(127, 5, 0.7, 1.0),
-    Plan(16, 3, 0.8, 1.0, draws_thresholds=True),
+    Plan(8, 3, 0.8, 1.0, draws_thresholds=True),
+    Plan(48, 3, 0.8, 1.0, draws_thresholds=True),
 )
+_MORE_SHAPES = (Plan(16, 10, 0.7, 0.8), Plan(127, 3, 0.9, 1.0, draws_thresholds=True))
 EFFORTS = {
-    "normal": (Effort(0.3, 150, 6, 2, 8000, 60), _SHAPES),
-    "high": (Effort(0.1, 600, 20, 6, 8000, 100), (*_SHAPES, Plan(127, 3, 0.9, 1.0, True))),
+    "normal": (
+        Effort(probe_rate=0.3, probe_rounds=150, patience=6, picks=3, least_rounds=60),
+        _SHAPES,
+    ),
+    "high": (
+        Effort(probe_rate=0.15, probe_rounds=400, patience=15, picks=6, least_rounds=150),
+        tuple(replace(shape, learning_rate=0.06) for shape in _SHAPES + _MORE_SHAPES),
+    ),
 }
 
 

@@ -72,6 +72,10 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         field: read(name) for name, (field, read) in readers.items() if not is_auto(name)
     }
     effort, shapes = EFFORTS[parameters.choice("effort", given["effort"], list(EFFORTS))]
+    l2 = 1.0
+    if not is_auto("l2_regularization"):
+        l2 = number("l2_regularization", "[0, inf)")
+        effort = replace(effort, l2_regularization=l2)
     shapes = tuple(dict.fromkeys(replace(shape, **chosen) for shape in shapes))
     monotonic, length = _read_constraints(given["monotonic_cst"])
     return BoostingSettings(
@@ -83,7 +87,7 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         auto_rate="learning_rate" not in chosen,
         auto_leaf="min_samples_leaf" not in chosen,
         max_depth=limit("max_depth", 1),
-        l2_regularization=number("l2_regularization", "[0, inf)"),
+        l2_regularization=l2,
         max_bins=whole("max_bins", 2, 255),
         seed=given["random_state"],
         monotonic=monotonic,

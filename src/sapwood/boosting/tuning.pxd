@@ -8,12 +8,12 @@ The held-out rows are runs of neighbours, by time and then by key. Scattered row
 model that memorises wherever neighbours are alike, and the rows that come next would suffer for it.
 """
 
+from sapwood.boosting.ensemble cimport tunes_on
 from sapwood.boosting.job cimport Fit, Outcome
 from sapwood.kernels.carving cimport Workspace
 
 
 cdef enum:
-    FEWEST_ROWS = 32      # a smaller table can judge nothing, and gets plain boosting
     MOST_GUESSES = 10000  # of held-out rows, that an ensemble keeps
 
 # Write the result's plans.
@@ -24,4 +24,4 @@ cdef double tuning_work(const Fit* fit, double outputs, double bins, double stri
 
 
 cdef inline bint tunes(const Fit* fit) noexcept nogil:
-    return fit.recipe.shape_count and fit.rows.count >= FEWEST_ROWS
+    return tunes_on(fit.recipe, fit.rows.count)

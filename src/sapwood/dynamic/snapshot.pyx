@@ -3,9 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from sapwood.dynamic.fudy_wc cimport resume_shadows
-from sapwood.dynamic.rebuilding cimport Shadow
-from sapwood.dynamic.tree_set cimport TreeSet, tidy, total_work
+from sapwood.dynamic.tree_set cimport Shadow, TreeSet, resume_shadows, tidy, total_work
 from sapwood.dynamic.voting cimport VotingTrees
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport pool_take

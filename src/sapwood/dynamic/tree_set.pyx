@@ -1,25 +1,50 @@
-from libc.stdint cimport uint32_t
+from libc.math cimport INFINITY, ceil, ldexp
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from sapwood.dynamic.fudy_adt cimport fudy_adt
-from sapwood.dynamic.fudy_wc cimport fudy_wc
-from sapwood.dynamic.rebuilding cimport UNLIMITED, collect_garbage, count_path, rebuild
 from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.memory cimport allocate, pool_destroy, pool_trim
+from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.memory cimport allocate, pool_destroy, pool_give, pool_take, pool_trim
+from sapwood.kernels.pausing cimport UNLIMITED
 from sapwood.kernels.workspace cimport empty_shelf
-from sapwood.splitting.job cimport STALE_NODES, WHOLE_TREE
+from sapwood.splitting.builder cimport (
+    STALE_NODES,
+    SUBTREE,
+    WHOLE_TREE,
+    Scope,
+    build_begin,
+    build_bound,
+    build_end,
+    build_run,
+)
 from sapwood.splitting.node cimport (
+    Base,
     Node,
+    Tree,
     child_for,
+    count_split,
+    count_update,
     discard,
+    is_past,
+    is_small,
+    is_stub,
     new_node,
     prefetch_node,
     prefetch_totals,
+    release_base,
+    replace,
+    reserve_update,
+    shrink_subset,
 )
+from sapwood.splitting.tally cimport tally_free
 from sapwood.store.changes cimport release_rows
-from sapwood.store.rows cimport store_disown
-from sapwood.store.update_log cimport DELETION, log_end, log_peek, log_step
+from sapwood.store.rows cimport row_at, store_disown
+from sapwood.store.update_log cimport DELETION, log_drop_page, log_end, log_peek, log_read, log_step
+
+include "rebuilding.pxi"
+include "fudy_adt.pxi"
+include "fudy_wc.pxi"
 
 
 cdef enum:

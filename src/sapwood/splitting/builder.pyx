@@ -1,118 +1,156 @@
-from libc.stdint cimport int32_t, uint16_t, uint32_t
+"""The builder's parts, compiled as one module. Each part builds on those before it."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, NAN, frexp, ldexp, llrint, log2, nextafter, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.pausing cimport pause_at
-from sapwood.kernels.workspace cimport give_block
-from sapwood.splitting.collecting cimport collect_rows
-from sapwood.splitting.cuts cimport UNWEIGHED, cut_begin, make_split, route
-from sapwood.splitting.features cimport (
-    BINNED,
-    CODED,
-    Feature,
-    gather,
-    is_known_constant,
-    is_prepared,
-    note_constant,
-    partition,
-    prepare,
-    sorted_varies,
+from sapwood.kernels.carving cimport Workspace, carve
+from sapwood.kernels.exact cimport ExactSum, exact_add, exact_value, lost
+from sapwood.kernels.hashing cimport bits_of, mix
+from sapwood.kernels.intrinsics cimport (
+    bit_length,
+    int128,
+    prefetch,
+    rarely,
+    trailing_zeros,
+    vectorized,
 )
-from sapwood.splitting.fixed_point cimport (
-    gains_enough,
-    may_split,
-    tally_begin,
-    tally_end,
-    tally_rows,
-    tally_runs,
-    weigh_begin,
-    weigh_end,
-    weigh_rows,
+from sapwood.kernels.lanes cimport (
+    BYTE_LANES,
+    COUNT_BASE,
+    DOUBLE_LANES,
+    FLOAT_LANES,
+    Bytes,
+    Doubles,
+    Floats,
+    Ints,
+    as_floats,
+    at_most,
+    count_where,
+    equal,
+    float_bits,
+    float_of,
+    no_bytes,
+    no_ints,
+    spread,
+    where,
 )
-from sapwood.splitting.gains cimport TOLERANCE, TWO_CLASS_GINI, ClassSums, Totals
-from sapwood.splitting.job cimport (
-    ALLOCATE,
-    CHOOSE,
-    DELEGATE,
-    DONE,
-    GATHER,
-    NODE_WORK,
-    PARTITION,
-    PUBLISH,
-    RENUMBER,
-    ROUTE,
-    SCAN,
-    SPLIT,
-    TALLY,
-    WEIGH,
-    WHOLE_TREE,
-    enter,
-    ids_at,
+from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
+from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_at, pause_for
+from sapwood.kernels.sorting cimport (
+    MISSING_RANK,
+    Sorter,
+    ends_run,
+    entry,
+    id_of,
+    order_key,
+    rank_of,
+    sort_begin,
+    sort_run,
+    sorter_lay_out,
+    value_of_key,
 )
-from sapwood.splitting.node cimport decides, discard, features_wanted, new_node
-from sapwood.splitting.pairs cimport (
-    TINY,
-    pairs_begin,
-    pairs_resume,
-    pairs_route,
-    pairs_split,
-    pairs_try,
+from sapwood.kernels.workspace cimport give_block, take_block
+from sapwood.splitting.gains cimport (
+    INFORMATION,
+    LOG_TABLE,
+    MOST_ORDERINGS,
+    TOLERANCE,
+    TWO_CLASS_GINI,
+    UNIT_GINI,
+    VARIANCE,
+    WEIGHTED_GINI,
+    ClassSums,
+    Gain,
+    GainKind,
+    Information,
+    Items,
+    Sides,
+    Totals,
+    TwoClassGini,
+    UnitGini,
+    Variance,
+    WeightedGini,
+    class_index,
+    entropy_loss,
+    entropy_term,
+    flagged_weight,
+    hurdle_for,
+    may_reach,
+    move,
+    narrow,
+    renew,
+    score,
+    set_majority,
+    sides_are_large_enough,
 )
-from sapwood.splitting.planning cimport allocate_workspace, binned_level_work, sorting_pays
-from sapwood.splitting.renumbering cimport renumber_begin, renumber_run
-from sapwood.splitting.runs cimport Runs, run_length
-from sapwood.splitting.scan cimport scan_begin, scan_run
-from sapwood.splitting.screen cimport screen_begin, screen_column
-from sapwood.tree.split cimport Split, set_codes
+from sapwood.splitting.node cimport (
+    ENTROPY,
+    GINI,
+    SQUARED_ERROR,
+    Base,
+    Node,
+    Rule,
+    Tree,
+    add_to_subset,
+    count_split,
+    decides,
+    discard,
+    features_wanted,
+    is_stub,
+    new_node,
+    open_subset,
+    release_base,
+    threshold_between,
+)
+from sapwood.splitting.tally cimport (
+    Share,
+    Tally,
+    probe,
+    tally_add,
+    tally_majority,
+    tally_mean,
+    tally_share,
+)
+from sapwood.store.rows cimport Row, Store, row_at, value_at, values_of, width_of
+from sapwood.store.update_log cimport DELETION, Cursor, log_read
+from sapwood.table.vocabulary cimport Lexicon, precedes
+from sapwood.tree.split cimport Split, branch, set_codes, tests_category
+
+# The columns in their three forms, and the items that a scan sweeps in each
+include "runs.pxi"
+include "bins.pxi"
+include "bin_counts.pxi"
+include "screen.pxi"
+include "features.pxi"
+include "renumbering.pxi"
+include "grouping.pxi"
+include "shortlist.pxi"
+
+# One node's best split
+include "subsets.pxi"
+include "leaps.pxi"
+include "scan.pxi"
+include "fixed_point.pxi"
+include "cuts.pxi"
+include "pairs.pxi"
+
+# A whole build. Start reading at `stages`.
+include "job.pxi"
+include "planning.pxi"
+include "collecting.pxi"
+include "stages.pxi"
 
 
-cdef Progress build_run(Builder* job, int64_t* budget) noexcept nogil:
-    cdef int64_t before = budget[0]
-    cdef int failed = run_stages(job, budget)
-    job.tree.work += before - budget[0]
-    return NO_MEMORY if failed else BUILT if job.stage == DONE else PAUSED
-
-
-cdef int run_stages(Builder* job, int64_t* budget) noexcept nogil:
-    cdef int failed = 0
-    while budget[0] > 0 and job.stage != DONE and not failed:
-        if job.stage == ALLOCATE:
-            failed = allocate_workspace(job, budget)
-        elif job.stage < TALLY:
-            if collect_rows(job, budget):
-                begin_top(job)
-        elif job.stage == TALLY:
-            failed = tally(job, budget)
-        elif job.stage == WEIGH:
-            weigh(job, budget)
-        elif job.stage == GATHER:
-            job.gathered = gather(&job.features, job.top, job.ids[0], budget)
-            if job.gathered:
-                begin_choice(job)
-        elif job.stage == RENUMBER:
-            renumber(job, budget)
-        elif job.stage == CHOOSE:
-            choose(job, budget)
-        elif job.stage == SCAN:
-            search(job, budget)
-        elif job.stage == SPLIT:
-            failed = split(job, budget)
-        elif job.stage == ROUTE:
-            divide(job, budget)
-        elif job.stage == PARTITION:
-            if partition(&job.features, job.node, job.cutter.sides, budget):
-                next_node(job)
-        elif job.stage == PUBLISH:
-            publish(job, budget)
-        else:
-            failed = run_inner(job, budget)
-    return failed
-
-
-cdef void build_begin(
-    Builder* job, Tree* tree, const Node* source, int64_t tick, Scope scope
-) noexcept nogil:
+cdef int build_begin(
+    Build* build, Tree* tree, const Node* source, int64_t tick, Scope scope
+) except -1 nogil:
+    cdef Builder* job = <Builder*>pool_take(tree.pool, sizeof(Builder))
+    if not job:
+        raise MemoryError
     memset(job, 0, sizeof(Builder))
+    build.job, job.build = job, build
     job.tree, job.source, job.tick, job.scope = tree, source, tick, scope
     job.rows, job.width = source.tally.rows, tree.store.layout.width
     job.wanted = features_wanted(tree.rule, job.width)
@@ -120,332 +158,37 @@ cdef void build_begin(
     if scope == WHOLE_TREE:
         job.rows, job.unapplied = tree.history.rows, tree.history.applied
         job.unapplied_end = tree.history.log.count
+    return 0
 
 
-cdef void free_workspace(Builder* job) noexcept nogil:
-    give_block(&job.space, job.tree.pool, job.tree.shelf)
-    pool_give(job.tree.pool, job.scan.totals.by_class, job.weigher.class_room * sizeof(ClassSums))
+cdef int build_run(Build* build, int64_t* budget) except -1 nogil:
+    cdef Builder* job = build.job
+    cdef int64_t granted, left
+    cdef int failed
+    while True:
+        granted = left = min(budget[0], <int64_t>BETWEEN_SIGNALS)
+        failed = run_stages(job, &left)
+        budget[0] -= granted - left
+        job.tree.work += granted - left
+        if failed:
+            raise MemoryError
+        if job.stage == DONE or budget[0] <= 0:
+            return job.stage == DONE
+        with gil:
+            PyErr_CheckSignals()
 
 
-cdef Node* build_end(Builder* job) noexcept nogil:
+cdef Node* build_end(Build* build, bint trims) noexcept nogil:
+    cdef Builder* job = build.job
+    cdef Node* built = job.top if job.stage == DONE else NULL
     if job.stage == DELEGATE:
         free_workspace(job.inner)
     free_workspace(job)
     release_base(job.tree, job.base)
-    if job.stage == DONE:
-        return job.top
-    discard(job.tree, job.top)
-    return NULL
-
-
-# Inner jobs
-
-cdef void delegate(Builder* job) noexcept nogil:
-    cdef Builder* inner = job.inner
-    cdef Node* node = job.node
-    memset(inner, 0, sizeof(Builder))
-    inner.outer, inner.tree, inner.tick, inner.scope = job, job.tree, job.tick, job.scope
-    inner.rows, inner.width, inner.wanted = node.built_rows, job.width, job.wanted
-    inner.top, inner.base, inner.offset, node.start = node, job.base, node.start, 0
-    enter(job, DELEGATE)
-
-
-cdef int run_inner(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Builder* inner = job.inner
-    cdef int failed = run_stages(inner, budget)
-    job.foreseen, inner.foreseen = job.foreseen + inner.foreseen, 0
-    if inner.stage == DONE:
-        job.height = max(job.height, inner.height)
-        free_workspace(inner)
-        next_node(job)
-    return failed
-
-
-# One node
-
-cdef void begin_top(Builder* job) noexcept nogil:
-    if job.outer:  # which has opened that node
-        job.node = job.top
-        tally_begin(&job.weigher)
-        enter(job, TALLY)
-    else:
-        next_node(job)
-
-
-cdef void next_node(Builder* job) noexcept nogil:
-    cdef Node* node = job.waiting
-    if job.outer:
-        job.node.start += job.offset
-    if not node:
-        job.stage = DONE
-        if not job.outer and not job.top.depth:
-            job.top.start = job.rows
-        return
-    job.node, job.waiting = node, node.next
-    job.height, node.tick = max(job.height, node.depth), job.tick
-    if decides(job.tree, node):
-        node.base = job.base
-        job.base.users += 1
-    tally_begin(&job.weigher)
-    enter(job, TALLY)
-
-
-cdef inline void weigh_siblings(Node* parent) noexcept nogil:
-    """Once both children are tallied, send the missing values to the heavier one."""
-    cdef double left = parent.children[0].witness_weight, right = parent.children[1].witness_weight
-    if left and right:
-        parent.split.missing = right > left
-
-
-cdef inline void flag_by_id(Totals* t, const Runs* runs, const uint32_t* ids) noexcept nogil:
-    """An inner job gave each label a range of ids, and a run's ids ascend or descend."""
-    cdef int run = ids[runs.starts[1]] > ids[0]
-    t.flagged, t.sum = runs.labels[run], run_length(runs, run)
-    t.first_flagged = min(ids[runs.starts[run]], ids[runs.starts[run + 1] - 1])
-
-
-cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Node* node = job.node
-    cdef const uint32_t* ids = ids_at(job, node) + node.start
-    cdef int32_t at = job.at
-    cdef int outcome
-    if job.weigher.runs:
-        if tally_runs(&job.weigher, job.tree, node, ids) < 0:
-            return -1
-    else:
-        job.at = pause_at(at, node.built_rows, budget)
-        if tally_rows(&job.weigher, job.tree, node, ids + at, job.at - at) < 0:
-            return -1
-        if job.at < node.built_rows:
-            return 0
-    tally_end(&job.weigher, job.tree, node)
-    budget[0] -= NODE_WORK + 2 * node.tally.used
-    if node.parent and node.parent.split.missing == UNWEIGHED:
-        weigh_siblings(node.parent)
-    if is_stub(node) or not may_split(&job.weigher, job.tree, node):
-        enter(job, PUBLISH)
-        return 0
-    job.is_tiny = job.pairs != NULL and node.built_rows <= TINY
-    if job.is_tiny:
-        pairs_begin(job.pairs, ids, node.built_rows)
-        begin_choice(job)
-        return 0
-    outcome = weigh_begin(&job.weigher, job.tree, node, &job.scan)
-    if job.outer and job.scan.kind == TWO_CLASS_GINI:
-        flag_by_id(&job.scan.totals, job.weigher.runs, ids)
-    enter(job, WEIGH)
-    if outcome == 0:
-        job.at = node.built_rows
-    return min(outcome, 0)
-
-
-cdef void weigh(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Node* node = job.node
-    cdef const uint32_t* ids = ids_at(job, node) + node.start
-    cdef int32_t at = job.at
-    job.at = pause_at(at, node.built_rows, budget)
-    if job.at > at:
-        weigh_rows(&job.weigher, job.tree, node, &job.scan, ids + at, job.at - at)
-    if job.at < node.built_rows:
-        return
-    if not weigh_end(&job.weigher, job.tree, node, &job.scan):
-        enter(job, PUBLISH)
-    elif not job.gathered:
-        enter(job, GATHER)
-    elif may_renumber(job) and renumber_begin(&job.renumberer, node, job.rows):
-        enter(job, RENUMBER)
-    else:
-        begin_choice(job)
-
-
-cdef inline bint may_renumber(const Builder* job) noexcept nogil:
-    if job.features.id_room == <size_t>job.rows or job.features.unbinned:
-        return False
-    return job.tree.rule.max_depth - job.node.depth > 2  # else too little would gain from it
-
-
-cdef void renumber(Builder* job, int64_t* budget) noexcept nogil:
-    cdef uint32_t* ids = ids_at(job, job.node) + job.node.start
-    if renumber_run(&job.renumberer, &job.features, job.node, ids, budget):
-        begin_choice(job)
-
-
-cdef void begin_choice(Builder* job) noexcept nogil:
-    cdef int32_t column
-    for column in range(job.width):
-        job.draw[column], job.is_chosen[column] = column, False
-    if job.screen and not job.is_tiny:
-        screen_begin(job.screen, job.node, ids_at(job, job.node), TOLERANCE * job.scan.totals.loss)
-    if job.screen or (job.outer and job.node != job.top):
-        job.foreseen += job.node.built_rows * binned_level_work(job.wanted)
-    enter(job, CHOOSE)
-    draw_column(job)
-
-
-cdef inline void draw_column(Builder* job) noexcept nogil:
-    """In a forest, take the next step of a shuffle that the node's path fixes."""
-    cdef int32_t other, place = job.drawn
-    if place < job.width and job.wanted < job.width:
-        other = place + mix(job.node.path + 2 + place) % (job.width - place)
-        job.draw[place], job.draw[other] = job.draw[other], job.draw[place]
-
-
-cdef inline bint find_variety(Builder* job, Feature* feature, int64_t* budget) noexcept nogil:
-    """Look for a second value in a coded column, and note if there is none. False if paused."""
-    cdef const uint32_t* ids = ids_at(job, job.node) + job.node.start
-    cdef const uint16_t* cells = feature.cells
-    cdef uint32_t first = cells[ids[0]], labels = 1 << job.features.label_bits
-    cdef int32_t at = job.at, rows = job.node.built_rows
-    cdef int32_t stop = min(at + budget[0], <int64_t>rows)
-    while at < stop and cells[ids[at]] ^ first < labels:
-        at += 1
-    budget[0] -= at - job.at
-    job.at = at
-    if at == rows:
-        note_constant(feature, job.node)
-    return at < stop or at == rows
-
-
-cdef inline int examine(Builder* job, int32_t column, int64_t* budget) noexcept nogil:
-    """Whether a column may vary at the node; in a forest, whether it does. -1 if paused."""
-    cdef Feature* feature = &job.features.each[column]
-    cdef bint varies
-    if is_known_constant(feature, job.node):
-        return False
-    if job.is_tiny:
-        varies = pairs_try(job.pairs, column)
-        budget[0] -= 3 * job.node.built_rows
-    elif feature.form == BINNED:
-        if not screen_column(job.screen, feature.bins, budget):
-            return -1
-        varies = job.screen.varies
-    elif not is_prepared(feature) and not prepare(&job.features, column, budget):
-        return -1
-    elif feature.form != CODED:
-        varies = sorted_varies(feature, job.node)
-    else:
-        if job.wanted < job.width and not is_known_constant(feature, job.node):
-            if not find_variety(job, feature, budget):
-                return -1
-        return not is_known_constant(feature, job.node)
-    if not varies:
-        note_constant(feature, job.node)
-    return varies
-
-
-cdef inline bint may_win(const Builder* job, int32_t column) noexcept nogil:
-    """A screen says nothing of sets of categories."""
-    cdef const Feature* feature = &job.features.each[column]
-    if feature.form != BINNED or (job.scan.tries_subsets and feature.bins.is_categorical):
-        return True
-    return feature.bins.ceiling >= job.screen.floor
-
-
-cdef void choose(Builder* job, int64_t* budget) noexcept nogil:
-    """All columns that may vary; in a forest, the first few drawn that do vary."""
-    cdef int32_t column
-    cdef int varies
-    if job.is_tiny:
-        pairs_resume(job.pairs)
-    while job.drawn < job.width and job.found < job.wanted:
-        column = job.draw[job.drawn]
-        varies = examine(job, column, budget) if budget[0] > 0 else -1
-        if varies < 0:
-            return
-        job.is_chosen[column], job.found = varies, job.found + varies
-        job.drawn, job.at = job.drawn + 1, 0
-        budget[0] -= 1
-        if job.found < job.wanted:
-            draw_column(job)
-    if job.is_tiny:
-        enter(job, SPLIT if pairs_split(job.pairs, job.tree, job.node) else PUBLISH)
-        return
-    job.scan.chosen_count = 0
-    for column in range(job.width):
-        job.chosen[job.scan.chosen_count] = column
-        job.scan.chosen_count += job.is_chosen[column] != 0 and may_win(job, column)
-    if job.screen and sorting_pays(job):
-        delegate(job)
-        return
-    job.scan.grouper.node, job.scan.grouper.ids = job.node, ids_at(job, job.node)
-    scan_begin(&job.scan)
-    enter(job, SCAN)
-
-
-cdef void search(Builder* job, int64_t* budget) noexcept nogil:
-    if not scan_run(&job.scan, budget):
-        return
-    if job.scan.cut.choice >= 0 and gains_enough(&job.weigher, job.tree, &job.scan):
-        cut_begin(&job.cutter)
-        enter(job, SPLIT)
-    else:
-        enter(job, PUBLISH)
-
-
-cdef bint routes_alike(const Split* new, const Split* old) noexcept nogil:
-    cdef int32_t place
-    if new.column != old.column or new.low != old.low or new.high != old.high:
-        return False
-    if new.missing != old.missing and new.missing != UNWEIGHED:
-        return False
-    if not new.subset or not old.subset or new.subset.count != old.subset.count:
-        return new.subset == old.subset
-    for place in range(new.subset.count):
-        if set_codes(new.subset)[place] != set_codes(old.subset)[place]:
-            return False
-    return True
-
-
-cdef int split(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Node* node = job.node
-    cdef int side, outcome
-    if not job.is_tiny:
-        outcome = make_split(&job.cutter, &job.scan, job.tree, node, budget)
-        if outcome < 1:
-            return outcome
-    for side in range(2):
-        node.children[side] = new_node(job.tree, node, side)
-        if not node.children[side]:
-            return -1
-        if node.twin and node.twin.children[0] and routes_alike(&node.split, &node.twin.split):
-            node.children[side].twin = node.twin.children[side]
-    enter(job, ROUTE)
-    return 0
-
-
-cdef void divide(Builder* job, int64_t* budget) noexcept nogil:
-    cdef Node* node = job.node
-    cdef Node* left = node.children[0]
-    cdef Node* right = node.children[1]
-    cdef int larger
-    if job.is_tiny:
-        left.built_rows = pairs_route(job.pairs, node, ids_at(job, left) + node.start)
-    elif route(&job.cutter, &job.scan, ids_at(job, node), ids_at(job, left), budget):
-        left.built_rows = job.cutter.kept
-    else:
-        return
-    left.start, right.start = node.start, node.start + left.built_rows
-    right.built_rows = node.built_rows - left.built_rows
-    # The larger child goes first, while the columns still hold its parent's counts.
-    larger = right.built_rows > left.built_rows
-    node.children[larger].next = node.children[1 - larger]
-    node.children[1 - larger].next, job.waiting = job.waiting, node.children[larger]
-    if job.features.sorted_count and not job.is_tiny and decides(job.tree, left):
-        enter(job, PARTITION)
-    else:
-        next_node(job)
-
-
-cdef void publish(Builder* job, int64_t* budget) noexcept nogil:
-    cdef const Node* node = job.node
-    cdef const uint32_t* ids = ids_at(job, node) + node.start
-    cdef uint32_t* published = job.base.slots + job.offset + node.start
-    cdef int32_t i, at = job.at, stop = pause_at(job.at, node.built_rows, budget)
-    if is_stub(node):  # the kept subtree's nodes have their ranges in its own order
-        memcpy(published + at, node.twin.base.slots + node.twin.start + at, 4 * <size_t>(stop - at))
-    else:
-        for i in range(at, stop):
-            published[i] = job.slots[ids[i]]
-    job.at = stop
-    if stop == node.built_rows:
-        next_node(job)
+    if not built:
+        discard(job.tree, job.top)
+    if trims and job.space.size > 1 << 20:
+        pool_trim(job.tree.scratch, 2 * job.space.size)
+    pool_give(job.tree.pool, job, sizeof(Builder))
+    build.job = NULL
+    return built

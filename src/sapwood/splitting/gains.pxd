@@ -23,6 +23,9 @@ cdef enum GainKind:
 
 cdef enum:
     LOG_TABLE = 1 << 16
+    # Among more classes than this, only one with at least this part of the node's weight gives an
+    # order of categories (see `subsets`). That keeps a node's work linear in its rows.
+    MOST_ORDERINGS = 64
 
 # Only their types matter: they make Cython compile each loop once per gain.
 cdef struct TwoClassGini:
@@ -105,6 +108,10 @@ cdef inline double entropy_loss(
     return majority * log1p(others / majority) / M_LN2 + others * log2(weight) - rest
 
 
+cdef inline void set_majority(Totals* t, uint32_t majority, int64_t weight) noexcept nogil:
+    t.majority, t.sum, t.term_scale = majority, weight, 2.0 ** 55 / (t.weight - weight)
+
+
 cdef inline double narrow(int128 wide) noexcept nogil:
     """Faster than the compiler's own conversion."""
     cdef int64_t unit = (<int64_t>1) << 62
@@ -170,11 +177,17 @@ cdef inline double contrast(Gain* gain, const Totals* t, const Sides* s) noexcep
         return <double>s.sum * (t.weight - s.weight) - <double>(t.sum - s.sum) * s.weight
 
 
+cdef inline double contrast_score(
+    Gain* gain, const Totals* t, double difference, double left, double right
+) noexcept nogil:
+    """Gini of two classes is twice the variance of a target that is 0 or 1."""
+    return difference * difference / (left * right * t.weight) * (1 if Gain is Variance else 2)
+
+
 cdef inline double score(Gain* gain, const Totals* t, const Sides* s) noexcept nogil:
-    cdef double left = s.weight, right = t.weight - s.weight, difference
+    cdef double left = s.weight, right = t.weight - s.weight
     if Gain is TwoClassGini or Gain is Variance:
-        difference = contrast(gain, t, s)
-        return difference * difference / (left * right * t.weight) * (1 if Gain is Variance else 2)
+        return contrast_score(gain, t, contrast(gain, t, s), left, right)
     elif Gain is UnitGini:
         return t.loss - 2 * (s.left / left + s.right / right)
     elif Gain is WeightedGini:

@@ -1,17 +1,1 @@
-extensions = [
-  'bin_counts',
-  'bins',
-  'builder',
-  'collecting',
-  'cuts',
-  'features',
-  'fixed_point',
-  'grouping',
-  'pairs',
-  'planning',
-  'renumbering',
-  'scan',
-  'screen',
-  'shortlist',
-  'subsets',
-]
+extensions = ['builder']

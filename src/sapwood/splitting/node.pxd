@@ -224,6 +224,19 @@ cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept 
     tree.work += 4
 
 
+cdef inline bint is_stub(const Node* node) noexcept nogil:
+    """Whether a new node stands for its twin, which has the same rows and has seen no update."""
+    cdef const Node* twin = node.twin
+    return twin and twin.base and not twin.stale_rows and twin.built_rows == node.built_rows
+
+
+cdef inline void release_base(const Tree* tree, Base* base) noexcept nogil:
+    if base:
+        base.users -= 1
+        if not base.users:
+            pool_give(tree.pool, base, base.size)
+
+
 cdef inline void discard(Tree* tree, Node* subtree) noexcept nogil:
     if subtree:
         subtree.next, tree.garbage = tree.garbage, subtree

@@ -1,19 +1,82 @@
-"""The learner of a forest with `n_thresholds`. Only the upkeep of its trees is its own."""
+"""The learner of a forest with `n_thresholds`. Only the upkeep of its trees is its own.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+Its parts are compiled as one module. Each builds on those before it; `revising` is the place to
+start reading.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, copysign, fabs, frexp, ldexp, llrint
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdlib cimport llabs, qsort
+from libc.string cimport memcmp, memcpy, memset
 
 from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner
-from sapwood.dynamic.tree_set cimport tidy, total_work
-from sapwood.splitting.node cimport Tree
-from sapwood.unlearning.foresight cimport ABREAST, foresee_paths
-from sapwood.unlearning.job cimport Plan
-from sapwood.unlearning.leaves cimport list_slots
-from sapwood.unlearning.revising cimport bring_level
+from sapwood.dynamic.tree_set cimport collect_garbage, tidy, total_work
+from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
+from sapwood.kernels.intrinsics cimport bit_length, int128, prefetch, rarely
+from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
+from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, UNLIMITED
+from sapwood.kernels.sorting cimport FEW
+from sapwood.splitting.builder cimport x_log_x_table
+from sapwood.splitting.gains cimport (
+    MOST_ORDERINGS,
+    TOLERANCE,
+    Information,
+    Sides,
+    Totals,
+    TwoClassGini,
+    Variance,
+    WeightedGini,
+    contrast_score,
+    entropy_loss,
+    entropy_term,
+    narrow,
+    score,
+    set_majority,
+)
+from sapwood.splitting.node cimport (
+    ENTROPY,
+    SQUARED_ERROR,
+    Base,
+    Node,
+    Tree,
+    add_to_subset,
+    child_for,
+    count_split,
+    decides,
+    discard,
+    features_wanted,
+    new_node,
+    open_subset,
+    release_base,
+    shrink_subset,
+    signed_weight,
+)
+from sapwood.splitting.tally cimport Share, Tally, probe, tally_add, tally_share
+from sapwood.store.rows cimport ALIVE, Row, Store, row_at, value_at, values_of, width_of
+from sapwood.store.update_log cimport DELETION, Cursor, log_end, log_peek, log_read, log_step
+from sapwood.table.vocabulary cimport Lexicon, Spelling, precedes, word_at
+from sapwood.tree.split cimport CategorySet, Split, branch, set_codes, set_size
 
 import numpy as np
 
 from sapwood.store.state import require, restore_rows, save_rows
 from sapwood.unlearning.settings import MAX_THRESHOLDS
+
+include "job.pxi"
+include "grid.pxi"
+include "counts.pxi"
+include "leaves.pxi"
+include "counting.pxi"
+include "drawing.pxi"
+include "scores.pxi"
+include "category_sets.pxi"
+include "choosing.pxi"
+include "deciding.pxi"
+include "growing.pxi"
+include "revising.pxi"
+include "foresight.pxi"
 
 
 cdef inline bint lags(const Tree* tree) noexcept nogil:

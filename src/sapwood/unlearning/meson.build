@@ -1,9 +1,1 @@
-extensions = [
-  'choosing',
-  'counting',
-  'deciding',
-  'drawing',
-  'exact_learner',
-  'growing',
-  'revising',
-]
+extensions = ['exact_learner']

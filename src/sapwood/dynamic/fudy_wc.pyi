@@ -1,3 +1,0 @@
-# Nothing here is for Python; see fudy_wc.pxd.
-
-SHARES: tuple[float, float, float, float]

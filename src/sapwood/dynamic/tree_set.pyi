@@ -1,0 +1,1 @@
+SHARES: tuple[float, float, float, float]

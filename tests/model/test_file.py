@@ -123,7 +123,7 @@ def test_every_flipped_bit_is_noticed():
 
 def test_foreign_and_newer_files(refusal):
     assert refusal(b"a,b\n1,2\n") == "it is not a sapwood model file"
-    assert "version 4, newer" in refusal(model_file.join([], {}, b"", version=4))
+    assert "version 5, newer" in refusal(model_file.join([], {}, b"", version=5))
 
 
 @pytest.mark.parametrize("name", ["load", "to_river", "os.system", "Model", "__class__", 7, None])

@@ -14,7 +14,7 @@ import joblib
 import sapwood
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FIRST, SECOND = RELEASES = ["dfb522e", "ed9a2f3"]
+FIRST, SECOND, THIRD = RELEASES = ["dfb522e", "ed9a2f3", "ed25729"]
 OPENERS = {
     "sapwood": sapwood.load,
     "pickle": lambda name: pickle.loads(Path(name).read_bytes()),
@@ -43,6 +43,16 @@ def unpack(release, *beginnings):
         if name.startswith(beginnings):
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(data)
+
+
+def is_stored(release, name):
+    return name in _files(release)
+
+
+def described(release, name, ending):
+    """What a stored model was like. A release may have refreshed it before pickling it."""
+    entry = recorded(release)[name]
+    return entry if ending == "sapwood" else entry | entry.get("pickled", {})
 
 
 def opened(release, name, ending="sapwood"):

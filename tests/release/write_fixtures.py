@@ -19,7 +19,6 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -53,7 +52,6 @@ VARIANTS = {name: (name, {}) for name in CLASSES} | {
     "boosting-absolute": (BOOSTED_VALUES, {"loss": "absolute_error"}),
     "boosting-poisson": (BOOSTED_VALUES, {"loss": "poisson"}),
     "boosting-quantile": (BOOSTED_VALUES, {"loss": "quantile", "quantile": 0.9}),
-    "boosting-unused-quantile": (BOOSTED_VALUES, {"quantile": 0.9}),
 }
 CUSTOMERS = "id,seen,note,plan,joined,spend,churned\n" + "".join(
     f"c{n:03},2024-05-{1 + n // 2:02},note {n},{['basic', 'pro', '007'][n % 3]},"
@@ -89,7 +87,7 @@ def trained(class_name, binary=False, scale=1, added=2, index=None, **parameters
     for n in range(90, 90 + added):
         late = {"key": f"k{n}", "time": 3600 * 89} if timed else {}
         model.learn_one(X[n], y[n].item(), weight=weights[n], **late)
-    for key in model.rows()["key"].to_pylist()[5:7]:
+    for key in model.rows()["key"].to_pylist()[5:7] if index is None else []:
         model.delete_one(key)
     return model
 
@@ -108,14 +106,18 @@ def describe(model):
 def store(thing, name):
     thing.save(f"{name}.sapwood")
     Path(f"{name}.pickle").write_bytes(pickle.dumps(thing))
-    joblib.dump(thing, f"{name}.joblib")
 
 
 def write_models():
     models = {name: trained(kind, **given) for name, (kind, given) in VARIANTS.items()}
     described = {name: describe(model) for name, model in models.items()}
     for name, model in models.items():
-        store(model, name)
+        model.save(f"{name}.sapwood", forget=False)
+        Path(f"{name}.pickle").write_bytes(pickle.dumps(model))
+        # Pickling has refreshed the model, so that its deleted rows do not show.
+        described[name]["pickled"] = {
+            key: value for key, value in describe(model).items() if value != described[name][key]
+        }
         store(model.freeze(), f"predictor-{name}")
     unfitted = [scenarios.make(name) for name in CLASSES] + [small(BOOSTED, window=1000)]
     Path("unfitted.pickle").write_bytes(pickle.dumps(unfitted))

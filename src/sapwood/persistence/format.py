@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sapwood.persistence.atomic import replacing
 from sapwood.persistence.values import RAW_DTYPES, pack, unpack
 
-VERSION = 3
+VERSION = 4
 MAGIC = b"\x89SAPWOOD\r\n\x1a\n"  # as in PNG, a transfer as text spoils it
 # The magic and version, then the lengths of the index, the contents and the arrays.
 _PREAMBLE = struct.Struct("<12sIQQQ")

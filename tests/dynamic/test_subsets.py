@@ -170,7 +170,7 @@ def test_a_damaged_set_is_refused(damage):
     learner = subset_tree().fit({"c": [*"ABCDE"]}, [0, 1, 0, 1, 1])._core
     state = learner.state()
     DAMAGE[damage](state["subsets"])
-    with pytest.raises(ValueError, match=r"set|category|shape"):
+    with pytest.raises(ValueError, match=r"set|category|shape|sizes"):
         type(learner)(learner.schema, learner.settings).restore(state)
 
 

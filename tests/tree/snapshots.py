@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from sapwood.persistence.trees import pack_trees, unpack_trees
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import schema_from
 from sapwood.tree.flattening import no_trees
-from sapwood.tree.stored import pack_trees, unpack_trees
 from sapwood.tree.structure import NodeView, SplitView, TreeView
 from sapwood.tree.views import TreeViews
 

@@ -15,7 +15,7 @@ from sapwood.boosting.leaf_sums import add_up
 from sapwood.boosting.losses import LOSSES
 from sapwood.boosting.scoring import ScoringTrees
 from sapwood.boosting.settings import BoostingSettings
-from sapwood.store.state import require, saved_array
+from sapwood.persistence.declared import Array, checked
 from sapwood.table.batch import Floats
 
 
@@ -23,7 +23,7 @@ def upgrade(
     learner: ScoringTrees, saved: dict[str, Any], targets: Floats, weights: Floats
 ) -> dict[str, Any]:
     """The same state in today's form, with empty leaves and leads of 0."""
-    facts, added = saved["facts"], saved_array(saved["added"], np.int64, len(saved["added"]))
+    facts, added = saved["facts"], checked(saved, {"added": Array("i8", "added")})["added"]
     if "spread" in facts:
         witness = np.delete(targets, added), np.delete(weights, added)
         facts = _from_version_2(facts, learner.settings, *witness)
@@ -48,8 +48,8 @@ def restore_sums(learner: ScoringTrees, live: dict[str, Any], scores: Any) -> No
     its change makes up for that, until the next fit.
     """
     added = live["added"]
-    scores = saved_array(scores, np.float64, len(added), len(live["roots"]))
-    require(np.isfinite(scores).all(), "a row's score is not finite")
+    lengths = {"added": len(added), "trees": len(live["roots"])}
+    scores = Array("f8", "added trees").read("scores", scores, lengths)
     arrays.count_rows(learner)
     if scores.size:
         _, values, targets, weights, _ = learner.rows.read()

@@ -11,11 +11,24 @@ from numpy.typing import NDArray
 
 from sapwood.dynamic import snapshot
 from sapwood.dynamic.voting import VotingTrees
-from sapwood.store.state import check_codes, require, restore_rows, save_rows, saved_array
-from sapwood.table.cells import Kind
-from sapwood.table.schema import Schema
+from sapwood.persistence.declared import Array, Records, as_columns, checked, require
+from sapwood.persistence.splits import NO_SET, check_splits
+from sapwood.store.state import restore_rows, save_rows
 
-_FIELDS: tuple[str, ...] = snapshot.NODE_FIELDS.names or ()
+_NODES = Records(
+    snapshot.NODE_FIELDS,
+    "nodes",
+    low=None,
+    high=None,
+    missing=(0, 1),
+    witness_rows=(0, 2**31 - 1),
+    stale_rows=(0, 2**31 - 1),
+    witness_weight=(0, np.inf),
+    stale_weight=(0, np.inf),
+    witness_low=None,
+    witness_high=None,
+)
+_SUBSETS = {"sizes": Array("i4", "sets", within=(2, 2**30)), "codes": Array("i4", "codes")}
 _NO_CODES = np.empty(0, dtype=np.int32)
 
 
@@ -26,10 +39,9 @@ def save_state(learner: VotingTrees) -> dict[str, Any]:
     nodes = np.concatenate(trees)
     _blur_witnesses(nodes, learner.schema.labels is None)
     return {
-        **save_rows(learner.rows),
-        "work": learner.work,
+        **save_rows(learner),
         "tree_sizes": [len(tree) for tree in trees],
-        "nodes": {name: np.ascontiguousarray(nodes[name]) for name in _FIELDS},
+        "nodes": as_columns(nodes),
         "subsets": {
             "sizes": np.array([len(codes) for codes in subsets], dtype=np.int32),
             "codes": np.concatenate([_NO_CODES, *subsets]),
@@ -49,57 +61,21 @@ def _blur_witnesses(nodes: NDArray[np.void], regresses: bool) -> None:
 
 
 def restore_state(learner: VotingTrees, saved: dict[str, Any]) -> None:
-    schema, settings = learner.schema, learner.settings
     sizes = saved["tree_sizes"]
-    require(len(sizes) == settings.tree_count, "the number of trees is wrong")
-    require(all(type(size) is int and size > 0 for size in sizes), "a tree has no nodes")
-    fields = {
-        name: saved_array(saved["nodes"][name], snapshot.NODE_FIELDS[name], sum(sizes))
-        for name in _FIELDS
-    }
-    nodes = np.empty(sum(sizes), snapshot.NODE_FIELDS)
-    for name, field in fields.items():
-        nodes[name] = field
-    _check_nodes(schema, nodes)
-    # Files of version 1 have no sets.
-    subsets = iter(_read_subsets(schema, nodes, **saved.get("subsets", {})))
-    require(0 <= saved["work"] < 2**62, "the count of work is out of range")
+    require(len(sizes) == learner.settings.tree_count, "the number of trees is wrong")
+    require([type(size) is int and size > 0 for size in sizes], "a tree has no nodes")
+    nodes = checked(saved, {"nodes": _NODES}, nodes=sum(sizes))["nodes"]
+    splits = nodes[nodes["column"] >= 0]
+    has_set, is_unbounded = splits["high"] == -np.inf, splits["high"] == np.inf
+    sets = saved.get("subsets", dict.fromkeys(_SUBSETS, _NO_CODES))  # version 1 has none
+    sets = checked(sets, _SUBSETS, sets=int(has_set.sum()))
+    set_sizes = np.full(len(splits), NO_SET)
+    set_sizes[has_set] = sets["sizes"]
+    check_splits(learner.schema, splits, set_sizes, sets["codes"])
+    require(splits["low"][has_set] == -np.inf, "a split has both a set and a category")
+    require(splits["missing"][is_unbounded] == 1, "a split sends every row one way")
     restore_rows(learner, saved)
+    subsets = iter(np.split(sets["codes"], np.cumsum(sets["sizes"], dtype=np.int64)))
     for index, tree in enumerate(np.split(nodes, np.cumsum(sizes)[:-1])):
         snapshot.plant(learner, index, tree, subsets)
     snapshot.finish_loading(learner, saved["work"])
-
-
-def _check_nodes(schema: Schema, nodes: NDArray[np.void]) -> None:
-    for name in ("witness_rows", "stale_rows"):
-        require(((nodes[name] >= 0) & (nodes[name] < 2**31)).all(), "a clock is out of range")
-    for name in ("witness_weight", "stale_weight"):
-        require((nodes[name] >= 0).all(), "a clock is out of range")
-    inner = nodes[nodes["column"] >= 0]
-    require(np.isin(inner["missing"], (0, 1)).all(), "a test has no side for missing values")
-    inner = inner[(inner["low"] != -np.inf) | (inner["high"] != np.inf) | (inner["missing"] == 0)]
-    require(nodes["column"].max() < len(schema.names), "a test names no column")
-    for column in np.unique(inner["column"]):
-        tests = inner[inner["column"] == column]
-        if schema.kind(column) == Kind.CATEGORY:
-            require((tests["low"] == tests["high"]).all(), "a test does not suit its column")
-            check_codes(tests["low"][tests["low"] != -np.inf], schema.vocabularies[column])
-        else:
-            is_threshold = (tests["low"] == -np.inf) & np.isfinite(tests["high"])
-            require(is_threshold.all(), "a test does not suit its column")
-            require(schema.kind(column) == Kind.NUMBER, "a test does not suit its column")
-
-
-def _read_subsets(
-    schema: Schema, nodes: NDArray[np.void], sizes: Any = _NO_CODES, codes: Any = _NO_CODES
-) -> list[NDArray[np.int32]]:
-    """The checked codes of each node that tests a set of categories."""
-    columns = nodes["column"][(nodes["column"] >= 0) & (nodes["high"] == -np.inf)]
-    sizes = saved_array(sizes, np.int32, len(columns))
-    require((sizes > 1).all(), "a set has too few categories")
-    codes = saved_array(codes, np.int32, int(sizes.sum(dtype=np.int64)))
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    require(((codes[1:] > codes[:-1]) | (np.diff(owners) > 0)).all(), "a set is out of order")
-    for column in np.unique(columns):
-        check_codes(codes[columns[owners] == column], schema.vocabularies[column])
-    return np.split(codes, np.cumsum(sizes[:-1], dtype=np.int64))

@@ -14,13 +14,13 @@ from sapwood.model.learner import Learner
 from sapwood.model.shard_input import by_position, frame_for, row_for
 from sapwood.persistence import format as file_format
 from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
+from sapwood.persistence.trees import pack_trees, unpack_trees
 from sapwood.persistence.values import storable_metadata, storable_schema
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import detach, schema_from
 from sapwood.tree.explanation import Explanation, explain, explain_raw_score, mean_explanation
 from sapwood.tree.flat import FlatTrees
 from sapwood.tree.flattening import no_trees
-from sapwood.tree.stored import pack_trees, unpack_trees
 
 if TYPE_CHECKING:
     from sapwood.table.batch import Floats

@@ -4,11 +4,10 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sapwood.persistence.declared import Array, Number, checked, require
 from sapwood.store import limits
 from sapwood.store.class_weights import effective_weights
-from sapwood.store.contents import RowStore
 from sapwood.store.inputs import NO_TIME
 from sapwood.store.key_checks import ANY_INTEGER
 from sapwood.store.keyed import KeyedLearner
@@ -19,13 +18,23 @@ from sapwood.table.cells import Kind, find_infinity
 from sapwood.table.schema import MAX_MAGNITUDE, Schema
 from sapwood.table.vocabulary import Vocabulary
 
+_SAVED: dict[str, Array | Number] = {
+    "values": Array("f8", "rows columns", within=None),
+    "targets": Array("f8", "rows"),
+    "weights": Array("f8", "rows", within=(0, MAX_MAGNITUDE)),
+    "times": Array("i8", "rows"),
+    "work": Number(int, 0, 2**62),
+}
 
-def save_rows(store: RowStore) -> dict[str, Any]:
+
+def save_rows(learner: KeyedLearner) -> dict[str, Any]:
+    store = learner.rows
     keys, values, targets, weights, times = store.read(given_weights=True)
     # A dict of class weights is saved with the parameters, but "balanced" ones are learned.
     balanced = store.class_weights if store.settings.class_weight == "balanced" else {}
     return {
         **store.counters(),
+        "work": learner.work,
         "keys": keys,
         "values": values,
         "targets": targets,
@@ -41,27 +50,27 @@ def save_rows(store: RowStore) -> dict[str, Any]:
     }
 
 
-def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
-    """Write the rows to an empty learner's store, where they take the slots from 1 in order."""
-    schema, settings = learner.schema, learner.rows.settings
-    keys, rows = saved["keys"], len(saved["keys"])
-    keys = Keys(keys if isinstance(keys, list) else saved_array(keys, np.int64, rows))
+def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> tuple[Floats, Floats]:
+    """Write the rows to an empty learner's store, where they take the slots from 1 in order.
+
+    Gives their targets, and their weights as a learner sees them.
+    """
+    schema, store, rows = learner.schema, learner.rows, len(saved["keys"])
+    usual = {"weights": np.ones(rows), "times": np.full(rows, NO_TIME)}
+    saved = _upgraded(saved) | {name: usual[name] for name in usual if saved[name] is None}
+    declared = _SAVED if type(saved["keys"]) is list else _SAVED | {"keys": Array("i8", "rows")}
+    saved = checked(saved, declared, rows=rows, columns=len(schema.names))
+    keys = Keys(saved["keys"])
     keys.check_distinct(ValueError)
-    values = saved_array(saved["values"], np.float64, rows, len(schema.names))
-    targets = saved_array(saved["targets"], np.float64, rows)
-    weights = np.ones(rows) if saved["weights"] is None else saved["weights"]
-    weights = saved_array(weights, np.float64, rows)
-    times = None if saved["times"] is None else saved_array(saved["times"], np.int64, rows)
+    values, targets, weights, times = (saved[n] for n in ("values", "targets", "weights", "times"))
     _check_rows(schema, values, targets, weights)
-    require(not 0 < settings.window_rows < rows, "there are more rows than the window holds")
-    if settings.window_micros and rows:
-        if times is None or (times == NO_TIME).any():
-            raise ValueError("a row has no time")
-        require(saved["latest"] - int(times.min()) <= settings.window_micros, "a row has expired")
+    require(not 0 < store.settings.window_rows < rows, "there are more rows than the window holds")
+    if (span := store.settings.window_micros) and rows:
+        require(times != NO_TIME, "a row has no time")
+        require(saved["latest"] - int(times.min()) <= span, "a row has expired")
         require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
     schema.note_missing(values)  # before version 3, only the rows say so
-    store = learner.rows
-    if settings.class_weight == "balanced":
+    if store.settings.class_weight == "balanced":
         balanced = read_class_weight(dict(saved["class_weights"]))
         assert isinstance(balanced, dict)
         store.weigh_classes(balanced)
@@ -70,45 +79,43 @@ def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> None:
     spare_fits = saved.get("spare_fits", store.spare_fits)
     learner.write(values, targets, weights, keys, times, False)
     store.restore_counters(saved["latest"], saved["next_key"])
-    # Files of version 1 have none of these.
-    store.changed = saved.get("changed") is not False
-    store.declare(map(operator.index, saved.get("declared", ())))
-    mark = saved.get("unused_index")
-    store.unused_index = mark = ANY_INTEGER if mark == "integer" else mark  # as in version 2
-    require(type(mark) is int or mark in (None, "text"), "an index is of an unknown type")
-    store.keys_given = given = saved.get("keys_given", None if mark is None else False)
-    require(given is None or type(given) is bool, "the origin of the keys is unknown")
-    # Before version 3, any change may have been a deletion.
-    store.shows_deleted = saved.get("shows_deleted", store.changed) is not False
+    store.declare(map(operator.index, saved["declared"]))
+    store.changed, store.shows_deleted = (
+        saved[n] is not False for n in ("changed", "shows_deleted")
+    )
     store.spare_fits = spare_fits
+    store.unused_index, store.keys_given = mark, given = saved["unused_index"], saved["keys_given"]
+    require(type(mark) is int or mark in (None, "text"), "an index is of an unknown type")
+    require(given is None or type(given) is bool, "the origin of the keys is unknown")
+    return targets, effective
 
 
-def require(condition: Any, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """With the fields that files before version 3 lack."""
+    mark = saved.get("unused_index")
+    absent = {
+        "changed": True,
+        "shows_deleted": saved.get("changed", True),  # any change may have been a deletion
+        "declared": [],
+        "keys_given": None if mark is None else False,
+    }
+    return absent | saved | {"unused_index": ANY_INTEGER if mark == "integer" else mark}
 
 
-def saved_array(array: Any, dtype: Any, *shape: int) -> NDArray[Any]:
-    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
-    require(fits, "an array has the wrong type or shape")
-    return np.asarray(np.require(array, requirements=["C", "A"]))
-
-
-def check_codes(codes: Floats, vocabulary: Vocabulary | None) -> None:
+def _check_codes(codes: Floats, vocabulary: Vocabulary | None) -> None:
     assert vocabulary is not None
-    require(np.isin(codes, vocabulary.codes()).all(), "a category or label is unknown")
+    require(np.isin(codes, vocabulary.codes()), "a category or label is unknown")
 
 
 def _check_rows(schema: Schema, values: Floats, targets: Floats, weights: Floats) -> None:
     require(find_infinity(values) is None, "a value is infinite")
-    require(((weights >= 0) & (weights <= MAX_MAGNITUDE)).all(), "a weight is out of range")
     for index, column in enumerate(values.T):
         if schema.kind(index) == Kind.CATEGORY:
-            check_codes(column[~np.isnan(column)], schema.vocabularies[index])
+            _check_codes(column[~np.isnan(column)], schema.vocabularies[index])
         elif schema.kind(index) == Kind.UNTYPED:
-            require(np.isnan(column).all(), "a column without a type has values")
+            require(np.isnan(column), "a column without a type has values")
     if schema.labels is None:
         within = np.abs(targets) <= MAX_MAGNITUDE / np.maximum(weights, 1)
-        require(within.all(), "a target is out of range")
+        require(within, "a target is out of range")
     else:
-        check_codes(targets, schema.labels)
+        _check_codes(targets, schema.labels)

@@ -61,7 +61,7 @@ from sapwood.tree.split cimport CategorySet, Split, branch, set_codes, set_size
 
 import numpy as np
 
-from sapwood.store.state import require, restore_rows, save_rows
+from sapwood.store.state import restore_rows, save_rows
 from sapwood.unlearning.settings import MAX_THRESHOLDS
 
 include "job.pxi"
@@ -156,12 +156,10 @@ cdef class ExactLearner(TreeLearner):
     # The trees follow from the rows, so only the rows are saved.
 
     def state(self):
-        return {**save_rows(self.rows), "work": self.work}
+        return save_rows(self)
 
     def restore(self, state):
-        work = state["work"]
-        require(type(work) is int and 0 <= work < 2**62, "the count of work is out of range")
         restore_rows(self, state)
         self.settle()
-        self.store.work += <int64_t>work - total_work(self.forest)
-        self.forest.tidied_work = work
+        self.store.work += <int64_t>state["work"] - total_work(self.forest)
+        self.forest.tidied_work = state["work"]

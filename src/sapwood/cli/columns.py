@@ -1,6 +1,5 @@
 """Opens a command's table, with each column in its role and read as the model expects."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,12 +14,13 @@ from numpy.typing import NDArray
 from sapwood.cli.console import progress, say
 from sapwood.cli.options import Reading, names_in
 from sapwood.cli.steps import mistakes
+from sapwood.store.window import WindowJumpError, WindowWarning
 from sapwood.streams.counters import counters
 from sapwood.streams.files.endings import unended
 from sapwood.streams.options import IfPresent, Options
 from sapwood.streams.sources import open_stream
 from sapwood.streams.stream import Stream
-from sapwood.table.errors import RowError, UnknownValuesWarning
+from sapwood.table.errors import RowError, UnknownValuesWarning, UnlabelledError
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType, type_of_arrow
@@ -57,7 +57,7 @@ class Source:
     options: Options
     skips_unlabelled: bool = False
     skipped: NDArray[np.int64] | None = None  # the places in the file of the unlabelled rows
-    said: set[str] = field(default_factory=set)
+    said: set[object] = field(default_factory=set)
 
     @property
     def features(self) -> list[str]:
@@ -228,10 +228,10 @@ class Source:
             message = self._describe(error, offset) if in_a_row else error
             raise ValueError(f"{self.name}: {message}") from None
         for warning in caught:
-            # Batches repeat a warning with other counts and dates.
-            if (gist := re.sub(r"[\d,]+( rows? w\w+)?", "", str(warning.message))) not in self.said:
+            is_of_time = issubclass(warning.category, WindowWarning)
+            # Batches repeat a window's warning with other counts and dates.
+            if (gist := warning.category if is_of_time else str(warning.message)) not in self.said:
                 self.said.add(gist)
-                is_of_time = str(warning.message).endswith("refit the model")
                 flags = " (update --delete KEY --set window=DURATION)" if is_of_time else ""
                 say(f"warning: {self.name}: {warning.message}{flags}")
 
@@ -245,9 +245,9 @@ class Source:
         name = error.column if name is None else name
         place = "" if name is None else f"column {listed([name])}, "
         advice = ""
-        if error.place == "y" and " is missing" in error.cause:
+        if isinstance(error, UnlabelledError):
             advice = "; --skip-unlabelled leaves out such rows"
-        elif error.place == "times" and error.cause.endswith("with expire"):
+        elif isinstance(error, WindowJumpError):
             advice = " (--expire TIME)"
         elif error.place in ("weight", "sample_weight") and roles.weight is None:
             advice = " (--weight)"

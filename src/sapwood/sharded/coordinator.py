@@ -226,7 +226,7 @@ class Coordinator:
         """Have these shards check their next update, whose rows had these positions in the call."""
         found = self._ask(dict.fromkeys(positions, methodcaller("refusal", replaces)))
         errors: list[RowError] = [
-            type(error)(error.cause, error.place, int(positions[index][error.row or 0]))
+            error.in_row(int(positions[index][error.row or 0]))
             for index, error in found.items()
             if error is not None
         ]

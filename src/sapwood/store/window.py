@@ -28,6 +28,16 @@ Times = NDArray[np.int64]
 class WindowJumpError(RowValueError):
     """A time that would move the window too far. `expire` moves it there without a question."""
 
+    advice = "; if it is meant, first move the window there with expire"
+
+
+class WindowWarning(UserWarning):
+    """A row's time, which may be a mistake, has cost the window many rows."""
+
+
+class OldRowsWarning(WindowWarning):
+    """New rows were dropped at once, as they are older than the window's start."""
+
 
 def check_times(store: RowStore, times: Times, trusted: int, slots: Callable[[], Any]) -> None:
     """Refuse a time that looks like a mistake, wherever it stands in its batch.
@@ -70,8 +80,7 @@ def _check_losses(store: RowStore, times: Times, clock: int, slots: Callable[[],
         move = int(jumps.argmax())
         raise WindowJumpError(
             f"{as_text(ends[move + 1] / 1e6, 'date')} would expire {lost[move]:,} of the "
-            f"{held[move]:,} rows before it; if it is meant, first move the window there with "
-            "expire",
+            f"{held[move]:,} rows before it",
             "times",
             int(np.argmax(times == ends[move + 1])),
         )
@@ -105,8 +114,7 @@ def _check_years(store: RowStore, times: Times, trusted: int, slots: Callable[[]
             far = "a year" if jump - horizon > YEAR else "a window's length"
             raise WindowJumpError(
                 f"{as_text(jump / 1e6, 'date')} is over {far} past both today and every other "
-                "time seen, and would expire other rows; if it is meant, first move the window "
-                "there with expire",
+                "time seen, and would expire other rows",
                 "times",
                 int(np.argmax(times == jump)),
             )
@@ -117,20 +125,22 @@ def check_time(store: RowStore, micros: int, slot: int) -> None:
     try:
         check_times(store, np.array([micros]), NO_TIME, lambda: [slot])
     except WindowJumpError as error:
-        raise WindowJumpError(error.cause, "time") from None
+        raise WindowJumpError(error.finding, "time") from None
 
 
 def warn_of_old_rows(count: int, latest: int) -> None:
     warn(
         f"{'1 row was' if count == 1 else f'{count:,} rows were'} dropped as too old for the "
-        f"window, which ends at the latest time seen, on {_day(latest)}. {_WAY_BACK}"
+        f"window, which ends at the latest time seen, on {_day(latest)}. {_WAY_BACK}",
+        OldRowsWarning,
     )
 
 
 def warn_of_expiry(expired: int, held: int, micros: int) -> None:
     warn(
         f"one row, dated {_day(micros)}, expired {expired:,} of the {held:,} held before it. "
-        f"{_WAY_BACK}"
+        f"{_WAY_BACK}",
+        WindowWarning,
     )
 
 

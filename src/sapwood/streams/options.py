@@ -22,6 +22,10 @@ class IfPresent(str):
     """A name in `drop` that the source need not have, such as one that a model remembers."""
 
 
+class AllDroppedError(ValueError):
+    """`drop` has named every column of the source."""
+
+
 @dataclass
 class Options:
     """The arguments of `read`, checked, and what a command knows of the table beforehand."""
@@ -202,8 +206,10 @@ class Options:
             if not isinstance(name, IfPresent):
                 raise ValueError(f"--drop: there is no column {quote(name)}{suggest(name, names)}")
         kept = [name for name in names if name not in self.drop]
+        if not names:
+            raise ValueError("there are no columns")
         if not kept:
-            raise ValueError("--drop leaves no columns" if names else "there are no columns")
+            raise AllDroppedError("--drop leaves no columns")
         seen = set()
         for name in kept:
             if name in seen:

@@ -22,7 +22,7 @@ from sapwood.streams.files.columnar import conform, read_parquet
 from sapwood.streams.files.delimited import read_delimited
 from sapwood.streams.files.jsonl import ARRAY_OF_ARRAYS, read_jsonl
 from sapwood.streams.files.text import Text, unpack
-from sapwood.streams.options import Options
+from sapwood.streams.options import AllDroppedError, Options
 from sapwood.streams.stream import Stream
 from sapwood.streams.synthetic import generators
 from sapwood.table.wording import suggest
@@ -120,6 +120,8 @@ def open_stream(source: str | os.PathLike[str], options: Options) -> Stream:
     name = "standard input" if source == "-" else os.fspath(source)
     try:
         return as_expected(_open(source, name, options), options)
+    except AllDroppedError as error:
+        raise AllDroppedError(f"{name}: {error}") from None
     except (ValueError, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
     except OSError as error:

@@ -23,7 +23,15 @@ from sapwood.table.columns import (
     has_temporal,
     type_of_column,
 )
-from sapwood.table.errors import InColumn, Place, RowValueError, UnknownValuesWarning, located, warn
+from sapwood.table.errors import (
+    InColumn,
+    Place,
+    RowValueError,
+    UnknownValuesWarning,
+    UnlabelledError,
+    located,
+    warn,
+)
 from sapwood.table.forms import Form, check_form
 from sapwood.table.matching import match
 from sapwood.table.parsing.numerals import stray_word
@@ -337,10 +345,12 @@ def flattened(y: Any) -> Any:
     return y
 
 
-def _refuse_first(bad: NDArray[np.bool_], place: str, cause: str) -> None:
+def _refuse_first(
+    bad: NDArray[np.bool_], place: str, cause: str, kind: type[RowValueError] = RowValueError
+) -> None:
     """Raise an error that names the first row for which `bad` is true, if there is one."""
     if bad.any():
-        raise RowValueError(cause, place, int(np.argmax(bad)))
+        raise kind(cause, place, int(np.argmax(bad)))
 
 
 def _read_weights(weights: Any, rows: int) -> Floats:
@@ -358,7 +368,7 @@ def _read_weights(weights: Any, rows: int) -> Floats:
 
 def _read_targets(column: Column, weights: Floats) -> Floats:
     numbers = as_numbers(column, "y") + 0.0
-    _refuse_first(np.isnan(numbers), "y", "the target is missing (NaN)")
+    _refuse_first(np.isnan(numbers), "y", "the target is missing (NaN)", UnlabelledError)
     _refuse_first(np.isinf(numbers), "y", "infinity is not allowed")
     too_large = np.abs(numbers) > MAX_MAGNITUDE / np.maximum(weights, 1)
     _refuse_first(too_large, "y", f"the weighted target is beyond {MAX_MAGNITUDE}")
@@ -369,7 +379,7 @@ def _read_labels(batch: Batch, column: Column, place: str = "y") -> None:
     schema, labels = batch.schema, batch.schema.labels
     assert labels is not None
     coded = as_coded(column, place)
-    _refuse_first(coded.indexes < 0, place, "the label is missing")
+    _refuse_first(coded.indexes < 0, place, "the label is missing", UnlabelledError)
 
     def find(label: Any) -> int:
         code = labels.find(label, schema.call)

@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 
 class InColumn(NamedTuple):
@@ -33,10 +33,15 @@ class RowError(Exception):
         The row's index in the batch; None in a call that takes one row.
     """
 
-    def __init__(self, cause: str, place: Place | None, row: int | None = None) -> None:
+    advice: ClassVar[str] = ""  # how every `cause` of this type ends, after its `finding`
+
+    def __init__(self, finding: str, place: Place | None, row: int | None = None) -> None:
+        self.finding, self.cause, self.place, self.row = finding, finding + self.advice, place, row
         where = ([] if place is None else [str(place)]) + ([] if row is None else [f"row {row}"])
-        super().__init__(f"{', '.join(where)}: {cause}")
-        self.cause, self.place, self.row = cause, place, row
+        super().__init__(f"{', '.join(where)}: {self.cause}")
+
+    def in_row(self, row: int) -> Self:
+        return type(self)(self.finding, self.place, row)
 
     @property
     def column(self) -> str | int | None:
@@ -44,7 +49,7 @@ class RowError(Exception):
         return self.place.name if isinstance(self.place, InColumn) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.cause, self.place, self.row)
+        return type(self), (self.finding, self.place, self.row)
 
 
 class RowValueError(RowError, ValueError):
@@ -53,6 +58,10 @@ class RowValueError(RowError, ValueError):
 
 class RowTypeError(RowError, TypeError):
     pass
+
+
+class UnlabelledError(RowValueError):
+    """A row of a batch has no label or target."""
 
 
 class UnknownValuesWarning(UserWarning):
@@ -80,4 +89,4 @@ def rows_from(offset: int) -> Iterator[None]:
     except RowError as error:
         if error.row is None:
             raise
-        raise type(error)(error.cause, error.place, error.row + offset) from None
+        raise error.in_row(error.row + offset) from None

@@ -15,6 +15,7 @@ from sapwood.cli.options import Reading, names_in
 from sapwood.cli.steps.keys import INTEGER, check_spelling, held, holds_text, key_type
 from sapwood.feeds.debezium.position import erase_keys
 from sapwood.store.base import KeyedModel
+from sapwood.streams.options import AllDroppedError
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from sapwood.table.wording import counted, quote
@@ -111,10 +112,8 @@ def _read_keys(
         source = open_source(
             data, Roles(), shared, only_key, key_type(model), others, holds=holds_text(model)
         )
-    except ValueError as error:
-        if str(error).endswith("leaves no columns"):  # all that it has are the model's others
-            raise ValueError(f"{data} has no column {quote(name)}; {advice}") from None
-        raise
+    except AllDroppedError:  # all that it has are the model's other columns
+        raise ValueError(f"{data} has no column {quote(name)}; {advice}") from None
     if name not in source.stream.schema.names:
         raise ValueError(f"{source.name} has no column {quote(name)}; {advice}")
     keys: list[Any] = source.stream.read_all()[name].to_pylist()

@@ -19,9 +19,10 @@ from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
-from sapwood.store.window import WindowJumpError
+from sapwood.store.window import OldRowsWarning, WindowJumpError
 from sapwood.table.conventions import Conventions
 from sapwood.table.errors import RowValueError
+from sapwood.table.parsing.inference import NotANumberError
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 from sapwood.table.wording import quote
@@ -65,7 +66,7 @@ def check_history(model: Model[Any], source: Source) -> None:
             try:
                 KeyedHandle(model).check_fit_times(_column(source, source.roles.time))
             except WindowJumpError as error:
-                cause = error.cause.partition(";")[0] + "; correct that row, or leave it out"
+                cause = f"{error.finding}; correct that row, or leave it out"
                 raise RowValueError(cause, "times", error.row) from None
 
 
@@ -77,10 +78,10 @@ def read_time(model: Model[Any], text: str, flags: Roles, date_order: str | None
     name = expected.roles.time or "time"
     try:
         now = expected.read_value(name, text, date_order)
-    except ValueError as error:
-        if "must hold numbers" not in str(error):
-            raise ValueError(f"--expire: {error}") from None
+    except NotANumberError:
         now = None
+    except ValueError as error:
+        raise ValueError(f"--expire: {error}") from None
     if isinstance(now, int | float) and expected.type(name) is ValueType.DATE:
         try:
             return datetime.fromisoformat(text)  # such as 20250101
@@ -171,7 +172,7 @@ def _learn(model: Model[Any], source: Source, replaces: bool, fitting: bool = Fa
         else:
             with warnings.catch_warnings():
                 if fitting:  # its summary says how many rows the window holds
-                    warnings.filterwarnings("ignore", ".*too old")
+                    warnings.simplefilter("ignore", OldRowsWarning)
                 model.insert(X, y, weights, keys=keys, times=times)
         return len(batch), 0, 0
 

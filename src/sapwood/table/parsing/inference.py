@@ -37,6 +37,10 @@ _SAMPLED_CELLS, _SAMPLED_BATCHES = 200, 8
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+class NotANumberError(ValueError):
+    """A cell is no number, date or time, in a column that must hold such."""
+
+
 @cache
 def _array(words: frozenset[str]) -> pa.Array:
     """Made on first use, as Arrow's first array imports pandas."""
@@ -245,7 +249,7 @@ class TextColumn:
         if self.must_be_number:
             where = "it" if first_row is None else f"row {row:,}"
             advice = "; correct it, list it in --missing, or check --decimal and --date-order"
-            raise ValueError(
+            raise NotANumberError(
                 f"column {quote(self.name)} must hold {'integers' if self.is_key else 'numbers'}, "
                 f"but {where} has {quote(value)}{'' if self.is_key else advice}"
             )

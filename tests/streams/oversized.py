@@ -44,11 +44,11 @@ def cases(mebibytes):
     return {
         "xlsx, one huge cell": (
             lambda: sheet("<row>", opening, ("x" * MIB, mebibytes), closing, "</row>"),
-            "longer than the limit",
+            "unpacks to over 100 times",
         ),
         "xlsx, 3 million cells in a row": (
             lambda: sheet("<row>", ("<c/>" * 1000, 3000), "</row>"),
-            "more cells",
+            "unpacks to over 100 times",
         ),
         "xlsx, values in column XFD": (
             lambda: far_cells(20_000, '<c r="XFD{0}"><v>3</v></c>'),

@@ -1,14 +1,13 @@
-"""CSV and its relatives. Arrow parses the regular blocks, and Python's `csv` the others."""
+"""CSV and its relatives. Arrow parses them, a block of whole records at a time."""
 
-import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
 from sapwood.streams.files.grid import Block, Body
 from sapwood.streams.files.layout import SAMPLE_ROWS, Layout, Row
@@ -16,16 +15,17 @@ from sapwood.streams.files.text import BLOCK, Text
 from sapwood.streams.options import Options
 from sapwood.streams.stream import MAX_LINE, Stream, check_width
 from sapwood.table.parsing import numerals
+from sapwood.table.schema import MAX_COLUMNS
 from sapwood.table.wording import counted
 
 # Where two fit equally well the rarer wins: commas also occur in numbers and in prose.
 _SEPARATORS = "\t;|,"
-_NO_SEPARATOR = "\0"
-_INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
+_NO_SEPARATOR = "\x1f"  # a control character, which also stands in for those that Arrow cannot take
+_OPEN_QUOTE = '"(?:[^"]++|"")*+'
+_MOST_CELLS = 2 * MAX_COLUMNS  # far enough past the limit to be refused
 
 
 def read_delimited(text: Text, options: Options) -> Stream:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     separator = options.separator
     while (block := text.peek()) and block.isspace():
         text.block()
@@ -36,7 +36,7 @@ def read_delimited(text: Text, options: Options) -> Stream:
 
     # The sample is parsed once more with the rest, from the first line of data.
     before, taken, comments = text.line, list[str](), list[int]()
-    sample = list(islice(_sampled(_rows(text, separator, taken), separator, comments), SAMPLE_ROWS))
+    sample = list(islice(_sampled(text, separator, taken, comments), SAMPLE_ROWS))
     if not sample and options.key is not None and not options.header:
         sample = [(0, [options.key])]  # an empty list of keys
     layout = Layout(sample, options)
@@ -52,25 +52,30 @@ def read_delimited(text: Text, options: Options) -> Stream:
     return body.stream(_blocks(text, separator, body), "unknown" if separator == ";" else "usual")
 
 
-def _sampled(rows: Iterator[Row], separator: str, comments: list[int]) -> Iterator[Row]:
-    """The rows to find the layout by. A long preamble of comments must not crowd them out."""
-    for line, cells in rows:
-        check_width(len(cells))
-        if separator != _NO_SEPARATOR and len(cells) == 1 and cells[0].startswith("# "):
-            comments.append(line)
-        elif any(map(str.strip, cells)):
-            yield line, cells
+def _sampled(text: Text, separator: str, taken: list[str], comments: list[int]) -> Iterator[Row]:
+    """The rows to find the layout by. A long preamble of comments must not crowd them out.
+
+    All the text that is used is appended to `taken`, so that the caller can put it back.
+    """
+    while sum(map(len, taken)) < BLOCK and text.peek():
+        first = text.line + 1
+        taken.append(_whole_records(text, separator, SAMPLE_ROWS))
+        for line, cells in _rows(*_parse(taken[-1], separator), separator, first):
+            if separator != _NO_SEPARATOR and len(cells) == 1 and cells[0].startswith("# "):
+                comments.append(line)
+            elif any(map(str.strip, cells)):
+                yield line, cells
 
 
 def _sniff(block: str, options: Options) -> str:
     """The separator that gives the most lines the same number of cells."""
     filled = (line for line in io.StringIO(block) if line[0] != "#" and not line.isspace())
-    lines = list(islice(filled, SAMPLE_ROWS)) or block.splitlines()[:SAMPLE_ROWS]
-    lines = [line[:BLOCK] for line in lines]
+    lines = list(islice(filled, SAMPLE_ROWS)) or block.splitlines()[:SAMPLE_ROWS] or [""]
+    lines = [line[:BLOCK].rstrip("\n") + "\n" for line in lines]
 
     def agreement(separator: str) -> tuple[int, int]:
-        rows = _reader(iter(lines), separator)
-        widths = Counter(len(cells) for cells in rows)
+        single, others = _parse("".join(lines), separator)
+        widths = +Counter({1: len(single)}) + Counter(row.actual_columns for row in others)
         width = max(widths, key=lambda n: (widths[n], n), default=1)
         split = widths.total() - widths[1]
         return (widths[width] if width > 1 else split * (2 * split > widths.total())), width
@@ -84,8 +89,8 @@ def _sniff(block: str, options: Options) -> str:
             return _NO_SEPARATOR  # a name above numbers with decimal commas
         return best
     for separator in scores:  # a list of keys whose rows leave out their other cells
-        names = [cell.strip() for cell in next(_reader(iter(lines[:1]), separator), [])]
-        if len(names) > 1 and options.key in names:
+        _, names = next(_rows(*_parse(lines[0], separator), separator, 1))
+        if len(names) > 1 and options.key in map(str.strip, names):
             return separator
     words = [line.split() for line in lines[1:]]
     if (
@@ -98,95 +103,114 @@ def _sniff(block: str, options: Options) -> str:
     return _NO_SEPARATOR
 
 
-def _reader(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _rows(text: Text, separator: str, taken: list[str]) -> Iterator[Row]:
-    """Parse one block with `csv`, and as much more text as its last record needs.
-
-    All the text that is used is appended to `taken`, so that the caller can put it back.
-    """
-    number = text.line
-    taken.append(block := text.block())
-    at, overran = 0, False
-    record: list[str] = []
-
-    def pieces() -> Iterator[str]:
-        """Lines, but all the lines inside one pair of quotes at once."""
-        nonlocal block, at, overran
-        size = 0
-        while record or at < len(block):
-            if at == len(block):
-                taken.append(block := text.block())
-                at, overran = 0, True
-            inside = _INSIDE_QUOTES.match(block, at) if record else None
-            start, at = at, block.find("\n", inside.end() if inside else at) + 1 or len(block)
-            size = size * bool(record) + at - start
-            if record and (not block or size > MAX_LINE):
-                raise ValueError(f"the quote that opens on line {number + 1:,} is never closed")
-            record.append(block[start:at])
-            if len(record) > 2**14:  # nearly each piece opens another cell
-                check_width(len(record))
-            yield record[-1]
-
-    for cells in _reader(pieces(), separator):
-        whole = "".join(record)
-        if len(record) > 1 and not _well_quoted(whole, separator):
-            raise ValueError(
-                f"the quote that opens on line {number + 1:,} does not close at the end of a "
-                'cell; write a quote inside a cell as ""'
-            )
-        if overran:
-            text.put_back(block[at:])
-            taken[-1] = block = block[:at]
-        yield number + 1, cells
-        number += whole.count("\n")
-        record.clear()
-
-
-def _well_quoted(record: str, separator: str) -> bool:
-    """Whether every quote that opens a cell also closes at that cell's end."""
-    s = re.escape(separator)
-    cell = rf'(?: *+"(?:[^"]++|"")*+"[ \t]*?|(?! *+")[^{s}\n]*+)'
-    return re.fullmatch(rf"{cell}(?:{s}{cell})*\n", record) is not None
-
-
 def _blocks(text: Text, separator: str, body: Body) -> Iterator[Block]:
-    """The rest of the text as columns of cells, parsed by Arrow wherever it is regular."""
+    """The rest of the text as columns of cells."""
     while block := text.block(max(BLOCK, 1024 * body.width)):
-        if (arrays := _regular(block, separator, body.width)) is not None:
-            yield arrays
+        lines, last = block.count("\n"), block[block.rfind("\n", 0, -1) + 1 :]
+        first = text.line - lines + 1
+        table, ragged = _parse(block, separator, body.width)
+        if len(table) + len(ragged) < lines or not re.fullmatch(_record(separator), last):
+            text.put_back(block)  # a quoted cell goes on past the end of its line
+            table, ragged = _parse(_whole_records(text, separator, lines), separator, body.width)
+        if ragged:
+            yield from body.blocks(_rows(table, ragged, separator, first))
         else:
-            text.put_back(block)
-            yield from body.blocks(_rows(text, separator, []))
+            yield [column.combine_chunks() for column in table.columns]
     body.is_ended = text.is_ended
 
 
-def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:
-    """Parse a block with Arrow; None unless each line is one whole row."""
-    if separator in (" ", _NO_SEPARATOR) or not separator.isascii():
-        return None
-    if '"' in block:
-        last = block[block.rfind("\n", 0, -1) + 1 :]
-        padded = ' "' in block and re.search(rf'(?m)(?:^|{re.escape(separator)}) +"', block)
-        if padded or not _well_quoted(last, separator):
-            return None
-    names = [str(i) for i in range(width)]
-    data = block.encode()
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != block.count("\n"):
-        return None
-    return [column.combine_chunks() for column in table.columns]
+def _marks(separator: str) -> str:
+    return " \t" if separator == " " else re.escape(separator)
+
+
+def _cell(separator: str) -> str:
+    """A pattern for a cell. One that spans lines must end at its closing quote."""
+    rest = f"[^{_marks(separator)}\n]*+"
+    return f' *+(?:(?!"){rest}|"(?:[^"\n]++|"")*+"{rest}|{_OPEN_QUOTE}"[ \t]*?)'
+
+
+def _record(separator: str) -> str:
+    cell = _cell(separator)
+    return f"{cell}(?:[{_marks(separator)}]{cell}){{0,{_MOST_CELLS}}}+\n"
+
+
+def _whole_records(text: Text, separator: str, most: int) -> str:
+    """The next records. Arrow would let a stray quote swallow the rows below it without a word."""
+    opening = f"the quote that opens on line {text.line + 1:,}"
+    block, cell = text.block(), f"{_cell(separator)}[{_marks(separator)}]"
+    while not (records := re.match(f"(?:{_record(separator)}){{1,{most}}}+", block)):
+        cells = re.match(f"((?:{cell}){{0,{_MOST_CELLS}}}+) *+({_OPEN_QUOTE}\\Z)?", block)
+        assert cells
+        check_width(len(re.findall(cell, cells[1])))
+        if not cells[2]:
+            raise ValueError(
+                f'{opening} does not close at the end of a cell; write a quote inside a cell as ""'
+            )
+        if len(block) > MAX_LINE or not (more := text.block(len(block))):
+            raise ValueError(f"{opening} is never closed")
+        block += more
+    text.put_back(block[records.end() :])
+    return records[0]
+
+
+def _plain(block: str, separator: str) -> str:
+    """The text without what Arrow has no option for: blanks before a quote, and odd separators."""
+    is_odd = _delimiter(separator) != separator
+    if not (is_odd or ' "' in block):
+        return block
+    parts = re.split(f'(?<![^{_marks(separator)}\n]) *+({_OPEN_QUOTE}")', "\n" + block)
+    if separator == " ":
+        parts[::2] = [re.sub("[ \t]+", " ", part) for part in parts[::2]]
+        parts[::2] = [part.replace(" \n", "\n").replace("\n ", "\n") for part in parts[::2]]
+    if is_odd:
+        parts[::2] = [part.replace(separator, _NO_SEPARATOR) for part in parts[::2]]
+    return "".join(parts)[1:]
+
+
+def _delimiter(separator: str) -> str:
+    return separator if separator.isascii() and separator != " " else _NO_SEPARATOR
+
+
+def _parse(block: str, separator: str, width: int = 1) -> tuple[pa.Table, list[InvalidRow]]:
+    """The rows that have this many cells, and the text of the others."""
+    data, names = _plain(block, separator).encode(), list(map(str, range(width)))
+    ragged: list[InvalidRow] = []
+
+    def set_aside(row: InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    table = read_csv(
+        pa.BufferReader(data),
+        ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+        ParseOptions(
+            delimiter=_delimiter(separator),
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    return table, ragged
+
+
+def _rows(table: pa.Table, ragged: list[InvalidRow], separator: str, line: int) -> Iterator[Row]:
+    """What `_parse` gave, as rows in their order. `line` is the first one's."""
+    # The ragged rows are parsed again, in a few groups that are each padded to one width.
+    groups, delimiter = defaultdict(list), _delimiter(separator)
+    for row in ragged:
+        check_width(row.actual_columns)
+        groups[1 << row.actual_columns.bit_length()].append(row)
+    by_number = {}
+    for width, rows in groups.items():
+        padded = "".join(f"{r.text}{delimiter * (width - r.actual_columns)}\n" for r in rows)
+        for row, cells in zip(rows, _lists(_parse(padded, delimiter, width)[0]), strict=True):
+            by_number[row.number] = cells[: row.actual_columns]
+    others = _lists(table)
+    for number in range(1, len(table) + len(ragged) + 1):
+        yield line, (cells := by_number.get(number) or next(others))
+        line += 1 + "".join(cells).count("\n")
+
+
+def _lists(table: pa.Table) -> Iterator[list[str]]:
+    return map(list, zip(*(column.to_numpy().tolist() for column in table.columns), strict=True))

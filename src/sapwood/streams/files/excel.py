@@ -10,7 +10,7 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 import openpyxl
-from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.read_only import EMPTY_CELL
 
 from sapwood.streams.files.grid import read_grid
 from sapwood.streams.files.layout import Row
@@ -20,13 +20,10 @@ from sapwood.table.wording import listed, quote, suggest
 
 _MAX_ROWS = 2**20  # Excel's own
 _MAX_HELD = 2**28  # bytes of the parts that openpyxl holds in memory, such as shared strings
-_MAX_TAGS = 2**18  # in one row; Excel's 16,384 cells take far fewer
-_CHUNK = 2**18  # bytes read at a time; a part this small is within every limit
-_HOLDS_CELLS = re.compile(rb"<(?:\w+:)?(?:worksheet|sst)\b")
-_ITEM = re.compile(rb"<(?:\w+:)?(?:row|si)[\s>/]")
+# A real sheet packs to a tenth or a twentieth. A large part that packs far better is a bomb.
+_MAX_PACKING, _SMALL_PART = 100, 2**23
 # A number format that shows 0.1 as 10%. A sign that is quoted or escaped is only a label.
 _PERCENT = re.compile(r'(?:"[^"]*+"|[\\_*].|[^"\\_*%])*+%.*')
-_END_OF_ROWS = re.compile(rb"</(?:\w+:)?sheetData")
 
 
 def read_excel(file: IO[bytes], options: Options) -> Stream:
@@ -43,29 +40,12 @@ def read_excel(file: IO[bytes], options: Options) -> Stream:
 
 
 def _check_sizes(archive: ZipFile) -> None:
-    """openpyxl builds a whole row or string before it gives any of it, so look at the XML first."""
+    """openpyxl builds a whole row or string before it gives any of it, so its size is limited."""
     parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
     if sum(part.file_size for part in parts if "sheets/" not in part.filename) > _MAX_HELD:
         raise ValueError("its text takes over 256 MiB; save it as CSV")
-    for part in (part for part in parts if part.file_size > _CHUNK):
-        with archive.open(part) as xml:
-            if _HOLDS_CELLS.search(xml.peek(4096)):  # type: ignore[attr-defined]
-                _check_items(xml)
-
-
-def _check_items(xml: IO[bytes]) -> None:
-    size = tags = 0  # since the last chunk in which a row or a shared string started
-    past_rows = False  # links and merged ranges follow them, in any number
-    while chunk := xml.read(_CHUNK):
-        past_rows = past_rows or _END_OF_ROWS.search(chunk) is not None
-        if b"<" in chunk if past_rows else _ITEM.search(chunk):
-            size = tags = 0
-            continue
-        size, tags = size + len(chunk), tags + chunk.count(b"<")
-        if size > MAX_LINE:
-            raise ValueError(f"a row or a cell is longer than the limit of {MAX_LINE:,} bytes")
-        if tags > _MAX_TAGS:
-            raise ValueError("a row has far more cells than Excel's limit of 16,384")
+    if any(part.file_size > max(_SMALL_PART, _MAX_PACKING * part.compress_size) for part in parts):
+        raise ValueError(f"it unpacks to over {_MAX_PACKING} times its size; save it as CSV")
 
 
 def _choose(sheets: list[Any], options: Options) -> tuple[Any, bool]:
@@ -107,20 +87,14 @@ def _rows(sheet: Any, decimal: str) -> Iterator[Row]:
         yield number, [cells.get(column, "") for column in range(1, width + 1)]
 
 
-def _get_row(cells: list[dict[str, Any]], *_bounds: object) -> list[dict[str, Any]]:
-    """In place of openpyxl's own, which pads a row out to its last cell, however far that is."""
-    return cells
-
-
 def _filled_rows(sheet: Any, decimal: str = ".") -> Iterator[tuple[int, dict[int, str]]]:
     """Each row that is not blank, as its filled cells by their columns' numbers."""
     sheet.reset_dimensions()  # some programs record a wrong size
-    sheet._get_row = _get_row
     try:
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MAX_ROWS:
                 raise ValueError(f"it has over {_MAX_ROWS:,} rows")
-            written = (ReadOnlyCell(sheet, **cell) for cell in row if cell["value"] is not None)
+            written = (cell for cell in row if cell is not EMPTY_CELL and cell.value is not None)
             if cells := {c.column: text for c in written if (text := _spell(c, decimal))}:
                 yield number, cells
     except Exception as error:

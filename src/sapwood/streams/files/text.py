@@ -2,11 +2,10 @@
 
 import codecs
 import io
-import math
+import json
 from collections.abc import Iterator
 from typing import IO, Any
 
-from charset_normalizer import from_bytes
 from xopen import xopen
 
 from sapwood.streams.stream import MAX_LINE
@@ -14,7 +13,6 @@ from sapwood.streams.stream import MAX_LINE
 BLOCK = 2**20
 _WESTERN = ("utf", "cp1252", "windows-1252", "latin1", "latin-1")
 _HEAD = 4096
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 class _Rejoined(io.RawIOBase):
@@ -66,18 +64,6 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("sapwood-windows", _as_windows)
 
 
-def _guess_encoding(head: bytes) -> str:
-    """UTF-16 or UTF-32 if the first bytes show it, and otherwise UTF-8.
-
-    Only those two have zero bytes. Without a byte order mark, most characters must also be ASCII.
-    """
-    for sample in (head, head[:-2]) if 0 in head else ():  # the head may end inside a character
-        for match in from_bytes(sample, threshold=math.inf, cp_isolation=_WIDE):
-            if match.bom or 2 * sum(map(str.isascii, str(match))) > len(str(match)):
-                return match.encoding.replace("_", "-")
-    return "utf-8"
-
-
 class Text:
     """Decoded text with every line ending in a line feed, and a count of the lines handed out."""
 
@@ -85,7 +71,8 @@ class Text:
         self, file: IO[bytes], head: bytes, encoding: str | None, earlier: str | None
     ) -> None:
         """`earlier` is the encoding of the model's earlier files, if they needed one named."""
-        self._encoding = encoding or _guess_encoding(head)
+        # JSON's rule suits any table: UTF-16 and UTF-32 show by their mark or their zero bytes.
+        self._encoding = encoding or json.detect_encoding(head).removesuffix("-sig")
         self._advice = (
             f"the model's files were in {earlier}" if earlier else "such as cp1251 or shift-jis"
         )

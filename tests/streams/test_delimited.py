@@ -97,6 +97,13 @@ def test_finding_the_header(write, contents, names, n_rows):
     assert (stream.schema.names, stream.n_rows) == (names, n_rows)
 
 
+@pytest.mark.parametrize("separator", [",", " ", "\t", "§"])
+def test_blanks_around_a_quoted_cell_of_several_lines(load, separator):
+    contents = 'a,b,c\n1, "x\n\ny" ,2\n3,z\n4,"w" ,5\n'.replace(",", separator)
+    expected = {"a": [1, 3, 4], "b": ["x\n\ny", "z", "w"], "c": [2, None, 5]}
+    assert load(contents, separator=separator) == expected
+
+
 def test_options_override_the_guesses(load):
     assert load("1,3\n5,4\n", header=True) == {"1": [5], "3": [4]}
     assert load("a,b\nc,d\n", header=False) == {"column1": ["a", "c"], "column2": ["b", "d"]}

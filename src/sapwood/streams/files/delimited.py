@@ -125,8 +125,8 @@ def _marks(separator: str) -> str:
 
 def _cell(separator: str) -> str:
     """A pattern for a cell. One that spans lines must end at its closing quote."""
-    rest = f"[^{_marks(separator)}\n]*+"
-    return f' *+(?:(?!"){rest}|"(?:[^"\n]++|"")*+"{rest}|{_OPEN_QUOTE}"[ \t]*?)'
+    rest, end = f"[^{_marks(separator)}\n]*+", f"[ \t]*?(?=[{_marks(separator)}\n])"
+    return f' *+(?:(?!"){rest}|"(?:[^"\n]++|"")*+"{rest}|{_OPEN_QUOTE}"{end})'
 
 
 def _record(separator: str) -> str:

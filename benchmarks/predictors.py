@@ -1,10 +1,9 @@
-"""Predictors: readers' waits, a cold start, file size, ONNX, and a forest's batch prediction.
+"""Predictors: readers' waits, a cold start, file size and ONNX.
 
-    SAPWOOD_DATA=folder python -m benchmarks.predictors [--rows N] [--release PYTHON] [part ...]
+    SAPWOOD_DATA=folder python -m benchmarks.predictors [--rows N] [part ...]
 
-The parts are waits, start, onnx and batches. All use default models and Adult's first 32,561 rows.
-`--release` names the Python of an earlier sapwood, to compare batch prediction with. Waits and the
-cold start are timed by the clock, so they need two idle cores; the rest is CPU time.
+The parts are waits, start and onnx. All use default models and Adult's first 32,561 rows.
+Waits and the cold start are timed by the clock, so they need two idle cores; the rest is CPU time.
 """
 
 import argparse
@@ -22,20 +21,6 @@ import pyarrow.parquet as pq
 import sapwood
 
 # It runs in its own process, so that it can also run under an earlier sapwood.
-BATCH = """
-import sys, time, pyarrow.parquet as pq, sapwood
-table, rows = pq.read_table(sys.argv[1]), int(sys.argv[2])
-X, y = table.drop_columns("target"), table["target"].to_numpy()
-rows = min(rows, len(y) * 2 // 3)
-model, times = sapwood.DynamicForestClassifier(random_state=0).fit(X[:rows], y[:rows]), []
-for row in X[rows : rows + 5].to_pylist():
-    model.learn_one(row, y[0])
-    for _ in range(2):  # the second call finds the trees compiled
-        start = time.process_time()
-        model.predict_proba(X[rows : rows + rows // 2])
-        times.append(time.process_time() - start)
-print(rows // 2 / min(times[::2]), rows // 2 / min(times[1::2]))
-"""
 
 
 def path_of(name):
@@ -126,27 +111,13 @@ def onnx(options):
     report("`to_onnx()` of the forest", f"{export:.2f} s, {export / fit:.2f} of its fit", "0.5")
 
 
-def batches(options):
-    for name in ("adult", "bank_marketing", "rialto"):
-        arguments = ["-c", BATCH, path_of(name), str(options.rows)]
-        ours, *release = (
-            [*map(float, subprocess.check_output([python, *arguments], cwd="/").split())]
-            for python in filter(None, [sys.executable, options.release])
-        )
-        for at, when in enumerate(["after an update", "again"]):
-            figure = f"{ours[at]:,.0f} rows/s"
-            figure += "".join(f", {ours[at] / each[at]:.1f} times the release" for each in release)
-            report(f"the forest's `predict_proba` on {name}, {when}", figure, "2 times the release")
-
-
-PARTS = {part.__name__: part for part in (waits, start, onnx, batches)}
+PARTS = {part.__name__: part for part in (waits, start, onnx)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--rows", type=int, default=32_561)
-    parser.add_argument("--release", metavar="PYTHON")
     options = parser.parse_args()
     for unknown in set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown!r}")

@@ -12,6 +12,7 @@ from sapwood.cli.export import export
 from sapwood.cli.fit import fit
 from sapwood.cli.follow import follow
 from sapwood.cli.predict import predict
+from sapwood.cli.rollback import rollback
 from sapwood.cli.score import score
 from sapwood.cli.serve import serve
 from sapwood.cli.show import show
@@ -26,6 +27,7 @@ COMMANDS: list[Callable[..., None]] = [
     show,
     audit,
     follow,
+    rollback,
     export,
     serve,
 ]

@@ -11,23 +11,29 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_restore, adwin_state
-from sapwood.incremental.class_factors cimport ClassFactors
-from sapwood.incremental.core cimport StreamTree
-from sapwood.incremental.stream_freezing cimport flatten_trees
-from sapwood.incremental.learning cimport add_proba, learn, predict
-from sapwood.incremental.nodes cimport MAJORITY, StreamNode, TreeState, clear, next_on_path
-from sapwood.incremental.observers cimport note_row
-from sapwood.incremental.storage cimport Counts, counts_total
-from sapwood.incremental.units cimport (
+from sapwood.incremental.adwin cimport Adwin
+from sapwood.incremental.core cimport (
+    ClassFactors,
+    StreamTree,
     Units,
+    add_proba,
+    adwin_add,
+    adwin_restore,
+    adwin_state,
+    clear,
+    flatten_trees,
     in_rows,
+    learn,
     new_units,
+    note_row,
     note_weight,
+    predict,
     read_units,
     rescale,
     units_state,
 )
+from sapwood.incremental.nodes cimport MAJORITY, StreamNode, TreeState, next_on_path
+from sapwood.incremental.storage cimport Counts, counts_total
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport allocate

@@ -17,16 +17,6 @@ cdef struct Adwin:
     uint8_t filled[LEVELS]
     uint32_t buckets[LEVELS][BUCKETS + 1]  # each one's errors, the oldest first
 
-# Add one input. True for an alarm: a cut that raised the error estimate.
-cdef bint adwin_add(Adwin* detector, bint error, double confidence) noexcept nogil
-# 1 if the challenger errs significantly less than the incumbent, -1 if more, and otherwise 0.
-cdef int adwin_compare(
-    const Adwin* incumbent, const Adwin* challenger, double confidence, int64_t min_window
-) noexcept nogil
-# The detector as a list of integers, and back; a list that no detector gives is a ValueError.
-cdef list adwin_state(const Adwin* detector)
-cdef int adwin_restore(Adwin* detector, list state) except -1
-
 
 cdef inline double adwin_estimate(const Adwin* detector) noexcept nogil:
     return <double>detector.errors / detector.width if detector.width else 0

@@ -1,25 +1,120 @@
-cimport cython
-from libc.math cimport NAN
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, uint64_t
-from libc.string cimport memset
+"""The stream trees' parts, compiled as one module. `learning` is the place to start reading."""
 
-from sapwood.incremental cimport plastic
-from sapwood.incremental.stream_freezing cimport flatten_trees
-from sapwood.incremental.learning cimport add_proba, learn, predict, smooth_proba
-from sapwood.incremental.nodes cimport StreamNode, Settings, child_for, clear
-from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD, StreamTest
-from sapwood.incremental.state cimport tree_restore, tree_state
-from sapwood.incremental.units cimport (
-    in_rows,
-    new_units,
-    note_weight,
-    read_units,
-    rescale,
-    units_state,
+cimport cython
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport (
+    INFINITY,
+    M_LN2,
+    M_SQRT1_2,
+    NAN,
+    erfc,
+    exp,
+    fabs,
+    floor,
+    isinf,
+    isnan,
+    log,
+    log2,
+    sqrt,
 )
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport free, qsort
+from libc.string cimport memcpy, memset
+
+from sapwood.incremental.adwin cimport BUCKETS, LEVELS, Adwin, adwin_estimate
+from sapwood.incremental.nodes cimport (
+    ADAPTIVE,
+    EVERY_NODE,
+    MAJORITY,
+    NAIVE_BAYES,
+    NEVER,
+    REPLACE,
+    RESTRUCTURE,
+    STATIC,
+    WHOLE_TREE,
+    Events,
+    Settings,
+    StreamNode,
+    TreeState,
+    Walk,
+    child_for,
+    next_on_path,
+    outcome_at,
+    outcome_of,
+    walk_from,
+)
+from sapwood.incremental.observers cimport (
+    Feature,
+    Features,
+    Gaussian,
+    Observers,
+    Tally,
+    cell,
+    deviation,
+    is_heavy,
+    is_substantial,
+    numeric_position,
+    range_of,
+    row_of,
+    tally_of,
+)
+from sapwood.incremental.proposals cimport (
+    EQUALS,
+    MULTIWAY,
+    NO_TEST,
+    THRESHOLD,
+    Form,
+    Proposal,
+    StreamTest,
+)
+from sapwood.incremental.storage cimport (
+    Account,
+    Counts,
+    Keys,
+    counts_add,
+    counts_clear,
+    counts_merge,
+    counts_total,
+    keys_add,
+    keys_find,
+    majority,
+    release,
+    resize,
+    room_for,
+)
+from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.kernels.memory cimport allocate
+from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
+from sapwood.table.cells cimport UNTYPED
+from sapwood.table.schema cimport Schema
+from sapwood.table.vocabulary cimport Lexicon, precedes, word_at
+from sapwood.tree cimport split as splits
+from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
+from sapwood.tree.flattening cimport Buffer, Flattener
+from sapwood.tree.split cimport STOPS, CategorySet, Split, set_codes
+
+import numpy as np
 
 from sapwood.incremental.options import ADAPTATIONS, PREDICTORS, REVISIONS
+from sapwood.model.parameters import number
+from sapwood.model.smoothing import smoothed
 from sapwood.store.class_weights import check_named_labels
+from sapwood.table.schema import MAX_CLASSES, MAX_MAGNITUDE
+
+include "adwin.pxi"
+include "observers.pxi"
+include "screening.pxi"
+include "proposals.pxi"
+include "bayes.pxi"
+include "nodes.pxi"
+include "plastic.pxi"
+include "memory_cap.pxi"
+include "learning.pxi"
+include "units.pxi"
+include "class_factors.pxi"
+include "state.pxi"
+include "stream_freezing.pxi"
 
 
 cdef Settings settings_of(options) except *:
@@ -91,10 +186,10 @@ cdef class StreamTree:
         elif not test.multiway:
             wanted = StreamTest(EQUALS, test.column, test.codes[0])
         if stage == "decouple":
-            return plastic.decouple(&self.tree, node, wanted)
+            return decouple(&self.tree, node, wanted)
         if stage == "rebuild":
-            return plastic.reorder_and_rebuild(&self.tree, node, wanted)
-        return plastic.restructure(&self.tree, node, wanted)
+            return reorder_and_rebuild(&self.tree, node, wanted)
+        return restructure(&self.tree, node, wanted)
 
 
 @cython.final

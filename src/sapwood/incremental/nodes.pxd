@@ -87,32 +87,6 @@ cdef struct Walk:
     bint leaving      # set it to pass over the node's children
     bint challengers  # whether they count as last children
 
-cdef bint step(Walk* walk) noexcept nogil
-
-cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil
-# Free a node with all that is below it.
-cdef void destroy(TreeState* tree, StreamNode* node) noexcept nogil
-# Forget all but the events and the state of the random numbers.
-cdef void clear(TreeState* tree) noexcept nogil
-# Give a childless node a test, with no children yet.
-cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil
-# The child for an outcome, made as an empty leaf if it is absent.
-cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noexcept nogil
-cdef StreamNode* start_challenger(
-    TreeState* tree, StreamNode* node, const Adwin* detector
-) noexcept nogil
-# Give each outcome that lacks a child a leaf, and each empty child its share of `observers`.
-cdef int seed_children(TreeState* tree, StreamNode* node, const Observers* observers) noexcept nogil
-# Install a test with new leaves, in place of whatever was below.
-cdef int split(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil
-# Exchange two nodes' tests and children.
-cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil
-# Make a node a leaf, holding its children's summed counts.
-cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil
-cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil
-# The challenger takes the node's place. The node's detector stays where it is.
-cdef void promote(TreeState* tree, StreamNode* node) noexcept nogil
-
 
 cdef inline Walk walk_from(StreamNode* top, bint challengers) noexcept nogil:
     return Walk(top, NULL, False, challengers)

@@ -55,21 +55,6 @@ cdef struct Features:
     Account own_memory
     Account observer_memory
 
-cdef int note_row(Features* features, const double* x) noexcept nogil
-cdef int note_value(Features* features, int32_t column, double value) noexcept nogil
-cdef void features_clear(Features* features) noexcept nogil
-
-# Learn a noted row. The column `tested` (or -1) is watched, whatever the subset.
-cdef int observe(
-    Features* features, Observers* observers, int32_t tested,
-    const double* x, int32_t label, double weight,
-) noexcept nogil
-cdef int watch(Features* features, Observers* observers, int32_t column) noexcept nogil
-cdef int32_t add_class(Features* features, Observers* observers, int32_t label) noexcept nogil
-cdef int32_t add_value(Features* features, Tally* tally, int32_t code) noexcept nogil
-cdef int widen(Features* features, Tally* tally, int32_t classes) noexcept nogil
-cdef void observers_clear(Features* features, Observers* observers) noexcept nogil
-
 
 cdef inline Tally* tally_of(const Observers* observers, int32_t column) noexcept nogil:
     cdef int32_t i

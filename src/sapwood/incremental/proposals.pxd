@@ -21,15 +21,3 @@ cdef struct Proposal:
     StreamTest test   # NO_TEST if no column has a valid one
     double gain
     double runner_up  # with `ranks_two`, the best gain of another column; 0 if there is none
-
-cdef Proposal propose(
-    Features* features, const Observers* observers, const Counts* counts, bint ranks_two
-) noexcept nogil
-# 0 for a test that is not valid.
-cdef double gain_of(
-    Features* features, const Observers* observers, const Counts* counts, StreamTest test
-) noexcept nogil
-# Add to `out` each class's estimated weight in one outcome of a test.
-cdef int estimate(
-    const Observers* observers, StreamTest test, int32_t outcome, Account* used, Counts* out
-) noexcept nogil

@@ -1,21 +1,4 @@
-from libc.math cimport INFINITY, M_SQRT1_2, erfc, isinf, isnan, log2
-
-from sapwood.incremental.observers cimport (
-    Gaussian,
-    Tally,
-    cell,
-    deviation,
-    is_heavy,
-    is_substantial,
-    numeric_position,
-    range_of,
-    row_of,
-    tally_of,
-)
-from sapwood.incremental.screening cimport CANDIDATES, LANES, screen
-from sapwood.incremental.storage cimport counts_add, counts_total, keys_find
-from sapwood.table.vocabulary cimport Lexicon, precedes
-
+"""Finding a node's best test, and its gain."""
 
 cdef double ROUNDING = 1e-12  # gains this close are tied
 
@@ -33,6 +16,7 @@ cdef inline double weight_below(const Gaussian* gaussian, double sd, double t) n
 cdef int estimate(
     const Observers* observers, StreamTest test, int32_t outcome, Account* used, Counts* out
 ) noexcept nogil:
+    """Add to `out` each class's estimated weight in one outcome of a test."""
     cdef int32_t k, position = -1, i = numeric_position(observers, test.column)
     cdef const Tally* tally = tally_of(observers, test.column)
     cdef const Gaussian* gaussian
@@ -196,6 +180,7 @@ cdef Proposal propose(
 cdef double gain_of(
     Features* features, const Observers* observers, const Counts* counts, StreamTest test
 ) noexcept nogil:
+    """0 for a test that is not valid."""
     cdef const Tally* tally = tally_of(observers, test.column)
     cdef int32_t position = numeric_position(observers, test.column)
     cdef double remainder = INFINITY

@@ -1,10 +1,27 @@
-from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport exp
+"""The weight that a stream model counts as one row, so that the weights' unit decides nothing.
 
-from sapwood.incremental.nodes cimport StreamNode, Walk, step, walk_from
-from sapwood.incremental.observers cimport Gaussian, Observers, Tally
+A tree's periods and bounds are about rows. So it learns each weight divided by `unit`, which is 1
+until the weights are clearly of another size.
+"""
 
-from sapwood.model.parameters import number
+
+cdef Units new_units() noexcept nogil:
+    return Units(1, True, 0, 0, 0)
+
+
+cdef double note_weight(Units* units, double weight) noexcept nogil:
+    """Take in a weight above 0. Gives the factor, mostly 1, by which to `rescale` the trees."""
+    units.rows += 1
+    units.total += weight
+    if weight == 1 and units.unit == 1:
+        return 1
+    units.logarithms += log(weight)
+    return follow_weights(units, weight) if units.follows else 1
+
+
+cdef double in_rows(const Units* units, double weight) noexcept nogil:
+    # The cap is for weights that span hundreds of powers of ten.
+    return weight if units.unit == 1 else min(weight / units.unit, 1e200)
 
 
 cdef double follow_weights(Units* units, double weight) noexcept nogil:
@@ -57,6 +74,7 @@ cdef void rescale(TreeState* tree, double factor) noexcept nogil:
 
 
 cdef dict units_state(const Units* units):
+    """What is added to a saved state, and back from that state."""
     if not units.follows:
         return {}
     return {"units": [units.unit, units.rows, units.total, units.logarithms]}

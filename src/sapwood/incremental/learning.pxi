@@ -1,54 +1,4 @@
-from libc.math cimport log, log2, sqrt
-from libc.stdint cimport int64_t
-from libc.string cimport memset
-
-from sapwood.incremental.adwin cimport Adwin, adwin_add, adwin_compare
-from sapwood.incremental.bayes cimport posterior
-from sapwood.incremental.memory_cap cimport keep_cap
-from sapwood.incremental.nodes cimport (
-    ADAPTIVE,
-    EVERY_NODE,
-    NAIVE_BAYES,
-    NEVER,
-    REPLACE,
-    RESTRUCTURE,
-    STATIC,
-    WHOLE_TREE,
-    Events,
-    StreamNode,
-    Settings,
-    child_for,
-    drop_challenger,
-    new_node,
-    next_on_path,
-    outcome_of,
-    promote,
-    split,
-    sprout,
-    start_challenger,
-)
-from sapwood.incremental.observers cimport Gaussian, Observers, note_row, observe, observers_clear
-from sapwood.incremental.plastic cimport restructure
-from sapwood.incremental.proposals cimport (
-    THRESHOLD,
-    Proposal,
-    StreamTest,
-    estimate,
-    gain_of,
-    propose,
-)
-from sapwood.incremental.storage cimport (
-    Counts,
-    counts_add,
-    counts_clear,
-    counts_total,
-    keys_find,
-    majority,
-)
-from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
-from sapwood.table.vocabulary cimport Lexicon
-
+"""One row's way through a tree, without the GIL. One thread at a time may use a tree."""
 
 cdef int64_t CACHED_BYTES = 1 << 16
 cdef double LEAST_GAIN = 1e-10
@@ -86,10 +36,12 @@ cdef inline int32_t label_from(TreeState* tree, StreamNode* node, const double* 
 
 
 cdef int32_t predict(TreeState* tree, const double* x) noexcept nogil:
+    """The likeliest label's code; -1 before any row."""
     return label_from(tree, tree.root, x) if tree.root else -1
 
 
 cdef void add_proba(TreeState* tree, const double* x, double scale, double* out) noexcept nogil:
+    """Add `scale` times each label's probability to `out`, at the label's code."""
     if not tree.root:
         return
     cdef Counts odds = answer(tree, tree.root, x)
@@ -100,6 +52,7 @@ cdef void add_proba(TreeState* tree, const double* x, double scale, double* out)
 
 
 cdef void smooth_proba(TreeState* tree, const double* x, double* out) noexcept nogil:
+    """Write the smoothed probabilities to the zeroed `out`."""
     cdef const Lexicon* labels = tree.features.layout.labels
     cdef const StreamNode* node = tree.root
     cdef const StreamNode* last = NULL
@@ -121,6 +74,7 @@ cdef void smooth_proba(TreeState* tree, const double* x, double* out) noexcept n
 # Learning
 
 cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) noexcept nogil:
+    """Gives -1 if memory ran out; the tree is valid, and may have counted the row in part."""
     cdef Example example = Example(x, label, weight, NULL, &tree.events)
     cdef Events unseen = Events(0, 0, 0, 0)
     cdef StreamNode* challenger

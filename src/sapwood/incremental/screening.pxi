@@ -4,13 +4,6 @@ It works in single precision, with no branch or library call, which compilers tu
 code. Its error is well under MARGIN, so it never changes which threshold is chosen.
 """
 
-from libc.math cimport M_LN2, M_SQRT1_2, fabs
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy
-
-from sapwood.incremental.observers cimport Gaussian, Observers, deviation, is_substantial
-
-
 cdef extern from *:
     const double MARGIN "1e-3"  # bits; also a share of the weight, for validity
 

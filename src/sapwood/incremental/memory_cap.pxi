@@ -1,18 +1,15 @@
-from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free, qsort
+"""Keeping a tree within its memory."""
 
-from sapwood.incremental.nodes cimport (
-    NEVER,
-    StreamNode,
-    Walk,
-    collapse,
-    drop_challenger,
-    step,
-    walk_from,
-)
-from sapwood.incremental.observers cimport observers_clear
-from sapwood.incremental.storage cimport counts_total
-from sapwood.kernels.memory cimport allocate
+
+cdef inline int keep_cap(TreeState* tree) noexcept nogil:
+    """Call after each row."""
+    if (
+        tree.until_review == 1
+        or tree.node_memory.bytes + tree.features.observer_memory.bytes > tree.settings.max_bytes
+    ):
+        return ration(tree)
+    tree.until_review -= tree.until_review > 0
+    return 0
 
 
 # Shares of the cap. The gaps between them keep these walks over the whole tree rare.
@@ -30,6 +27,7 @@ cdef struct Entry:
 
 
 cdef int ration(TreeState* tree) noexcept nogil:
+    """Leave observers to the most promising nodes only; prune if the nodes alone are too many."""
     if tree.node_memory.bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
         return -1
     cdef int64_t i, count = 0, observing = 0

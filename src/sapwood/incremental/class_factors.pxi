@@ -1,8 +1,4 @@
-cimport cython
-
-import numpy as np
-
-from sapwood.table.schema import MAX_CLASSES, MAX_MAGNITUDE
+"""`class_weight` in the stream models, which multiplies each row's weight as it is learned."""
 
 
 @cython.final

@@ -1,6 +1,4 @@
-from libc.math cimport fabs, log, sqrt
-from libc.string cimport memset
-
+"""Adding to a detector, and looking for a cut."""
 
 cdef enum:
     PERIOD = 32   # inputs between looks for a cut
@@ -63,6 +61,7 @@ cdef bint has_cut(const Adwin* detector, double confidence) noexcept nogil:
 
 
 cdef bint adwin_add(Adwin* detector, bint error, double confidence) noexcept nogil:
+    """Add one input. True for an alarm: a cut that raised the error estimate."""
     cdef int64_t errors = detector.errors, width = detector.width
     cdef bint cut = False
     append(detector, error != 0)
@@ -79,6 +78,8 @@ cdef bint adwin_add(Adwin* detector, bint error, double confidence) noexcept nog
 cdef int adwin_compare(
     const Adwin* incumbent, const Adwin* challenger, double confidence, int64_t min_window
 ) noexcept nogil:
+    """1 if the challenger errs significantly less than the incumbent, -1 if more, and otherwise
+    0."""
     if incumbent.width <= min_window or challenger.width <= min_window:
         return 0
     cdef double error = adwin_estimate(incumbent), lead = error - adwin_estimate(challenger)
@@ -88,6 +89,8 @@ cdef int adwin_compare(
 
 
 cdef list adwin_state(const Adwin* detector):
+    """The detector as a list of integers, and back; a list that no detector gives is a
+    ValueError."""
     cdef int level, i
     state = [detector.clock]
     for level in range(LEVELS):

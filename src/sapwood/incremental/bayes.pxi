@@ -1,20 +1,5 @@
 """Naive Bayes on a leaf's observers."""
 
-from libc.math cimport isnan
-from libc.stdint cimport int32_t
-
-from sapwood.incremental.observers cimport (
-    Features,
-    Gaussian,
-    Observers,
-    Tally,
-    cell,
-    deviation,
-    range_of,
-)
-from sapwood.incremental.storage cimport Counts, Keys, keys_find
-from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
-
 
 cdef inline double prior(const Counts* counts, int32_t label) noexcept nogil:
     cdef int32_t position = keys_find(&counts.labels, label)

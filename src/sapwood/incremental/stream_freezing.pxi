@@ -1,24 +1,12 @@
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
-from libc.stdlib cimport qsort
-from libc.string cimport memcpy
-
-from sapwood.incremental.bayes cimport bell, likelihood, prior
-from sapwood.incremental.nodes cimport MAJORITY, NAIVE_BAYES, StreamNode, child_for
-from sapwood.incremental.observers cimport Observers, Tally, range_of
-from sapwood.incremental.proposals cimport MULTIWAY, THRESHOLD
-from sapwood.incremental.storage cimport Keys, counts_total, keys_find
-from sapwood.tree cimport split as splits
-from sapwood.tree.flattening cimport Buffer, Flattener
-from sapwood.tree.split cimport STOPS, CategorySet, Split, set_codes
-
-from sapwood.model.smoothing import smoothed
+"""Stream trees as flat arrays, for predictors and views."""
 
 
 cdef object flatten_trees(
     Schema schema, const TreeState** trees, const double* votes, int count, bint smooths,
     double unit, along,
 ):
+    """Without `votes`, there is one tree, which answers alone. `unit` turns the trees' weights into
+    those that the user gave."""
     cdef Flattener flattener = Flattener(schema, along)
     cdef Buffer codes = Buffer(sizeof(int32_t)), children = Buffer(sizeof(void*))
     cdef bint always_bayes = trees[0].settings.predictor == NAIVE_BAYES

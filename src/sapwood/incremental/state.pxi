@@ -1,45 +1,8 @@
-# The tree is one array of numbers: its known columns, then its nodes in preorder. Each `write_`
-# function has a `read_` function that takes the same numbers in the same order.
+"""A tree as plain values, from which it continues exactly as the original would.
 
-cimport cython
-from libc.float cimport DBL_MAX
-from libc.math cimport NAN, floor
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
-
-from sapwood.incremental.adwin cimport Adwin, adwin_restore, adwin_state
-from sapwood.incremental.nodes cimport (
-    EVERY_NODE,
-    STATIC,
-    StreamNode,
-    Walk,
-    child_for,
-    new_node,
-    outcome_at,
-    set_test,
-    sprout,
-    start_challenger,
-    step,
-    walk_from,
-)
-from sapwood.incremental.observers cimport (
-    Features,
-    Gaussian,
-    Observers,
-    Tally,
-    add_class,
-    add_value,
-    note_value,
-    watch,
-    widen,
-)
-from sapwood.incremental.proposals cimport MULTIWAY, NO_TEST, THRESHOLD, Form, StreamTest
-from sapwood.incremental.storage cimport Keys, counts_add, keys_find, room_for
-from sapwood.table.cells cimport UNTYPED
-from sapwood.table.vocabulary cimport Lexicon, word_at
-
-import numpy as np
-
+The tree is one array of numbers: its known columns, then its nodes in preorder. Each `write_`
+function has a `read_` function that takes the same numbers in the same order.
+"""
 
 cdef int64_t LARGEST_COUNT = 2**53
 
@@ -130,6 +93,8 @@ cdef dict tree_state(TreeState* tree):
 
 
 cdef int tree_restore(TreeState* tree, object state) except -1:
+    """Fill an empty tree that has its settings and layout. Every value is checked as it is read;
+    after an error the tree is fit only to be cleared."""
     cdef Tape tape = Tape()
     cdef Adwin detector
     numbers = state.get("numbers") if isinstance(state, dict) else None

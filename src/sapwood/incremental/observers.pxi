@@ -1,10 +1,4 @@
-from libc.stdint cimport int64_t
-from libc.math cimport isnan
-from libc.string cimport memcpy, memset
-
-from sapwood.incremental.storage cimport keys_add, keys_find, release, resize, room_for
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport rarely
+"""Watching the columns, one row at a time."""
 
 
 # The tree's columns
@@ -172,6 +166,7 @@ cdef int observe(
     Features* features, Observers* observers, int32_t tested,
     const double* x, int32_t label, double weight,
 ) noexcept nogil:
+    """Learn a noted row. The column `tested` (or -1) is watched, whatever the subset."""
     cdef int32_t i, k = keys_find(&observers.classes, label)
     cdef double value
     if rarely(observers.offered < features.n_known):

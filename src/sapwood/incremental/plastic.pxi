@@ -1,26 +1,9 @@
-from libc.stdint cimport int32_t
-from libc.stdlib cimport free
-
-from sapwood.incremental.nodes cimport (
-    Walk,
-    collapse,
-    destroy,
-    new_node,
-    outcome_at,
-    seed_children,
-    set_test,
-    split,
-    sprout,
-    step,
-    swap_below,
-    walk_from,
-)
-from sapwood.incremental.proposals cimport EQUALS, MULTIWAY, THRESHOLD
-from sapwood.incremental.storage cimport Keys, counts_merge, counts_total, majority
-from sapwood.kernels.memory cimport allocate
+"""PLASTIC's restructuring (Heyden et al., 2024): a node changes its test and keeps its subtree."""
 
 
 cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+    """Make an inner node ask `test`. After a failed allocation (-1) the tree is valid, if half
+    done."""
     cdef int status = 0
     if test.form == THRESHOLD and node.test.column == test.column:
         move_threshold(tree, node, test.value)
@@ -36,6 +19,8 @@ cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcep
 # 1. Decouple: every path down from the node comes to end at the new test.
 
 cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
+    """Its two main steps, for tests. The second needs every path down from `node` to end at `test`,
+    which is what the first brings about."""
     cdef Walk walk = walk_from(top, False)
     cdef StreamNode* node
     while step(&walk):

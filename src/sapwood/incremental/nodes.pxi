@@ -1,15 +1,4 @@
-from libc.string cimport memset
-
-from sapwood.incremental.observers cimport Tally, features_clear, observers_clear, tally_of
-from sapwood.incremental.proposals cimport estimate
-from sapwood.incremental.storage cimport (
-    counts_clear,
-    counts_merge,
-    keys_add,
-    release,
-    resize,
-    room_for,
-)
+"""Walking a tree, and the edits to it."""
 
 
 cdef bint step(Walk* walk) noexcept nogil:
@@ -48,6 +37,7 @@ cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil
 
 
 cdef void destroy(TreeState* tree, StreamNode* top) noexcept nogil:
+    """Free a node with all that is below it."""
     cdef StreamNode* node = top
     cdef StreamNode* other
     while node:
@@ -68,12 +58,14 @@ cdef void destroy(TreeState* tree, StreamNode* top) noexcept nogil:
 
 
 cdef void clear(TreeState* tree) noexcept nogil:
+    """Forget all but the events and the state of the random numbers."""
     destroy(tree, tree.root)
     features_clear(&tree.features)
     tree.root, tree.until_review = NULL, 0
 
 
 cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+    """Give a childless node a test, with no children yet."""
     if resize(&tree.node_memory, &node.children, 2 * sizeof(StreamNode*)) < 0:
         return -1
     node.test, node.width = test, 0 if test.form == MULTIWAY else 2
@@ -81,6 +73,7 @@ cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept n
 
 
 cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noexcept nogil:
+    """The child for an outcome, made as an empty leaf if it is absent."""
     cdef StreamNode* child = child_for(node, outcome)
     cdef int32_t position = outcome
     if child:
@@ -116,6 +109,8 @@ cdef StreamNode* start_challenger(
 cdef int seed_children(
     TreeState* tree, StreamNode* node, const Observers* observers
 ) noexcept nogil:
+    """Give each outcome that lacks a child a leaf, and each empty child its share of
+    `observers`."""
     cdef const Tally* tally = tally_of(observers, node.test.column)
     cdef bint multiway = node.test.form == MULTIWAY
     cdef int32_t i, outcome
@@ -132,6 +127,7 @@ cdef int seed_children(
 
 
 cdef int split(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+    """Install a test with new leaves, in place of whatever was below."""
     cdef StreamNode* draft = new_node(tree, node.detector)
     cdef int status = -1
     if draft:
@@ -151,6 +147,7 @@ cdef void claim_children(StreamNode* node) noexcept nogil:
 
 
 cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil:
+    """Exchange two nodes' tests and children."""
     a.test, b.test = b.test, a.test
     a.children, b.children = b.children, a.children
     a.width, b.width = b.width, a.width
@@ -160,7 +157,10 @@ cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil:
 
 
 cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil:
-    """The node becomes a leaf even on failure, and then keeps its own counts."""
+    """Make a node a leaf, holding its children's summed counts.
+
+    The node becomes a leaf even on failure, and then keeps its own counts.
+    """
     cdef Counts summed
     cdef int32_t position
     cdef int status = 0
@@ -185,6 +185,7 @@ cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil:
 
 
 cdef void promote(TreeState* tree, StreamNode* node) noexcept nogil:
+    """The challenger takes the node's place. The node's detector stays where it is."""
     cdef StreamNode* old = node.challenger
     node.challenger = NULL
     node[0], old[0] = old[0], node[0]

@@ -146,9 +146,12 @@ def _whole_records(text: Text, separator: str, most: int) -> str:
             raise ValueError(
                 f'{opening} does not close at the end of a cell; write a quote inside a cell as ""'
             )
-        if len(block) > MAX_LINE or not (more := text.block(len(block))):
-            raise ValueError(f"{opening} is never closed")
-        block += more
+        more = ""
+        while '"' not in more.replace('""', ""):  # each step doubles the text, up to the limit
+            room = MAX_LINE - len(block)
+            if room <= 0 or not (more := text.block(min(len(block), room))):
+                raise ValueError(f"{opening} is never closed")
+            block += more
     text.put_back(block[records.end() :])
     return records[0]
 

@@ -17,10 +17,11 @@ class HeldRows:
 
     def __init__(self, learner: KeyedLearner) -> None:
         store, schema = learner.rows, learner.schema
-        keys, values, *others = store.read(given_weights=True)
+        keys, values, targets, weights, times = store.read(given_weights=True)
         # The new learner derives its own parts of dates, as its parameters may want others.
         values = values.take(schema.sources, axis=1) if schema.parts else values
-        self._columns, self._schema = (keys, values, *others), schema.state(with_parts=False)
+        self._columns = keys, values, targets, weights, times
+        self._schema = schema.state(with_parts=False)
         self._categorical = [schema.is_declared(name, at) for name, at in schema.positions.items()]
         self._declared, self._unused_index = set(store.declared), store.unused_index
         self._keys_given = store.keys_given

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from sapwood.model.explaining.explanation import explain_row
 from sapwood.model.frozen import FrozenLearner
-from sapwood.model.predictor import explain_row
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.lightgbm_export import to_lightgbm
 from sapwood.tree.shap_export import to_shap

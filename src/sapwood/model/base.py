@@ -1,7 +1,6 @@
 """The estimator protocol, written once over a compiled `Learner`."""
 
 import copy
-import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from sapwood.model import parameters
+from sapwood.model.accuracy import accuracy
 from sapwood.model.learner import Learner
 from sapwood.model.saving import Storable
 from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
@@ -23,12 +23,10 @@ from sapwood.table.batch import (
     Floats,
     decode_labels,
     read_classes,
-    read_column,
     read_examples,
     read_rows,
     sorted_labels,
 )
-from sapwood.table.columns import as_values
 from sapwood.table.schema import Schema
 
 Core = TypeVar("Core", bound=Learner)
@@ -207,18 +205,6 @@ def restore_model(
     model.metadata_ = contents["metadata"]
     model._relearn(contents["learned"])
     return model
-
-
-def accuracy(y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
-    """scikit-learn's, but also for labels that are neither numbers nor text."""
-    from sklearn.metrics import accuracy_score  # slow to import
-
-    if predicted.dtype.kind in "biuf" and (given := np.asarray(y)).dtype == object:
-        y = given.tolist()  # scikit-learn refuses numbers and booleans in an array of objects
-    if predicted.dtype != object or all(isinstance(label, str) for label in predicted[:1]):
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-    truth = as_values(read_column(y, "y", len(predicted)))
-    return float(np.average(list(map(operator.eq, truth, predicted)), weights=sample_weight))
 
 
 class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]

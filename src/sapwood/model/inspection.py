@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from sapwood.model import extras, parameters
+from sapwood.model.explaining.explanation import Explanation, explain_row
+from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import Predictor, explain_row, feature_names, make_predictor
+from sapwood.model.predictor import Predictor, freeze_learner, make_predictor
+from sapwood.model.predictor.single import feature_names
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
-from sapwood.tree.explanation import Explanation
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
@@ -120,6 +122,7 @@ class Inspectable:
         """Say why one row gets its prediction: the rules it meets, and each column's part.
 
         A tree or a forest explains a probability or a value, and a boosting model its raw score.
+        An ensemble's parts are its `shap_values`, while a single tree's follow the row's path.
 
         Parameters
         ----------
@@ -136,6 +139,29 @@ class Inspectable:
         """
         with self._reading() as core:
             return explain_row(core, x, label, self._is_forest)
+
+    def shap_values(self, X: Any) -> Floats:
+        """Give each column's exact Shapley value in each row's answer (path-dependent TreeSHAP).
+
+        With the base they add up to the probability or the predicted value, and for boosting to
+        the raw score.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns + 1), or (rows, columns + 1, classes)
+            The base, which is the answer while no column is known, comes last. With two classes
+            they are the second's values, and only more classes have the third axis.
+        """
+        with self._reading() as core:  # a copy, so that updates need not wait for the long part
+            frozen, threads = freeze_learner(core), core.threads
+        rows = read_rows(frozen.schema, X, type(self).__name__)
+        labels = explained_labels(frozen.schema)
+        return without_lone_class(shap_values(frozen.trees(), rows, labels, threads))
 
     def freeze(self, *, forget: bool = True) -> Predictor:
         """Copy the model, for predicting only.

@@ -14,7 +14,8 @@ from sklearn.metrics import r2_score
 from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
-from sapwood.model.base import accuracy, restore_model
+from sapwood.model.accuracy import accuracy
+from sapwood.model.base import restore_model
 from sapwood.model.predictor import Predictor, PredictorHandle, average_predictors
 from sapwood.model.shard_input import by_position
 from sapwood.persistence.values import storable_parameters
@@ -367,6 +368,22 @@ class ShardedForest:
             if not self._classifies:
                 return answers[:, 0]
             return np.asarray(self.classes_[answers.argmax(axis=1) if len(answers) else []])
+
+    def shap_values(self, X: Any) -> Floats:
+        """Give the weighted mean of the shards' Shapley values. Their trees come to this process.
+
+        Parameters
+        ----------
+        X : table or Dask collection
+            The rows. A Dask collection passes through the client, a partition at a time.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns + 1), or (rows, columns + 1, classes)
+            The base comes last. With two classes they are the second's values.
+        """
+        predictor = self.freeze(forget=False)
+        return np.concatenate([*map(predictor.shap_values, self._shards.tables_in(X))])
 
     def freeze(self, *, forget: bool = True) -> Predictor:
         """Bring all the shards' trees to this process, without their rows.

@@ -1,1 +1,1 @@
-extensions = ['bitmasks', 'compiled', 'flattening', 'walking']
+extensions = ['bitmasks', 'compiled', 'flattening', 'shapley', 'walking']

@@ -43,7 +43,7 @@ def _binary(tree: TreeView, answers: NDArray[np.float64], copies: int) -> dict[s
     if steps is None:
         raise ValueError(
             "SHAP has no test for one category, and writing this tree without it takes "
-            f"over {limit:,} nodes; lower max_depth, or use explain()"
+            f"over {limit:,} nodes; lower max_depth, or use shap_values()"
         )
     _check_paths(steps)
     columns = np.array(steps).T
@@ -67,5 +67,5 @@ def _check_paths(steps: list[Step]) -> None:
         elif (columns := bits.bit_count()) > _FEW_COLUMNS and tests * columns > _LONGEST:
             raise ValueError(
                 f"a path has {tests} tests of {columns} columns, on which SHAP's algorithm would "
-                "give wrong values; lower max_depth, or use explain()"
+                "give wrong values; lower max_depth, or use shap_values()"
             )

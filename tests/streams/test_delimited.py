@@ -104,6 +104,11 @@ def test_blanks_around_a_quoted_cell_of_several_lines(load, separator):
     assert load(contents, separator=separator) == expected
 
 
+def test_a_byte_order_mark_within_the_text_changes_no_row(write):
+    with pytest.raises(ValueError, match="line 4 has 4 cells"):
+        read(write('a,b\n1,2\n3,4\n\ufeff"a,x,y",b\n5,6\n'))
+
+
 def test_options_override_the_guesses(load):
     assert load("1,3\n5,4\n", header=True) == {"1": [5], "3": [4]}
     assert load("a,b\nc,d\n", header=False) == {"column1": ["a", "c"], "column2": ["b", "d"]}

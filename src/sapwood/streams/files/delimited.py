@@ -90,7 +90,7 @@ def _sniff(block: str, options: Options) -> str:
         return best
     for separator in scores:  # a list of keys whose rows leave out their other cells
         _, names = next(_rows(*_parse(lines[0], separator), separator, 1))
-        if len(names) > 1 and options.key in map(str.strip, names):
+        if len(names) > 1 and options.key in [name.strip() for name in names]:
             return separator
     words = [line.split() for line in lines[1:]]
     if (
@@ -176,8 +176,9 @@ def _delimiter(separator: str) -> str:
 
 def _parse(block: str, separator: str, width: int = 1) -> tuple[pa.Table, list[InvalidRow]]:
     """The rows that have this many cells, and the text of the others."""
-    data, names = _plain(block, separator).encode(), list(map(str, range(width)))
-    ragged: list[InvalidRow] = []
+    # Arrow drops one byte order mark, which must not be that of a row where files were joined.
+    data = _plain(block, separator).encode("utf-8-sig")
+    names, ragged = list(map(str, range(width))), list[InvalidRow]()
 
     def set_aside(row: InvalidRow) -> str:
         ragged.append(row)

@@ -79,6 +79,20 @@ def test_the_model_is_that_of_a_table_with_the_parts_added(model):
     np.testing.assert_allclose(model.feature_importances_, [shares[name] for name in X])
 
 
+def test_contributions_go_to_the_dates_and_add_up(model):
+    exported = lightgbm.Booster(model_str=model.to_lightgbm())
+    names = [*X, *by_pandas(X), "base"]
+    peer = pd.DataFrame(exported.predict(model.encode(X), pred_contrib=True), columns=names)
+    for name in ("opened", "paid"):
+        peer[name] += sum(peer[f"{p}({name})"] for p in PARTS) + peer["paid - opened"] / 2
+    for each in (model, model.freeze()):
+        values = each.shap_values(X)
+        np.testing.assert_allclose(values, peer[[*X, "base"]], atol=1e-9)
+        np.testing.assert_allclose(values.sum(axis=1), model.decision_function(X))
+        contributions = each.explain(ROWS[0]).contributions
+        assert contributions == pytest.approx(dict(zip(X, values[0], strict=False)))
+
+
 def test_only_the_rules_show_the_parts(model):
     assert model.n_features_in_ == model.freeze().n_features_in_ == 4
     assert list(model.feature_names_in_) == list(model.freeze().feature_names_in_) == list(X)

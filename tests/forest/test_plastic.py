@@ -72,11 +72,11 @@ def test_a_trees_vote_is_its_recent_accuracy_squared():
     model, accuracies = PlasticForestClassifier(3, shrinkage=0, random_state=0), np.zeros(3)
     for x, label in zip(X, y, strict=True):
         if model.predict_one(x) is not None:
-            answers = [(tree, tree.answer(tree.path(x)[-1])) for tree in model._trees()]
+            answers = [(tree, tree.answer(tree.path(x)[-1])) for tree in model._core.trees()]
             right = [t.weight > 0 and t.classes[np.argmax(a)] == label for t, a in answers]
             accuracies += 0.1 * (right - accuracies)
         model.learn_one(x, label)
-    assert [tree.weight for tree in model._trees()] == pytest.approx(accuracies**2, abs=1e-8)
+    assert [tree.weight for tree in model._core.trees()] == pytest.approx(accuracies**2, abs=1e-8)
 
 
 @pytest.mark.parametrize("leaves", ["majority", "adaptive"])

@@ -59,7 +59,7 @@ def numbers_of(model):
 
 
 def depth_of(model):
-    return max(model._trees()[0].depths)
+    return max(model._core.trees()[0].depths)
 
 
 def written(node):

@@ -298,7 +298,7 @@ def test_exports_know_of_naive_bayes_leaves():
 @each_kind
 def test_the_snapshot_answers_as_the_model_does(kind):
     model = train(restless(kind), shifting(2))
-    X, tree = [x for x, _, _ in shifting(5, rows=200, missing=0.1)], model._trees()[0]
+    X, tree = [x for x, _, _ in shifting(5, rows=200, missing=0.1)], model._core.trees()[0]
     answers = [tree.answer(tree.path(row)[-1]) for row in model.encode(X)]
     assert answers == model.predict_proba(X).tolist()
     assert model._core.count_nodes() == len(tree.nodes)

@@ -14,7 +14,7 @@ ROWS = [x for x, _, _ in shifting(99, rows=120, missing=0)]
 
 
 def snapshot(model):
-    return model._trees()[0]
+    return model._core.trees()[0]
 
 
 def random_test(rng, model):

@@ -22,7 +22,6 @@ from sapwood.table.schema import Schema
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
-from sapwood.tree.structure import TreeView
 from sapwood.tree.text import ensemble_text, export_text
 from sapwood.tree.views import TreeViews
 
@@ -56,10 +55,6 @@ class Inspectable:
         """The trees, for a call that hands them out."""
         with self._forgetting(forget) as core:
             yield TreeViews(core.flatten(), self._schema_in_use(core))
-
-    def _trees(self) -> list[TreeView]:
-        with self._inspecting() as core:
-            return list(core.trees())
 
     def to_dict(self) -> dict[str, Any]:
         """Describe every node, for programs.

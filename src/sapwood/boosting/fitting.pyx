@@ -1,8 +1,8 @@
 from libc.math cimport INFINITY, log
-from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from sapwood.boosting.binning cimport BINNING_WORK, bin_columns
+from sapwood.boosting.binning cimport BINNING_WORK, BinRoom, bin_columns, lay_out_bins
 from sapwood.boosting.ensemble cimport (
     MAX_CLASSES,
     Class,
@@ -15,32 +15,28 @@ from sapwood.boosting.ensemble cimport (
     weight_unit,
 )
 from sapwood.boosting.job cimport (
-    MAX_CATEGORIES,
     MAX_LANES,
     NEXT,
     NO_FOLD,
     NO_MEMORY,
-    BinnedColumn,
     Grower,
-    GrowingNode,
     Lane,
     Outcome,
     Range,
-    Ranked,
     Rows,
-    Span,
-    SplitInfo,
     Step,
-    fewest_category_rows,
     in_order,
     on_rows,
     repeat,
     take,
 )
-from sapwood.boosting.losses cimport Sums, Targets
-from sapwood.boosting.quantiles cimport find_quantiles
+from sapwood.boosting.losses cimport Targets
 from sapwood.boosting.rounds cimport (
     add_round,
+    find_quantiles,
+    lay_out_nodes,
+    lay_out_rows,
+    may_pack,
     most_leaves,
     round_work,
     start_member,
@@ -51,14 +47,12 @@ from sapwood.boosting.surprise cimport sum_errors
 from sapwood.boosting.tuning cimport lay_out_tuning, tune, tunes, tuning_work
 from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
-from sapwood.kernels.hashing cimport bits_of, hash_text, mix
+from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
-from sapwood.kernels.sorting cimport sorter_lay_out
-from sapwood.store.rows cimport Row, row_at, value_at
+from sapwood.store.rows cimport Row, row_at
 from sapwood.store.update_log cimport DELETION, log_read
-from sapwood.table.cells cimport UNTYPED
-from sapwood.table.vocabulary cimport Lexicon, Spelling, word_at
+from sapwood.table.vocabulary cimport Lexicon
 
 
 cdef enum:
@@ -66,12 +60,11 @@ cdef enum:
     ROWS_PER_LANE = 4096  # with fewer, threads would mostly wait for each other
 
 cdef Step[4] FIT = [read_rows, find_classes, fit_if_needed, NULL]
-cdef Step[10] FIT_TREES = [
+cdef Step[9] FIT_TREES = [
     bin_columns,
     prepare_rows,
     find_target_quantiles,
     find_base_scores,
-    hash_rows,
     choose_members,
     make_room,
     next_member,
@@ -86,91 +79,38 @@ cdef Step[2] ONE_ROUND = [add_round, NULL]
 
 cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     """Give every array its place in the workspace. Without a block, this only measures them."""
-    cdef size_t rows = fit.rows.count, width = fit.rows.width, leaves = fit.grower.max_leaves
-    cdef size_t room, entries, bins = 0, number_bins = 0, widest = 0, codes = 0
-    cdef size_t labels = fit.rows.label_codes
+    cdef size_t rows = fit.rows.count, width = fit.rows.width, labels = fit.rows.label_codes
     cdef size_t outputs = min(labels, <size_t>MAX_CLASSES) if labels > 2 else 1
-    cdef const Lexicon* categories
-    cdef BinnedColumn column
-    cdef Lane lane
     cdef Plan plain = suit_plan(fit, fit.recipe.plain)
+    cdef BinRoom room
     cdef double work
-    cdef int32_t at
-    fit.bins.columns = <BinnedColumn*>carve_lines(space, width * sizeof(BinnedColumn))
-    fit.bins.column_count = 0
-    for at in range(fit.rows.width):
-        if fit.store.layout.columns[at].kind == UNTYPED:
-            continue
-        categories = fit.store.layout.columns[at].categories
-        memset(&column, 0, sizeof(BinnedColumn))
-        column.column, column.categories = at, categories
-        if at < fit.recipe.directed_columns and not categories:
-            column.direction = fit.recipe.directions[at]
-        if categories:
-            room = min(categories.size, fit.rows.count // fewest_category_rows(&fit.grower))
-            room, codes = min(room, <size_t>MAX_CATEGORIES) + 2, max(codes, <size_t>categories.size)
-        else:
-            room = min(fit.recipe.max_bins, fit.rows.count) + 2
-            number_bins += room
-        bins, widest = bins + room, max(widest, room)
-        column.marks = <double*>carve_lines(space, 8 * room)
-        column.by_row = <uint16_t*>carve_lines(space, 2 * rows)
-        if space.block:
-            fit.bins.columns[fit.bins.column_count] = column
-        fit.bins.column_count += 1
-    fit.lanes = <Lane*>carve_lines(space, fit.lane_count * sizeof(Lane))
-    for at in range(fit.lane_count):
-        memset(&lane, 0, sizeof(Lane))
-        lane.fit = fit
-        lane.ranges = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
-        lane.riders = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
-        lane.histogram = <Sums*>carve_lines(space, (bins + width) * sizeof(Sums))
-        lane.ranked = <Ranked*>carve_lines(space, widest * sizeof(Ranked))
-        if space.block:
-            fit.lanes[at] = lane
+    fit.rows.class_weights = <ExactSum*>carve_lines(space, labels * sizeof(ExactSum))
+    fit.rows.class_rows = <int32_t*>carve_lines(space, 4 * labels)
+    fit.rows.class_ranks = <int32_t*>carve_lines(space, 4 * labels)
     fit.rows.targets = <double*>carve_lines(space, 8 * rows)
     fit.rows.shares = <double*>carve_lines(space, 8 * rows)
-    fit.rows.hashes = <uint32_t*>carve_lines(space, 4 * rows * draws_samples(fit))
+    if tunes(fit) or plain.subsample < 1 or may_pack(fit, fit.grower.max_leaves, width):
+        fit.rows.hashes = <uint32_t*>carve_lines(space, 4 * rows)
     lay_out_tuning(fit, space, outputs)
     fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
     fit.member.notes = <double*>carve_lines(space, 16 * rows * (outputs > 1))
     fit.member.errors = <double*>carve_lines(space, 8 * rows)
-    fit.grower.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
-    for at in range(2):
-        fit.grower.orders[at] = <uint32_t*>carve_lines(space, 4 * rows)
-    fit.bins.listed = carve_lines(space, rows * width * (4 if bins + width > 0xFFFF else 2))
-    fit.rows.class_weights = <ExactSum*>carve_lines(space, labels * sizeof(ExactSum))
-    fit.rows.class_rows = <int32_t*>carve_lines(space, 4 * labels)
-    fit.rows.class_ranks = <int32_t*>carve_lines(space, 4 * labels)
-    fit.binner.numbering = <int32_t*>carve_lines(space, 4 * codes)
-    sorter_lay_out(&fit.binner.sorter, space, rows)
-    fit.grower.nodes = <GrowingNode*>carve_lines(space, 2 * leaves * sizeof(GrowingNode))
-    fit.grower.queue = <int32_t*>carve_lines(space, 4 * leaves)
-    fit.grower.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))
-    # A row is in a smaller child at most log2(leaves) / 2 times, on average.
-    entries = min(leaves * bins, bins + width * rows * bit_length(leaves) // 2) + leaves * width
-    fit.grower.entries = <Sums*>carve_lines(space, entries * sizeof(Sums))
-    fit.grower.entry_bins = <uint16_t*>carve_lines(space, 2 * entries)
-    fit.grower.candidates = <SplitInfo*>carve_lines(space, 2 * width * sizeof(SplitInfo))
-    fit.grower.drawn = <uint8_t*>carve_lines(space, 2 * width)
-    fit.grower.sides = <uint8_t*>carve_lines(space, widest)
+    lay_out_rows(fit, space)
+    room = lay_out_bins(fit, space)
+    lay_out_nodes(fit, space, room)
     fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * BINNING_WORK * rows
     # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
     # categories count only in the estimate that follows the binning.
     outputs = min(outputs, <size_t>fit.source.class_count if fit.source.class_count > 2 else 1)
     if tunes(fit):
-        work = tuning_work(fit, outputs, number_bins, width)
+        work = tuning_work(fit, outputs, room.of_numbers, width)
     else:
-        work = plain.rounds * outputs * tree_work(fit, &plain, number_bins, width)
+        work = plain.rounds * outputs * tree_work(fit, &plain, room.of_numbers, width)
     fit.bound = <int64_t>min(fit.fixed_work + work, 4e18)
 
 
 cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
     return fit.source.slot_count + fit.member.result.cursor.count - fit.source.cursor.count
-
-
-cdef inline bint draws_samples(const Fit* fit) noexcept nogil:
-    return tunes(fit) or fit.recipe.plain.subsample < 1
 
 
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
@@ -204,8 +144,6 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
             return -1
     workspace.size = -<size_t>workspace.block % CACHE_LINE  # skip to the start of a line
     lay_out(fit, workspace)
-    g.bins, g.scale = &fit.bins, &fit.member.result.scale
-    g.lanes, g.lane_count = fit.lanes, fit.lane_count
     memset(fit.rows.class_weights, 0, fit.rows.label_codes * sizeof(ExactSum))
     memset(fit.rows.class_rows, 0, fit.rows.label_codes * sizeof(int32_t))
     take(fit, FIT)
@@ -250,6 +188,8 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         note_of(fit.notes, slot, e.parity)[0] = NULL
         e.slots[rows.collected] = slot
         rows.targets[rows.collected], rows.shares[rows.collected] = row.target, row.weight
+        if rows.hashes:
+            rows.hashes[rows.collected] = 0
         rows.collected += 1
         rows.equal_weights &= row.weight == rows.shares[0]
         fit.failed |= exact_add(&rows.weight, row.weight, e.pool) < 0 or size_up(fit, row) < 0
@@ -318,12 +258,16 @@ cdef Outcome prepare_rows(Fit* fit) noexcept nogil:
 cdef void rescale_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Rows* rows = &fit.rows
     cdef double unit = weight_unit(fit.member.result)
+    cdef uint64_t label
     cdef int64_t row
     for row in range(begin, end):
         rows.shares[row] /= unit
         fit.grower.orders[0][row], fit.member.scores[row], fit.member.errors[row] = row, 0, 0
         if rows.label_codes:
             rows.targets[row] = rows.class_ranks[<int32_t>rows.targets[row]]
+        if rows.hashes:  # it takes in a class but no number, whose unit must not change a sample
+            label = <uint64_t>rows.targets[row] if rows.label_codes else 0
+            rows.hashes[row] = mix(label << 32 | rows.hashes[row]) >> 32
 
 
 # The scores before any tree
@@ -355,34 +299,6 @@ cdef Outcome find_base_scores(Fit* fit) noexcept nogil:
 
 
 # The members
-
-cdef Outcome hash_rows(Fit* fit) noexcept nogil:
-    return on_rows(fit, hash_values, 8 + 4 * fit.bins.column_count) if draws_samples(fit) else NEXT
-
-
-cdef void hash_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """A category counts by its spelling, as its code depends on the order in which rows came."""
-    cdef const BinnedColumn* column
-    cdef const Spelling* word
-    cdef uint64_t state
-    cdef int64_t row
-    cdef int32_t place
-    cdef double value
-    for row in range(begin, end):
-        state = mix(fit.recipe.seed)
-        if fit.rows.label_codes:  # numbers are left out, so that their unit changes no sample
-            state += <uint64_t>fit.rows.targets[row]
-        for place in range(fit.bins.column_count):
-            column = &fit.bins.columns[place]
-            value = value_at(fit.store, fit.member.result.slots[row], column.column)
-            if column.categories and value == value:
-                word = &word_at(column.categories, <int32_t>value).spelling
-                state += hash_text(word.text, word.rest, 0) if word.text else bits_of(word.number)
-            else:
-                state += column.by_row[row]
-            state = mix(state)
-        fit.rows.hashes[row] = state >> 32
-
 
 cdef Outcome choose_members(Fit* fit) noexcept nogil:
     cdef Ensemble* e = fit.member.result

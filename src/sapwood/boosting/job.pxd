@@ -12,28 +12,18 @@ from sapwood.boosting.ensemble cimport MAX_MEMBERS, Ensemble, Plan, Recipe
 from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
-from sapwood.kernels.sorting cimport Sorter
 from sapwood.store.rows cimport History, Store
 from sapwood.store.update_log cimport Cursor
 from sapwood.table.vocabulary cimport Lexicon
 
 
-cdef extern from * nogil:
-    """
-    typedef unsigned long long sw_pair __attribute__((vector_size(16), aligned(8), may_alias));
-    #define sw_load_pair(p) (*(const sw_pair*)(p))
-    #define sw_add_pair(p, v) (*(sw_pair*)(p) += (v))
-    """
-    ctypedef struct Pair "sw_pair":
-        pass
-    # Both halves of a `Sums` in one instruction.
-    Pair load_pair "sw_load_pair"(const void* sums)
-    void add_pair "sw_add_pair"(void* sums, Pair pair)
-
 cdef enum:
     MAX_LANES = 64
     MAX_NESTING = 16        # of lists of steps
     MAX_CATEGORIES = 65000  # of one column that get a bin, whose number must fit in 16 bits
+    BYTE_CODES = 256
+    PITCH = 260             # between narrow bundles in a histogram; 256 would crowd the cache
+    BLOCK = 32              # narrow bundles that are counted in one go
     NO_FOLD = 255
     MOST_WILD = 32          # rows whose errors `sum_errors` sets aside
 
@@ -42,15 +32,33 @@ cdef enum:
 cdef struct BinnedColumn:
     int32_t column
     int32_t bins
-    int32_t first             # its place in a histogram of all the columns
-    int32_t common            # a bin so full that rows do not list it; -1 if there is none
+    int32_t common            # the fullest bin
+    double spread             # the share of the rows that are in the others
     int32_t direction
     const Lexicon* categories
     bint is_closed            # whether its categories are few, and nearly all rows' have a bin
     double* marks             # by bin: its upper edge, or its category's code
-    uint16_t* by_row
+    int32_t bundle
+    int32_t next              # the place of another column of that bundle; -1 after the last
 
-# One column's part of a node's histogram. Only the bins that have rows are listed.
+# One or more columns, for whose bins each row has one code. A wide bundle is a single column with
+# too many bins for a byte.
+cdef struct Bundle:
+    void* by_row
+    int32_t size     # how many codes it has
+    int32_t first    # its place in a histogram
+    int32_t place    # of its first column
+    int32_t members
+
+# How the codes of a bundle of several columns stand for one column's bins.
+cdef struct CodeMap:
+    uint8_t bins[BYTE_CODES]    # by code
+    uint8_t by_bin[BYTE_CODES]  # the codes in the order of their bins, without the fullest bin's
+    uint8_t stops[BYTE_CODES]   # by bin: where its codes end in that list
+
+# A node's list for one column, in `Grower.entries`: for each listed bin, the sums of the rows up to
+# it. A zero comes before the first. The first and the last have rows, and those left out have
+# none. The bin of missing values is not listed: it has the rest of the node's total.
 cdef struct Span:
     int64_t start
     int32_t count
@@ -68,14 +76,14 @@ cdef struct SplitInfo:
     Sums left
     CutKind kind
     int32_t place    # of its column, in `BinnedRows.columns`
-    int32_t cut
+    int32_t cut      # for a threshold, the last entry of the list on its left
     bint missing_left
 
 # A node of the tree that is being grown.
 cdef struct GrowingNode:
     Sums total
     Span* spans      # by column
-    double merit     # what its best split is compared with; see `search`
+    double merit     # what its best split is compared with; see `search.pxi`
     SplitInfo best
     double low       # the steps that monotone constraints allow below it
     double high
@@ -96,12 +104,17 @@ cdef struct Lane:
     int64_t end
     Range* ranges       # by node: where this lane's rows of it lie in `Grower.orders`
     Range* riders       # likewise for the rows outside the sample, which choose no split
-    Sums* histogram     # of all bins; zero between uses
+    Sums* histogram     # by the codes of all bundles; zero between uses
+    uint64_t* packed    # the same, for packed gradients
+    int32_t packed_rows  # that it holds
+    Sums* sums          # these two are scratch for one column
     Ranked* ranked
+    Sums* leaf_sums     # `WAYS` for each node
     Range unsorted      # of a partition: the places that no row has yet
     int32_t offset      # of a selection: from a row's place to its residual's
-    int32_t longest     # these three are results of a pass
-    BatchTotals totals
+    BatchTotals totals  # these four are results of a pass
+    Sums rounded
+    Sums resolved
     int64_t weight
     int64_t claimed     # the last shared pass that a thread took on, and the last that it finished
     int64_t done
@@ -123,7 +136,7 @@ cdef struct Rows:
     int32_t width
     double* targets  # in a classifier, the class's code until `prepare_rows`, and then its rank
     double* shares   # the weight until then, and then its share of `GradientScale.weight_unit`
-    uint32_t* hashes  # of each row's values, by which samples are drawn; NULL if there are none
+    uint32_t* hashes  # of each row's values, for samples and for rounding; NULL if not needed
     uint8_t* folds    # which of a probe's folds holds each row out; NULL in plain boosting
     Targets summary
     bint equal_weights
@@ -145,32 +158,18 @@ cdef struct BinnedRows:
     int32_t column_count
     int32_t total_bins
     bint constrained
-    void* listed         # each row's bins, numbered across all columns, `stride` to a row
-    int32_t stride
-    bint lists_are_wide  # whether those numbers take 32 bits, not 16
+    CodeMap* maps          # by column
+    int32_t mapped_codes   # in all their lists
+    Bundle* bundles
+    int32_t bundle_count
+    int32_t narrow_count
+    int32_t wide_bins
+    uint8_t* blocks        # the narrow bundles' codes again: by block, then by row, then by bundle
 
-# What `binning` keeps about the column at hand.
-cdef struct Binner:
-    int32_t given        # how many columns there are to try
-    int32_t at
-    double* values       # by row; these four borrow the rounds' memory
-    uint64_t* unsorted   # the order keys of the values that are not missing
-    uint64_t* entries    # what the sort makes of those
-    uint64_t* keys       # the distinct ones, in order
-    Sorter sorter
-    int32_t* numbering   # by code: first a count of rows, then ~bin, which is negative
-    int32_t present      # rows with a value
-    int32_t counts[256]
-    int32_t run          # the length so far of a run of equal values
-    int32_t longest
-    double commonest
-    int32_t distinct
-    double wide_gap      # see `width_of_gap`
-    double least_width   # of a gap that gets an edge
-    int32_t reserved     # bins for the wide gaps and heavy values to come; those fill a bin alone
-    int32_t light_rows   # rows of all other values that no finished bin holds
-    int32_t filled       # rows in the bin that is being filled, or in all the categories' bins
-    int32_t least_rows   # that a category needs for a bin
+# How far to shift the fields of a packed gradient, for the scale of `Sums`.
+cdef struct Packing:
+    uint64_t g_shift
+    uint64_t h_shift
 
 # What `quantiles` keeps about the search at hand.
 cdef struct Selection:
@@ -205,6 +204,10 @@ cdef struct Grower:
     bint has_riders
     int count_bits
     Sums* gradients        # by row
+    uint64_t* packed       # the same in few bits; NULL in a fit that is too small for that
+    bint is_packed         # whether the tree at hand is grown from those
+    Packing packing
+    uint32_t* leaves       # by row, once the tree is grown: the node that it ends in
     double noise           # the gain that a split of pure noise is expected to have
     uint32_t* orders[2]    # a node at depth d has its rows in orders[d % 2]
 
@@ -222,7 +225,7 @@ cdef struct Grower:
     int64_t entries_used
     SplitInfo* candidates  # by column, for each of the two children
     uint8_t* drawn         # likewise: whether the child may use the column
-    uint8_t* sides         # by bin, for the split at hand
+    uint8_t* sides         # by its bundle's code, for the split at hand
 
 # One member in the making, or a probe of one.
 cdef struct Member:
@@ -286,7 +289,8 @@ cdef struct Fit:
     bint all_at_once        # whether it will run without a pause
 
     Rows rows
-    Binner binner
+    void* binner            # these two are private to `binning`
+    void* bundler
     BinnedRows bins
     Grower grower
     Member member
@@ -344,6 +348,18 @@ cdef inline Outcome repeat(Fit* fit, const Step* steps) noexcept nogil:
     """The same, but the caller is then asked again."""
     take(fit, steps)
     return AGAIN
+
+
+cdef inline bint is_wide(const Bundle* bundle) noexcept nogil:
+    return bundle.size > BYTE_CODES
+
+
+cdef inline size_t block_stride(const BinnedRows* bins, size_t first) noexcept nogil:
+    """The bytes of one row in the block from this narrow bundle on. None crosses a cache line."""
+    cdef size_t stride = 1
+    while stride < min(bins.narrow_count - first, <size_t>BLOCK):
+        stride *= 2
+    return stride
 
 
 cdef inline int32_t rows_in(const Grower* grower, Sums sums) noexcept nogil:

@@ -71,6 +71,8 @@ cdef struct Batch:
 cdef struct BatchTotals:
     Sums sums
     int64_t squares  # of g
+    uint64_t g_bits  # these two have the highest bit of any |g|, and of any h
+    uint64_t h_bits
 
 ctypedef Slope (*SlopeOf)(const GradientScale*, double score, double target) noexcept nogil
 
@@ -82,7 +84,7 @@ cdef struct Loss:
     double (*start)(const Targets* targets, double* base) noexcept nogil
     SlopeOf slope
     # The same for the rows from `begin` to `end`: their integer gradients, errors and totals.
-    BatchTotals (*slopes)(const Batch* batch, int64_t begin, int64_t end) noexcept nogil
+    void (*slopes)(const Batch*, int64_t begin, int64_t end, BatchTotals* totals) noexcept nogil
 
     # One row's loss, but for a constant. NULL where the slope's error is just that.
     double (*value)(const GradientScale*, const double* scores, int32_t n, double y) noexcept nogil

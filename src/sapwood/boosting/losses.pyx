@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, expm1, fabs, log
 
+from sapwood.kernels.intrinsics cimport vectorized
 from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC
 
 
@@ -47,22 +48,24 @@ cdef inline void put_slope(
     totals.sums.g += g
     totals.sums.h += h
     totals.squares += to_integer(share * slope.g * slope.g * G_SCALE)
+    totals.g_bits |= -g if g < 0 else g
+    totals.h_bits |= h
 
 
-cdef inline BatchTotals each_slope(
-    const Batch* given, int64_t begin, int64_t end, SlopeOf slope
+cdef inline void each_slope(
+    const Batch* given, int64_t begin, int64_t end, BatchTotals* sums, SlopeOf slope
 ) noexcept nogil:
     """`slope` is a constant at each call, so each loss gets a loop of its own, with no call."""
     cdef Batch batch = given[0]  # copies stay in registers
     cdef GradientScale scale = batch.scale[0]
-    cdef BatchTotals totals = BatchTotals(Sums(0, 0), 0)
+    cdef BatchTotals totals = sums[0]
     cdef int64_t row
     for row in range(begin, end):
         put_slope(
             &batch, row, scale.h_scale, slope(&scale, batch.scores[row], batch.targets[row]),
             &totals,
         )
-    return totals
+    sums[0] = totals
 
 
 include "loss/log_loss.pxi"

@@ -1,32 +1,105 @@
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, ceil, fabs, sqrt
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport llabs, qsort
+from libc.string cimport memcpy, memmove, memset
 
-from sapwood.boosting.ensemble cimport Ensemble
-from sapwood.boosting.grower cimport grow_tree
+from sapwood.boosting.ensemble cimport BoostNode, Ensemble, add_leaf, ensemble_take, set_split
 from sapwood.boosting.job cimport (
+    ALL_CATEGORIES,
+    BLOCK,
+    BYTE_CODES,
+    HIGHEST_CATEGORIES,
+    IS_MISSING,
+    LOWEST_CATEGORIES,
     NEXT,
     NO_FOLD,
+    NO_MEMORY,
+    ONE_CATEGORY,
+    PITCH,
+    THRESHOLD,
+    BinnedColumn,
+    Bundle,
+    CodeMap,
+    CutKind,
     Grower,
+    GrowingNode,
     Lane,
     Member,
+    Packing,
     Range,
+    Ranked,
+    Selection,
+    Span,
+    SplitInfo,
     Step,
+    block_stride,
+    fewest_category_rows,
+    in_order,
+    is_wide,
+    may_pause,
     minus,
+    on_node,
+    on_riders,
     on_rows,
     plus,
     repeat,
+    rows_in,
+    rows_of_node,
+    scores_at_hand,
+    shared,
     take,
 )
-from sapwood.boosting.leaves cimport set_leaf_values, update_scores
-from sapwood.boosting.losses cimport G_SCALE, Batch, BatchTotals, Sums
+from sapwood.boosting.losses cimport (
+    G_SCALE,
+    ROUNDER,
+    Batch,
+    BatchTotals,
+    Sums,
+    clamp,
+    curvature,
+    live_step,
+    newton_step,
+    to_integer,
+)
 from sapwood.boosting.surprise cimport emphasis
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport bit_length
+from sapwood.kernels.carving cimport carve_lines
+from sapwood.kernels.hashing cimport bits_of, double_of, mix
+from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely, vectorized
+from sapwood.kernels.sorting cimport order_key, value_of_key
+from sapwood.table.vocabulary cimport Lexicon, precedes
+from sapwood.tree.link cimport EXP
+from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
 
+
+cdef extern from * nogil:
+    """
+    typedef unsigned long long sw_pair __attribute__((vector_size(16), aligned(8), may_alias));
+    #define sw_no_pair() ((sw_pair){0})
+    """
+    # A `Sums` as a vector, so that one instruction adds both of its halves.
+    ctypedef int Pair "sw_pair"
+    Pair no_pair "sw_no_pair"()
+
+cdef enum:
+    COLUMN_WORK = 60  # of searching two children in one column, besides its bins
+    BIN_WORK = 3
+    PADDING = 16      # items past the end of an array, which a loop may read and ignore
+
+include "growing/packing.pxi"
+include "growing/counting.pxi"
+include "growing/lists.pxi"
+include "growing/search.pxi"
+include "growing/partition.pxi"
+include "growing/grower.pxi"
+include "growing/quantiles.pxi"
+include "growing/leaves.pxi"
 
 # With more than two classes, a round goes through these once for each class.
-cdef Step[7] ROUND = [
+cdef Step[9] ROUND = [
     start_tree,
     take_gradients,
+    find_noise,
+    pack_gradients,
     sample_rows,
     grow_tree,
     set_leaf_values,
@@ -37,6 +110,49 @@ cdef Step[3] TREES = [first_tree, other_trees, NULL]
 cdef Step[3] SAMPLING = [draw_rows, divide_rows, NULL]
 
 
+cdef void lay_out_rows(Fit* fit, Workspace* space) noexcept nogil:
+    cdef Grower* g = &fit.grower
+    cdef size_t rows = fit.rows.count
+    cdef bint packs = may_pack(fit, 1 if fit.recipe.shape_count else g.max_leaves, fit.rows.width)
+    g.gradients = <Sums*>carve_lines(space, rows * sizeof(Sums))
+    g.orders[0] = <uint32_t*>carve_lines(space, 4 * (rows + PADDING))
+    g.orders[1] = <uint32_t*>carve_lines(space, 4 * (rows + PADDING))
+    g.leaves = <uint32_t*>carve_lines(space, (8 if packs else 4) * rows)
+    g.packed = <uint64_t*>g.leaves if packs else NULL  # a grown tree no longer needs these
+
+
+cdef void lay_out_nodes(Fit* fit, Workspace* space, BinRoom room) noexcept nogil:
+    cdef Grower* g = &fit.grower
+    cdef size_t rows = fit.rows.count, width = fit.rows.width, leaves = g.max_leaves
+    # A row is in a smaller child at most log2(leaves) / 2 times, on average.
+    cdef size_t entries = room.total + width * rows * bit_length(leaves) // 2
+    cdef Lane lane
+    cdef int32_t at
+    entries = min(entries, leaves * room.total) + 2 * leaves * width + PADDING
+    g.lanes = fit.lanes = <Lane*>carve_lines(space, fit.lane_count * sizeof(Lane))
+    for at in range(fit.lane_count):
+        memset(&lane, 0, sizeof(Lane))
+        lane.fit = fit
+        lane.ranges = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
+        lane.riders = <Range*>carve_lines(space, 2 * leaves * sizeof(Range))
+        lane.leaf_sums = <Sums*>carve_lines(space, 2 * leaves * WAYS * sizeof(Sums))
+        lane.sums = <Sums*>carve_lines(space, (3 * room.widest + PADDING) * sizeof(Sums))
+        lane.ranked = <Ranked*>carve_lines(space, room.widest * sizeof(Ranked))
+        lane.histogram = <Sums*>carve_lines(space, (PITCH * width + room.wide) * sizeof(Sums))
+        lane.packed = <uint64_t*>carve_lines(space, 8 * PITCH * width)
+        if space.block:
+            fit.lanes[at] = lane
+    g.nodes = <GrowingNode*>carve_lines(space, 2 * leaves * sizeof(GrowingNode))
+    g.queue = <int32_t*>carve_lines(space, 4 * leaves)
+    g.candidates = <SplitInfo*>carve_lines(space, 2 * width * sizeof(SplitInfo))
+    g.drawn = <uint8_t*>carve_lines(space, 2 * width)
+    g.sides = <uint8_t*>carve_lines(space, max(room.widest, <size_t>BYTE_CODES))
+    g.spans = <Span*>carve_lines(space, leaves * width * sizeof(Span))
+    g.entry_bins = <uint16_t*>carve_lines(space, 2 * entries)
+    g.entries = <Sums*>carve_lines(space, entries * sizeof(Sums))
+    g.bins, g.scale, g.lane_count = &fit.bins, &fit.member.result.scale, fit.lane_count
+
+
 cdef Plan suit_plan(const Fit* fit, Plan plan) noexcept nogil:
     """From 100 rows down a leaf may have ever fewer, or the table could not be split at all."""
     cdef int32_t rows = fit.rows.count
@@ -45,14 +161,14 @@ cdef Plan suit_plan(const Fit* fit, Plan plan) noexcept nogil:
     return plan
 
 
-cdef double tree_work(const Fit* fit, const Plan* plan, double bins, double stride) noexcept nogil:
+cdef double tree_work(const Fit* fit, const Plan* plan, double bins, double bundles) noexcept nogil:
     """A tree may be deeper than this allows for; the schedule then speeds the fit up."""
     cdef double rows = fit.rows.count, leaves = most_leaves(fit, plan)
     cdef double halvings = bit_length(<uint64_t>leaves - 1) if leaves > 1 else 0
     cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
-    cdef double work = rows * (11 + levels + (1 + halvings / 2) * (3 + stride / 2))
-    work += 5 * min(leaves * bins, bins + levels * rows * fit.bins.column_count)
-    work += leaves * (400 + 44 * fit.bins.column_count)
+    cdef double work = rows * (7 + levels + (1 + halvings / 2) * (2 + bundles * 5 / 8))
+    work += BIN_WORK * min(leaves * bins, bins + levels * rows * fit.bins.column_count)
+    work += leaves * (400 + (COLUMN_WORK + 4) * fit.bins.column_count + fit.bins.mapped_codes)
     return work + (40 * rows + 2000 * leaves) * fit.recipe.loss.quantile_leaves
 
 
@@ -102,7 +218,7 @@ cdef Outcome start_tree(Fit* fit) noexcept nogil:
         gradients=fit.grower.gradients, errors=member.errors,
     )
     if e.outputs > 1 and not member.batch.output:
-        return on_rows(fit, start_round, 4 * e.outputs)
+        return on_rows(fit, start_round, 2 * e.outputs)
     return NEXT
 
 
@@ -113,33 +229,37 @@ cdef void start_round(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 cdef Outcome take_gradients(Fit* fit) noexcept nogil:
     cdef int32_t at
     for at in range(fit.lane_count):
-        fit.lanes[at].totals = BatchTotals(Sums(0, 0), 0)
-    return on_rows(fit, take_slopes, 4)
+        fit.lanes[at].totals = BatchTotals(Sums(0, 0), 0, 0, 0)
+    return on_rows(fit, take_slopes, 3)
 
 
 cdef void take_slopes(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    cdef BatchTotals found = fit.recipe.loss.slopes(&fit.member.batch, begin, end)
-    lane.totals.sums = plus(lane.totals.sums, found.sums)
-    lane.totals.squares += found.squares
+    fit.recipe.loss.slopes(&fit.member.batch, begin, end, &lane.totals)
+
+
+cdef Outcome find_noise(Fit* fit) noexcept nogil:
+    cdef Grower* g = &fit.grower
+    cdef double row_weight = fit.member.result.witness_weight / g.scale.weight_unit / fit.rows.count
+    cdef int64_t h = 0, squares = 0
+    cdef int32_t at
+    for at in range(fit.lane_count):
+        h, squares = h + fit.lanes[at].totals.sums.h, squares + fit.lanes[at].totals.squares
+    g.noise = squares * G_SCALE * row_weight / max(h >> g.count_bits, 1)
+    return NEXT
 
 
 # The sample. Its rows choose the tree's splits, and the others ride along to the leaves.
 
 cdef Outcome sample_rows(Fit* fit) noexcept nogil:
-    """First, while the totals are those of all the rows, this finds the gradients' noise."""
-    cdef Grower* g = &fit.grower
-    cdef int64_t h = 0, squares = 0, rows = fit.rows.count
+    cdef int64_t rows = fit.rows.count
     cdef int32_t at, lanes = fit.lane_count
     for at in range(lanes):
-        h, squares = h + fit.lanes[at].totals.sums.h, squares + fit.lanes[at].totals.squares
         fit.lanes[at].ranges[0] = Range(rows * at // lanes, rows * (at + 1) // lanes)
         fit.lanes[at].unsorted = fit.lanes[at].ranges[0]
-    g.noise = squares * G_SCALE * (fit.member.result.witness_weight / g.scale.weight_unit / rows)
-    g.noise /= max(h >> g.count_bits, 1)
-    return take(fit, SAMPLING) if g.has_riders else on_rows(fit, list_rows, 1)
+    return take(fit, SAMPLING) if fit.grower.has_riders else on_rows(fit, list_rows, 1)
 
 
-cdef void list_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef vectorized list_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef uint32_t* order = fit.grower.orders[0]
     cdef int64_t row
     for row in range(begin, end):
@@ -158,15 +278,15 @@ cdef void draw_sample(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
     cdef const uint32_t* hashes = fit.rows.hashes
     cdef const uint8_t* folds = fit.rows.folds if fit.member.fold != NO_FOLD else NULL
     cdef uint32_t* order = fit.grower.orders[0]
-    cdef Sums* gradients = fit.grower.gradients
+    cdef Grower g = fit.grower  # a copy stays in registers
     cdef Sums sums, left_out = Sums(0, 0)
     cdef uint64_t factor = fit.grower.seed | 1, shift = mix(fit.grower.seed)
     cdef uint64_t bar = <uint64_t>(fit.member.plan.subsample * 4294967296.0)
     cdef int64_t row, rides, front = lane.unsorted.start, back = lane.unsorted.stop
     for row in range(begin, end):
-        sums, rides = gradients[row], (hashes[row] * factor + shift) >> 32 >= bar
+        sums, rides = gradient_of(&g, row), (hashes[row] * factor + shift) >> 32 >= bar
         if folds and folds[row] == fit.member.fold:
-            gradients[row], rides = Sums(0, 0), True
+            g.gradients[row], rides = Sums(0, 0), True
         left_out = plus(left_out, Sums(sums.g & -rides, sums.h & -rides))
         order[front] = order[back - 1] = row
         front += 1 - rides

@@ -20,7 +20,7 @@ cdef enum:
 cdef Outcome tune(Fit* fit) noexcept nogil
 cdef void lay_out_tuning(Fit* fit, Workspace* space, size_t outputs) noexcept nogil
 # The most that the probes still to come and the members may cost.
-cdef double tuning_work(const Fit* fit, double outputs, double bins, double stride) noexcept nogil
+cdef double tuning_work(const Fit* fit, double outputs, double bins, double width) noexcept nogil
 
 
 cdef inline bint tunes(const Fit* fit) noexcept nogil:

@@ -100,13 +100,13 @@ cdef Plan member_of(const Fit* fit, int32_t shape, int32_t probed, double output
     return plan
 
 
-cdef double tuning_work(const Fit* fit, double outputs, double bins, double stride) noexcept nogil:
+cdef double tuning_work(const Fit* fit, double outputs, double bins, double width) noexcept nogil:
     cdef double tree, work = 0, members = 0, dearest = 0
     cdef int32_t shape, folds = fit.tuner.fold_count or count_folds(fit, fit.rows.count, outputs)
     cdef Plan plan
     for shape in range(fit.recipe.shape_count):
         plan = probe_of(fit, shape, outputs)
-        tree = tree_work(fit, &plan, bins, stride)
+        tree = tree_work(fit, &plan, bins, width)
         if shape < fit.tuner.shape:
             plan.rounds = fit.tuner.probes[shape].rounds
         else:
@@ -130,7 +130,7 @@ cdef Outcome tune(Fit* fit) noexcept nogil:
 cdef Outcome next_probe(Fit* fit) noexcept nogil:
     cdef Ensemble* e = fit.member.result
     cdef Tuner* t = &fit.tuner
-    cdef double work = tuning_work(fit, e.outputs, fit.bins.total_bins, fit.bins.stride)
+    cdef double work = tuning_work(fit, e.outputs, fit.bins.total_bins, fit.bins.bundle_count)
     fit.bound = <int64_t>min(fit.fixed_work + fit.passed + work, 4e18)
     t.round, t.fold, t.least = 0, 0, INFINITY
     if t.shape == fit.recipe.shape_count:

@@ -12,8 +12,10 @@ cdef inline Slope gamma_slope(const GradientScale* s, double score, double y) no
     return Slope(gap * unit, ratio * unit, gap / (2 + ratio) * gap)
 
 
-cdef BatchTotals gamma_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, gamma_slope)
+cdef vectorized gamma_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, gamma_slope)
 
 
 cdef double gamma_value(

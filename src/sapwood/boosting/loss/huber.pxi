@@ -18,8 +18,10 @@ cdef inline Slope huber_slope(const GradientScale* s, double score, double y) no
     return Slope(g, 1 / max(fabs(residual), 1.0), g * (2 * residual - g))
 
 
-cdef BatchTotals huber_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, huber_slope)
+cdef vectorized huber_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, huber_slope)
 
 
 cdef Loss huber(double unused) noexcept:

@@ -1,5 +1,9 @@
 # The logistic loss for two classes, with one score for the second, and the softmax loss for more.
 
+cdef enum:
+    TILE = 128  # rows
+
+
 cdef double log_loss_start(const Targets* targets, double* base) noexcept nogil:
     cdef int32_t rank
     if targets.classes == 2:
@@ -11,7 +15,10 @@ cdef double log_loss_start(const Targets* targets, double* base) noexcept nogil:
 
 
 cdef inline Slope logistic_slope(const GradientScale* s, double score, double y) noexcept nogil:
-    cdef double p = 1 / (1 + portable_exp(-score))
+    return binary_slope(1 / (1 + portable_exp(-score)), y)
+
+
+cdef inline Slope binary_slope(double p, double y) noexcept nogil:
     return Slope(p - y, p * (1 - p), (p - y) * (p - y))
 
 
@@ -32,7 +39,7 @@ cdef void softmax_row(const double* scores, int32_t n, double target, Slope* out
         out[output] = softmax_slope(out[output].g / total, target == output, n)
 
 
-cdef void sum_odds(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
+cdef vectorized sum_odds(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
     """All of a round's trees take their gradients at the scores with which the round began."""
     cdef double* tops = batch.notes
     cdef double* totals = batch.notes + batch.rows
@@ -50,19 +57,33 @@ cdef void sum_odds(const Batch* batch, int64_t begin, int64_t end) noexcept nogi
             totals[row] += portable_exp(scores[row] - tops[row])
 
 
-cdef BatchTotals log_loss_slopes(const Batch* given, int64_t begin, int64_t end) noexcept nogil:
+cdef vectorized log_loss_slopes(
+    const Batch* given, int64_t begin, int64_t end, BatchTotals* sums
+) noexcept nogil:
+    """The odds come first, in a loop of their own. It is short, so its slow steps can overlap."""
     cdef Batch batch = given[0]
     cdef const double* scores = batch.scores + batch.output * batch.rows
     cdef double p, y, output = batch.output, h_scale = batch.scale.h_scale
-    cdef BatchTotals totals = BatchTotals(Sums(0, 0), 0)
-    cdef int64_t row
-    if batch.outputs == 1:
-        return each_slope(given, begin, end, logistic_slope)
-    for row in range(begin, end):
-        p = portable_exp(scores[row] - batch.notes[row]) / batch.notes[batch.rows + row]
-        y = 1.0 if batch.targets[row] == output else 0.0
-        put_slope(&batch, row, h_scale, softmax_slope(p, y, batch.outputs), &totals)
-    return totals
+    cdef double[TILE] odds
+    cdef BatchTotals totals = sums[0]
+    cdef int64_t row, stop
+    while begin < end:
+        stop = min(begin + TILE, end)
+        if batch.outputs == 1:
+            for row in range(begin, stop):
+                odds[row - begin] = portable_exp(-scores[row])
+            for row in range(begin, stop):
+                p = 1 / (1 + odds[row - begin])
+                put_slope(&batch, row, h_scale, binary_slope(p, batch.targets[row]), &totals)
+        else:
+            for row in range(begin, stop):
+                odds[row - begin] = portable_exp(scores[row] - batch.notes[row])
+            for row in range(begin, stop):
+                p = odds[row - begin] / batch.notes[batch.rows + row]
+                y = 1.0 if batch.targets[row] == output else 0.0
+                put_slope(&batch, row, h_scale, softmax_slope(p, y, batch.outputs), &totals)
+        begin = stop
+    sums[0] = totals
 
 
 cdef double log_loss_value(

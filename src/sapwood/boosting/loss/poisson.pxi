@@ -16,8 +16,10 @@ cdef inline Slope poisson_slope(const GradientScale* s, double score, double y) 
     return Slope(gap / max(top, s.radius), 1 if top > s.radius else mean / s.radius, deviance)
 
 
-cdef BatchTotals poisson_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, poisson_slope)
+cdef vectorized poisson_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, poisson_slope)
 
 
 cdef double poisson_value(

@@ -10,8 +10,10 @@ cdef inline Slope quantile_slope(const GradientScale* s, double score, double y)
     return Slope(g, 1, g * (score - y) / s.radius)
 
 
-cdef BatchTotals quantile_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, quantile_slope)
+cdef vectorized quantile_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, quantile_slope)
 
 
 cdef Loss quantile_loss(double quantile) noexcept:

@@ -11,8 +11,10 @@ cdef inline Slope squared_slope(const GradientScale* s, double score, double y) 
     return Slope(clamp(residual, -1.0, 1.0), 1, residual * residual)
 
 
-cdef BatchTotals squared_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, squared_slope)
+cdef vectorized squared_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, squared_slope)
 
 
 cdef Loss squared_error(double unused) noexcept:

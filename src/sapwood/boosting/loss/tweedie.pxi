@@ -17,8 +17,10 @@ cdef inline Slope tweedie_slope(const GradientScale* s, double score, double y) 
     return Slope(gap * unit, h * unit, gap / (2 * mean + target) * gap * factor)
 
 
-cdef BatchTotals tweedie_slopes(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
-    return each_slope(batch, begin, end, tweedie_slope)
+cdef vectorized tweedie_slopes(
+    const Batch* batch, int64_t begin, int64_t end, BatchTotals* totals
+) noexcept nogil:
+    each_slope(batch, begin, end, totals, tweedie_slope)
 
 
 cdef double tweedie_value(

@@ -1,24 +1,5 @@
-from libc.math cimport ceil
-from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memset
-
-from sapwood.boosting.job cimport (
-    NEXT,
-    Lane,
-    Selection,
-    Step,
-    in_order,
-    may_pause,
-    on_node,
-    repeat,
-    rows_of_node,
-    scores_at_hand,
-    take,
-)
-from sapwood.boosting.losses cimport G_SCALE, to_integer
-from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.sorting cimport order_key, value_of_key
-
+# Weighted quantiles of a node's residuals, by a radix selection that can pause anywhere. A quantile
+# is the lowest residual with at least that share of the weight at or below it.
 
 cdef struct Residual:
     uint64_t key
@@ -28,6 +9,10 @@ cdef struct Residual:
 cdef Step[4] QUANTILES = [gather_residuals, survey_residuals, next_quantile, NULL]
 cdef Step[2] QUANTILE = [narrow_down, NULL]
 cdef Step[3] NARROWING = [fill_buckets, choose_bucket, NULL]
+
+
+cdef inline double quantile_margin(double quantile) noexcept nogil:
+    return min(quantile, 1 - quantile) / 2
 
 
 cdef Outcome find_quantiles(Fit* fit, int32_t node) noexcept nogil:

@@ -1,60 +1,14 @@
-from libc.math cimport INFINITY, ceil
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport qsort
-from libc.string cimport memset
-
-from sapwood.boosting.ensemble cimport Ensemble, add_leaf, ensemble_take, set_split
-from sapwood.boosting.histograms cimport count_rows, list_column, reserve_spans
-from sapwood.boosting.job cimport (
-    ALL_CATEGORIES,
-    HIGHEST_CATEGORIES,
-    IS_MISSING,
-    NEXT,
-    NO_MEMORY,
-    ONE_CATEGORY,
-    THRESHOLD,
-    BinnedColumn,
-    Grower,
-    GrowingNode,
-    Lane,
-    Range,
-    Ranked,
-    SplitInfo,
-    Step,
-    may_pause,
-    minus,
-    on_node,
-    on_riders,
-    plus,
-    repeat,
-    rows_in,
-    rows_of_node,
-    shared,
-    take,
-)
-from sapwood.boosting.losses cimport G_SCALE, Sums
-from sapwood.boosting.search cimport (
-    BETTER,
-    allowed_merit,
-    allowed_step,
-    rank_categories,
-    search_column,
-)
-from sapwood.kernels.hashing cimport mix
-from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
-
+# Growing one tree best-first, from the gradients in `Grower.gradients` (Ke et al., 2017).
 
 cdef Step[3] GROWTH = [search_new_nodes, keep_splitting, NULL]
 cdef Step[4] SEARCH = [build_histogram, find_splits, queue_new_nodes, NULL]
-cdef Step[7] SPLIT = [
-    split_best_node, partition_rows, give_rows, partition_riders, give_riders, search_new_nodes,
-    NULL,
-]
+cdef Step[4] SPLIT = [split_best_node, divide_node, search_new_nodes, NULL]
 
 cdef double LEAST_GAIN = 1e-18  # a smaller one may come of rounding alone
 
 
 cdef Outcome grow_tree(Fit* fit) noexcept nogil:
+    """The root's rows are the lanes' `ranges[0]`, and their sums the lanes' `totals`."""
     cdef Grower* g = &fit.grower
     cdef Ensemble* result = fit.member.result
     cdef Sums total = Sums(0, 0)
@@ -76,7 +30,13 @@ cdef inline void start_node(
     const Grower* g, GrowingNode* node, Sums total, int32_t depth, double low, double high
 ) noexcept nogil:
     node.total, node.depth, node.low, node.high = total, depth, low, high
-    node.merit = allowed_merit(g, node, total)
+    node.merit = merit_of(
+        allowed_step(g, node, total), total.g, curvature(g.scale, total.h >> g.count_bits)
+    )
+
+
+cdef inline const Bundle* bundle_of(const Grower* g, int32_t place) noexcept nogil:
+    return &g.bins.bundles[g.bins.columns[place].bundle]
 
 
 cdef inline double real_gain(const Grower* g, const SplitInfo* split) noexcept nogil:
@@ -105,10 +65,6 @@ cdef Outcome search_new_nodes(Fit* fit) noexcept nogil:
     return take(fit, SEARCH)
 
 
-cdef Outcome build_histogram(Fit* fit) noexcept nogil:
-    return on_node(fit, count_rows, fit.grower.smaller, 3 + fit.bins.stride // 2)
-
-
 cdef void draw_columns(Fit* fit, int32_t at, uint8_t* drawn) noexcept nogil:
     """The columns that a node may use depend on the seed, the tree and the node's number alone."""
     cdef uint64_t place, count = fit.bins.column_count
@@ -124,25 +80,35 @@ cdef void draw_columns(Fit* fit, int32_t at, uint8_t* drawn) noexcept nogil:
 
 cdef Outcome find_splits(Fit* fit) noexcept nogil:
     cdef Grower* g = &fit.grower
-    cdef int64_t columns = fit.bins.column_count, bins = reserve_spans(g)
-    fit.spent += 2 * columns
+    cdef int64_t columns = fit.bins.column_count, bundles = fit.bins.bundle_count
+    cdef int64_t work = COLUMN_WORK * columns + BIN_WORK * reserve_spans(g) + g.bins.mapped_codes
+    fit.spent += 4 * columns
     draw_columns(fit, g.smaller, g.drawn)
     draw_columns(fit, g.larger, g.drawn + columns)
-    return shared(fit, search_columns, columns, 40 + 5 * bins // columns)
+    return shared(fit, search_bundles, bundles, work // bundles)
 
 
-cdef void search_columns(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef vectorized search_bundles(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Grower* g = &fit.grower
-    cdef int32_t place, child, at
-    for place in range(begin, end):
-        list_column(g, place)
-        for child in range(2):
-            at = child * fit.bins.column_count + place
-            g.candidates[at].gain = 0
-            if g.drawn[at]:
-                g.candidates[at] = search_column(
-                    g, lane, &g.nodes[g.larger if child else g.smaller], place
-                )
+    cdef const Bundle* bundle
+    cdef Pair* counted
+    cdef int32_t at, place, child, choice
+    for at in range(begin, end):
+        bundle = &g.bins.bundles[at]
+        counted, place = gather_lanes(g, bundle), bundle.place
+        while place >= 0:
+            list_column(g, lane, place, counted)
+            for child in range(2):
+                choice = child * g.bins.column_count + place
+                g.candidates[choice].gain = 0
+                if g.drawn[choice]:
+                    search_column(
+                        g, lane, &g.nodes[g.larger if child else g.smaller], place,
+                        &g.candidates[choice],
+                    )
+            place = g.bins.columns[place].next
+        if bundle.members > 1:
+            memset(counted, 0, bundle.size * sizeof(Sums))
 
 
 cdef Outcome queue_new_nodes(Fit* fit) noexcept nogil:
@@ -152,7 +118,7 @@ cdef Outcome queue_new_nodes(Fit* fit) noexcept nogil:
     for child in range(2):
         candidates, best = g.candidates + child * fit.bins.column_count, 0
         for place in range(1, fit.bins.column_count):
-            if candidates[place].gain > candidates[best].gain * BETTER:
+            if candidates[place].gain > candidates[best].gain * (1 + DIGITS):
                 best = place
         if real_gain(g, &candidates[best]) > LEAST_GAIN:
             g.nodes[g.larger if child else g.smaller].best = candidates[best]
@@ -239,16 +205,31 @@ cdef int test_categories(Fit* fit, const Ranked* ranked, int32_t size, Split* sp
     return 0
 
 
-cdef int make_split(Fit* fit, const GrowingNode* node, Split* split) noexcept nogil:
+cdef int32_t choose_threshold(const Grower* g, GrowingNode* node) noexcept nogil:
+    """Give the last bin on the left, which is midway through those that are empty here.
+
+    Without missing values to learn from, those go with the most rows.
+    """
+    cdef Span span = node.spans[node.best.place]
+    cdef int64_t below = span.start + node.best.cut, above = below + 1
+    while g.entries[above].h == g.entries[below].h:
+        above += 1
+    if g.entries[span.start + span.count - 1].h == node.total.h:
+        node.best.missing_left = 2 * rows_in(g, node.best.left) > rows_in(g, node.total)
+    return (g.entry_bins[below] + g.entry_bins[above] - 1) // 2
+
+
+cdef int make_split(Fit* fit, GrowingNode* node, Split* split) noexcept nogil:
     """Also write each bin's child to `Grower.sides`."""
     cdef Grower* g = &fit.grower
     cdef const BinnedColumn* column = &g.bins.columns[node.best.place]
+    cdef int32_t last = choose_threshold(g, node) if node.best.kind == THRESHOLD else 0
     split[0] = Split(-INFINITY, INFINITY, column.column, not node.best.missing_left, NULL)
     memset(g.sides, node.best.kind != IS_MISSING, column.bins)
     g.sides[column.bins] = split.missing
     if node.best.kind == THRESHOLD:
-        memset(g.sides, 0, node.best.cut + 1)
-        split.high = column.marks[node.best.cut]
+        memset(g.sides, 0, last + 1)
+        split.high = column.marks[last]
     elif node.best.kind == ALL_CATEGORIES:
         return choose_all_categories(fit, column, split)
     elif node.best.kind != IS_MISSING:
@@ -288,57 +269,14 @@ cdef Outcome split_best_node(Fit* fit) noexcept nogil:
     return NEXT
 
 
-cdef Outcome partition_rows(Fit* fit) noexcept nogil:
-    cdef int32_t at
-    for at in range(fit.lane_count):
-        fit.lanes[at].unsorted = fit.lanes[at].ranges[fit.grower.parent]
-    return on_node(fit, partition, fit.grower.parent, 1)
-
-
-cdef void partition(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """Child 0 fills the node's range of the other order from the front, and child 1 from the back.
-
-    Each row is written to both places, which is cheaper than a branch that cannot be predicted.
-    """
-    cdef const Grower* g = &fit.grower
-    cdef const GrowingNode* node = &g.nodes[g.parent]
-    cdef const uint32_t* rows = rows_of_node(g, g.parent)
-    cdef const uint16_t* bins = fit.bins.columns[node.best.place].by_row
-    cdef const uint8_t* sides = g.sides
-    cdef uint32_t* target = g.orders[~node.depth & 1]
-    cdef int64_t i, side, left = lane.unsorted.start, right = lane.unsorted.stop
-    cdef uint32_t row
-    for i in range(begin, end):
-        row = rows[i]
-        side = sides[bins[row]]
-        target[left] = target[right - 1] = row
-        left += 1 - side
-        right -= side
-    lane.unsorted = Range(left, right)
-
-
-cdef Outcome give_rows(Fit* fit) noexcept nogil:
-    cdef int32_t at, parent = fit.grower.parent, child = min(fit.grower.smaller, fit.grower.larger)
-    cdef Lane* lane
-    for at in range(fit.lane_count):
-        lane = &fit.lanes[at]
-        lane.ranges[child] = Range(lane.ranges[parent].start, lane.unsorted.start)
-        lane.ranges[child + 1] = Range(lane.unsorted.start, lane.ranges[parent].stop)
-    return NEXT
-
-
-cdef Outcome partition_riders(Fit* fit) noexcept nogil:
-    cdef int32_t at
-    for at in range(fit.lane_count):
-        fit.lanes[at].unsorted = fit.lanes[at].riders[fit.grower.parent]
-    return on_riders(fit, partition, fit.grower.parent, 1)
-
-
-cdef Outcome give_riders(Fit* fit) noexcept nogil:
-    cdef int32_t at, parent = fit.grower.parent, child = min(fit.grower.smaller, fit.grower.larger)
-    cdef Lane* lane
-    for at in range(fit.lane_count):
-        lane = &fit.lanes[at]
-        lane.riders[child] = Range(lane.riders[parent].start, lane.unsorted.start)
-        lane.riders[child + 1] = Range(lane.unsorted.start, lane.riders[parent].stop)
-    return NEXT
+cdef Outcome divide_node(Fit* fit) noexcept nogil:
+    """In a bundle of several columns, each code takes the side of its bin."""
+    cdef Grower* g = &fit.grower
+    cdef int32_t code, place = g.nodes[g.parent].best.place
+    cdef const Bundle* bundle = bundle_of(g, place)
+    cdef uint8_t[BYTE_CODES] by_bin
+    if bundle.members > 1:
+        memcpy(by_bin, g.sides, BYTE_CODES)
+        for code in range(bundle.size):
+            g.sides[code] = by_bin[g.bins.maps[place].bins[code]]
+    return take(fit, PARTITION)

@@ -4,11 +4,13 @@ import re
 import shutil
 import sys
 import textwrap
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 _TABLE_WIDTH = 80
+_REDRAW, _RELOG = 0.25, 5.0  # seconds between reports of progress, in a terminal and elsewhere
 
 
 def printable(text: str) -> str:
@@ -88,3 +90,37 @@ def progress(label: str, rows: int) -> Iterator[Callable[[int], None]]:
         yield advance
     finally:
         bar.stop()
+
+
+@contextmanager
+def watching(label: str, done: Callable[[], float | None]) -> Iterator[None]:
+    """Show the progress of one long call: as a bar in a terminal, and elsewhere as a line at times.
+
+    Another thread asks `done` for the share that is done, which is None if that is unknown.
+    """
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    ended, began, is_drawn = threading.Event(), time.monotonic(), sys.stderr.isatty()
+    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
+    task = bar.add_task(label, total=None)
+
+    def watch() -> None:
+        while not ended.wait(_REDRAW if is_drawn else _RELOG):
+            share, seconds = done(), time.monotonic() - began
+            if is_drawn:
+                bar.update(task, total=None if share is None else 1, completed=share)
+                bar.start()
+                bar.refresh()
+            else:
+                say(f"{label}: {'' if share is None else f'{share:.0%} after '}{seconds:.0f} s")
+
+    (thread := threading.Thread(target=watch, name="sapwood.progress", daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        if bar.live.is_started:
+            bar.stop()

@@ -5,7 +5,7 @@ from typer import Option
 
 from sapwood.catalog import MODELS
 from sapwood.cli import options
-from sapwood.cli.console import printable, say
+from sapwood.cli.console import print_facts, printable, say
 from sapwood.cli.files import check_model_output, check_replaceable, locked, save_model, saved_feed
 from sapwood.cli.settings import parse_settings, parse_value
 from sapwood.table.wording import counted
@@ -63,7 +63,7 @@ def fit(
 
     # These import scikit-learn, which a refusal of the file need not wait for.
     from sapwood.cli import models
-    from sapwood.cli.steps import learning
+    from sapwood.cli.steps import describing, learning
     from sapwood.model.interface import Handle
 
     classifies = models.decide_task(task, source.roles.target, source.targets(), [model])
@@ -75,7 +75,8 @@ def fit(
             "model such as boosting"
         )
     models.check_times(made, time)
-    learning.fit(made, source, expire)
+    with learning.on_all_cores(made):
+        learning.fit(made, source, expire)
     with locked(output):
         feed = saved_feed(output) if os.path.isfile(output) else {}
         save_model(made, output, overwrite=overwrite)
@@ -90,3 +91,5 @@ def fit(
         rows = f"{made.n_rows_:,} of {rows}"
     columns, nodes = counted(len(source.features), "column"), Handle(made).count_nodes()
     print(printable(f"saved {output}: {model} on {rows}, {columns}, {counted(nodes, 'node')}"))
+    if (scores := describing.held_out(made)) is not None:
+        print_facts(describing.tuning_facts(scores, getattr(made, "plan_", [])))

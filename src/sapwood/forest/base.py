@@ -1,11 +1,12 @@
 """What both kinds of forest share: a size, a seed, random columns and threads."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.utils import check_random_state
 
@@ -70,5 +71,10 @@ def count_threads(n_jobs: Any) -> int:
         raise ValueError("n_jobs must not be 0: use 1 for one thread, or -1 for every core")
     if threads > 0:
         return threads
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max((cores or 1) + 1 + threads, 1)
+    return max(allowed_cores() + 1 + threads, 1)
+
+
+@cache  # it reads several files, and a model asks at each call
+def allowed_cores() -> int:
+    """How many cores this process may use, by its CPU affinity and its container's limit."""
+    return int(joblib.cpu_count())

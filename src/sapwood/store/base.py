@@ -126,8 +126,10 @@ class KeyedModel(Model[Keyed]):
         self
             The fitted model.
         """
+        return self._fit(self._new_core(), X, y, sample_weight, keys, times)
+
+    def _fit(self, core: Keyed, X: Any, y: Any, sample_weight: Any, keys: Any, times: Any) -> Self:
         check_aligned(X=X, y=y, sample_weight=sample_weight, keys=keys, times=times)
-        core = self._new_core()
         batch = self._read_first(core, X, y, sample_weight)
         checked = core.new_keys(len(batch)) if keys is None else read_keys(keys, len(batch))
         if isinstance(class_weight := core.rows.settings.class_weight, dict):

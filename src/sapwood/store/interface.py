@@ -82,6 +82,10 @@ class KeyedHandle(Handle[KeyedLearner]):
             slot = learner.find(Keys([key]))[0]
             return describe_row(learner.rows, slot) if slot else None
 
+    def fit(self, new: KeyedLearner, X: Any, y: Any, weights: Any, keys: Any, times: Any) -> None:
+        """As the model's `fit`, but in this `new_learner`, which another thread may then watch."""
+        self.model._fit(new, X, y, weights, keys, times)
+
     def upsert(self, X: Any, y: Any, weights: Any, keys: Any, times: Any) -> tuple[int, int, int]:
         """As the model's `upsert`, but gives how many rows were added, replaced and unchanged."""
         return self.model._upsert(X, y, weights, keys, times)[1]

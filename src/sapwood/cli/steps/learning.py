@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sapwood.cli.columns import Source, open_source
-from sapwood.cli.console import say
+from sapwood.cli.console import say, watching
 from sapwood.cli.models import check_times, expected_by
 from sapwood.cli.options import Reading
 from sapwood.cli.steps.keys import check_spelling, holds_text, is_numbered, key_type
@@ -30,6 +31,18 @@ from sapwood.table.wording import quote
 Counts = tuple[int, int, int]  # rows added, replaced and left unchanged
 
 
+@contextmanager
+def on_all_cores(model: Model[Any]) -> Iterator[None]:
+    """Unless `n_jobs` is set. The saved model does not keep this, as it may run on a server."""
+    if model.get_params().get("n_jobs", 1) is not None:
+        yield
+        return
+    model.set_params(n_jobs=-1)
+    yield
+    with Handle(model.set_params(n_jobs=None)).locked() as learner:
+        learner.parameters["n_jobs"] = None
+
+
 def fit(model: Model[Any], source: Source, expire: str | None = None) -> None:
     if isinstance(model, KeyedModel) and KeyedHandle(model).needs_times:
         _set_clock(model, source, expire)
@@ -37,12 +50,14 @@ def fit(model: Model[Any], source: Source, expire: str | None = None) -> None:
         raise ValueError("--expire needs a window that is a duration, such as --window 30d")
     if isinstance(model, KeyedModel) and model.window is None:
         X, y, keys, times = source.split(rows := source.stream.read_all())
-        with source.located():
-            model.fit(X, y, source.weights(rows), keys=keys, times=times)
+        learner = KeyedHandle(model).new_learner()
+        with source.located(), watching("fitting", lambda: getattr(learner, "progress", None)):
+            KeyedHandle(model).fit(learner, X, y, source.weights(rows), keys, times)
     else:
         _learn(model, source, replaces=False, fitting=True)
         if isinstance(model, KeyedModel):
-            model.refresh()
+            with watching("fitting", lambda: None):
+                model.refresh()
     if (schema := Handle(model).schema) is not None:
         schema.is_tidied = True
     _remember(model, source)

@@ -29,9 +29,7 @@ class Sample:
 
     def __init__(self, model: KeyedModel[Any], newest: Predictor) -> None:
         with KeyedHandle(model).locked() as learner:
-            slots = learner.rows.slots()
-            size = min(len(slots), SAMPLE_ROWS)
-            slots = np.random.default_rng(0).choice(slots, size, replace=False)
+            size = len(slots := learner.rows.sample(SAMPLE_ROWS))
             self._rows, targets = describe_rows(learner.rows, slots), learner.rows.read(slots)[2]
         self._classifies = PredictorHandle(newest).classifies
         self.spread = 1.0 if self._classifies else float(targets.std()) if size else 0.0

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.model.base import Model
+from sapwood.model.predictor import shares
 from sapwood.model.stand_in import before_writing, lending
 from sapwood.store import wiping
 from sapwood.store.class_weights import check_fit_labels, labels_of
@@ -104,7 +105,12 @@ class KeyedModel(Model[Keyed]):
         return core
 
     def _schema_in_use(self, core: Keyed) -> Schema:  # type: ignore[override]
-        return schema_in_use(core)
+        return schema_in_use(core, core.rows.count_categories())
+
+    def _schema_and_shares(self, core: Keyed) -> tuple[Schema, shares.ByColumn]:  # type: ignore[override]
+        rows, counts = core.rows, core.rows.count_categories()
+        sample = rows.read(rows.sample(shares.sample_size(core.schema)))[1]
+        return schema_in_use(core, counts), shares.measure(core.schema, sample, counts)
 
     # Adding and replacing
 

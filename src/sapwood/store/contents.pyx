@@ -240,10 +240,10 @@ cdef class RowStore:
             times[row] = record_at(&self.store, slots[row]).time
         return slots.base, times.base
 
-    def find_categories(self):
-        """Which categories the rows held have: for each column of them, a flag for each code."""
+    def count_categories(self):
+        """For each column of categories, how many of the rows held have each code."""
         cdef const Store* store = &self.store
-        cdef unsigned char[::1] flags
+        cdef int64_t[::1] counts
         cdef const double* x
         cdef Py_ssize_t at
         cdef uint32_t slot
@@ -251,14 +251,31 @@ cdef class RowStore:
         sizes = [store.layout.columns[at].categories.size for at in chosen]
         cdef const int64_t[::1] columns = np.array(chosen, dtype=np.int64)
         cdef const int64_t[::1] starts = np.cumsum([0, *sizes], dtype=np.int64)
-        flags = np.zeros(sum(sizes), dtype=np.uint8)
+        counts = np.zeros(sum(sizes), dtype=np.int64)
         for slot in range(1, store.last_slot + 1 if chosen else 0):
             if row_at(store, slot).died == ALIVE:
                 x = values_of(row_at(store, slot))
                 for at in range(columns.shape[0]):
                     if columns[at] < width_of(store, slot) and not isnan(x[columns[at]]):
-                        flags[starts[at] + <int64_t>x[columns[at]]] = True
-        return dict(zip(chosen, np.split(flags.base.view(bool), starts.base[1:])))
+                        counts[starts[at] + <int64_t>x[columns[at]]] += 1
+        return dict(zip(chosen, np.split(counts.base, starts.base[1:])))
+
+    def sample(self, Py_ssize_t size):
+        """The slots of about this many rows, or of all.
+
+        In a fresh fit they depend on the rows alone, and so tell nothing of deleted ones. After a
+        change they are drawn from the slots, which takes no pass over all the rows.
+        """
+        cdef const Store* store = &self.store
+        cdef uint32_t slot
+        if store.rows <= size:
+            return self.slots()
+        random = np.random.default_rng(0)
+        if not store.changed:
+            return random.choice(self.slots(), size, replace=False)
+        drawn = 1 + random.choice(store.last_slot, size * store.last_slot // store.rows, False)
+        held = [slot for slot in drawn.tolist() if row_at(store, slot).died == ALIVE]
+        return np.array(held, dtype=np.uint32)
 
     def read_window(self):
         """The oldest row's slot, the latest time seen, and the next row's serial."""

@@ -1,17 +1,20 @@
 """The schema that goes into files and exports, without categories that nothing needs."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sapwood.store.keyed import KeyedLearner
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import schema_from
 
 
-def schema_in_use(learner: KeyedLearner) -> Schema:
+def schema_in_use(learner: KeyedLearner, counts: dict[int, NDArray[np.int64]]) -> Schema:
     """The learner's schema, less the categories that no row has and no split tests.
 
     Such a category takes the same way through the trees as one that was never seen. The others
     keep their codes. The classes all stay, because each has a column in the probabilities.
     """
-    schema, used = learner.schema, learner.rows.find_categories()
+    schema, used = learner.schema, {column: each > 0 for column, each in counts.items()}
     if all(flags.sum() == len(schema.vocabularies[at] or ()) for at, flags in used.items()):
         return schema
     flat, state = learner.flatten(), schema.state()

@@ -1,5 +1,6 @@
 """Part flat trees from the model that they came from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from sapwood.table.spellings import lookalikes
 from sapwood.tree.flat import FlatTrees
 
 
-def detach(flat: FlatTrees, schema: Schema) -> Schema:
+def detach(flat: FlatTrees, schema: Schema, also: Mapping[int, list[int]] = {}) -> Schema:
     """Recode the trees for a new schema, which lists only the categories that they test.
 
     Any other category then counts as unseen, and takes the same way as before. The codes keep
-    their order, so the sets stay sorted. `lookalikes` names the few others that are listed too.
+    their order, so the sets stay sorted. Listed after them are each column's codes in `also`, and
+    the few that `lookalikes` names.
     """
     nodes, sets = flat.nodes, flat.sets
     single = np.flatnonzero(
@@ -32,7 +34,8 @@ def detach(flat: FlatTrees, schema: Schema) -> Schema:
     uses = np.bincount(nodes["column"] + 1, minlength=len(schema.names) + 1)[1:]
     for column, values in enumerate(state["categories"]):
         if values:
-            own = [values[code] for code in kept[starts[column] : starts[column + 1]]]
+            listed = dict.fromkeys(kept[starts[column] : starts[column + 1]] + also.get(column, []))
+            own = [values[code] for code in listed]
             state["categories"][column] = own + (
                 lookalikes(values, own) if own or uses[column] else []
             )

@@ -1,21 +1,14 @@
-"""An evaluation as one HTML page that needs no other file, no network and no script."""
+"""An evaluation as one HTML page."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from importlib import resources
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import jinja2
-import matplotlib
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-import sapwood
+from sapwood.evaluation.pages import COLOURS, embedded, fill, picture, styled
 from sapwood.evaluation.prequential import Evaluation
 from sapwood.evaluation.rules import Baseline
 from sapwood.evaluation.summary import summary
@@ -23,36 +16,10 @@ from sapwood.model.base import Model
 from sapwood.model.interface import Handle
 from sapwood.table.batch import Floats
 
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # the browser has letters that Matplotlib's font lacks
-    "svg.hashsalt": "sapwood",
-    "text.usetex": False,
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
-}
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
 _RULE_LINES = 500
 
 Models = Mapping[str, Model[Any]]
 Results = Mapping[str, Evaluation]
-
-
-@contextmanager
-def _styled(format: str = "svg") -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        if format == "svg":
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def _picture(figure: Figure, format: str = "svg") -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=format, dpi=150, metadata={"Date": None} if format == "svg" else {})
-    return file.getvalue()
 
 
 def tree_picture(model: Model[Any], format: str = "svg") -> bytes:
@@ -60,18 +27,13 @@ def tree_picture(model: Model[Any], format: str = "svg") -> bytes:
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")
-    with _styled(format):
+    with styled(format):
         figure = model.plot().figure
         assert isinstance(figure, Figure)
         try:
-            return _picture(figure, format)
+            return picture(figure, format)
         finally:
             plt.close(figure)
-
-
-def _embedded(svg: bytes) -> str:
-    # As an image, nothing in it can act on the page.
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def _chart(
@@ -83,7 +45,7 @@ def _chart(
     width: float = 10,
     scale: str = "linear",
 ) -> str:
-    with _styled(), np.errstate(all="ignore"):
+    with styled(), np.errstate(all="ignore"):
         figure = Figure(figsize=(width, 3.6), layout="constrained")
         axes = figure.add_subplot()
         for name, result in results.items():
@@ -111,7 +73,7 @@ def _chart(
             columnspacing=1,
             handlelength=1.5,
         )
-        return _embedded(_picture(figure))
+        return embedded(picture(figure))
 
 
 def _column(name: str, factor: float = 1) -> Callable[[pa.Table], Floats]:
@@ -130,7 +92,7 @@ def _final_tree(name: str, model: Model[Any], nodes: int) -> dict[str, Any]:
         "model": " ".join(repr(model).split()),
         "nodes": nodes,
         "forest": Handle(model).is_ensemble,
-        "picture": _embedded(tree_picture(model)),
+        "picture": embedded(tree_picture(model)),
         "rules": "\n".join(rules[:_RULE_LINES]),
         "more_rules": max(len(rules) - _RULE_LINES, 0),
     }
@@ -141,7 +103,7 @@ def render(
 ) -> str:
     first = next(iter(results.values()))
     classifies = "accuracy" in first.scores
-    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(results)}
+    colours = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(results)}
     colours["no-change"] = "#666666"
     trees = {name: result for name, result in results.items() if result.nodes}
     score, factor, label, style = (
@@ -156,9 +118,8 @@ def render(
         charts["slowest"] = _chart(trees, colours, slowest, "slowest row, µs", number, 5, "log")
         charts["size"] = _chart(trees, colours, _column("nodes"), "nodes", number)
 
-    template = resources.files("sapwood.evaluation").joinpath("report.html").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(
+    return fill(
+        "report.html",
         data=data,
         target=target,
         rows=first.rows,
@@ -172,5 +133,4 @@ def render(
             for name, result in trees.items()
             if not isinstance(models[name], Baseline)
         ],
-        version=sapwood.__version__,
     )

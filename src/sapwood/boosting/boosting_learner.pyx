@@ -13,7 +13,6 @@ import numpy as np
 
 from sapwood.boosting import checks
 from sapwood.boosting.state import restore_state, save_state
-from sapwood.boosting.validation import recent_predictions
 
 
 cdef class BoostingLearner(ScoringTrees):
@@ -93,9 +92,6 @@ cdef class BoostingLearner(ScoringTrees):
     @property
     def work(self):
         return self.store.work + self.booster.work
-
-    def recent_predictions(self):
-        return recent_predictions(self)
 
     def state(self):
         return save_state(self)

@@ -7,11 +7,12 @@ from sapwood.boosting.audit import BoostingAudit, audit
 from sapwood.boosting.boosting_learner import BoostingLearner
 from sapwood.boosting.plans import describe
 from sapwood.boosting.settings import read_settings
-from sapwood.boosting.validation import held_out_scores
+from sapwood.boosting.validation import held_out_scores, recent_errors
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
 from sapwood.model.constructors import declares_parameters
 from sapwood.model.frozen import FrozenLearner
+from sapwood.model.intervals import ErrorTable, tabulate
 from sapwood.store.base import KeyedModel
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
@@ -239,6 +240,31 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
     loss: str = "squared_error"
     quantile: float | None = None
     power: float = 1.5
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Give bounds for each row's target, from the errors on rows that were not yet learned.
+
+        Those are the held-out rows at first, and then the latest new rows. With too few of them
+        for this coverage, it raises ValueError.
+
+        Parameters
+        ----------
+        X : table
+            The rows, in any form that `fit` takes.
+        coverage : float, default 0.9
+            The share of the targets that should lie within their bounds; at most 0.999.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper bounds.
+        """
+        with self._inspecting() as core:
+            predicted = core.predict(read_rows(core.schema, X, type(self).__name__))
+            return self._error_table(core).bounds(predicted, coverage)
+
+    def _error_table(self, core: BoostingLearner) -> ErrorTable:
+        return tabulate(*recent_errors(core), core.settings.loss.lowest_target)
 
     def _relearn(self, learned: dict[str, Any] | None) -> None:
         # Up to format version 2 a model could be stored with a quantile that it did not use.

@@ -9,11 +9,14 @@ from sapwood.boosting.scoring import ScoringTrees
 from sapwood.table.batch import Floats
 
 _MOST_ERRORS = 4000
+# Held-out rows were predicted by a quick fit on part of the rows. The final model's errors were
+# 0 to 9% smaller on the tables that were tried.
+_FINAL_OVER_HELD_OUT = 0.96
 _EPSILON = float(np.finfo(np.float64).eps)  # where `evaluate` clips probabilities too
 
 
-def recent_predictions(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
-    """A regressor's latest predictions of rows that it had not learned; their targets and weights.
+def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
+    """A regressor's latest predictions of rows that it had not learned; their errors and weights.
 
     New rows push out the held-out ones. While a model grows from nothing, its first rows were
     predicted by a far weaker model, so new rows count for no more than the latest third of all.
@@ -24,7 +27,9 @@ def recent_predictions(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
     most = min(max(held_out.shape[1], arrivals.shape[1]), _MOST_ERRORS)
     kept = np.linspace(0, held_out.shape[1] - 1, max(most - arrivals.shape[1], 0)).astype(int)
     targets, weights, _, answers = np.hstack([held_out[:, kept], arrivals[:, -most:]])
-    return answers, targets, weights
+    factors = np.where(np.arange(len(targets)) < len(kept), _FINAL_OVER_HELD_OUT, 1)
+    with np.errstate(over="ignore"):
+        return answers, factors * (targets - answers), weights
 
 
 def held_out_scores(learner: ScoringTrees) -> dict[str, float] | None:

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sapwood.model import extras, parameters
 from sapwood.model.explaining.explanation import Explanation, explain_row
 from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
+from sapwood.model.intervals import ErrorTable
 from sapwood.model.learner import Learner
 from sapwood.model.predictor import Predictor, freeze_learner, make_predictor
 from sapwood.model.predictor.single import feature_names
@@ -49,6 +50,10 @@ class Inspectable:
     def _schema_in_use(self, core: Learner) -> Schema:
         """The core's schema, less any category that no row has and no split tests."""
         return core.schema
+
+    def _error_table(self, core: Any) -> ErrorTable | None:
+        """What a model that gives intervals makes them from."""
+        return None
 
     @contextmanager
     def _exporting(self, forget: bool) -> Iterator[TreeViews]:
@@ -171,9 +176,10 @@ class Inspectable:
         Predictor
             It answers exactly as the model does now, holds no rows or keys, and needs no lock.
         """
-        with self._exporting(forget) as trees:
-            origin = type(self).__name__
-            return make_predictor(trees.flat, trees.schema, origin, self._is_forest, self.metadata_)
+        with self._forgetting(forget) as core:
+            flat, schema, origin = core.flatten(), self._schema_in_use(core), type(self).__name__
+            errors = self._error_table(core)
+            return make_predictor(flat, schema, origin, self._is_forest, self.metadata_, errors)
 
     def to_shap(self, *, forget: bool = True) -> dict[str, Any]:
         """Export the trees for SHAP. Trees so deep that its values would be wrong are refused.

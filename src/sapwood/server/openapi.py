@@ -3,6 +3,7 @@
 from typing import Any
 
 import sapwood
+from sapwood.model.intervals import MOST_COVERAGE
 from sapwood.server.requests import MAX_BYTES
 from sapwood.server.served import Served
 
@@ -11,6 +12,12 @@ Json = dict[str, Any]
 _NUMBER: Json = {"type": "number"}
 _TEXT: Json = {"type": "string"}
 _VALUE: Json = {"type": ["string", "number", "boolean", "null"]}
+_COVERAGE: Json = {
+    "type": "number",
+    "exclusiveMinimum": 0,
+    "maximum": MOST_COVERAGE,
+    "description": "Adds `intervals`: each row's bounds, which hold this share of the targets.",
+}
 _COLUMNS = {
     "number": {"type": ["number", "null"]},
     "duration": {"type": ["number", "null"], "description": "Seconds."},
@@ -21,7 +28,7 @@ _REFUSALS = {
     "400": "The body is not JSON, or is nested too deeply.",
     "413": f"The body has more than {MAX_BYTES:,} bytes, or too many rows.",
     "415": "The body is compressed.",
-    "422": "The body has the wrong shape, or a row is bad.",
+    "422": "The body has the wrong shape, a row is bad, or the model cannot give this interval.",
     "503": "The model holds no rows, so it has no answer.",
 }
 
@@ -61,9 +68,10 @@ def document(served: Served, needs_token: bool) -> Json:
         answered = {"description": summary, **_content(answer, media)}
         return {"summary": summary, "responses": {"200": answered, **denied}}
 
-    def post(summary: str, most_rows: int, answer: Json) -> Json:
-        body = _object({"rows": _list({"$ref": "#/components/schemas/Row"}, maxItems=most_rows)})
-        described = operation(summary, _object({**answer, "model": _TEXT}))
+    def post(summary: str, most_rows: int, answer: Json, **optional: Json) -> Json:
+        rows = _list({"$ref": "#/components/schemas/Row"}, maxItems=most_rows)
+        body = _object({"rows": rows, **optional}, *optional)
+        described = operation(summary, _object({**answer, "model": _TEXT}, "intervals"))
         described["responses"] |= {status: _error(why) for status, why in _REFUSALS.items()}
         return {"post": {**described, "requestBody": {"required": True, **_content(body)}}}
 
@@ -73,6 +81,10 @@ def document(served: Served, needs_token: bool) -> Json:
         predicted = {"predictions": _list(_VALUE), "classes": _list(_VALUE)}
         predicted["probabilities"] = _list(_list(_NUMBER))
         explained["label"] = _VALUE
+    asked = {}
+    if served.handle.has_intervals:
+        asked["interval"] = _COVERAGE
+        predicted["intervals"] = _list(_list(_NUMBER, minItems=2, maxItems=2))
     model = {
         **dict.fromkeys(["kind", "task", "digest"], _TEXT),
         "target": {"type": ["string", "null"]},
@@ -87,7 +99,7 @@ def document(served: Served, needs_token: bool) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "sapwood", "version": sapwood.__version__},
         "paths": {
-            "/predict": post("Predict each row.", served.max_rows, predicted),
+            "/predict": post("Predict each row.", served.max_rows, predicted, **asked),
             "/explain": post(
                 "Give each row's base, and each column's contribution.",
                 served.max_explained,

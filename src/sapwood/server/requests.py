@@ -33,19 +33,21 @@ class Refusal(Exception):
         self.status, self.details = status, details
 
 
-def rows_in(body: bytes, most: int) -> list[Any]:
+def request_in(body: bytes, most: int, optional: str = "") -> dict[str, Any]:
+    """A request with a list of `rows`, and no other field but the optional one."""
     try:
         request = json.loads(body)
     except RecursionError:
         raise Refusal(400, f"the JSON is nested too deeply; the limit is {MAX_NESTING}") from None
     except ValueError as error:
         raise Refusal(400, f"the body is not JSON: {error}") from None
-    rows = request.get("rows") if type(request) is dict and len(request) == 1 else None
-    if type(rows) is not list:
-        raise Refusal(422, 'the body must be {"rows": [{"column": value, ...}, ...]} and no more')
+    is_known = type(request) is dict and len(request) == 1 + bool(optional and optional in request)
+    if not is_known or type(rows := request.get("rows")) is not list:
+        more = f'no more but "{optional}"' if optional else "no more"
+        raise Refusal(422, 'the body must be {"rows": [{"column": value, ...}, ...]} and ' + more)
     if len(rows) > most:
         raise Refusal(413, f"the request has {len(rows):,} rows; the limit is {most:,}")
-    return rows
+    return dict(request)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sapwood.model.predictor import Predictor, PredictorHandle
 from sapwood.server import requests
 from sapwood.server.requests import Refusal, Row, RowReader
@@ -38,13 +40,11 @@ class Served:
         by_trees = max(requests.MAX_PATHS // max(self.handle.n_trees, 1), 1)
         self.max_explained = min(requests.MAX_EXPLAINED, self.max_rows, by_trees)
 
-    def _each(
-        self, body: bytes, most: int, ask: Callable[[Row], Any]
-    ) -> tuple[list[Any], dict[str, int]]:
-        """What `ask` says of each row in the body, and the counts of missing values."""
+    def _each(self, rows: list[Any], ask: Callable[[Row], Any]) -> tuple[list[Any], dict[str, int]]:
+        """What `ask` says of each row, and the counts of missing values."""
         results: list[Any] = []
         missing: dict[str, int] = {}
-        for given in requests.rows_in(body, most):
+        for given in rows:
             try:
                 results.append(ask(row := self.reader.read(given)))
             except RowError as error:
@@ -76,18 +76,27 @@ class Served:
         return self._predict(row), probabilities
 
     def predict(self, body: bytes) -> Answer:
+        request = requests.request_in(body, self.max_rows, "interval")
         if self.classes is None:
-            results, missing = self._each(body, self.max_rows, self._predict)
+            results, missing = self._each(request["rows"], self._predict)
             answer = {"predictions": results, "model": self.digest}
         else:
-            results, missing = self._each(body, self.max_rows, self._classify)
+            results, missing = self._each(request["rows"], self._classify)
             answer = {
                 "predictions": [label for label, _ in results],
                 "classes": self.classes,
                 "probabilities": [probabilities for _, probabilities in results],
                 "model": self.digest,
             }
+        if (coverage := request.get("interval")) is not None:
+            answer["intervals"] = self._intervals(results, coverage)
         return Answer(to_json(answer), len(results), missing)
+
+    def _intervals(self, predictions: list[float], coverage: Any) -> Any:
+        try:
+            return self.handle.error_table().bounds(np.array(predictions), coverage).tolist()
+        except (TypeError, ValueError) as error:
+            raise Refusal(422, str(error)) from None
 
     def _checked(self, row: Row) -> Row:
         self._predict(row)
@@ -95,10 +104,10 @@ class Served:
 
     def rows_to_explain(self, body: bytes) -> tuple[list[Row], dict[str, int]]:
         """The rows and the counts of missing values. A bad row is refused before the slow part."""
-        return self._each(body, self.max_explained, self._checked)
+        return self._each(requests.request_in(body, self.max_explained)["rows"], self._checked)
 
     def explanation(self, row: Row) -> dict[str, Any]:
-        found = self.predictor.explain(row)
+        found = self.handle.contributions(row)
         parts = {self._heading(name): part for name, part in found.contributions.items()}
         label = {} if self.classes is None else {"label": found.label}
         return {**label, "prediction": found.prediction, "base": found.base, "contributions": parts}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from sapwood.model.explaining.explanation import Explanation
 from sapwood.model.frozen import FrozenLearner
+from sapwood.model.intervals import ErrorTable, restore_table
 from sapwood.model.learner import Learner
 from sapwood.model.predictor.mean import MeanPredictor
 from sapwood.model.predictor.single import Predictor as Predictor
@@ -26,6 +27,7 @@ def _made(
     predictor = object.__new__(kind)
     predictor._learner, predictor._origin = learner, origin
     predictor._is_ensemble, predictor._metadata = is_ensemble, metadata
+    predictor._errors = None
     return predictor
 
 
@@ -42,10 +44,17 @@ def freeze_learner(learner: Learner) -> FrozenLearner:
 
 
 def make_predictor(
-    flat: FlatTrees, schema: Schema, origin: str, is_ensemble: bool, metadata: dict[str, Any]
+    flat: FlatTrees,
+    schema: Schema,
+    origin: str,
+    is_ensemble: bool,
+    metadata: dict[str, Any],
+    errors: ErrorTable | None = None,
 ) -> Predictor:
     learner = FrozenLearner(detach(flat, schema), flat)
-    return _made(Predictor, learner, origin, is_ensemble, _public_part(metadata))
+    predictor = _made(Predictor, learner, origin, is_ensemble, _public_part(metadata))
+    predictor._errors = errors
+    return predictor
 
 
 def average_predictors(
@@ -70,7 +79,10 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
     schema = schema_from(contents["schema"], contents["ignores_unknown"] is True)
     learner = FrozenLearner(schema, unpack_trees(contents["trees"], schema))
     if "members" not in contents:
-        return _made(Predictor, learner, origin, is_ensemble, metadata)
+        predictor = _made(Predictor, learner, origin, is_ensemble, metadata)
+        if (errors := contents.get("errors")) is not None:
+            predictor._errors = restore_table(errors)
+        return predictor
     mean = _made(MeanPredictor, learner, origin, is_ensemble, metadata)
     mean._members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
     for weight, member in mean._members:
@@ -107,8 +119,12 @@ class PredictorHandle:
         members = predictor._members if isinstance(predictor, MeanPredictor) else []
         holders = [member for _, member in members] or [predictor]
         self.n_trees = sum(len(each._learner.flatten().roots) for each in holders)
-        self._predictor = predictor
+        self._predictor, self.has_intervals = predictor, predictor._errors is not None
 
     def contributions(self, x: Any) -> Explanation:
         """The row's explanation without an ensemble's paths, which take most of its time."""
         return self._predictor._explain(x, None, with_paths=False)
+
+    def error_table(self) -> ErrorTable:
+        """What makes intervals of predictions. It raises as `predict_interval` does."""
+        return self._predictor._error_table()

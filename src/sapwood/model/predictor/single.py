@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sapwood.model.explaining.explanation import Explanation, explain_row
 from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
 from sapwood.model.frozen import FrozenLearner
+from sapwood.model.intervals import ErrorTable
 from sapwood.persistence import format as file_format
 from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
 from sapwood.persistence.trees import pack_trees
@@ -35,12 +36,13 @@ class Predictor:
     'yes'
     """
 
-    __slots__ = ("__weakref__", "_is_ensemble", "_learner", "_metadata", "_origin")
+    __slots__ = ("__weakref__", "_errors", "_is_ensemble", "_learner", "_metadata", "_origin")
 
     _learner: FrozenLearner
     _origin: str  # the name of the model's class
     _is_ensemble: bool
     _metadata: dict[str, Any]
+    _errors: ErrorTable | None  # for intervals
 
     def __init__(self) -> None:
         raise TypeError("a Predictor comes from model.freeze() or sapwood.load()")
@@ -101,6 +103,32 @@ class Predictor:
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> "Floats":
+        """Give bounds for each row's target, as the boosted regressor did. Others are refused.
+
+        Parameters
+        ----------
+        X : table
+            As for `predict`.
+        coverage : float, default 0.9
+            The share of the targets that should lie within their bounds; at most 0.999.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper bounds.
+        """
+        return self._error_table().bounds(self.predict(X), coverage)
+
+    def _error_table(self) -> ErrorTable:
+        if self._learner.schema.labels is not None:
+            raise TypeError("a classifier has no intervals; its probabilities say how sure it is")
+        if self._errors is not None:
+            return self._errors
+        if self._origin == "DynamicBoostingRegressor":
+            raise ValueError("this predictor is older than intervals; freeze its model again")
+        raise ValueError(f"a {self._origin} has no intervals; a DynamicBoostingRegressor has")
 
     def predict_one(self, x: Any) -> Any:
         """Predict one row.
@@ -220,6 +248,7 @@ class Predictor:
             "schema": storable_schema(schema.state()) if for_file else schema.state(),
             "ignores_unknown": schema.adds_columns,
             "trees": pack_trees(self._learner.flatten()),
+            "errors": self._errors and dict(vars(self._errors)),
         }
 
 

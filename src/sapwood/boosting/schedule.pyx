@@ -42,7 +42,7 @@ cdef enum:
     TRIM_BYTES = 1 << 18
 
 cdef double SHADOW_SPAN = 0.25  # of epsilon
-cdef double GROWTH = 3          # a tuned fit is expected to cost at most this many times the last
+cdef double GROWTH = 2          # a tuned fit is expected to cost at most this many times the last
 
 
 cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:

@@ -96,13 +96,16 @@ cdef void assign_folds(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
     """The first fold has the latest run.
 
     If the table is sorted by its target, its order is not that of time, and a run would take all
-    the rows of some targets away. Its rows are then dealt one by one.
+    the rows of some targets away. Its rows are then dealt one by one, beginning each deal at a
+    random fold, so that targets which repeat in a cycle do not all go to one.
     """
     cdef Tuner* t = &fit.tuner
     cdef int32_t turns = fit.member.result.class_count + (<int64_t>t.rises + t.falls) // 50
     cdef int64_t at, run, rows = fit.rows.count
     for at in range(begin, end):
-        run = at if min(t.rises, t.falls) <= turns else at * FOLDS * RUNS // rows
+        run = at * FOLDS * RUNS // rows
+        if min(t.rises, t.falls) <= turns:
+            run = at + mix(at // FOLDS) % FOLDS
         fit.rows.folds[t.order[at]] = FOLDS - 1 - run % FOLDS
         if fit.rows.folds[t.order[at]] < t.fold_count:
             t.spare[t.held_out] = t.order[at]

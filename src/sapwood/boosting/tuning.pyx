@@ -26,6 +26,7 @@ from sapwood.boosting.job cimport (
 )
 from sapwood.boosting.rounds cimport add_round, start_member, suit_plan, tree_work
 from sapwood.kernels.carving cimport carve_lines
+from sapwood.kernels.hashing cimport mix
 from sapwood.store.rows cimport Record, record_at
 from sapwood.tree.link cimport LOGISTIC, apply_link
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
 from tests.boosting.test_promises import splits_of
 from tests.oracles.boosting import Ensemble
 
@@ -82,5 +82,5 @@ def test_equal_rows_do_not_add_up_their_rounding():
     y[1::2] = (-1) ** np.arange(ROWS // 2) + 1 / 750
     X[1::2] = np.repeat(X[1::4], 2, axis=0)  # pairs whose targets cancel, so no other split gains
     model = DynamicBoostingRegressor(1, max_leaf_nodes=2)
-    wide, narrow = (arrays.read_ensemble(model.fit(x, y)._core)["nodes"] for x in (X, X[:, :1]))
+    wide, narrow = (booster.read_ensemble(model.fit(x, y)._core)["nodes"] for x in (X, X[:, :1]))
     assert wide["gain"][0] == pytest.approx(narrow["gain"][0], rel=1e-6, abs=0)

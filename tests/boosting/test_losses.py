@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegr
 from sklearn.metrics import mean_tweedie_deviance
 
 from sapwood import DynamicBoostingRegressor
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
 from tests.boosting.histories import losses_of, made_up
 
 DEVIANCES = [("poisson", 1), ("tweedie", 1), ("tweedie", 1.3), ("tweedie", 1.9), ("gamma", 2)]
@@ -33,7 +33,7 @@ def test_slopes_are_the_deviances_derivatives_but_for_one_factor(loss, power):
         return np.array([mean_tweedie_deviance([a], [b], power=power) for a, b in pairs])
 
     below, at, above = (deviances(scores + shift) for shift in (-step, 0, step))
-    g, h = arrays.find_slopes(model._core, scores[:, None].copy(), y)
+    g, h = booster.find_slopes(model._core, scores[:, None].copy(), y)
     factors = np.r_[
         g[:, 0] / (above - below) * 2 * step, h[:, 0] / (above - 2 * at + below) * step**2
     ]

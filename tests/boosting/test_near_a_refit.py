@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
 from tests.boosting.histories import (
     CLASS_LOSSES,
     LOSSES,
@@ -145,7 +145,7 @@ def test_a_shadow_that_has_seen_a_wild_target_does_not_land_after_it_has_gone():
     model = DynamicBoostingRegressor(10).fit(X[:2000], y[:2000])
     fit, at = model.work_, 2000
     model.learn_one(X[0], 1e9, key="wild")
-    while not arrays.has_shadow(model._core):
+    while not booster.has_shadow(model._core):
         model.learn_one(X[at], y[at])
         at += 1
     model.delete_one("wild")

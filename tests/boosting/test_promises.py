@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import sapwood
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
 from tests.oracles.boosting import Ensemble
 
 LOSSES = ["two", "many", "squared_error", "absolute_error", "poisson", "quantile"]
@@ -17,7 +17,7 @@ SCHEDULES = ["worst-case", "amortized"]
 
 def splits_of(model):
     """For each node in order of growth: None in a leaf, or its column, test and missing side."""
-    ensemble, found = arrays.read_ensemble(model._core), []
+    ensemble, found = booster.read_ensemble(model._core), []
     nodes, sets = ensemble["nodes"], ensemble["sets"]
     for child, column, missing, subset, low, high in (node.item()[:6] for node in nodes):
         test = None if high == np.inf else high
@@ -135,7 +135,7 @@ class Machine:
         assert self.model.audit().exact
 
     def check(self):
-        stale = arrays.read_ensemble(self.model._core)["stale_rows"]
+        stale = booster.read_ensemble(self.model._core)["stale_rows"]
         if len(self.changes) - stale != self.witness:
             self.witness = self.replayed = len(self.changes) - stale
             rows = dict(self.changes[: self.witness])
@@ -164,7 +164,7 @@ class Machine:
             else:
                 found, expected = self.model.predict_one(x), oracle.predict(x)
             assert found == pytest.approx(expected, rel=1e-6, abs=1e-6)
-        self.shadows += arrays.has_shadow(self.model._core)
+        self.shadows += booster.has_shadow(self.model._core)
         self.stale_steps += stale > 0
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
-from sapwood.boosting import arrays, audit
+from sapwood.boosting import audit, booster
 from tests.allocations import memory_for
 
 ROWS = [{"age": age, "plan": "ab"[age % 2]} for age in range(100)]
@@ -124,11 +124,11 @@ def test_running_out_of_memory_anywhere(schedule):
 @pytest.mark.parametrize("spoiled", ["g", "h", "weight", "value"])
 def test_the_audit_notices_a_wrong_leaf(monkeypatch, spoiled):
     model = DynamicBoostingClassifier(5).fit(ROWS, np.arange(100) // 50)
-    ensemble, values = arrays.read_ensemble(model._core), arrays.read_values(model._core)
+    ensemble, values = booster.read_ensemble(model._core), booster.read_values(model._core)
     column = values if spoiled == "value" else ensemble["nodes"][spoiled]
     column[-1] *= 1.001
-    monkeypatch.setattr(audit.arrays, "read_ensemble", lambda _: ensemble)
-    monkeypatch.setattr(audit.arrays, "read_values", lambda _: values)
+    monkeypatch.setattr(audit.booster, "read_ensemble", lambda _: ensemble)
+    monkeypatch.setattr(audit.booster, "read_values", lambda _: values)
     found = model.audit()
     assert not found.ok
     assert found.nodes["ok"].to_pylist().count(False) == 1

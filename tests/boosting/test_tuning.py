@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
-from sapwood.boosting import arrays, plans
+from sapwood.boosting import booster, plans
 from tests.boosting.histories import LOSSES, losses_of, made_up, model_for
 
 
@@ -136,11 +136,11 @@ def test_a_shadow_equals_a_fit_on_its_witness_though_its_rows_go():
     keys = [f"key {at}" for at in range(1200)]
     model = DynamicBoostingRegressor(responsiveness=0, window=1000)
     fit, slowest, at = model.fit(X[:1000], y[:1000], keys=keys[:1000]).work_, 0, 1000
-    while arrays.read_ensemble(model._core)["stale_rows"] == 2 * (at - 1000):
+    while booster.read_ensemble(model._core)["stale_rows"] == 2 * (at - 1000):
         before = model.work_
         model.learn_one(X[at], y[at], key=keys[at])
         slowest, at = max(slowest, model.work_ - before), at + 1
-    changes = 2 * (at - 1000) - arrays.read_ensemble(model._core)["stale_rows"]
+    changes = 2 * (at - 1000) - booster.read_ensemble(model._core)["stale_rows"]
     witness = slice(changes // 2, 1000 + (changes + 1) // 2)
     fresh = clone(model).set_params(window=None).fit(X[witness], y[witness])
     assert np.array_equal(model.predict(X), fresh.predict(X))
@@ -199,7 +199,7 @@ def test_a_new_row_keeps_one_number_for_each_class():
     X, y = table("many", 510)
     model = DynamicBoostingClassifier(30).fit(X[:500], y[:500])
     model.insert(X[500:], y[500:])
-    assert arrays.read_ensemble(model._core)["leads"].shape == (10, 4)
+    assert booster.read_ensemble(model._core)["leads"].shape == (10, 4)
 
 
 @pytest.mark.parametrize("deletes", [False, True])
@@ -207,7 +207,7 @@ def test_saving_finishes_a_shadow_but_changes_no_answer(deletes):
     X, y = table("squared_error", 2500)
     model, at = DynamicBoostingRegressor(20).fit(X[:2000], y[:2000]), 2000
     fit = model.work_
-    while at < 2305 or not arrays.has_shadow(model._core):
+    while at < 2305 or not booster.has_shadow(model._core):
         model.learn_one(X[at], y[at])
         at += 1
     model.delete(range(deletes))

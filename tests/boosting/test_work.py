@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sapwood import DynamicBoostingClassifier, DynamicBoostingRegressor
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
 
 EPSILON = 0.02  # so that a million rows see a landing within a few thousand updates
 
@@ -35,7 +35,7 @@ def run(model, count):
     y = y > 0.75 if isinstance(model, DynamicBoostingClassifier) else y
     fit = model.fit(X[:count], y[:count]).work_
     found = works(model, X, y, count, count + changes)
-    assert arrays.read_ensemble(model._core)["stale_rows"] <= changes
+    assert booster.read_ensemble(model._core)["stale_rows"] <= changes
     return found.max(), found.max() / fit * changes
 
 
@@ -81,7 +81,7 @@ def test_a_class_that_comes_during_a_shadow_leaves_the_next_one_a_whole_span():
     model = DynamicBoostingClassifier(4).fit(X[:2000], (y[:2000] > 0.75).astype(int))
     for at in range(2000, 2400):
         model.learn_one(X[at], 2 if at > 2301 else int(y[at] > 0.75))
-        facts = arrays.read_ensemble(model._core)
+        facts = booster.read_ensemble(model._core)
         if facts["witness_rows"] > 2000:
             break
     assert facts["limit"] == pytest.approx(model.audit().max_staleness + model.epsilon / 4)
@@ -96,7 +96,7 @@ def test_a_loaded_model_does_not_stall():
     X, y = rows(11_000)
     model = DynamicBoostingRegressor(4).fit(X[:10_000], y[:10_000])
     most = works(model, X, y, 10_000, 10_780).max()
-    assert arrays.has_shadow(model._core)
+    assert booster.has_shadow(model._core)
     model = pickle.loads(pickle.dumps(model))
     for at in range(10_780, 11_000):
         before = model.work_

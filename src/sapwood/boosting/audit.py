@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
+from sapwood.boosting.booster import ScoringTrees
 from sapwood.boosting.leaf_sums import G_SCALE, add_up
-from sapwood.boosting.scoring import ScoringTrees
 from sapwood.dynamic.audit import training_error
 from sapwood.table.batch import Floats
 
@@ -41,7 +41,7 @@ class BoostingAudit:
 
 
 def audit(learner: ScoringTrees) -> BoostingAudit:
-    facts = arrays.read_ensemble(learner)
+    facts = booster.read_ensemble(learner)
     staleness = 0.0
     if facts["witness_rows"]:
         by_weight = facts["stale_weight"] / facts["witness_weight"]
@@ -62,12 +62,12 @@ def audit(learner: ScoringTrees) -> BoostingAudit:
 def _audit_leaves(
     learner: ScoringTrees, ensemble: dict[str, Any], rows: tuple[Floats, Floats, Floats]
 ) -> pa.Table:
-    nodes, roots, scale = ensemble["nodes"], ensemble["roots"], arrays.read_scale(learner)
+    nodes, roots, scale = ensemble["nodes"], ensemble["roots"], booster.read_scale(learner)
     leads = np.zeros((len(rows[0]), len(ensemble["base"])))
     leads[ensemble["added"]] = ensemble["leads"]
     at = np.flatnonzero(nodes["child"] == 0)
     g, h, weight, count = add_up(learner, ensemble, rows, leads)[:, at]
-    leaves, values = nodes[at], arrays.read_values(learner)[at]
+    leaves, values = nodes[at], booster.read_values(learner)[at]
     trees = np.searchsorted(roots, at, side="right") - 1
 
     # What each leaf should add, given its sums.

@@ -1,3 +1,3 @@
-from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting.booster import ScoringTrees
 
 class BoostingLearner(ScoringTrees): ...

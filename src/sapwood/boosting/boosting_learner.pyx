@@ -2,9 +2,8 @@
 
 from libc.stdint cimport int8_t
 
+from sapwood.boosting.booster cimport ScoringTrees, apply_history, hold_codes, refit
 from sapwood.boosting.ensemble cimport MAX_CLASSES
-from sapwood.boosting.schedule cimport apply_history, hold_codes, refit
-from sapwood.boosting.scoring cimport ScoringTrees
 from sapwood.store.rows cimport store_disown
 
 from functools import partial

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.boosting import arrays
-from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting import booster
+from sapwood.boosting.booster import ScoringTrees
 from sapwood.table.batch import Floats
 
 G_SCALE = 2.0**49
@@ -26,7 +26,7 @@ def add_up(
 
     Gradients are taken at the fitted scores plus `leads`, unless the scores are given.
     """
-    (values, targets, weights), scale = rows, arrays.read_scale(learner)
+    (values, targets, weights), scale = rows, booster.read_scale(learner)
     nodes, outputs = ensemble["nodes"], len(ensemble["base"])
     if ensemble["classes"]:
         ranks = {code: rank for code, rank, *_ in ensemble["classes"]}
@@ -39,7 +39,7 @@ def add_up(
         scores = np.tile(np.array(ensemble["base"]), (len(targets), 1))
         for _ in range(plan["rounds"]):
             at = scores + leads if scores_by_tree is None else scores_by_tree[:, tree:][:, :outputs]
-            g, h = arrays.find_slopes(learner, np.ascontiguousarray(at), targets)
+            g, h = booster.find_slopes(learner, np.ascontiguousarray(at), targets)
             for output in range(outputs):
                 leaves = _find_leaves(nodes, ensemble["sets"], ensemble["roots"][tree], values)
                 terms = (

@@ -1,15 +1,12 @@
 extensions = [
-  'arrays',
   'binning',
+  'booster',
   'boosting_learner',
   'ensemble',
   'fitting',
   'job',
   'losses',
   'rounds',
-  'schedule',
-  'scoring',
-  'row_path',
   'surprise',
   'tuning',
 ]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.boosting import arrays
+from sapwood.boosting import booster
+from sapwood.boosting.booster import ScoringTrees
 from sapwood.boosting.leaf_sums import add_up
 from sapwood.boosting.losses import LOSSES
-from sapwood.boosting.scoring import ScoringTrees
 from sapwood.boosting.settings import BoostingSettings
 from sapwood.persistence.declared import Array, checked
 from sapwood.table.batch import Floats
@@ -28,7 +28,7 @@ def upgrade(
         witness = np.delete(targets, added), np.delete(weights, added)
         facts = _from_version_2(facts, learner.settings, *witness)
     sums = dict.fromkeys(["g", "h", "weight"], np.zeros(len(saved["nodes"]["child"]), np.int64))
-    no_guesses = {name: np.empty(0, kind) for name, kind in arrays.GUESS_FIELDS.descr}
+    no_guesses = {name: np.empty(0, kind) for name, kind in booster.GUESS_FIELDS.descr}
     live = {name: saved[name] for name in ("roots", "sets", "added")} | {
         "classes": [[*entry, 0] for entry in facts["classes"]],
         "plans": [asdict(learner.settings.plain)] if facts["base"] else [],
@@ -50,12 +50,12 @@ def restore_sums(learner: ScoringTrees, live: dict[str, Any], scores: Any) -> No
     added = live["added"]
     lengths = {"added": len(added), "trees": len(live["roots"])}
     scores = Array("f8", "added trees").read("scores", scores, lengths)
-    arrays.count_rows(learner)
+    booster.count_rows(learner)
     if scores.size:
         _, values, targets, weights, _ = learner.rows.read()
         rows = values[added], targets[added], weights[added]
         then, now = (add_up(learner, live, rows, live["leads"], given) for given in (scores, None))
-        arrays.shift_steps(learner, (then - now).astype(np.int64))
+        booster.shift_steps(learner, (then - now).astype(np.int64))
 
 
 def _from_version_2(

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.boosting import arrays, checks, migration
-from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting import booster, checks, migration
+from sapwood.boosting.booster import ScoringTrees
 from sapwood.persistence.declared import (
     NOT_NEGATIVE,
     Array,
@@ -31,7 +31,7 @@ _LARGEST_SUM = 2**52
 _MOST_MEMBERS = 8
 _ABOVE_0 = 5e-324
 
-_GUESSES = Records(arrays.GUESS_FIELDS, "guesses", row=NOT_NEGATIVE, answer=(-np.inf, np.inf))
+_GUESSES = Records(booster.GUESS_FIELDS, "guesses", row=NOT_NEGATIVE, answer=(-np.inf, np.inf))
 _PLAN = {
     "rounds": Number(int, 1, 10_000),
     "share": Number(float, _ABOVE_0, 1),
@@ -53,7 +53,7 @@ _ENSEMBLE: dict[str, Number | Array | Records] = {
     "optimism": Number(float, _ABOVE_0),
     "fit_work": Number(int, 0, 2**62),
     "nodes": Records(
-        arrays.NODE_FIELDS,
+        booster.NODE_FIELDS,
         "nodes",
         missing=(0, 1),
         low=None,
@@ -75,11 +75,11 @@ _ENSEMBLE: dict[str, Number | Array | Records] = {
 
 
 def save_state(learner: ScoringTrees) -> dict[str, Any]:
-    arrays.complete_shadow(learner)
-    live, shadow = (arrays.read_ensemble(learner, of_shadow) for of_shadow in (False, True))
+    booster.complete_shadow(learner)
+    live, shadow = (booster.read_ensemble(learner, of_shadow) for of_shadow in (False, True))
     for ensemble in filter(None, [live, shadow]):
         ensemble |= {name: as_columns(ensemble[name]) for name in ("nodes", "held_out")}
-    arrivals = as_columns(arrays.read_arrivals(learner))
+    arrivals = as_columns(booster.read_arrivals(learner))
     return save_rows(learner) | {"live": live, "shadow": shadow, "arrivals": arrivals}
 
 
@@ -90,20 +90,20 @@ def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
     if is_old:
         saved = migration.upgrade(learner, saved, targets, weights)
     live = _checked(learner, saved["live"], targets, weights)
-    arrays.plant(learner, live)
+    booster.plant(learner, live)
     if is_old:
         migration.restore_sums(learner, live, saved["scores"])
     if saved["shadow"] is not None:
-        arrays.plant(learner, _checked(learner, saved["shadow"], targets, weights), as_shadow=True)
+        booster.plant(learner, _checked(learner, saved["shadow"], targets, weights), as_shadow=True)
     arrivals = checked(saved, {"arrivals": _GUESSES})["arrivals"]
     _check_guesses(arrivals, learner.schema, len(weights))
-    arrays.finish_loading(learner, arrivals, saved["work"])
+    booster.finish_loading(learner, arrivals, saved["work"])
 
 
 def _checked(
     learner: ScoringTrees, saved: dict[str, Any], targets: Floats, weights: Floats
 ) -> dict[str, Any]:
-    """One ensemble, as `arrays.plant` takes it."""
+    """One ensemble, as `booster.plant` takes it."""
     outputs, plans = len(saved["base"]), [checked(plan, _PLAN) for plan in saved["plans"]]
     require(len(plans) <= _MOST_MEMBERS and bool(plans) == bool(outputs), "the plan is wrong")
     trees = outputs * sum(plan["rounds"] for plan in plans)

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from sapwood.boosting import arrays
-from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting import booster
+from sapwood.boosting.booster import ScoringTrees
 from sapwood.table.batch import Floats
 
 _MOST_ERRORS = 4000
@@ -21,7 +21,7 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
     New rows push out the held-out ones. While a model grows from nothing, its first rows were
     predicted by a far weaker model, so new rows count for no more than the latest third of all.
     """
-    held_out, arrivals = (arrays.read_outcomes(learner, new) for new in (False, True))
+    held_out, arrivals = (booster.read_outcomes(learner, new) for new in (False, True))
     third = len(learner.rows) // 3
     arrivals = arrivals[:, max(arrivals.shape[1] - third, 0) :]
     most = min(max(held_out.shape[1], arrivals.shape[1]), _MOST_ERRORS)
@@ -34,7 +34,7 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
 
 def held_out_scores(learner: ScoringTrees) -> dict[str, float] | None:
     """Each row counts by the weight that it was given, without its class's."""
-    targets, weights, labels, answers = arrays.read_outcomes(learner, False)
+    targets, weights, labels, answers = booster.read_outcomes(learner, False)
     if not len(targets):
         return None
     weights = weights / weights.max()

@@ -1,23 +1,4 @@
-from libc.math cimport log
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy, memset
-
-from sapwood.boosting.ensemble cimport (
-    ABSENT,
-    EVERY_BIT,
-    OTHER_BIT,
-    BoostNode,
-    PackedNode,
-    Plan,
-    class_of,
-    current_value,
-    damping_of,
-)
-from sapwood.boosting.losses cimport G_SCALE, Slope, to_integer
-from sapwood.boosting.surprise cimport emphasis
-from sapwood.kernels.intrinsics cimport prefetch, rarely
-from sapwood.tree.split cimport branch
-
+# One row's way through an ensemble: to predict it, or to add it to the leaves or take it out.
 
 cdef enum:
     ABREAST = 128      # trees that a row walks at once
@@ -69,6 +50,7 @@ cdef void find_leaves(
 
 
 cdef void score_row(const Ensemble* e, const double* x, double* scores) noexcept nogil:
+    """Write the ensemble's `outputs` raw scores."""
     cdef uint64_t[MOST_COLUMNS] bits
     cdef int32_t[ABREAST] leaves
     cdef int32_t i, count, output, first = 0
@@ -93,7 +75,7 @@ cdef void score_row(const Ensemble* e, const double* x, double* scores) noexcept
 
 
 cdef int32_t output_of(const Ensemble* e, const Class* entry) noexcept nogil:
-    """Of two classes only the second has a score, and the first stays at 0."""
+    """The output that scores a class, or -1 if its score is constant, as the first of two is."""
     return entry.rank if e.outputs > 1 else max(entry.rank, 0) - 1
 
 
@@ -130,6 +112,15 @@ cdef double count_row(
     double* lead,
     bint arrives,
 ) noexcept nogil:
+    """Add the row in `e.row` to its leaves, or with a sign of -1 take it out.
+
+    To leave no trace, a row must go with the gradients that it came with. So in each round they are
+    taken at the score that the leaves gave as they were fitted, plus the row's `lead` in each
+    output: how far its live score was ahead of its fitted one when it came. A row that `arrives`
+    has its lead written here, and a row of the witness passes NULL.
+
+    Gives the row's error for a unit of weight, summed over the trees by their `emphasis`.
+    """
     cdef uint64_t[MOST_COLUMNS] bits
     cdef double error = 0, score, stress, damping, share = weight / e.scale.weight_unit
     cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)

@@ -8,13 +8,14 @@ update pays for a slice of it, and it then replays the updates that came meanwhi
 Changes that make up much of the loss bring the fit forward; see `surprise.pxd`.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
 from sapwood.boosting.ensemble cimport Ensemble, Guess, Page, Recipe
 from sapwood.boosting.job cimport Fit
 from sapwood.kernels.carving cimport Workspace
 from sapwood.kernels.exact cimport ExactSum
 from sapwood.kernels.memory cimport Chunks
+from sapwood.store.keyed cimport KeyedLearner
 from sapwood.store.rows cimport Store
 from sapwood.store.update_log cimport Cursor
 
@@ -46,26 +47,14 @@ cdef struct Booster:
     Page* spent_pages
     int64_t work
 
-cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL
-cdef void booster_free(Booster* booster) noexcept nogil
 # Apply the changes that wait in the store's history.
 cdef int apply_history(Booster* booster, int32_t threads) except -1 nogil
 # Fit all the rows in the store now. If that fails or is interrupted, the old trees stay.
 cdef int refit(Booster* booster, int32_t threads) except -1 nogil
-
-# Make a shadow that is due ready to land at the next update. A file can hold no fit in progress, so
-# this comes before saving; otherwise the loaded model would have to start that fit again, too late.
-cdef int complete_shadow(Booster* booster, int32_t threads) except -1 nogil
-cdef void drop_shadow(Booster* booster) noexcept nogil
-
-# For loading. Make an ensemble the shadow, which has seen every update.
-cdef void adopt_shadow(Booster* booster, Ensemble* ensemble) noexcept nogil
-# Note that a stored row is one of an ensemble's, with its lead if it came after the witness.
-cdef int restore_row(Booster* booster, Ensemble* e, uint32_t slot, const double* lead) except -1
-# Count a stored row in an ensemble's leaves, or take it out, as `count_row` does.
-cdef double count_stored(
-    Booster* booster, Ensemble* e, uint32_t slot, int sign, bint arrives
-) noexcept nogil
-cdef Guess* next_arrival(Booster* booster) except NULL nogil
 # Start or stop counting an ensemble as a user of its categories and labels.
 cdef void hold_codes(Booster* booster, Ensemble* e, bint holds) noexcept nogil
+
+
+cdef class ScoringTrees(KeyedLearner):
+    cdef Booster* booster
+    cdef readonly object settings

@@ -1,20 +1,66 @@
-from libc.math cimport NAN
-from libc.stdint cimport int32_t
-from libc.string cimport memset
+"""A live ensemble as a learner that predicts. The parts in `live/` keep it current, and save it."""
 
-from sapwood.boosting.ensemble cimport ABSENT, MAX_CLASSES, MAX_MEMBERS, BoostNode, Ensemble, Recipe
-from sapwood.boosting.job cimport Fit
-from sapwood.boosting.losses cimport G_SCALE, LossKind
-from sapwood.boosting.row_path cimport constant_score, output_of, score_row
-from sapwood.boosting.schedule cimport booster_free, booster_new
+from libc.math cimport NAN, log
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from sapwood.boosting.ensemble cimport (
+    ABSENT,
+    EVERY_BIT,
+    MAX_CLASSES,
+    MAX_MEMBERS,
+    OTHER_BIT,
+    BoostNode,
+    Class,
+    PackedNode,
+    Plan,
+    add_leaf,
+    class_of,
+    current_value,
+    damping_of,
+    ensemble_free,
+    ensemble_new,
+    ensemble_take,
+    reserve_outputs,
+    reserve_trees,
+    set_scale,
+    set_split,
+    staleness,
+)
+from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
+from sapwood.boosting.job cimport fit_finish, fit_run
+from sapwood.boosting.losses cimport G_SCALE, LossKind, Slope, live_step, to_integer
+from sapwood.boosting.surprise cimport allowance, emphasis, surprise_of
+from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
+from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.kernels.memory cimport (
+    allocate,
+    chunks_destroy,
+    chunks_reserve,
+    pool_give,
+    pool_take,
+    pool_trim,
+)
+from sapwood.kernels.pausing cimport UNLIMITED
+from sapwood.store.changes cimport release_rows
 from sapwood.store.contents cimport RowStore
+from sapwood.store.keys cimport same_key
+from sapwood.store.rows cimport ALIVE, History, Row, record_at, row_at, value_at
+from sapwood.store.update_log cimport DELETION, log_end, log_read
+from sapwood.table.vocabulary cimport Lexicon, count_use
 from sapwood.tree.flattening cimport Flattener
 from sapwood.tree.link cimport LOGISTIC, SOFTMAX, apply_link
+from sapwood.tree.split cimport CategorySet, Split, branch, set_codes, set_size, tests_category
 
 import numpy as np
 
 from sapwood.tree.flat import LINKS
 from sapwood.tree.flattening import no_trees
+
+include "live/row_path.pxi"
+include "live/schedule.pxi"
+include "live/arrays.pxi"
 
 
 cdef Recipe recipe_of(settings) except *:

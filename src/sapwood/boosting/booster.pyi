@@ -3,11 +3,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.boosting.scoring import ScoringTrees
+from sapwood.boosting.settings import BoostingSettings
+from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Floats
+from sapwood.table.schema import Schema
 
 NODE_FIELDS: np.dtype[np.void]
 GUESS_FIELDS: np.dtype[np.void]
+
+class ScoringTrees(KeyedLearner):
+    def __init__(self, schema: Schema, settings: BoostingSettings) -> None: ...
+    @property
+    def settings(self) -> BoostingSettings: ...
+    @property
+    def plans(self) -> list[dict[str, Any]]: ...
+    @property
+    def progress(self) -> float: ...
 
 def read_ensemble(learner: ScoringTrees, of_shadow: bool = ...) -> Any: ...
 def read_arrivals(learner: ScoringTrees) -> NDArray[np.void]: ...

@@ -1,36 +1,4 @@
-"""An ensemble as arrays, and back. `state.py` checks whatever comes in."""
-
-from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
-
-from sapwood.boosting cimport schedule
-from sapwood.boosting.ensemble cimport (
-    BoostNode,
-    Class,
-    Ensemble,
-    Guess,
-    add_leaf,
-    class_of,
-    current_value,
-    damping_of,
-    ensemble_free,
-    ensemble_new,
-    ensemble_take,
-    reserve_outputs,
-    reserve_trees,
-    set_scale,
-    set_split,
-)
-from sapwood.boosting.fitting cimport note_of
-from sapwood.boosting.losses cimport Slope, live_step
-from sapwood.boosting.schedule cimport RECENT, Booster
-from sapwood.boosting.scoring cimport ScoringTrees
-from sapwood.store.rows cimport ALIVE, record_at, row_at
-from sapwood.store.update_log cimport log_end
-from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
-
-import numpy as np
-
+# An ensemble as arrays, and back. `state.py` checks whatever comes in.
 
 # A node as it is saved. `subset` is the place of its set of categories, or -1.
 cdef packed struct Saved:
@@ -226,9 +194,9 @@ def has_shadow(ScoringTrees learner not None):
 def complete_shadow(ScoringTrees learner not None):
     try:
         with nogil:
-            schedule.complete_shadow(learner.booster, learner.threads)
+            ready_shadow(learner.booster, learner.threads)
     except BaseException:
-        schedule.drop_shadow(learner.booster)  # the next update starts another
+        drop_shadow(learner.booster)  # the next update starts another
         raise
 
 
@@ -245,7 +213,8 @@ def plant(ScoringTrees learner not None, saved, bint as_shadow=False):
     b.store.histories.applied = e.cursor = log_end(&b.store.histories.log)
     if as_shadow:
         e.parity = not b.live.parity
-        schedule.adopt_shadow(b, e)
+        b.shadow, b.replayed = e, e.cursor
+        set_pace(b)
     else:
         ensemble_free(b.live, &b.spent_pages)
         b.live = e
@@ -269,7 +238,7 @@ def plant(ScoringTrees learner not None, saved, bint as_shadow=False):
         e.base[at] = saved["base"][at]
     set_scale(e, saved["radius"], saved["l2_unit"])
     plant_trees(e, saved["nodes"], saved["roots"], saved["sets"])
-    schedule.hold_codes(b, e, True)
+    hold_codes(b, e, True)
     plant_rows(b, e, saved["added"], saved["leads"])
     e.held_out = <Guess*>ensemble_take(e, len(saved["held_out"]) * sizeof(Guess))
     if not e.held_out:
@@ -333,7 +302,7 @@ cdef int plant_rows(
             lead = &leads[passed, 0] if e.outputs else e.base
             passed += 1
         if row_at(b.store, slot).weight:
-            schedule.restore_row(b, e, slot, lead)
+            restore_row(b, e, slot, lead)
             e.slots[count] = slot
             count += 1
     return 0
@@ -345,7 +314,7 @@ cdef int plant_guesses(Booster* b, const SavedGuess[::1] saved, Guess* place) ex
     cdef uint32_t slot
     cdef Py_ssize_t at
     for at in range(saved.shape[0]):
-        guess, slot = place + at if place else schedule.next_arrival(b), saved[at].row + 1
+        guess, slot = place + at if place else next_arrival(b), saved[at].row + 1
         guess[0] = Guess(record_at(b.store, slot).serial, slot, saved[at].label, saved[at].answer)
     return 0
 
@@ -368,7 +337,7 @@ def count_rows(ScoringTrees learner not None):
     cdef int32_t at
     with nogil:
         for at in range(e.slot_count):
-            error = schedule.count_stored(b, e, e.slots[at], 1, False)
+            error = count_stored(b, e, e.slots[at], 1, False)
             if not note_of(&b.notes, e.slots[at], e.parity)[0]:
                 witness_error += error * row_at(b.store, e.slots[at]).weight / e.scale.weight_unit
     if e.witness_error < 0:

@@ -1,38 +1,4 @@
-from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
-
-from sapwood.boosting.ensemble cimport (
-    Class,
-    class_of,
-    ensemble_free,
-    ensemble_new,
-    ensemble_take,
-    staleness,
-)
-from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
-from sapwood.boosting.job cimport fit_finish, fit_run
-from sapwood.boosting.row_path cimport count_row, score_row
-from sapwood.boosting.surprise cimport allowance, surprise_of
-from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
-from sapwood.kernels.memory cimport (
-    allocate,
-    chunks_destroy,
-    chunks_reserve,
-    pool_give,
-    pool_take,
-    pool_trim,
-)
-from sapwood.store.changes cimport release_rows
-from sapwood.store.keys cimport same_key
-from sapwood.store.rows cimport History, Row, record_at, row_at, value_at
-from sapwood.store.update_log cimport DELETION, log_end, log_read
-from sapwood.table.vocabulary cimport Lexicon, count_use
-from sapwood.tree.link cimport apply_link
-from sapwood.tree.split cimport Split, set_codes, tests_category
-
-
-cdef extern from *:
-    const int64_t UNLIMITED "(1LL << 62)"
+# When an ensemble is fitted again, and how the updates in between reach it; see `booster.pxd`.
 
 cdef enum:
     TREE_WORK = 60        # of one row's way through one tree
@@ -373,8 +339,12 @@ cdef int refit(Booster* b, int32_t threads) except -1 nogil:
 
 # Saving and loading
 
-cdef int complete_shadow(Booster* b, int32_t threads) except -1 nogil:
-    """A shadow whose witness has lost rows starts again, as it may name categories of theirs."""
+cdef int ready_shadow(Booster* b, int32_t threads) except -1 nogil:
+    """Make a shadow that is due ready to land at the next update.
+
+    A file can hold no fit in progress, and a loaded model could not start one again in time. A
+    shadow whose witness has lost rows starts again here, as it may name categories of theirs.
+    """
     cdef History* history = b.store.histories
     if is_due(b.live):
         return refit(b, threads)
@@ -392,12 +362,8 @@ cdef int complete_shadow(Booster* b, int32_t threads) except -1 nogil:
     return finish_fit(b)
 
 
-cdef void adopt_shadow(Booster* b, Ensemble* e) noexcept nogil:
-    b.shadow, b.replayed = e, e.cursor
-    set_pace(b)
-
-
 cdef int restore_row(Booster* b, Ensemble* e, uint32_t slot, const double* lead) except -1:
+    """Note that a stored row is one of the ensemble's, with its lead if it has one."""
     cdef double* copy = NULL
     reserve_notes(b)
     if lead:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sapwood import DynamicTreeClassifier, DynamicTreeRegressor
-from sapwood.dynamic import snapshot
 from tests.oracles.greedy import weight_of
 
 CRITERIA = ["gini", "entropy", "squared_error"]
@@ -24,7 +23,7 @@ def check_promises(model, judge):
     The model only names a moment for each node. The judge's own diary must bear it out.
     """
     places = list(judge.places(model.to_dict()))
-    clocks = snapshot.read_nodes(model._core, 0)
+    clocks = model._core.nodes(0)
     judge.check_current(places)
     witnesses = judge.check_witnesses(places, clocks["stale_rows"].tolist())
     claimed = clocks[["witness_rows", "witness_weight", "stale_weight"]].tolist()
@@ -37,7 +36,7 @@ def check_promises(model, judge):
 
 def shadows_of(model):
     """The depth and the round of each shadow under way."""
-    return snapshot.read_shadows(model._core, 0)
+    return model._core.shadows(0)
 
 
 def noisy_rows(count, seed=0, width=4):

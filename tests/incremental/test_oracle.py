@@ -3,8 +3,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from sapwood.incremental.core import _trace
 
+from sapwood.incremental.core import _trace
 from tests.incremental.samples import KINDS, assert_same_tree, restless, shifting
 from tests.oracles.stream_tree import Adwin, StreamTree
 

@@ -83,7 +83,7 @@ def test_others_predict_even_while_the_copy_is_made(elsewhere, monkeypatch, fail
 def test_others_predict_while_the_model_is_saved(elsewhere, monkeypatch):
     model, found = zoo.trained("forest", 100), []
     monkeypatch.setattr(
-        tree_learner, "save_state", lambda core: found.append(elsewhere(model.predict_one, {}))
+        tree_learner, "save_rows", lambda core: found.append(elsewhere(model.predict_one, {})) or {}
     )
     model.__getstate__()
     assert found == [model.predict_one({})]

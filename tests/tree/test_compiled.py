@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sapwood.model.frozen import FrozenLearner
+from sapwood.model.learner import FrozenLearner
 from sapwood.persistence.trees import pack_trees, unpack_trees
 from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.tree.snapshots import chain, fan, flattened, random_rows, random_tree, views

@@ -7,9 +7,9 @@ import matplotlib.pyplot as plt
 import pytest
 from matplotlib.figure import Figure
 
-from sapwood.tree.notebook import tree_html
-from sapwood.tree.outline import outline
-from sapwood.tree.plot import plot_tree
+from sapwood.tree.display.notebook import tree_html
+from sapwood.tree.display.outline import outline
+from sapwood.tree.display.plot import plot_tree
 from sapwood.tree.structure import NodeView, SplitView, TreeView
 from tests.tree.snapshots import LEAVES, chain, fan, random_tree
 

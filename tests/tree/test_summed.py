@@ -8,12 +8,12 @@ import pytest
 from scipy.special import softmax
 
 from sapwood.model.explaining.explanation import explain_row
-from sapwood.model.frozen import FrozenLearner
+from sapwood.model.learner import FrozenLearner
+from sapwood.tree.display.text import ensemble_text
 from sapwood.tree.importance import feature_importances
 from sapwood.tree.lightgbm_export import to_lightgbm
 from sapwood.tree.shap_export import to_shap
 from sapwood.tree.structure import NodeView, SplitView, TreeView
-from sapwood.tree.text import ensemble_text
 from tests.tree.snapshots import flattened, random_rows, random_tree, views
 
 LINKS = {

@@ -116,7 +116,7 @@ cdef class ScoringTrees(KeyedLearner):
         cdef const Ensemble* e = self.booster.live
         cdef double score, answer = NAN
         if self.schema.layout.labels:
-            self.predict_by_vote(x, 1, &answer)
+            answer = self.predict_by_vote(x)
         elif e.outputs:
             score_row(e, x, &score)
             apply_link(e.recipe.loss.link, &score, 1, NULL, &answer)

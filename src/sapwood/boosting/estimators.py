@@ -11,8 +11,8 @@ from sapwood.boosting.validation import held_out_scores, recent_errors
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
 from sapwood.model.constructors import declares_parameters
-from sapwood.model.frozen import FrozenLearner
 from sapwood.model.intervals import ErrorTable, tabulate
+from sapwood.model.learner import FrozenLearner
 from sapwood.store.base import KeyedModel
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sapwood.dynamic import snapshot
 from sapwood.dynamic.feasibility import feasibility
 from sapwood.dynamic.regret import Floats, Mask, Sample
 from sapwood.dynamic.settings import Settings
@@ -105,7 +104,7 @@ class TreeAudit:
         self.index, self.tree, self.schema = index, tree, learner.schema
         self.settings: Settings = learner.settings
         self.feasibility = feasibility(self.settings)
-        self.clocks = snapshot.read_nodes(learner, index)
+        self.clocks = learner.nodes(index)
         members = learner.members(index) if self.settings.tree_count > 1 else None
         _, self.values, self.targets, self.weights, _ = learner.rows.read(members)
 

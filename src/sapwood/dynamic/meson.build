@@ -1,7 +1,1 @@
-extensions = [
-  'freezing',
-  'snapshot',
-  'tree_learner',
-  'tree_set',
-  'voting',
-]
+extensions = ['tree_learner', 'tree_set']

@@ -4,19 +4,24 @@ The rows held and each node's test and clocks are saved. Totals are counted agai
 shadows, which may still see deleted rows, are left out.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.dynamic import snapshot
-from sapwood.dynamic.voting import VotingTrees
 from sapwood.persistence.declared import Array, Records, as_columns, checked, require
 from sapwood.persistence.splits import NO_SET, check_splits
-from sapwood.store.state import restore_rows, save_rows
+from sapwood.table.schema import Schema
 
+Nodes, Codes = NDArray[np.void], NDArray[np.int32]
+NODE_FIELDS = np.dtype(
+    [("low", "f8"), ("high", "f8"), ("column", "i4"), ("missing", "i4")]
+    + [(name, "i8") for name in ("witness_rows", "stale_rows")]
+    + [(name, "f8") for name in ("witness_weight", "stale_weight", "witness_low", "witness_high")]
+)
 _NODES = Records(
-    snapshot.NODE_FIELDS,
+    NODE_FIELDS,
     "nodes",
     low=None,
     high=None,
@@ -32,14 +37,10 @@ _SUBSETS = {"sizes": Array("i4", "sets", within=(2, 2**30)), "codes": Array("i4"
 _NO_CODES = np.empty(0, dtype=np.int32)
 
 
-def save_state(learner: VotingTrees) -> dict[str, Any]:
-    indexes = range(learner.settings.tree_count)
-    trees = [snapshot.read_nodes(learner, index) for index in indexes]
-    subsets = [codes for index in indexes for codes in snapshot.read_subsets(learner, index)]
+def save_trees(trees: list[Nodes], subsets: list[Codes], regresses: bool) -> dict[str, Any]:
     nodes = np.concatenate(trees)
-    _blur_witnesses(nodes, learner.schema.labels is None)
+    _blur_witnesses(nodes, regresses)
     return {
-        **save_rows(learner),
         "tree_sizes": [len(tree) for tree in trees],
         "nodes": as_columns(nodes),
         "subsets": {
@@ -49,7 +50,7 @@ def save_state(learner: VotingTrees) -> dict[str, Any]:
     }
 
 
-def _blur_witnesses(nodes: NDArray[np.void], regresses: bool) -> None:
+def _blur_witnesses(nodes: Nodes, regresses: bool) -> None:
     """A stale witness's extremes may be a deleted row's. Keep only what the regret bound needs."""
     low, high = nodes["witness_low"], nodes["witness_high"]
     stale = nodes["stale_rows"] > 0
@@ -60,9 +61,12 @@ def _blur_witnesses(nodes: NDArray[np.void], regresses: bool) -> None:
         low[stale] = high[stale] = np.ldexp(0.5, np.frexp(low[stale])[1])
 
 
-def restore_state(learner: VotingTrees, saved: dict[str, Any]) -> None:
+def check_trees(
+    saved: dict[str, Any], schema: Schema, count: int
+) -> tuple[list[Nodes], Iterator[Codes]]:
+    """Each tree's nodes, and the sets of categories in the order of their nodes."""
     sizes = saved["tree_sizes"]
-    require(len(sizes) == learner.settings.tree_count, "the number of trees is wrong")
+    require(len(sizes) == count, "the number of trees is wrong")
     require([type(size) is int and size > 0 for size in sizes], "a tree has no nodes")
     nodes = checked(saved, {"nodes": _NODES}, nodes=sum(sizes))["nodes"]
     splits = nodes[nodes["column"] >= 0]
@@ -71,11 +75,8 @@ def restore_state(learner: VotingTrees, saved: dict[str, Any]) -> None:
     sets = checked(sets, _SUBSETS, sets=int(has_set.sum()))
     set_sizes = np.full(len(splits), NO_SET)
     set_sizes[has_set] = sets["sizes"]
-    check_splits(learner.schema, splits, set_sizes, sets["codes"])
+    check_splits(schema, splits, set_sizes, sets["codes"])
     require(splits["low"][has_set] == -np.inf, "a split has both a set and a category")
     require(splits["missing"][is_unbounded] == 1, "a split sends every row one way")
-    restore_rows(learner, saved)
-    subsets = iter(np.split(sets["codes"], np.cumsum(sets["sizes"], dtype=np.int64)))
-    for index, tree in enumerate(np.split(nodes, np.cumsum(sizes)[:-1])):
-        snapshot.plant(learner, index, tree, subsets)
-    snapshot.finish_loading(learner, saved["work"])
+    subsets = np.split(sets["codes"], np.cumsum(sets["sizes"], dtype=np.int64))
+    return np.split(nodes, np.cumsum(sizes)[:-1]), iter(subsets)

@@ -1,7 +1,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.dynamic.voting import VotingTrees
+from sapwood.dynamic.settings import Settings
+from sapwood.store.keyed import KeyedLearner
+from sapwood.table.schema import Schema
 
-class TreeLearner(VotingTrees):
+class TreeLearner(KeyedLearner):
+    def __init__(self, schema: Schema, settings: Settings) -> None: ...
+    @property
+    def settings(self) -> Settings: ...
     def members(self, index: int) -> NDArray[np.uint32]: ...
+    def nodes(self, index: int) -> NDArray[np.void]: ...
+    def shadows(self, index: int) -> list[tuple[int, int]]: ...

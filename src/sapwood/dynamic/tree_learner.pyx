@@ -1,32 +1,116 @@
 """The learner of dynamic trees and forests: it keeps the trees level with the store."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from sapwood.dynamic.descent cimport TREES_ABREAST, add_shares, walk, walk_trees
+from sapwood.dynamic.shrinkage cimport (
+    add_shrunk_shares,
+    class_weight,
+    own_share,
+    shrunk_mean,
+    step_mean,
+    step_scale,
+    step_share,
+)
+from sapwood.dynamic.smoothing cimport overall_shares, rows_at, smooth_shares, weighs_repeats
 from sapwood.dynamic.tree_set cimport (
-    TreeSet,
+    Shadow,
     catch_up_all,
     catch_up_tree,
     refresh_tree,
+    resume_shadows,
     share_pools,
     tidy,
     total_work,
     tree_set_disown,
+    tree_set_free,
+    tree_set_new,
 )
 from sapwood.kernels.exact cimport exact_value
-from sapwood.splitting.node cimport features_wanted
+from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.kernels.memory cimport pool_take
+from sapwood.splitting.node cimport (
+    COUNT,
+    ENTROPY,
+    GINI,
+    LOG2,
+    SHARE,
+    SQRT,
+    SQUARED_ERROR,
+    Base,
+    Node,
+    Rule,
+    Tree,
+    add_to_subset,
+    count_split,
+    decides,
+    features_wanted,
+    new_node,
+    open_subset,
+)
+from sapwood.splitting.tally cimport Share, Tally, tally_add, tally_majority, tally_mean
+from sapwood.store.contents cimport RowStore
+from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
+from sapwood.store.update_log cimport DELETION, Cursor, log_read
+from sapwood.table.vocabulary cimport Lexicon
+from sapwood.tree.flattening cimport Answer, Buffer, FlatNode, Flattener
+from sapwood.tree.split cimport Split, branch, set_codes
 
 from functools import partial
 
-from sapwood.dynamic import freezing, snapshot
-from sapwood.dynamic.state import restore_state, save_state
+import numpy as np
+
+from sapwood.dynamic.state import NODE_FIELDS, check_trees, save_trees
+from sapwood.model.learner import smoothed
 from sapwood.model.threads import run_all
+from sapwood.store.state import restore_rows, save_rows
+
+include "voting.pxi"
+include "freezing.pxi"
+include "snapshot.pxi"
 
 
 cdef enum:
     WORTH_THREADS = 256  # updates, over all trees
 
 
-cdef class TreeLearner(VotingTrees):
+cdef class TreeLearner(KeyedLearner):
+    def __cinit__(self, schema, settings):
+        if (settings.criterion == "squared_error") != (self.schema.labels is None):
+            raise ValueError("the criterion does not suit the kind of model")
+        self.settings, self.smooths = settings, settings.shrinkage == "auto"
+        self.forest = self.plant_trees()
+
+    def __dealloc__(self):
+        tree_set_free(self.forest)
+
+    cdef TreeSet* plant_trees(self) except NULL:
+        cdef Rule rule
+        s = self.settings
+        criteria = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
+        rule.criterion = criteria[s.criterion]
+        rule.max_depth = 2**31 - 1 if s.max_depth is None else s.max_depth
+        rule.min_samples_split, rule.min_rows = s.min_samples_split, s.min_rows
+        rule.min_samples_leaf = s.min_samples_leaf
+        rule.tries_subsets = s.categorical_splits == "subset"
+        rule.shrinkage = 0 if self.smooths else s.shrinkage
+        rule.min_gain, rule.max_error = s.min_gain, s.max_error
+        rule.epsilon, rule.worst_case = s.epsilon, s.schedule == "worst-case"
+        rule.is_alone = s.tree_count == 1
+        # A forest has many shadows at once, and short ones take less memory.
+        rule.shadow_span = 0.25 if rule.is_alone else 0.125
+        if isinstance(s.max_features, str):
+            rule.feature_mode = SQRT if s.max_features == "sqrt" else LOG2
+            rule.max_features = 0
+        else:
+            rule.feature_mode = COUNT if isinstance(s.max_features, int) else SHARE
+            rule.max_features = s.max_features
+        if rule.max_depth < 1:
+            raise ValueError("the settings are out of range")
+        self.hold(RowStore(self.schema, s, s.tree_count, s.trees_per_row, s.seed))
+        return tree_set_new(&rule, self.store)
+
     cdef int catch_up(self) except -1 nogil:
         catch_up_all(self.forest)
         tidy(self.forest, False)
@@ -84,6 +168,23 @@ cdef class TreeLearner(VotingTrees):
 
     # Reading
 
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
+        vote(self.forest, self.smooths, x, out)
+
+    cdef double predict_row(self, const double* x) noexcept nogil:
+        cdef double mean = 0
+        if self.forest.count == 1 and not self.forest.rule.shrinkage:
+            return answer_of(walk(self.forest.trees.root, x), self.schema.layout.labels)
+        if self.schema.layout.labels:
+            return self.predict_by_vote(x)
+        cdef bint has_answer = vote(self.forest, False, x, &mean)
+        return mean if has_answer else NAN
+
+    cdef Tree* tree_at(self, int32_t index) except NULL:
+        if not 0 <= index < self.forest.count:
+            raise IndexError(index)
+        return &self.forest.trees[index]
+
     def held_weight(self):
         return exact_value(&self.forest.trees.root.tally.weight)
 
@@ -92,25 +193,40 @@ cdef class TreeLearner(VotingTrees):
         return total_work(self.forest)
 
     def flatten(self, along=None):
-        return freezing.flatten(self, along)
+        return flatten_trees(self, along)
 
     def members(self, index):
         """The slots of the rows that a tree holds."""
-        return snapshot.read_members(self, index)
+        return read_members(self.tree_at(index))
+
+    def nodes(self, index):
+        return read_nodes(self.tree_at(index))
+
+    def shadows(self, index):
+        return read_shadows(self.tree_at(index))
 
     def freezing_pays(self, rows):
-        if self.smooths and self.forest.count == 1:
-            # Its probabilities read every node on the path, which compiled ones need not.
-            return rows >= 10_000 and rows >= 16 * self.count_nodes()
-        # A tree has nodes in proportion to its rows, and freezing one costs about two walks.
-        return self.forest.count >= 4 and rows >= max(self.forest.trees.root.tally.rows // 3, 1000)
+        # Compiling a node costs about as much as two walks. Rows and depth bound the nodes.
+        cdef const Tree* tree = self.forest.trees
+        cdef int64_t depth = min(tree.rule.max_depth, 32)
+        cdef int64_t leaves = min(tree.root.tally.rows // 4, (<int64_t>1) << depth)
+        return rows >= max(leaves, 4000 // self.forest.count, 256)
 
     def count_nodes(self):
-        return sum([snapshot.count_nodes(self, index) for index in range(self.forest.count)])
+        return sum([count_nodes(self.tree_at(index)) for index in range(self.forest.count)])
 
     def state(self):
-        return save_state(self)
+        trees, subsets = [], []
+        for index in range(self.forest.count):
+            trees.append(read_nodes(self.tree_at(index)))
+            subsets += read_subsets(self.tree_at(index))
+        return save_rows(self) | save_trees(trees, subsets, self.schema.labels is None)
 
     def restore(self, state):
-        restore_state(self, state)
-        self.unsettled = False
+        trees, subsets = check_trees(state, self.schema, self.forest.count)
+        restore_rows(self, state)
+        for index, nodes in enumerate(trees):
+            plant(self.tree_at(index), nodes, subsets)
+        tidy(self.forest, True)
+        self.store.work += <int64_t>state["work"] - total_work(self.forest)
+        self.forest.tidied_work, self.unsettled = state["work"], False

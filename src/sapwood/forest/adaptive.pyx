@@ -286,10 +286,7 @@ cdef class AdaptiveForest(Learner):
 
     # Predicting
 
-    cdef void proba_rows(
-        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t row, width = self.schema.layout.width
+    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
         cdef size_t classes = self.schema.layout.labels.size
         cdef double[2 * FEW_CLASSES] room
         cdef size_t size = 2 * classes * sizeof(double)
@@ -298,41 +295,30 @@ cdef class AdaptiveForest(Learner):
         cdef int32_t index
         cdef TreeState copy
         cdef TreeState* tree
-        if rows == 1:
-            warm_paths(self.members, self.size, x)
+        warm_paths(self.members, self.size, x)
         cdef double doubt = doubt_of(self.members, self.size) if self.smooths else 1
-        cdef bint has_base = False
-        if self.smooths and rows:
-            has_base = overall_shares(self.members, self.size, classes, out)
-            total = has_base
-        for row in range(1, rows if has_base else 0):
-            memcpy(out + row * stride, out, stride * sizeof(double))
+        if self.smooths:
+            total = overall_shares(self.members, self.size, classes, out)
         for index in range(self.size if work else 0):
             tree, vote = self.members[index].tree, vote_of(&self.members[index]) / doubt
             if tree.settings.predictor != MAJORITY:
                 # Naive Bayes needs scratch of its own, for other threads may be asking this tree.
                 copy = tree[0]
                 copy.features.work, tree = work, &copy
-            for row in range(rows):
-                add_proba(tree, x + row * width, vote, out + row * stride)
+            add_proba(tree, x, vote, out)
             total += vote
-        for row in range(rows * stride if total else 0):
-            out[row] /= total  # last, so that rounding never takes a probability past 1
+        for index in range(classes if total else 0):
+            out[index] /= total  # last, so that rounding never takes a probability past 1
         if work != room:
             free(work)
 
-    cdef void proba_row(self, const double* x, double* out) noexcept nogil:
-        self.proba_rows(x, 1, out, self.schema.layout.labels.size)
-
-    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
-        self.predict_by_vote(x, rows, out)
-
     cdef double predict_row(self, const double* x) noexcept nogil:
-        cdef double answer
-        self.predict_rows(x, 1, &answer)
-        return answer
+        return self.predict_by_vote(x)
 
     # Reading and saving
+
+    def freezing_pays(self, rows):
+        return rows >= 2000 + 16 * self.members.tree.events.splits  # as a guide to the trees' size
 
     def flatten(self, along=None):
         cdef Buffer trees = Buffer(sizeof(void*)), votes = Buffer(sizeof(double))

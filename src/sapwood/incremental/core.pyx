@@ -98,7 +98,7 @@ import numpy as np
 
 from sapwood.incremental.options import ADAPTATIONS, PREDICTORS, REVISIONS
 from sapwood.model.parameters import number
-from sapwood.model.smoothing import smoothed
+from sapwood.model.learner import smoothed
 from sapwood.store.class_weights import check_named_labels
 from sapwood.table.schema import MAX_CLASSES, MAX_MAGNITUDE
 

@@ -20,10 +20,10 @@ from sapwood.model.predictor import Predictor, freeze_learner, make_predictor
 from sapwood.model.predictor.single import feature_names
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
+from sapwood.tree.display.notebook import tree_html
+from sapwood.tree.display.text import ensemble_text, export_text
 from sapwood.tree.importance import feature_importances
-from sapwood.tree.notebook import tree_html
 from sapwood.tree.shap_export import to_shap
-from sapwood.tree.text import ensemble_text, export_text
 from sapwood.tree.views import TreeViews
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Inspectable:
         matplotlib.axes.Axes
             The axes with the picture.
         """
-        from sapwood.tree.plot import plot_tree
+        from sapwood.tree.display.plot import plot_tree
 
         with self._inspecting() as core:
             trees = core.trees()

@@ -9,6 +9,11 @@ cdef class Learner:
     cdef readonly Lock lock  # held by every call; the batch calls rely on their caller for it
     cdef public object parameters  # the estimator's, when this learner was made
     cdef public int threads  # for batches; above 1, the calls that predict many rows may overlap
+    # The trees as they were compiled for a batch, or None; the state in which they were; and the
+    # rows of batches that the live nodes have answered in that state.
+    cdef object compiled, compiled_state
+    cdef Py_ssize_t rows_walked
+    cdef public double worth_freezing  # the rows of a write from which `stand_in.py` freezes
 
     # Learn one row of `schema.layout.width` values. If it raises, the learner is still valid.
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil
@@ -17,13 +22,8 @@ cdef class Learner:
     # Write each label's probability at its code. `out` comes zeroed; leave it so for "no idea".
     cdef void proba_row(self, const double* x, double* out) noexcept nogil
 
-    # The same for many rows, which a subclass may do faster. A row of `out` is `stride` long.
-    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil
-    cdef void proba_rows(
-        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
-    ) noexcept nogil
-    # An ensemble's `predict_rows`: the likeliest labels by `proba_rows`.
-    cdef void predict_by_vote(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil
+    # An ensemble's `predict_row`: the likeliest label by `proba_row`.
+    cdef double predict_by_vote(self, const double* x) noexcept nogil
     # Finish whatever an interrupted call left undone. Runs before every prediction.
     cpdef int settle(self) except -1
 

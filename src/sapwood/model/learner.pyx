@@ -1,41 +1,57 @@
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport NAN
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from sapwood.model.answers cimport as_prediction, as_probabilities
+from sapwood.model.smoothing cimport conclude_at, step_towards
 from sapwood.table.schema cimport PREDICT
 from sapwood.table.vocabulary cimport Lexicon, Vocabulary
-from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, Question
+from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, RAW_SCORES, Question, answer_compiled
 from sapwood.tree.link cimport likeliest
 
+from dataclasses import replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sapwood.model.threads import run_all, strides
 from sapwood.tree.compiled import CompiledTrees
-from sapwood.tree.flat import no_answer
+from sapwood.tree.flat import ANSWER, no_answer, runs, starts_of
 from sapwood.tree.views import TreeViews
 
 
 cdef enum:
-    BLOCK = 8192            # rows that go down one tree of a forest while it is in the cache
     WORTH_THREADS = 256     # rows
     FEWEST_COMPILED = 64    # rows
     FEW_BALLOTS = 512       # probabilities that fit on the stack
-    MOST_BALLOTS = 1 << 17
-
-# By a learner's lock: the state at its last large batch, and its trees as they were compiled then.
-cdef object last_compiled = WeakKeyDictionary()
 
 
 cdef inline double clock() noexcept nogil:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef inline object as_prediction(Vocabulary labels, double answer):
+    """None for no answer."""
+    if isnan(answer):
+        return None
+    return answer if labels is None else labels.value_of(<int>answer)
+
+
+cdef inline dict as_probabilities(Vocabulary labels, const double* by_code):
+    """Empty for no answer."""
+    cdef double total = 0
+    cdef int code
+    cdef dict probabilities = {}
+    for code in range(labels.lexicon.size):
+        total += by_code[code]
+    if total:
+        for code in labels.codes():
+            probabilities[labels.value_of(code)] = by_code[code]
+    return probabilities
 
 
 cdef inline object answer_locked(Learner learner, x, bint with_proba):
@@ -81,38 +97,20 @@ cdef class Learner:
     cdef void proba_row(self, const double* x, double* out) noexcept nogil:
         pass
 
-    cdef void predict_rows(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(rows):
-            out[row] = self.predict_row(x + row * self.schema.layout.width)
-
-    cdef void proba_rows(
-        self, const double* x, Py_ssize_t rows, double* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t row
-        for row in range(rows):
-            self.proba_row(x + row * self.schema.layout.width, out + row * stride)
-
-    cdef void predict_by_vote(self, const double* x, Py_ssize_t rows, double* out) noexcept nogil:
+    cdef double predict_by_vote(self, const double* x) noexcept nogil:
         cdef const Lexicon* labels = self.schema.layout.labels
-        cdef Py_ssize_t lane, row = 0, classes = max(labels.size, 1)
-        cdef Py_ssize_t count = min(rows, MOST_BALLOTS // classes)
         cdef double[FEW_BALLOTS] room
         cdef double* proba = room
-        if count * classes > FEW_BALLOTS:
-            proba = <double*>malloc(count * classes * sizeof(double))
-            if not proba and classes <= FEW_BALLOTS:
-                proba, count = room, 1
-        while row < rows:
-            count = min(count, rows - row)
-            if proba:
-                memset(proba, 0, count * classes * sizeof(double))
-                self.proba_rows(x + row * self.schema.layout.width, count, proba, classes)
-            for lane in range(count):
-                out[row + lane] = likeliest(proba + lane * classes, labels) if proba else NAN
-            row += count
+        if labels.size > FEW_BALLOTS:
+            proba = <double*>calloc(labels.size, sizeof(double))
+            if not proba:
+                return NAN
+        memset(proba, 0, labels.size * sizeof(double))
+        self.proba_row(x, proba)
+        cdef double answer = likeliest(proba, labels)
         if proba != room:
             free(proba)
+        return answer
 
     cpdef int settle(self) except -1:
         return 0
@@ -189,32 +187,32 @@ cdef class Learner:
             run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)
 
     def compiled_for(self, rows):
-        """Compiled trees for this many rows, or None. They serve again if nothing changes."""
+        """Compiled trees for this many rows, or None. They serve again if nothing changes.
+
+        Trees are compiled as soon as that would have paid for the batches since their last change.
+        """
         if rows < FEWEST_COMPILED:
             return None
         labels, revision = self.schema.labels, self.revision()
-        key = revision, self.schema.layout.width, None if labels is None else labels.values()
-        kept = last_compiled.get(self.lock)
-        if kept is None or kept[0] != key or revision is None:
+        state = revision, self.schema.layout.width, None if labels is None else labels.values()
+        if state != self.compiled_state or revision is None:
             self.forget_compiled()
-            if not self.freezing_pays(rows):
-                return None
-            kept = last_compiled[self.lock] = key, CompiledTrees(self.schema, self.flatten())
-        return kept[1]
+        self.compiled_state, self.rows_walked = state, self.rows_walked + rows
+        if self.compiled is None and self.freezing_pays(self.rows_walked):
+            self.compiled = CompiledTrees(self.schema, self.flatten())
+        return self.compiled
 
     def forget_compiled(self):
-        last_compiled.pop(self.lock, None)
+        self.compiled, self.rows_walked = None, 0
 
     def _answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
-        cdef Py_ssize_t count, row = span[0], stop = span[1]
+        cdef Py_ssize_t row, start = span[0], stop = span[1]
         with nogil:
-            while row < stop:
-                count = min(BLOCK, stop - row)
+            for row in range(start, stop):
                 if question == PROBABILITIES:
-                    self.proba_rows(row_in(values, row), count, &out[row, 0], out.shape[1])
+                    self.proba_row(row_in(values, row), &out[row, 0])
                 else:
-                    self.predict_rows(row_in(values, row), count, &out[row, 0])
-                row += count
+                    out[row, 0] = self.predict_row(row_in(values, row))
 
     cdef object in_class_order(self, object by_code):
         order = self.schema.labels.codes()
@@ -280,7 +278,7 @@ cdef class Learner:
         """Raise ValueError if one of these new labels must not be learned."""
 
     def freezing_pays(self, rows):
-        """Whether a batch of this many rows is answered sooner by compiling the trees first."""
+        """Whether this many rows are answered sooner by compiling the trees first."""
         return False
 
     def revision(self):
@@ -294,3 +292,7 @@ cdef class Learner:
     def restore(self, state):
         """Take `state()` back, on a new learner with its schema restored. Trusts nothing."""
         raise NotImplementedError
+
+
+include "frozen.pxi"
+include "smoothing.pxi"

@@ -1,1 +1,1 @@
-extensions = ['frozen', 'learner', 'smoothing']
+extensions = ['learner']

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from sapwood.kernels.lock import Lock
 from sapwood.model.learner import Learner
@@ -18,10 +17,6 @@ from sapwood.model.predictor import freeze_learner
 _FEWEST_ROWS = 100
 _FEWEST_TREE_UPDATES = 2000  # these take a few milliseconds, which a reader can wait
 _NODES_PER_UPDATE = 16  # freezing this many nodes takes less time than one update of a tree
-
-# How many rows a write must have for freezing to be worth its time, judged by the learner's size
-# when it was last frozen. A learner is known here by its lock.
-_worth_freezing: WeakKeyDictionary[Lock, float] = WeakKeyDictionary()
 
 
 class StandIn:
@@ -81,15 +76,14 @@ def before_writing(learner: Learner, rows: int) -> None:
 
     If that is many, other threads predict from the present state until the lock is released.
     """
-    lock = learner.lock
-    if rows < _FEWEST_ROWS or rows < _worth_freezing.get(lock, 0):
+    if rows < max(_FEWEST_ROWS, learner.worth_freezing):  # judged by its size when last frozen
         return
     with lending(learner) as stand_in:
         if stand_in is not None:
             stand_in.frozen = freeze_learner(learner)
             flat = stand_in.frozen.flatten()
             updates = (len(flat.nodes) + len(flat.numbers) / 8) / _NODES_PER_UPDATE
-            _worth_freezing[lock] = max(updates, _FEWEST_TREE_UPDATES) / len(flat.roots)
+            learner.worth_freezing = max(updates, _FEWEST_TREE_UPDATES) / len(flat.roots)
 
 
 def guess_rows(X: Any) -> int:

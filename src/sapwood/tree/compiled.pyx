@@ -1,24 +1,26 @@
 cimport cython
-from libc.math cimport NAN, isnan
-from libc.stdint cimport uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport UINT64_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport bits_of, double_of
-from sapwood.kernels.intrinsics cimport prefetch
+from sapwood.kernels.intrinsics cimport prefetch, rarely
 from sapwood.kernels.memory cimport allocate
-from sapwood.table.vocabulary cimport precedes
-from sapwood.tree.bitmasks cimport MASK_ROWS
+from sapwood.kernels.sorting cimport order_key
+from sapwood.table.schema cimport Schema
+from sapwood.table.vocabulary cimport Lexicon, precedes
 from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
-from sapwood.tree.flattening cimport Answer, FlatNode
-from sapwood.tree.link cimport apply_link, likeliest
-from sapwood.tree.split cimport CategorySet, set_find
-from sapwood.tree.walking cimport LANES, Step, borrow, take
+from sapwood.tree.flattening cimport Answer, Evidence, FlatNode
+from sapwood.tree.link cimport Link, apply_link, likeliest
+from sapwood.tree.split cimport CategorySet, Split, follow, set_codes, set_find
 
 import numpy as np
 
-from sapwood.tree.bitmasks import suits
 from sapwood.tree.flat import LINKS
+
+include "walking.pxi"
+include "bitmasks.pxi"
 
 
 cdef enum:
@@ -26,6 +28,17 @@ cdef enum:
     MOST_SCRATCH = 1 << 18  # numbers for one block
     FEW_ROWS = 8            # below this, a row goes down many trees at once instead
     WORTH_MASKS = 256       # rows
+
+# What a leaf of a classifying tree adds to one class.
+cdef struct Ballot:
+    double share
+    int32_t label
+
+cdef struct Voter:
+    double vote
+    int32_t root
+    int32_t output  # of a tree whose leaves hold one number
+    int32_t node_count, first_ballot, ballot_count
 
 # One call's own memory, for a block of rows.
 cdef struct Scratch:
@@ -37,6 +50,27 @@ cdef struct Scratch:
 @cython.final
 cdef class CompiledTrees:
     """The schema must be the one whose codes the trees use, and must not change meanwhile."""
+
+    cdef Schema schema
+    cdef const Lexicon* labels
+    cdef Walker walker
+    cdef MaskScorer scorer  # made when summed trees first meet a large batch
+    cdef object summed      # their flat form, until then
+    cdef Voter* voters
+    cdef int32_t voter_count
+    cdef double total_vote
+    cdef bint is_single, is_summed, has_ballots
+    cdef Ballot* ballots
+    cdef Py_ssize_t outputs  # how many sums a row has: one for each label, or each raw score
+    cdef Link link
+    cdef const double* base  # where a row's sums start; NULL for zeros
+    cdef const int32_t* link_labels
+    cdef int32_t* first_evidence  # by node, or -1; NULL without naive Bayes
+    cdef const Evidence* evidence
+    cdef int32_t evidence_count, node_count
+    cdef const double* numbers
+    cdef const int32_t* sets
+    cdef list owners
 
     def __cinit__(self, Schema schema not None, flat):
         self.schema, self.labels, self.owners = schema, schema.layout.labels, []
@@ -104,6 +138,10 @@ cdef class CompiledTrees:
         finally:
             free(scratch.keys)
         return 0
+
+
+cdef int answer_compiled(trees, const double* x, Question question, double* out) except -1:
+    return (<CompiledTrees?>trees).answer_rows(x, 1, question, out, 0)
 
 
 # Compiling

@@ -1,1 +1,1 @@
-extensions = ['bitmasks', 'compiled', 'flattening', 'shapley', 'walking']
+extensions = ['compiled', 'flattening', 'shapley']

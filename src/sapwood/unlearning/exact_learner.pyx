@@ -147,9 +147,7 @@ cdef class ExactLearner(TreeLearner):
 
     def members(self, int32_t index):
         """The slots of the rows that a tree holds."""
-        if not 0 <= index < self.forest.count:
-            raise IndexError(index)
-        cdef const Tree* tree = &self.forest.trees[index]
+        cdef const Tree* tree = self.tree_at(index)
         cdef uint32_t[::1] slots = np.empty(tree.root.tally.rows + 1, dtype=np.uint32)
         return slots.base[:list_slots(tree.root, &slots[0])]
 

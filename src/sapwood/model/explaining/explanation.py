@@ -15,10 +15,10 @@ import numpy as np
 from sapwood.model.explaining.shapley import terms_of, values_of
 from sapwood.model.learner import Learner
 from sapwood.table.schema import Schema
+from sapwood.tree.display.text import column_name, condition, shown_name
 from sapwood.tree.flat import no_answer
 from sapwood.tree.shapley import sum_of_leaves
 from sapwood.tree.structure import TreeView
-from sapwood.tree.text import column_name, condition, shown_name
 from sapwood.tree.views import TreeViews
 
 NAIVE_BAYES = "(naive Bayes)"

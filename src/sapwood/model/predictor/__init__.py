@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sapwood.model.explaining.explanation import Explanation
-from sapwood.model.frozen import FrozenLearner
 from sapwood.model.intervals import ErrorTable, restore_table
-from sapwood.model.learner import Learner
+from sapwood.model.learner import FrozenLearner, Learner
 from sapwood.model.predictor.mean import MeanPredictor
 from sapwood.model.predictor.single import Predictor as Predictor
 from sapwood.persistence.trees import unpack_trees

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from sapwood.model.explaining.explanation import Explanation, explain_row
 from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
-from sapwood.model.frozen import FrozenLearner
 from sapwood.model.intervals import ErrorTable
+from sapwood.model.learner import FrozenLearner
 from sapwood.persistence import format as file_format
 from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
 from sapwood.persistence.trees import pack_trees

@@ -6,20 +6,23 @@ from its root down, and the leaves' masks are merged into each row's leaf number
 still added tree by tree, so they are exactly those of a walk, on any machine.
 """
 
-cimport cython
-from libc.stdint cimport uint8_t
-from libc.stdlib cimport free
-from libc.string cimport memset
-
-from sapwood.kernels.memory cimport allocate
-from sapwood.tree.walking cimport borrow
-
-import numpy as np
-
-
 cdef enum:
+    MASK_WORDS = 16
+    MASK_BYTES = 128
+    MASK_ROWS = 1024
     MOST_LEAVES = 256  # a leaf's number is one byte, and in larger trees a walk is quicker
     TOGETHER = 4       # trees whose answers are added in one pass over the scores
+
+# One bit for each row of a block: row r has bit r // MASK_BYTES of byte r % MASK_BYTES.
+cdef struct Mask:
+    uint64_t[MASK_WORDS] words
+
+# The values that splits compare one column with, in order.
+cdef struct Scale:
+    int32_t column
+    int32_t is_categorical
+    int32_t first_value
+    int32_t count
 
 # Where one tree sends a block's rows.
 cdef struct Outcome:
@@ -30,7 +33,7 @@ cdef Mask NO_ROW, EVERY_ROW
 memset(&EVERY_ROW, -1, sizeof(Mask))
 
 
-def suits(flat):
+cdef bint suits(flat) except -1:
     sizes = np.diff(flat.roots, append=len(flat.nodes))
     return sizes.max() < 2 * MOST_LEAVES and flat.nodes["missing"].min() >= 0
 
@@ -38,6 +41,18 @@ def suits(flat):
 @cython.final
 cdef class MaskScorer:
     """For summed trees that `suits` accepts, with the output that each tree adds to."""
+
+    cdef const Scale* scales
+    cdef const double* values
+    cdef const int32_t* terms       # node after node, the masks whose rows take child 0
+    cdef const int32_t* first_term  # by node
+    cdef const int32_t* roots
+    cdef const int32_t* trees       # those that add something, output by output
+    cdef const int32_t* outputs     # of those trees, and then -1
+    cdef const int32_t* first_child
+    cdef const double* answers      # by node
+    cdef int32_t scale_count, mask_count, tree_count
+    cdef list owners
 
     def __cinit__(self, flat, outputs):
         nodes = flat.nodes
@@ -71,6 +86,7 @@ cdef class MaskScorer:
     cdef int add_scores(
         self, const double* x, int rows, Py_ssize_t width, double* raw, Py_ssize_t outputs
     ) except -1 nogil:
+        """Add the answers for up to MASK_ROWS rows to `raw`, which has `outputs` for each row."""
         cdef Mask* masks = <Mask*>allocate((self.mask_count + 2 * MOST_LEAVES) * sizeof(Mask))
         cdef Outcome[TOGETHER] outcomes
         cdef const Scale* scale

@@ -1,19 +1,6 @@
-from libc.stdlib cimport calloc, free
-
-from sapwood.model.answers cimport as_prediction, as_probabilities
-from sapwood.model.learner cimport Learner
-from sapwood.table.schema cimport PREDICT, Schema
-from sapwood.tree.compiled cimport PREDICTION, PROBABILITIES, RAW_SCORES, CompiledTrees, Question
-
-import numpy as np
-
-from sapwood.tree.flat import no_answer
-
-
 cdef class FrozenLearner(Learner):
     """A learner that has stopped learning. It never takes its lock, and shares no scratch row."""
 
-    cdef CompiledTrees compiled
     cdef object flat
 
     def __cinit__(self, Schema schema not None, flat):
@@ -29,9 +16,9 @@ cdef class FrozenLearner(Learner):
         """Summed trees' scores before the link, one column for each output."""
         if not self.flat.has_answer:
             raise no_answer()
-        if not self.compiled.is_summed:
+        if self.flat.combination != "summed":
             raise TypeError("only summed trees have raw scores")
-        scores = np.zeros((values.shape[0], self.compiled.outputs))
+        scores = np.zeros((values.shape[0], len(self.flat.base)))
         if scores.size:
             self._answer_all(values, scores, RAW_SCORES)
         return scores
@@ -60,7 +47,7 @@ cdef class FrozenLearner(Learner):
             raise MemoryError
         try:
             self.schema.read_into(x, row, PREDICT)
-            self.compiled.answer_rows(row, 1, question, row + width, 0)
+            answer_compiled(self.compiled, row, question, row + width)
             if question == PREDICTION:
                 return as_prediction(self.schema.labels, row[width])
             return as_probabilities(self.schema.labels, row + width)

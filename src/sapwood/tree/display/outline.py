@@ -3,8 +3,8 @@
 import heapq
 from dataclasses import dataclass, field, replace
 
+from sapwood.tree.display.text import condition, outcome
 from sapwood.tree.structure import TreeView
-from sapwood.tree.text import condition, outcome
 
 _LONGEST_LINE = 44
 

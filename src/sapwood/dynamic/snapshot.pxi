@@ -1,32 +1,7 @@
 """The trees' nodes as arrays, and back. `state.py` checks whatever comes in."""
 
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint32_t
-
-from sapwood.dynamic.tree_set cimport Shadow, TreeSet, resume_shadows, tidy, total_work
-from sapwood.dynamic.voting cimport VotingTrees
-from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport pool_take
-from sapwood.splitting.node cimport (
-    SQUARED_ERROR,
-    Base,
-    Node,
-    Tree,
-    add_to_subset,
-    count_split,
-    decides,
-    new_node,
-    open_subset,
-)
-from sapwood.splitting.tally cimport tally_add
-from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
-from sapwood.store.update_log cimport DELETION, Cursor, log_read
-from sapwood.tree.split cimport Split, branch, set_codes
-
-import numpy as np
-
-
-# A node as it is saved. A leaf has the column -1, and a test of a set has `high` = -inf.
+# A node as it is saved: see `state.NODE_FIELDS`.
+# A leaf has the column -1, and a test of a set has `high` = -inf.
 cdef packed struct Saved:
     double low
     double high
@@ -39,19 +14,6 @@ cdef packed struct Saved:
     double witness_low
     double witness_high
 
-NODE_FIELDS = np.dtype([
-    ("low", "f8"),
-    ("high", "f8"),
-    ("column", "i4"),
-    ("missing", "i4"),
-    ("witness_rows", "i8"),
-    ("stale_rows", "i8"),
-    ("witness_weight", "f8"),
-    ("stale_weight", "f8"),
-    ("witness_low", "f8"),
-    ("witness_high", "f8"),
-])
-
 
 cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
     if node.children[0]:
@@ -61,24 +23,18 @@ cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
     return node.parent.children[1] if node.parent else NULL
 
 
-cdef Tree* tree_at(VotingTrees learner, int32_t index) except NULL:
-    if not 0 <= index < learner.forest.count:
-        raise IndexError(index)
-    return &learner.forest.trees[index]
-
-
-def count_nodes(VotingTrees learner not None, int32_t index):
-    cdef Node* node = tree_at(learner, index).root
+cdef count_nodes(Tree* tree):
+    cdef Node* node = tree.root
     cdef Py_ssize_t count = 0
     while node:
         node, count = next_in_preorder(node), count + 1
     return count
 
 
-def read_nodes(VotingTrees learner not None, int32_t index):
+cdef read_nodes(Tree* tree):
     """A tree's tests and clocks in preorder, as an array of NODE_FIELDS."""
-    cdef Node* node = tree_at(learner, index).root
-    cdef Saved[::1] nodes = np.zeros(count_nodes(learner, index), dtype=NODE_FIELDS)
+    cdef Node* node = tree.root
+    cdef Saved[::1] nodes = np.zeros(count_nodes(tree), dtype=NODE_FIELDS)
     cdef Py_ssize_t at
     for at in range(nodes.shape[0]):
         nodes[at] = Saved(
@@ -92,9 +48,9 @@ def read_nodes(VotingTrees learner not None, int32_t index):
     return nodes.base
 
 
-def read_subsets(VotingTrees learner not None, int32_t index):
+cdef read_subsets(Tree* tree):
     """The codes in each of a tree's sets of categories, in preorder."""
-    cdef Node* node = tree_at(learner, index).root
+    cdef Node* node = tree.root
     subsets = []
     while node:
         if node.split.subset:
@@ -104,9 +60,9 @@ def read_subsets(VotingTrees learner not None, int32_t index):
     return subsets
 
 
-def read_shadows(VotingTrees learner not None, int32_t index):
+cdef read_shadows(Tree* tree):
     """For tests: the depth and the round of each shadow under way."""
-    cdef Node* node = tree_at(learner, index).root
+    cdef Node* node = tree.root
     shadows = []
     while node:
         if node.shadow:
@@ -115,9 +71,8 @@ def read_shadows(VotingTrees learner not None, int32_t index):
     return shadows
 
 
-def read_members(VotingTrees learner not None, int32_t index):
+cdef read_members(Tree* tree):
     """The slots of the rows that a tree holds."""
-    cdef const Tree* tree = tree_at(learner, index)
     cdef const Node* root = tree.root
     cdef uint32_t[::1] slots = np.empty(root.tally.rows, dtype=np.uint32)
     cdef Cursor cursor = Cursor(NULL, 0, 0)
@@ -185,12 +140,11 @@ cdef int plant_subset(Tree* tree, Split* split, const int32_t[::1] codes) except
     return 0
 
 
-def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes not None, subsets):
+cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
     """Give a tree that has applied nothing these checked nodes, and count its rows into them.
 
     The iterator `subsets` has the codes for each node that tests a set.
     """
-    cdef Tree* tree = tree_at(learner, index)
     cdef Node* node = tree.root
     cdef const Saved* saved
     cdef Py_ssize_t at
@@ -226,10 +180,3 @@ def plant(VotingTrees learner not None, int32_t index, const Saved[::1] nodes no
     if tree.rule.worst_case:
         with nogil:
             resume_shadows(tree)
-
-
-def finish_loading(VotingTrees learner not None, int64_t work):
-    cdef TreeSet* forest = learner.forest
-    tidy(forest, True)
-    forest.store.work += work - total_work(forest)
-    forest.tidied_work = work

@@ -1,23 +1,7 @@
 """Dynamic trees as flat arrays, for predictors and views."""
 
-from libc.stdint cimport int32_t, uint32_t
 
-from sapwood.dynamic.shrinkage cimport class_weight, own_share, step_mean, step_scale, step_share
-from sapwood.dynamic.smoothing cimport overall_shares, rows_at, weighs_repeats
-from sapwood.dynamic.tree_set cimport TreeSet
-from sapwood.dynamic.voting cimport VotingTrees
-from sapwood.kernels.exact cimport exact_value
-from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.splitting.node cimport Node
-from sapwood.splitting.tally cimport Share, Tally, tally_mean
-from sapwood.tree.flattening cimport Answer, Buffer, FlatNode, Flattener
-
-import numpy as np
-
-from sapwood.model.smoothing import smoothed
-
-
-def flatten(VotingTrees learner not None, along=None):
+cdef flatten_trees(TreeLearner learner, along):
     cdef Flattener flattener = Flattener(learner.schema, along)
     cdef const TreeSet* forest = learner.forest
     cdef bint classifies = learner.schema.labels is not None

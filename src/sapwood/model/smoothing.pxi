@@ -1,16 +1,3 @@
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy
-
-from sapwood.table.schema cimport Schema
-from sapwood.tree.link cimport likeliest
-
-from dataclasses import replace
-
-import numpy as np
-
-from sapwood.tree.flat import ANSWER, runs, starts_of
-
-
 def smoothed(flat, Schema schema not None, const double[::1] rows):
     """A flat tree with smoothed answers in place of its raw shares. `rows` has each node's."""
     if not len(flat.answers):

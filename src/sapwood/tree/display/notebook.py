@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from sapwood.tree.outline import Box, outline
+from sapwood.tree.display.outline import Box, outline
 from sapwood.tree.structure import TreeView
 
 _ROWS, _DEPTH, _WIDEST, _OPEN_DEPTH = 128, 12, 24, 2

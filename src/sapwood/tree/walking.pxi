@@ -1,41 +1,52 @@
-cimport cython
-from libc.math cimport INFINITY
-from libc.stdint cimport UINT64_MAX, uint32_t
-from libc.string cimport memcpy, memset
+"""Flat trees compiled for speed, and the walk from their roots to their leaves.
 
-from sapwood.kernels.intrinsics cimport rarely
-from sapwood.tree.flattening cimport FlatNode
-from sapwood.tree.split cimport CategorySet, follow, set_codes
+Each value of a row first becomes a 64-bit key. Nearly every split is then the same few
+instructions, `(key & mask) > limit`, with no branch to mispredict:
 
-import numpy as np
+- A number's key keeps its order. A missing one is the lowest or the highest key, so a column may
+  have two keys, and a split reads the one that sends missing values its way.
+- A category's key has one bit set, which says which category it is, or that it is missing, or none
+  of the 62 that this key tells apart. The split's mask has the bits that take child 1.
 
+The remaining splits are detours, which ask their `Split`.
+"""
 
 cdef enum:
+    LANES = 16  # walks that advance together, so that their cache misses overlap
     GROUP = 62    # categories that one key tells apart
     OTHER = 62    # the bit for any other category
     MISSING = 63
     VARIANTS = 18  # keys that one column may have: two for numbers, and 16 groups of categories
 
+# A node. A leaf has the mask 0 and is its own child, so a row that has arrived stays there.
+cdef struct Step:
+    uint64_t mask
+    uint64_t limit  # free in a leaf, for its answer
+    int32_t child   # the first one
+    int32_t key     # LANES times the key that it reads; below 0, the complement of a detour's place
+
+cdef struct KeySource:
+    int32_t column
+    int32_t variant  # 0 or 1: the child for missing numbers. From 2 on: the group of categories
+
+cdef struct Detour:
+    Split split
+    int32_t stop  # the leaf that stands for the node itself, for rows that end there
+
 
 cdef void* take(list owners, size_t size) except NULL:
+    """Memory that lasts as long as the list does."""
     return <void*>borrow(owners, np.empty(size // 8 + 1))
 
 
 cdef const void* borrow(list owners, array) except? NULL:
+    """A contiguous array's data, which the list keeps alive."""
     owners.append(array)
     return <const void*><size_t>array.__array_interface__["data"][0]
 
 
 cdef inline uint64_t bit(int place) noexcept nogil:
     return (<uint64_t>1) << place
-
-
-cdef inline uint64_t ordered(double number) noexcept nogil:
-    """An integer that compares as the number does."""
-    cdef uint64_t bits
-    number += 0.0  # -0.0 equals 0.0
-    memcpy(&bits, &number, 8)
-    return bits ^ (-(bits >> 63) | bit(63))
 
 
 cdef inline int32_t fill_step(Step* step, const Split* split) noexcept nogil:
@@ -48,7 +59,7 @@ cdef inline int32_t fill_step(Step* step, const Split* split) noexcept nogil:
     if split.subset:
         codes, count = set_codes(split.subset), split.subset.count
     elif split.low == -INFINITY:
-        step.limit = ordered(split.high)
+        step.limit = order_key(split.high)
         return split.missing
     else:
         only = <int32_t>split.low
@@ -63,6 +74,14 @@ cdef inline int32_t fill_step(Step* step, const Split* split) noexcept nogil:
 
 @cython.final
 cdef class Walker:
+    cdef Step* steps  # the flat trees' nodes in their order, and then the detours' stops
+    cdef KeySource* sources
+    cdef Detour* detours
+    cdef int32_t key_count, detour_count
+    cdef int32_t rest  # one more leaf, for lanes that have no row
+    cdef Py_ssize_t width
+    cdef list owners  # of the memory above
+
     def __cinit__(self, flat, Py_ssize_t width):
         self.owners, self.width = [], width
         cdef list passing = []
@@ -104,6 +123,7 @@ cdef class Walker:
             self.sources[0], self.key_count = KeySource(-1, 0), 1
 
     cdef void make_keys(self, const double* x, Py_ssize_t rows, uint64_t* keys) noexcept nogil:
+        """Rows come in groups of LANES, whose keys lie key by key. The last may have gaps."""
         cdef Py_ssize_t group, lane, index, count
         cdef KeySource source
         for group in range((rows + LANES - 1) // LANES):
@@ -118,6 +138,7 @@ cdef class Walker:
     cdef void descend_rows(
         self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil:
+        """Move each of LANES nodes down to its leaf, by the row of its own lane in one group."""
         if self.detour_count:
             descend(self, x, keys, 1, True, nodes)
         else:  # the compiler makes a quicker copy for this case
@@ -126,6 +147,7 @@ cdef class Walker:
     cdef void descend_trees(
         self, const double* x, const uint64_t* keys, int32_t* nodes
     ) noexcept nogil:
+        """The same, with one row for all lanes. `keys` points at that row's first key."""
         descend(self, x, keys, 0, True, nodes)
 
 
@@ -139,7 +161,7 @@ cdef inline uint64_t make_key(KeySource source, const double* x) noexcept nogil:
     if value != value:
         return -<uint64_t>source.variant if source.variant < 2 else bit(MISSING)
     if source.variant < 2:
-        return ordered(value)
+        return order_key(value)
     value -= (source.variant - 2) * GROUP
     return bit(<int>value if 0 <= value < GROUP else OTHER)
 

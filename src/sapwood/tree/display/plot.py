@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
-from sapwood.tree.outline import Box, outline
+from sapwood.tree.display.outline import Box, outline
 from sapwood.tree.structure import TreeView
 
 # Lengths are in points, at the full size of the font.

@@ -84,10 +84,10 @@ def test_many_categories_dates_and_weights(copies):
     assert_same_answers(copies(model.freeze())[1], model, X)
 
 
-def test_the_file_holds_no_row_key_or_untested_category(tmp_path):
-    X = [{"plan": f"plan-{n % 2}", "name": f"name-{n}", "pay": 1234.5678 + n} for n in range(40)]
-    keys = [f"key-{n}" for n in range(40)]
-    model = sapwood.DynamicTreeClassifier().fit(X, [n % 2 for n in range(40)], keys=keys)
+def test_the_file_holds_no_row_key_or_rare_untested_category(tmp_path):
+    X = [{"plan": f"plan-{n % 2}", "name": f"name-{n}", "pay": 1234.5678 + n} for n in range(38)]
+    keys = [f"key-{n}" for n in range(38)]
+    model = sapwood.DynamicTreeClassifier().fit(X, [n % 2 for n in range(38)], keys=keys)
     model.metadata_.update(feed={"pending": "key-1"}, source=["orders"])
     predictor = model.freeze()
     model.metadata_["source"].append("later")

@@ -32,6 +32,17 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
         return answers, factors * (targets - answers), weights
 
 
+def held_out_answers(learner: ScoringTrees) -> tuple[Floats, Floats]:
+    """What was predicted for the held-out rows and what they were; none for over two classes."""
+    targets, _, _, answers = arrays.read_outcomes(learner, False)
+    if learner.schema.labels is None:
+        return answers, targets
+    if len(codes := learner.schema.labels.codes()) != 2:
+        return np.empty(0), np.empty(0)
+    positive = targets == codes[1]
+    return np.where(positive, answers, 1 - answers), positive.astype(float)
+
+
 def held_out_scores(learner: ScoringTrees) -> dict[str, float] | None:
     """Each row counts by the weight that it was given, without its class's."""
     targets, weights, labels, answers = booster.read_outcomes(learner, False)

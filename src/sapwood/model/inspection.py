@@ -17,6 +17,7 @@ from sapwood.model.explaining.shapley import explained_labels, shap_values, with
 from sapwood.model.intervals import ErrorTable
 from sapwood.model.learner import Learner
 from sapwood.model.predictor import Predictor, freeze_learner, make_predictor
+from sapwood.model.predictor.shares import ByColumn
 from sapwood.model.predictor.single import feature_names
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
@@ -50,6 +51,10 @@ class Inspectable:
     def _schema_in_use(self, core: Learner) -> Schema:
         """The core's schema, less any category that no row has and no split tests."""
         return core.schema
+
+    def _schema_and_shares(self, core: Learner) -> tuple[Schema, ByColumn]:
+        """That schema, and the shares of the rows held. One pass over the rows gives both."""
+        return core.schema, []
 
     def _error_table(self, core: Any) -> ErrorTable | None:
         """What a model that gives intervals makes them from."""
@@ -177,9 +182,11 @@ class Inspectable:
             It answers exactly as the model does now, holds no rows or keys, and needs no lock.
         """
         with self._forgetting(forget) as core:
-            flat, schema, origin = core.flatten(), self._schema_in_use(core), type(self).__name__
-            errors = self._error_table(core)
-            return make_predictor(flat, schema, origin, self._is_forest, self.metadata_, errors)
+            (schema, shares), plan = self._schema_and_shares(core), getattr(self, "plan_", [])
+            about = type(self).__name__, self._is_forest, self.metadata_
+            return make_predictor(
+                core.flatten(), schema, *about, self._error_table(core), shares, plan
+            )
 
     def to_shap(self, *, forget: bool = True) -> dict[str, Any]:
         """Export the trees for SHAP. Trees so deep that its values would be wrong are refused.

@@ -6,16 +6,21 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from sapwood.model.explaining.explanation import Explanation
 from sapwood.model.intervals import ErrorTable, restore_table
 from sapwood.model.learner import FrozenLearner, Learner
 from sapwood.model.predictor.mean import MeanPredictor
+from sapwood.model.predictor.shares import Shares, recoded
 from sapwood.model.predictor.single import Predictor as Predictor
+from sapwood.model.predictor.summary import Summary, gains_of, restore_summary
 from sapwood.persistence.trees import unpack_trees
 from sapwood.table.schema import Schema
 from sapwood.tree.detaching import detach, schema_from
 from sapwood.tree.flat import FlatTrees
 from sapwood.tree.flattening import no_trees
+from sapwood.tree.importance import feature_importances
 
 Made = TypeVar("Made", bound=Predictor)
 
@@ -26,7 +31,7 @@ def _made(
     predictor = object.__new__(kind)
     predictor._learner, predictor._origin = learner, origin
     predictor._is_ensemble, predictor._metadata = is_ensemble, metadata
-    predictor._errors = None
+    predictor._errors, predictor._summary = None, Summary([], [], [])
     return predictor
 
 
@@ -49,10 +54,16 @@ def make_predictor(
     is_ensemble: bool,
     metadata: dict[str, Any],
     errors: ErrorTable | None = None,
+    shares: Sequence[Shares | None] = (),
+    plan: Sequence[dict[str, Any]] = (),
 ) -> Predictor:
-    learner = FrozenLearner(detach(flat, schema), flat)
+    by_column = zip(schema.sources, shares, strict=False)
+    common = {column: own.codes for column, own in by_column if own and own.codes}
+    learner = FrozenLearner(detach(flat, schema, common), flat)
     predictor = _made(Predictor, learner, origin, is_ensemble, _public_part(metadata))
     predictor._errors = errors
+    shares = recoded(list(shares), schema, learner.schema)
+    predictor._summary = Summary(shares, list(plan), gains_of(flat, schema))
     return predictor
 
 
@@ -81,6 +92,8 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
         predictor = _made(Predictor, learner, origin, is_ensemble, metadata)
         if (errors := contents.get("errors")) is not None:
             predictor._errors = restore_table(errors)
+        if "summary" in contents:
+            predictor._summary = restore_summary(contents["summary"], schema)
         return predictor
     mean = _made(MeanPredictor, learner, origin, is_ensemble, metadata)
     mean._members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
@@ -119,6 +132,30 @@ class PredictorHandle:
         holders = [member for _, member in members] or [predictor]
         self.n_trees = sum(len(each._learner.flatten().roots) for each in holders)
         self._predictor, self.has_intervals = predictor, predictor._errors is not None
+        # Keys are spread over shards at random, so one shard's rows stand for all.
+        self._typical = max(members, key=lambda each: each[0])[1] if members else predictor
+        self._holders, self.typical_schema = holders, self._typical._learner.schema
+        self.shares, self.plan = self._typical._summary.shares, predictor._summary.plan
+
+    def encode_typical(self, x: dict[Any, Any]) -> list[float]:
+        """The row as `typical_schema` encodes it, which is the one that `shares` describe."""
+        return self._typical._learner.encode_row(x)
+
+    def categories(self, feature: int) -> set[Any]:
+        """Those that the predictor lists, as it spells them."""
+        schemas = [each._learner.schema for each in self._holders]
+        found = [own.vocabularies[own.sources[feature]] for own in schemas if own.sources[feature:]]
+        return {value for each in found if each is not None for value in each.values()}
+
+    def importances(self) -> list[float]:
+        """The model's `feature_importances_`; for shards, the mean of theirs."""
+        total = np.zeros(len(self.schema.features))
+        for each in self._holders:
+            own, trees = np.array(each._summary.gains), each._learner.trees()
+            if len(trees) and not len(own):
+                own = each._learner.schema.by_feature(feature_importances(trees))
+            total[: len(own)] += own / (own.sum() or 1)
+        return list((total / (total.sum() or 1)).tolist())
 
     def contributions(self, x: Any) -> Explanation:
         """The row's explanation without an ensemble's paths, which take most of its time."""

@@ -10,6 +10,7 @@ from sapwood.model.explaining.explanation import Explanation, explain_row
 from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
 from sapwood.model.intervals import ErrorTable
 from sapwood.model.learner import FrozenLearner
+from sapwood.model.predictor.summary import Summary
 from sapwood.persistence import format as file_format
 from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
 from sapwood.persistence.trees import pack_trees
@@ -24,8 +25,8 @@ class Predictor:
     """A model as it was when `model.freeze()` was called, for predicting only.
 
     It answers exactly as the model did. It holds no rows, no keys and only the categories that its
-    trees test. It never changes, so threads share it without a lock. It can be pickled, or saved
-    for `sapwood.load`.
+    trees test or many rows have. It never changes, so threads share it without a lock. It can be
+    pickled, or saved for `sapwood.load`.
 
     Examples
     --------
@@ -36,13 +37,22 @@ class Predictor:
     'yes'
     """
 
-    __slots__ = ("__weakref__", "_errors", "_is_ensemble", "_learner", "_metadata", "_origin")
+    __slots__ = (
+        "__weakref__",
+        "_errors",
+        "_is_ensemble",
+        "_learner",
+        "_metadata",
+        "_origin",
+        "_summary",
+    )
 
     _learner: FrozenLearner
     _origin: str  # the name of the model's class
     _is_ensemble: bool
     _metadata: dict[str, Any]
     _errors: ErrorTable | None  # for intervals
+    _summary: Summary
 
     def __init__(self) -> None:
         raise TypeError("a Predictor comes from model.freeze() or sapwood.load()")
@@ -249,6 +259,7 @@ class Predictor:
             "ignores_unknown": schema.adds_columns,
             "trees": pack_trees(self._learner.flatten()),
             "errors": self._errors and dict(vars(self._errors)),
+            "summary": self._summary.stored(),
         }
 
 

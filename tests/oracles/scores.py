@@ -30,6 +30,9 @@ def class_scores(y, guesses, probabilities, start, stop, delay=0):
             "roc_auc": metrics.roc_auc_score(truth, proba[:, 1])
             if len(labels) == len(set(truth)) == 2
             else math.nan,
+            "average_precision": metrics.average_precision_score(truth, proba[:, 1])
+            if len(labels) == len(set(truth)) == 2
+            else math.nan,
         }
 
 

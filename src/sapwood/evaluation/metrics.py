@@ -23,6 +23,7 @@ VALUE_OUTCOME = np.dtype([("truth", np.float64), ("guess", np.float64)])
 Outcomes = NDArray[Any]
 
 _EPSILON = float(np.finfo(np.float64).eps)  # where scikit-learn clips probabilities too
+_FEW_ROWS, _GROWTH = 20_000, 1.25
 
 
 def _plus(total: float, values: Floats) -> float:
@@ -31,6 +32,10 @@ def _plus(total: float, values: Floats) -> float:
     NumPy's `sum` adds in pairs, so its rounding would depend on where the batches are cut.
     """
     return float(np.concatenate([[total], values]).cumsum()[-1])
+
+
+def log_losses(p_truth: Floats) -> Floats:
+    return np.negative(np.log(p_truth.clip(_EPSILON, 1 - _EPSILON)))
 
 
 def _ratio(above: float, below: float) -> float:
@@ -61,7 +66,7 @@ class SortedRuns:
 
 
 class AreaUnderCurve:
-    """The exact ROC AUC: the share of (negative, positive) pairs that are ranked rightly."""
+    """The exact areas under the ROC curve and under that of precision and recall."""
 
     def __init__(self) -> None:
         self.positives, self.negatives = SortedRuns(), SortedRuns()
@@ -76,7 +81,20 @@ class AreaUnderCurve:
         self.positives.add(positives)
 
     def value(self) -> float:
+        """The share of (negative, positive) pairs that are ranked rightly."""
         return _ratio(self.twice_right, 2 * self.positives.size * self.negatives.size)
+
+    def average_precision(self) -> float:
+        """The mean, over the positives, of the precision among the rows that rank at least as high.
+
+        A new row changes every term, so this takes a pass over the positives.
+        """
+        if not (self.positives.size and self.negatives.size):
+            return math.nan
+        positives = np.sort(np.concatenate(self.positives.runs))
+        right = len(positives) - positives.searchsorted(positives)
+        below = sum(run.searchsorted(positives) for run in self.negatives.runs)
+        return float(np.mean(right / (right + self.negatives.size - below)))
 
 
 class ClassScores:
@@ -86,6 +104,7 @@ class ClassScores:
         self.counts = np.zeros((3, 1), dtype=np.int64)  # by label: true, guessed, both
         self.repeats = 0
         self.loss = 0.0
+        self._precision = 0, math.nan  # the number of rows when it was last computed, and its value
 
     def add(self, outcomes: Outcomes) -> None:
         truth, guess = outcomes["truth"], outcomes["guess"]
@@ -97,12 +116,12 @@ class ClassScores:
         self.counts = counts
         self.repeats += int(outcomes["repeats"].sum())
         if self.probabilities:
-            losses = -np.log(outcomes["p_truth"].clip(_EPSILON, 1 - _EPSILON))
-            self.loss = _plus(self.loss, losses)
+            self.loss = _plus(self.loss, log_losses(outcomes["p_truth"]))
         if self.area is not None:
             self.area.add(outcomes["positive"], outcomes["p_positive"])
 
-    def values(self) -> dict[str, float]:
+    def values(self, in_passing: bool = False) -> dict[str, float]:
+        """`in_passing` lets the average precision of many rows lag behind, to save time."""
         true, guessed, both = self.counts[:, self.counts[0] > 0]
         rows, right = int(true.sum()), int(both.sum())
         by_chance = math.fsum(true * guessed.astype(np.float64))
@@ -115,6 +134,11 @@ class ClassScores:
         if self.probabilities:
             scores["log_loss"] = _ratio(self.loss, rows)
             scores["roc_auc"] = math.nan if self.area is None else self.area.value()
+            if self.area is None:
+                self._precision = rows, math.nan
+            elif not in_passing or rows <= _FEW_ROWS or rows >= _GROWTH * self._precision[0]:
+                self._precision = rows, self.area.average_precision()
+            scores["average_precision"] = self._precision[1]
         return scores
 
 
@@ -137,7 +161,7 @@ class ValueScores:
             self.shifted = _plus(self.shifted, shifted)
             self.shifted_squared = _plus(self.shifted_squared, shifted**2)
 
-    def values(self) -> dict[str, float]:
+    def values(self, in_passing: bool = False) -> dict[str, float]:
         spread = self.shifted_squared - self.shifted * _ratio(self.shifted, self.rows)
         return {
             "mae": _ratio(self.absolute, self.rows),

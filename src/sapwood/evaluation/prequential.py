@@ -40,8 +40,8 @@ class Evaluation:
     rows : int
         The number of rows predicted.
     scores : dict
-        Over all rows: `accuracy`, `balanced_accuracy`, `kappa`, `temporal_kappa`, `log_loss` and
-        `roc_auc`, or `mae`, `rmse` and `r2`.
+        Over all rows: `accuracy`, `balanced_accuracy`, `kappa`, `temporal_kappa`, `log_loss`,
+        `roc_auc` and `average_precision`, or `mae`, `rmse` and `r2`.
     nodes : int
         The size of the tree, or of all a forest's trees, at the end; 0 if it is not known.
     seconds : float
@@ -103,7 +103,7 @@ def evaluate(
         such as "30d", it is learned before the first row that is so much later, and the rows must
         be in order of `times`. The rows that still wait at the end are learned then.
     probabilities : bool
-        Whether to ask for probabilities too, for `log_loss` and `roc_auc`. They take time, and
+        Whether to ask for probabilities too, for the scores that need them. They take time, and
         the exact AUC of two classes keeps 8 bytes a row.
 
     Returns
@@ -242,8 +242,10 @@ class Run:
             self._checkpoint()
         while self.backlog.rows:
             self._learn(join(self.backlog.pop(min(self.backlog.rows, _STEP_ROWS))))
+        scores = self.board.total.values()
+        self.history[-1] |= scores
         history, nodes = pa.Table.from_pylist(self.history), self.model.count_nodes()
-        return Evaluation(self.rows, self.board.total.values(), nodes, self.seconds, history)
+        return Evaluation(self.rows, scores, nodes, self.seconds, history)
 
     def _learn(self, due: Examples) -> None:
         self.model.update(lambda learner: self._play(learner, due, np.array([len(due)]), 0))
@@ -277,7 +279,7 @@ class Run:
         self.history.append(
             {
                 "rows": self.rows,
-                **self.board.total.values(),
+                **self.board.total.values(in_passing=True),
                 **{f"window_{name}": value for name, value in self.board.window_scores().items()},
                 "nodes": self.model.count_nodes(),
                 "seconds": self.seconds,

@@ -78,6 +78,11 @@ def lines(*events):
     return "".join(json.dumps(each, separators=(",", ":")) + "\n" for each in events)
 
 
+def read_receipts(path):
+    """Without a last line that is still being written."""
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+
 def _follow(arguments):
     sys.exit(main(["follow", *arguments]))
 

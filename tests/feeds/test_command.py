@@ -28,7 +28,8 @@ def test_it_creates_a_model_and_resumes_it(command, file, path):
     flags = *ROLES, "--model", "fudyadt", "--set", "max_depth=2", "--drop", "email"
     status, printed = command(file, path, *flags)
     assert status == 0
-    assert printed.endswith(": 5 events applied, 4 rows held, lag 0.0 s, accuracy 50.0%\n")
+    scores = "AUC 0.500 (constant 0.500), log loss 12.015 (constant 0.637) on 3 rows, 1 waiting"
+    assert printed.endswith(f": 5 events applied, 4 rows held, lag 0.0 s, {scores}\n")
     model = sapwood.load(path)
     assert (model.schedule, model.max_depth, *model.feature_names_in_) == ("amortized", 2, "x")
 
@@ -148,7 +149,7 @@ def test_standard_input_and_the_status_line_of_a_terminal(file, path):
         process.stdin.write(file.read_bytes())
         process.stdin.flush()
         shown = b""
-        while b"\x1b[K5 events applied, 4 rows held, lag 0.0 s, accuracy" not in shown:
+        while b"\x1b[K5 events applied, 4 rows held, lag 0.0 s, AUC 0.500" not in shown:
             shown += terminal.read(1000)
         printed, _ = process.communicate(rows("a", 9).encode()[:-1])
     assert (process.returncode, b"6 events applied" in printed) == (0, True)

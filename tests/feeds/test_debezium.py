@@ -237,17 +237,7 @@ def test_a_named_pipe_while_other_threads_predict(tmp_path):
         while not run.wait(0.001):
             answers.add(model.predict_one({"x": 1}))
     assert answers <= {None, 0.0, 2.5}
-    assert (run.status.rows, run.status.mae, run.status.accuracy) == (3000, 0, None)
-
-
-def test_accuracy_is_that_of_predicting_each_new_row_first(apply):
-    rng, twin, right = random.Random(0), sapwood.DynamicTreeClassifier(), 0
-    rows = [{"id": key, "x": (x := rng.random()), "y": x > rng.random()} for key in range(200)]
-    for each in rows:
-        right += twin.predict_one({"x": each["x"]}) == each["y"]
-        twin.learn_one({"x": each["x"]}, each["y"])
-    apply(*(event("c", each) for each in rows * 2))
-    assert apply.status.accuracy == pytest.approx(right / 200)
+    assert (run.status.rows, run.status.scores["rows"], run.status.scores["mae"]) == (3000, 2999, 0)
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_a_change_of_key_that_two_runs_share_finds_its_text_in_the_events(file, 
 
 def test_a_row_that_waits_for_a_label_can_be_erased_from_the_position(file, outputs):
     model = learned(file, outputs, ann={**ANN, "y": None}, table="cust*")
-    assert erase_keys(model.metadata_, [ANN["id"], 7]) == [ANN["id"]]
+    assert erase_keys(model, [ANN["id"], 7]) == [ANN["id"]]
     model.save(outputs["save_to"])
     assert traces(outputs) == []
 
@@ -188,7 +188,7 @@ def fits(monkeypatch):
 
 @pytest.mark.parametrize("window", [None, 15])
 def test_the_feed_saves_and_publishing_go_on_during_the_fit(file, outputs, fits, window):
-    rng, model = random.Random(0), sapwood.DynamicBoostingClassifier(window=window)
+    rng, model = random.Random(0), sapwood.DynamicBoostingClassifier(n_estimators=5, window=window)
     history = [*(event("c", row) for row in [*OTHERS, ANN]), DELETE]
     append(file, *history)
     later = [event("t")] + [
@@ -203,9 +203,8 @@ def test_the_feed_saves_and_publishing_go_on_during_the_fit(file, outputs, fits,
         append(file, *later)
         until(lambda: run.status.events == len(history + later))
         rows, before = model.rows(), KeyedHandle(model).schema
-        until(
-            lambda: outputs["save_to"].exists() and sapwood.load(outputs["save_to"]).rows() == rows
-        )
+        until(lambda: outputs["save_to"].exists() and held(sapwood.load(outputs["save_to"])))
+        until(lambda: sapwood.load(outputs["save_to"]).rows() == rows)
         assert (len(fits), KeyedHandle(model).shows_deleted) == (1, True)
         fits[0].set()
         until(lambda: KeyedHandle(model).schema is not before)

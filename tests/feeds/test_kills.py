@@ -86,7 +86,7 @@ def test_the_model_ends_equal_to_the_table(server, db, path, writer):
         if kill == KILLS // 2:
             server.restart("immediate")
             await_a_save()
-        time.sleep(rng.uniform(0, 0.4))
+        time.sleep(rng.uniform(0, 0.2))
         process.kill()
         process.join()
         assert process.exitcode == -signal.SIGKILL

@@ -366,10 +366,10 @@ def test_a_fitted_model_keeps_its_columns_and_takes_the_tables_rows(db, sync):
     assert sync(model) == {key: (x, y) for key, (x, _, y) in db.labelled().items()}
 
 
-def test_a_new_column_is_noted_and_taken_by_a_new_snapshot(db, sync, caplog):
+def test_a_new_column_is_noted_and_taken_when_it_is_named(db, sync, caplog):
     before = sync()
     db("ALTER TABLE t ADD z int DEFAULT 4; DELETE FROM t WHERE id = 1")
     assert sync().keys() == before.keys() - {1}
     assert "new column 'z'" in caplog.text
-    assert sync(resnapshot=True)[2] == (*before[2][:2], 4, False)
+    assert sync(resnapshot=True, features=["x", "note", "z"])[2] == (*before[2][:2], 4, False)
     assert len(db.slots()) == 1

@@ -42,9 +42,13 @@ def test_the_file_is_rewritten_when_and_only_when_the_model_changes(db, path, li
         db("UPDATE t SET y = 4")
         until(lambda: answer(live) == 4)
         written = stamp(live)
-        db("CREATE TABLE other AS SELECT 1; UPDATE t SET seen = 1; INSERT INTO t VALUES (11, 1)")
-        until(lambda: run.status.events == 31)
+        db("CREATE TABLE other AS SELECT 1; UPDATE t SET seen = 1")
+        until(lambda: run.status.events == 30)
         time.sleep(0.15)
+        assert stamp(live) == written
+        db("INSERT INTO t VALUES (11, 1)")
+        until(lambda: sapwood.load(live).metadata_["live"]["waiting"] == 1)
+        written = stamp(live)
     sapwood.follow(db.url, sapwood.load(path), watch=False, **options).wait()
     assert stamp(live) == written
 
@@ -96,6 +100,7 @@ def test_a_saved_model_is_not_published_over(file, live):
 def test_a_killed_publisher_leaves_a_whole_file_of_whole_transactions(db, path, live):
     db(TABLE.format(200))
     flags = "--table", "t", "--target", "y", "--task", "regression", "--publish", live
+    flags += "--set", "n_estimators=5"
     rng, seen = random.Random(0), set()
 
     def look():

@@ -41,6 +41,9 @@ def follow(
     task: options.TaskFlag = None,
     time: options.Time = None,
     drop: options.Drop = None,
+    features: Annotated[
+        list[str] | None, flag("--features", "COL,COL", "The only columns to predict from.")
+    ] = None,
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
@@ -53,7 +56,7 @@ def follow(
         ),
     ] = None,
     save_every: Annotated[
-        float, Option("--save-every", metavar="SECONDS", help="The time between saves.")
+        float, Option("--save-every", metavar="SECONDS", help="The least time between saves.")
     ] = 10.0,
     publish: Annotated[
         str | None, flag("--publish", "FILE", "Keep a predictor, without rows, in this file.")
@@ -62,6 +65,15 @@ def follow(
         float,
         Option("--publish-every", metavar="SECONDS", help="The least time between its rewrites."),
     ] = 1.0,
+    keep: Annotated[
+        str | None, flag("--keep", "DURATION", "Keep earlier predictors this long, such as 24h.")
+    ] = None,
+    max_shift: Annotated[
+        float | None, flag("--max-shift", "X", "Hold back a predictor whose answers move more.")
+    ] = None,
+    receipts: Annotated[
+        str | None, flag("--receipts", "FILE", "Add a line here when deleted rows are forgotten.")
+    ] = None,
     skip_malformed: Annotated[
         bool, Option("--skip-malformed", help="Count a malformed event and go on.")
     ] = False,
@@ -86,14 +98,21 @@ def follow(
     """
     from sapwood.cli import models
     from sapwood.cli.steps import status
-    from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
+    from sapwood.feeds.follower import (
+        Follower,
+        check_model,
+        check_outputs,
+        feature_list,
+        open_source,
+    )
     from sapwood.feeds.mirror import Mirror, saved_position
-    from sapwood.feeds.publisher import Publisher
+    from sapwood.feeds.publisher import Publisher, check_guards
     from sapwood.feeds.source import Request, agreed_roles
     from sapwood.table.conventions import Conventions
     from sapwood.table.roles import Roles
 
-    check_outputs(source, model_file, save_every, publish, publish_every)
+    check_outputs(source, model_file, save_every, publish, publish_every, receipts)
+    check_guards(publish, keep, max_shift)
     for output in [model_file] if publish is None else [model_file, publish]:
         check_model_output(output, source)
     models.check_names([model or DEFAULT_MODEL])
@@ -109,8 +128,13 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
-        roles = agreed_roles(Roles.named(target, names_in(key), time, names_in(drop)), metadata)
-        request = Request(roles, saved_position(metadata), table, watch, resnapshot)
+        named = feature_list(features and names_in(features))
+        roles = Roles.named(target, names_in(key), time, names_in(drop))
+        roles = agreed_roles(roles, metadata, named)
+        request = Request(roles, saved_position(metadata), table, watch, resnapshot, named)
+        publisher = None
+        if publish is not None:
+            publisher = Publisher(publish, publish_every, save_model, keep, max_shift)
         opened = open_source(source, request)
         try:
             if made is None:
@@ -119,11 +143,11 @@ def follow(
             if conventions != Conventions():
                 saved = Conventions.saved(made.metadata_)
                 made.metadata_.update(conventions.over(saved).metadata())
+            outputs = publisher, save_model, receipts
+            mirror = Mirror(made, model_file, save_every, skip_malformed, *outputs)
         except BaseException:
             opened.close()
             raise
-        publisher = None if publish is None else Publisher(publish, publish_every, save_model)
-        mirror = Mirror(made, model_file, save_every, skip_malformed, publisher, save_model)
         with status.catching_signals() as signalled, Follower(opened, mirror) as follower:
             status.show_status(follower, signalled)
     print(printable(f"saved {model_file}: {status.describe(follower.status)}"))

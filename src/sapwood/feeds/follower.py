@@ -10,7 +10,8 @@ from typing import Any, Self
 
 from sapwood.feeds.debezium.source import DebeziumSource
 from sapwood.feeds.mirror import Mirror, Status, saved_position
-from sapwood.feeds.publisher import Publisher
+from sapwood.feeds.publisher import Duration, Publisher, check_guards
+from sapwood.feeds.receipts import check_holds_receipts
 from sapwood.feeds.source import Request, Source, agreed_roles, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.persistence.overwriting import check_holds_no_model
@@ -35,6 +36,10 @@ def follow(
     resnapshot: bool = False,
     publish: str | os.PathLike[str] | None = None,
     publish_every: float = 1.0,
+    features: str | Sequence[str] | None = None,
+    keep: Duration | None = None,
+    max_shift: float | None = None,
+    receipts: str | os.PathLike[str] | None = None,
 ) -> "Follower":
     """Keep a dynamic model equal to a table, from a new thread. Other threads may predict.
 
@@ -62,7 +67,8 @@ def follow(
         The file that the model is saved to, with its position in the source. Without one, nothing
         is left on a PostgreSQL server to resume from.
     save_every : float, default=10.0
-        The seconds between saves. The model is also saved when the run ends.
+        The fewest seconds between saves. Unless the source is a pipe, a large model is saved less
+        often, so that saving takes at most 5% of the time. It is also saved when the run ends.
     watch : bool, optional
         Whether to wait for more changes at the end. By default, only with PostgreSQL.
     skip_malformed : bool, default=False
@@ -75,6 +81,17 @@ def follow(
         saved model is refused.
     publish_every : float, default=1.0
         The fewest seconds between two such replacements.
+    features : str or list of str, optional
+        The only columns to predict from. By default, a new model takes all that have no role. To
+        give a model of a PostgreSQL table other columns, name them here, with `resnapshot`.
+    keep : str, timedelta or float, optional
+        How long earlier predictors are kept for `sapwood rollback`, such as "24h", or in seconds.
+    max_shift : float, optional
+        Hold a new predictor back if its answers differ from those of an hour ago by more than this
+        on average: in probability, or in standard deviations of the target.
+    receipts : str or path, optional
+        A file that gets a line of JSON whenever deleted rows have been wholly forgotten. It needs
+        `save_to`.
 
     Returns
     -------
@@ -95,12 +112,23 @@ def follow(
     (2, 1)
     """
     check_model(model)
-    check_outputs(source, save_to, save_every, publish, publish_every)
-    roles = agreed_roles(Roles.named(target, key, time, drop), model.metadata_)
-    request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot)
-    opened = open_source(os.fspath(source), request)
-    publisher = None if publish is None else Publisher(publish, publish_every)
-    return Follower(opened, Mirror(model, save_to, save_every, skip_malformed, publisher))
+    check_outputs(source, save_to, save_every, publish, publish_every, receipts)
+    check_guards(publish, keep, max_shift)
+    named = feature_list(features)
+    roles = agreed_roles(Roles.named(target, key, time, drop), model.metadata_, named)
+    request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot, named)
+    publisher = None
+    if publish is not None:
+        publisher = Publisher(publish, publish_every, keep=keep, max_shift=max_shift)
+    mirror = Mirror(model, save_to, save_every, skip_malformed, publisher, receipts=receipts)
+    return Follower(open_source(os.fspath(source), request), mirror)
+
+
+def feature_list(features: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(Roles.named(drop=features).drop))  # which checks that they are text
+    if features is not None and not names:
+        raise ValueError("--features names no column")
+    return names
 
 
 def open_source(name: str, request: Request) -> Source:
@@ -126,11 +154,15 @@ def check_outputs(
     save_every: float,
     publish: str | os.PathLike[str] | None,
     publish_every: float,
+    receipts: str | os.PathLike[str] | None,
 ) -> None:
     parameters.number("save_every", save_every, "(0, inf)")
     parameters.number("publish_every", publish_every, "(0, inf)")
     taken = {os.path.realpath(source): "the source"}
-    for role, path in ("the model's file", save_to), ("the file to publish", publish):
+    if receipts is not None and save_to is None:
+        raise ValueError("a receipt is for a model's file, so receipts needs save_to")
+    outputs = {"the model's file": save_to, "the file to publish": publish}
+    for role, path in (outputs | {"the file of receipts": receipts}).items():
         if path is None:
             continue
         if holds_address(os.fspath(path)):
@@ -142,6 +174,8 @@ def check_outputs(
             raise ValueError(f"{role}, {os.fspath(path)}, is also {taken[real]}; name another")
     if publish is not None:
         check_holds_no_model(publish)
+    if receipts is not None:
+        check_holds_receipts(receipts)
 
 
 class Follower:
@@ -159,17 +193,18 @@ class Follower:
                 raise ValueError(
                     "the window is a duration, so name the column of times with --time"
                 )
-            mirror.check_may_save()
+            mirror.open()
             source.attach(mirror)
         except BaseException:
             source.close()
+            mirror.close()
             raise
         atexit.register(self.stop)
         threading.Thread(target=self._run, name="sapwood.follow", daemon=True).start()
 
     def _run(self) -> None:
         try:
-            with closing(self._mirror.forgetting), closing(self._source):
+            with closing(self._mirror), closing(self._source), self._mirror.tending():
                 self._source.run()
         except BaseException as error:
             self._error = error

@@ -71,6 +71,10 @@ class Forgetting:
     def is_unpaid(self) -> bool:
         return self.owed or self._paying
 
+    @property
+    def is_done(self) -> bool:
+        return self.refit is None and not (self.is_unpaid or self.handle.shows_deleted)
+
     def advance(self) -> KeyedHandle | None:
         """Do a little. At last this gives a twin, which must take the model's place at once."""
         if self.refit is None:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 from sapwood.feeds.changes import Change, Key, Row, log
 from sapwood.feeds.forgetting import Forgetting, Step
 from sapwood.feeds.publisher import Publisher
+from sapwood.feeds.receipts import Receipts
+from sapwood.feeds.scores.ledger import Ledger, Sight
+from sapwood.feeds.scores.live import LiveScores
 from sapwood.persistence.overwriting import OverwriteError
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
@@ -19,6 +23,10 @@ from sapwood.table.types import ValueType
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"
+REVIEWING_SHARE = 0.02  # of the follower's time
+REVIEW_EVERY = 0.1  # the fewest seconds between updates of the model's live figures
+# The entries of a model's position that are the mirror's, and not the source's.
+_OWN = ("unforgotten", "scores", "receipts", "gives_receipts")
 
 
 @dataclass(frozen=True)
@@ -36,18 +44,19 @@ class Status:
     lag : float or None
         The age in seconds of the last change when it was applied: 0 with nothing left to read,
         None if unknown.
-    accuracy : float or None
-        A classifier's share of right answers, from predicting each row just before it joins.
-    mae : float or None
-        A regressor's mean absolute error on those rows.
+    scores : dict
+        The live scores, from predictions that were made before their labels came, as in the
+        model's `metadata_["live"]`.
+    publishing : str or None
+        "pinned" or "held" while new predictors are not published; otherwise None.
     """
 
     events: int
     skipped: int
     rows: int
     lag: float | None
-    accuracy: float | None
-    mae: float | None
+    scores: dict[str, Any]
+    publishing: str | None
 
 
 class Mirror:
@@ -59,21 +68,49 @@ class Mirror:
         skips: bool,
         publisher: Publisher | None = None,
         write: Callable[..., None] = lambda model, path, **options: model.save(path, **options),
+        receipts: str | os.PathLike[str] | None = None,
     ) -> None:
         self.model, self.path, self.save_every, self.skips = model, path, save_every, skips
         self.handle, self._write = KeyedHandle(model), write
         self.has_window = self.handle.parameters.get("window") is not None
-        self.events = self.skipped = self.tested = 0
-        self.loss = 0.0
+        self.events = self.skipped = 0
+        self.can_replay = True  # whether the source can send again what a kill has lost
         self.lag: float | None = None
         self.on_adopting: Callable[[], None] = lambda: None  # the model has another schema object
         self._publisher, self._revision = publisher, 0
-        owed = bool(saved_position(model.metadata_).get("unforgotten"))
-        self.forgetting = Forgetting(self.handle, owed)
+        saved = saved_feed(model.metadata_)
+        self.forgetting = Forgetting(self.handle, bool(saved.get("unforgotten")))
+        self.scores = LiveScores(self.handle, self.has_window, saved.get("scores", {}))
+        self._token: str = saved.get("receipts", "")
+        self.receipts = None if receipts is None else Receipts(receipts, self._token)
+        if receipts is None and saved.get("gives_receipts"):
+            log.warning("without --receipts, the rows that this run deletes will get none")
+        self._next_review = self._rested = 0.0
+        self._reviewed = 0  # the ledger's revision that the model's live figures are of
         self._saved = self._version() if path is not None and os.path.exists(path) else None
         self.postpone()
 
+    def open(self) -> None:
+        """Raise now what an output would, when the source may already have been moved on."""
+        self._check_may_save()
+        if self.receipts is not None:
+            self.receipts.open()
+            if self.receipts.keys:  # their receipt follows a save
+                self.note_change()
+
+    def tending(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._publisher is None else self._publisher.tending()
+
+    def close(self) -> None:
+        self.forgetting.close()
+        if self.receipts is not None:
+            self.receipts.close()
+
     def _version(self) -> object:
+        receipts = self.receipts and self.receipts.revision
+        return self._model_version(), self.scores.ledger.revision, receipts
+
+    def _model_version(self) -> object:
         # Another thread's `save` or `freeze` may forget the deleted rows, and change no row.
         return self._revision, self.handle.version, self.handle.shows_deleted
 
@@ -81,8 +118,7 @@ class Mirror:
         """Something other than the rows has changed, which the model's file must have."""
         self._saved = None
 
-    def check_may_save(self) -> None:
-        """Raise now what a save would, when the source may already have been moved on."""
+    def _check_may_save(self) -> None:
         try:
             if self.path is not None:
                 self.handle.check_may_save(self.path)
@@ -93,13 +129,13 @@ class Mirror:
             ) from None
 
     def has_changed(self) -> bool:
-        """Whether the model's rows may differ from those in its file."""
+        """Whether the model or its scores may differ from those in its file."""
         return self._version() != self._saved
 
     def status(self) -> Status:
-        loss = self.loss / self.tested if self.tested else None
-        scores = (1 - loss, None) if self.handle.classifies and loss is not None else (None, loss)
-        return Status(self.events, self.skipped, self.handle.n_rows, self.lag, *scores)
+        counts = self.events, self.skipped, self.handle.n_rows
+        publishing = None if self._publisher is None else self._publisher.state
+        return Status(*counts, self.lag, self.scores.now(), publishing)
 
     def feature_names(self) -> list[Any] | None:
         """None for a model that has no columns yet."""
@@ -120,10 +156,11 @@ class Mirror:
         twin.replace_learner(learner)
         return twin
 
-    def adopt(self, twin: KeyedHandle) -> None:
+    def adopt(self, twin: KeyedHandle, ledger: Ledger | None = None) -> None:
         """Give the model the twin's columns and rows in place of its own, in one step."""
         self.forgetting.cancel()
         self._replace(twin)
+        self.scores.ledger = ledger or self.scores.ledger
 
     def _replace(self, twin: KeyedHandle) -> None:
         with twin.locked() as learner:
@@ -133,8 +170,11 @@ class Mirror:
 
     def forget_some(self) -> None:
         """Go on with forgetting the deleted rows. Call it between transactions, and when idle."""
+        was_fitting = self.forgetting.refit is not None
         if (twin := self.forgetting.advance()) is not None:
             self._replace(twin)
+        if self.receipts is not None and was_fitting != (self.forgetting.refit is not None):
+            (self.receipts.note_twin if was_fitting else self.receipts.note_refit)()
 
     def forget_all(self) -> None:
         if self.forgetting.finish():
@@ -150,27 +190,36 @@ class Mirror:
         if change.y is not None:
             self.handle.check_one(change.x, change.y, change.key, change.time, change.weight)
 
-    def apply(self, change: Change) -> None:
+    def apply(self, change: Change, sight: Sight) -> None:
         """A change that is refused changes nothing."""
-        handle, (gone, key, x, y, _, _) = self.handle, change
-        # A row that is held, under this key or its old one, would be predicted from its own label.
-        joins = y is not None and key is not None and not handle.holds(key)
-        joins = joins and (gone is None or not handle.holds(gone))
-        guess = self.model.predict_one(x) if joins and handle.n_rows else None
+        handle, ledger, gone, key = self.handle, self.scores.ledger, change.gone, change.key
+        guess = ledger.guess(handle, change)
+        if self.receipts is not None and key is None and gone is None:
+            self.receipts.add(self.held_keys())
         if not _make(change, handle) and (key is None or gone is not None):
             self._owe()
         if self.forgetting.refit is not None:
             self.forgetting.refit.missed.append(partial(_make, change))
-        if joins and (handle.classifies or guess is not None):
-            self.loss += guess != y if handle.classifies else abs(guess - y)
-            self.tested += 1
+        ledger.record(handle, change, guess, sight)
+        if self.receipts is not None and gone is not None:
+            self.receipts.add([gone])
         self.events += 1
 
+    def held_keys(self) -> list[Key]:
+        if not self.handle.n_rows:
+            return []
+        with self.handle.locked() as learner:
+            keys = learner.rows.read()[0]
+        return keys if isinstance(keys, list) else keys.tolist()
+
     def remove(self, keys: list[Key]) -> None:
-        """Apply one event that deletes many rows."""
+        """Apply one event that deletes these rows, and maybe any that wait for a label."""
         if held := list(filter(self.handle.holds, keys)):
             self._do(lambda handle: handle.model.delete(held))
         self._owe()
+        self.scores.ledger.remove_with_waiting(keys)
+        if self.receipts is not None:
+            self.receipts.add(keys)
         self.events += 1
 
     def expire(self, when: Any) -> None:
@@ -199,26 +248,50 @@ class Mirror:
     def due(self) -> bool:
         return time.monotonic() >= self.next_save
 
-    def save(self, roles: Roles, position: dict[str, Any]) -> None:
+    def save(self, roles: Roles, position_of: Callable[[], dict[str, Any]], final: bool) -> None:
         """Put the position in the model, and the model in its file."""
+        metadata, receipts = self.model.metadata_, self.receipts
         self._remember(roles)
-        unforgotten = {"unforgotten": True} if self.forgetting.is_unpaid else {}
-        self.model.metadata_["feed"] = position | unforgotten
+        self._review()
+        position, version = position_of(), self._version()  # another thread may refresh meanwhile
+        if "feed" in metadata:  # the old copy of the waiting rows goes before a new one is made
+            metadata["feed"] = metadata["feed"] | {"scores": {}}
+        if receipts is not None:
+            if self.forgetting.is_done:
+                receipts.note_all_forgotten()
+            self._token = receipts.before_saving()
+        own = self.forgetting.is_unpaid, self.scores.state(), self._token, receipts is not None
+        metadata["feed"] = position | {n: each for n, each in zip(_OWN, own, strict=True) if each}
         if self.path is not None:
             self._write(self.model, self.path, forget=False)  # or each save could cost a fit
-        self._saved = self._version()
+        if receipts is not None:
+            receipts.after_saving(self._token, position.get("lsn", position.get("line")))
+        self._saved = version
         self.postpone()
 
     def publish(self, roles: Roles, at_once: bool = False) -> None:
-        """Rewrite the predictor's file if the model has changed. Call it between transactions."""
-        publisher = self._publisher
-        if (
-            publisher is not None
-            and (at_once or publisher.due())
-            and self.handle.schema is not None
-        ):
+        """Update the live figures, the predictor and the receipts. Call it between transactions."""
+        publisher = None if self.handle.schema is None else self._publisher
+        if not (at_once or publisher is None or publisher.due()):
+            return
+        if at_once or time.monotonic() >= self._next_review:
+            self._review()
+        if publisher is not None:
             self._remember(roles)
-            publisher.publish(self.model, self._version())
+            publisher.publish(self.model, (self._model_version(), self._reviewed))
+        if self.receipts is None or not self.receipts.are_ready or self.path is None:
+            return
+        if publisher is None:
+            self.receipts.issue(self.path, None, None)
+        elif publisher.is_current:  # a pinned or held predictor still shows the rows
+            self.receipts.issue(self.path, publisher.digest, publisher.kept_until())
+
+    def _review(self) -> None:
+        began = time.monotonic()
+        self.scores.review()
+        self._reviewed = self.scores.ledger.revision
+        least = REVIEW_EVERY if self._publisher is None else 0.0  # a publisher has its own timer
+        self._next_review = began + max((time.monotonic() - began) / REVIEWING_SHARE, least)
 
     def _remember(self, roles: Roles) -> None:
         metadata = self.model.metadata_
@@ -227,7 +300,7 @@ class Mirror:
         metadata.update(roles.metadata())
 
     def postpone(self) -> None:
-        self.next_save = time.monotonic() + self.save_every
+        self.next_save = max(time.monotonic() + self.save_every, self._rested)
 
 
 def _make(change: Change, handle: KeyedHandle) -> bool:
@@ -251,6 +324,11 @@ def _make(change: Change, handle: KeyedHandle) -> bool:
 
 
 def saved_position(metadata: dict[str, Any]) -> dict[str, Any]:
+    """A copy of what the source has saved in a model."""
+    return {name: entry for name, entry in saved_feed(metadata).items() if name not in _OWN}
+
+
+def saved_feed(metadata: dict[str, Any]) -> dict[str, Any]:
     position = metadata.get("feed", {})
     if not isinstance(position, dict):
         raise ValueError('the model\'s metadata_["feed"] is in use for something else')

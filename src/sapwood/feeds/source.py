@@ -3,13 +3,14 @@
 import os
 import re
 import threading
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
 from sapwood.table.spellings import spelt_as
+from sapwood.table.wording import listed
 
 POLL = 0.1  # seconds between looks at a quiet source, and at the request to stop
 SAMPLE = 10_000  # targets that a task is inferred from
@@ -21,13 +22,17 @@ _PASSWORD = re.compile(r"password\s*=|postgres.*:.*@", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Request:
-    """What to follow. `position` is the one saved with the model, or empty."""
+    """What to follow. `position` is the one saved with the model, or empty.
+
+    `features` is empty unless this run names them.
+    """
 
     roles: Roles
     position: dict[str, Any]
     table: str | None
     watch: bool | None
     resnapshot: bool
+    features: tuple[str, ...] = ()
 
 
 class Source(Protocol):
@@ -55,10 +60,25 @@ def spelt_like(roles: Roles, columns: Collection[str]) -> Roles:
     return roles.respelt({name: spelt_as(name, columns) for name in names})
 
 
-def agreed_roles(named: Roles, metadata: dict[str, Any]) -> Roles:
-    """The roles that a caller names, joined with those that the model remembers."""
+def agreed_roles(named: Roles, metadata: dict[str, Any], features: Sequence[str] = ()) -> Roles:
+    """The roles that a caller names, joined with those that the model remembers.
+
+    A column that the model has dropped so far may be named as a feature.
+    """
     saved = Roles.saved(metadata)
-    return spelt_like(named, [*saved.needed(), *saved.drop]).agreed_with(saved)
+    wanted = {spelt_as(name, saved.drop) for name in features}
+    saved = replace(saved, drop=tuple(name for name in saved.drop if name not in wanted))
+    roles = spelt_like(named, [*saved.needed(), *saved.drop]).agreed_with(saved)
+    check_features(roles, features)
+    return roles
+
+
+def check_features(roles: Roles, features: Sequence[str]) -> None:
+    if taken := [name for name in features if not roles.features([name])]:
+        raise ValueError(
+            f"--features names {listed(taken)}, but a feature cannot also be the target, a key, "
+            "the time, the weight or dropped"
+        )
 
 
 def holds_address(name: str) -> bool:

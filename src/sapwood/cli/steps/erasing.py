@@ -40,7 +40,7 @@ class Erasure:
         are_held = held(model, keys)
         # A follower keeps some values of rows that wait for a label, outside the model's rows.
         follows = isinstance(model.metadata_.get("feed"), dict)
-        waiting = set(erase_keys(model.metadata_, keys) if follows else ())
+        waiting = set(erase_keys(model, keys) if follows else ())
         waiting -= set(compress(keys, are_held))
         found = [
             (key, is_held or key in waiting) for key, is_held in zip(keys, are_held, strict=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sapwood.cli.console import say
+from sapwood.evaluation.headline import describe_live
 from sapwood.feeds.changes import log
 from sapwood.feeds.follower import Follower
 from sapwood.feeds.mirror import Status
@@ -22,10 +23,10 @@ def describe(status: Status) -> str:
     if status.skipped:
         parts.insert(1, f"{status.skipped:,} skipped")
     parts.append("lag unknown" if status.lag is None else f"lag {status.lag:,.1f} s")
-    if status.accuracy is not None:
-        parts.append(f"accuracy {status.accuracy:.1%}")
-    if status.mae is not None:
-        parts.append(f"MAE {status.mae:.4g}")
+    if status.publishing is not None:  # first, since a narrow terminal cuts the line short
+        parts.insert(0, status.publishing.upper())
+    if status.scores["rows"] or status.scores["waiting"]:
+        parts.append(describe_live(status.scores))
     return ", ".join(parts)
 
 

@@ -28,10 +28,14 @@ class Event(NamedTuple):
     created: bool = False
     blank_parts: Sequence[str] = ()  # the parts of the new row's key that are 0, "" or a default
     snapshot: str = ""  # for a row that was read, where in its snapshot it stands
+    source: Row | None = None  # where in the database's log it comes from
 
 
 class Events:
-    def __init__(self, roles: Roles, tables: Tables, notes: Notes) -> None:
+    """With `features`, a row's other columns are passed over."""
+
+    def __init__(self, roles: Roles, features: Sequence[str], tables: Tables, notes: Notes) -> None:
+        self._wanted = {*features, *roles.needed()} if features else None
         self.roles, self.tables, self.notes = roles, tables, notes
         self.columns = Columns(roles, notes)
         self._needed = roles.needed()[len(roles.key) :]
@@ -70,7 +74,7 @@ class Events:
         if op == "d":
             if old_key is None:
                 raise ValueError(f'the delete has no {listed(roles.key)} in "before"; {KEY_ADVICE}')
-            return Event(Change(old_key), when, table, before)
+            return Event(Change(old_key), when, table, before, source=source)
         after, columns = self._new_row(payload.get("after")), self.columns
         blank = [name for name in roles.key if columns.is_blank(name, after.get(name))]
         time = after[roles.time] if roles.time in roles.key else None
@@ -83,7 +87,7 @@ class Events:
         if time is not None and roles.time:
             change = change._replace(time=columns.time_in_key(roles.time, time, typed))
         snapshot = str(source.get("snapshot") or "true") if op == "r" else ""
-        return Event(change, when, table, before, partial, op == "c", blank, snapshot)
+        return Event(change, when, table, before, partial, op == "c", blank, snapshot, source)
 
     def column_names(self, line: bytes) -> list[str]:
         """Those of the row in a line; none if it has no row of a table that is followed."""
@@ -99,7 +103,9 @@ class Events:
         for name in self._needed:
             if name not in after:
                 raise ValueError(f"the row has no column {name!r}, only {listed(list(after))}")
-        return after
+        if self._wanted is None:
+            return after
+        return {name: value for name, value in after.items() if name in self._wanted}
 
     def _pick(self, row: Row, names: Sequence[str], typed: bool) -> Row:
         picked = {name: row.get(name) for name in names}

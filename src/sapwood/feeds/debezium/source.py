@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ from sapwood.feeds.debezium.doubts import Doubts
 from sapwood.feeds.debezium.events import Event, Events
 from sapwood.feeds.debezium.identity import KeyCheck, Repeats
 from sapwood.feeds.debezium.lines import Lines
+from sapwood.feeds.debezium.sights import Sights
 from sapwood.feeds.debezium.tables import Mismatch, Owners, Tables
 from sapwood.feeds.debezium.unsent import Unsent, lacking
 from sapwood.feeds.mirror import SKIP_HINT, Mirror
@@ -20,6 +22,7 @@ from sapwood.feeds.remembered import Spellings
 from sapwood.feeds.source import POLL, SAMPLE, Request, spelt_like
 from sapwood.store.window import WindowJumpError
 from sapwood.table.roles import Roles
+from sapwood.table.spellings import spelt_as
 from sapwood.table.wording import listed, suggest
 
 AHEAD = 256  # lines
@@ -50,6 +53,9 @@ class DebeziumSource:
             raise ValueError(
                 "the model follows a PostgreSQL table; release it first, with --drop-slot"
             )
+        self.features = self.roles.features(
+            request.features or request.position.get("features", ())
+        )
         self.stopping = threading.Event()
         self.watch = bool(request.watch) and name != "-"
         self.notes = Notes()
@@ -64,7 +70,7 @@ class DebeziumSource:
         self._names: list[str] = []  # the columns of a new feed's first row
 
     def _new_events(self, tables: Tables) -> Events:
-        events = Events(self.roles, tables, self.notes)
+        events = Events(self.roles, self.features, tables, self.notes)
         events.columns.waiting = lambda: self.lines.waiting
         return events
 
@@ -75,8 +81,12 @@ class DebeziumSource:
         peeking = self._new_events(Tables(self.tables.pattern, {}, self.notes))
         self._names = next(filter(None, map(peeking.column_names, self.lines.waiting)), [])
         roles = spelt_like(self.roles, self._names)
-        if changed := roles != self.roles:
-            self.roles = roles
+        features = [spelt_as(name, self._names) for name in self.features]
+        if features:  # a request may then come with the table's other columns
+            others = [name for name in roles.features(self._names) if name not in features]
+            roles = replace(roles, drop=(*roles.drop, *others))
+        if changed := (roles, features) != (self.roles, self.features):
+            self.roles, self.features = roles, features
             self.events = self._new_events(self.tables)
         return changed
 
@@ -114,7 +124,7 @@ class DebeziumSource:
 
     def attach(self, mirror: Mirror) -> None:
         columns, position = self.events.columns, self.request.position
-        self.mirror = mirror
+        self.mirror, mirror.can_replay = mirror, self.lines.resumable
         if not position:
             _check_has_keys(mirror)
         columns.held = lambda name: mirror.model.rows()[name].to_pylist()
@@ -122,6 +132,7 @@ class DebeziumSource:
         self.keys = KeyCheck(mirror, self.roles, columns.is_blank, position, self.notes)
         self.repeats = Repeats(mirror, self.resumed, position)
         self.doubts = Doubts(mirror, position)
+        self.sights = Sights(mirror, self.roles, position)
         self.spellings = Spellings(mirror, self.roles, position)
         columns.expect(mirror.expected(self.roles))
         mirror.on_adopting = self._expect
@@ -131,6 +142,11 @@ class DebeziumSource:
         names = mirror.feature_names() or []
         if taken := [name for name in names if not self.roles.features([name])]:
             raise ValueError(f"the model uses {listed(taken)} as a feature")
+        if names and self.request.features and {*names} != {*self.request.features}:
+            raise ValueError(
+                f"the model's features are {listed(names)}; for others, follow the events again "
+                "into a new model"
+            )
         self.unsaved, self._events_saved, self._has_position = True, 0, bool(position)
 
     def _expect(self) -> None:
@@ -156,7 +172,7 @@ class DebeziumSource:
 
     def _finish(self) -> None:
         self.mirror.forget_all()
-        self._save()
+        self._save(final=True)
         self.mirror.publish(self.roles, at_once=True)
 
     def _is_fruitless(self) -> bool:
@@ -215,12 +231,13 @@ class DebeziumSource:
         # Fetching a row before it is deleted is slow, and of use only to a create that follows.
         moves = any(type(event) is Event and event.partial for event in read)
         changes = [event for event in read if type(event) is Event]
+        later = iter(changes[1:])
         for event in read:
             try:
                 if isinstance(event, Exception):
                     raise event
                 if event is not None:
-                    self._apply(last := event, moves or event is changes[-1])
+                    self._apply(last := event, next(later, None), moves)
             except (TypeError, ValueError) as error:
                 self.mirror.refuse(f"{lines.name}, line {lines.number + 1}", error)
                 if not lines.waiting[0].endswith(b"\n"):
@@ -230,7 +247,8 @@ class DebeziumSource:
         if last is not None and last.milliseconds is not None:
             self.mirror.lag = max(time.time() - last.milliseconds / 1000, 0.0)
 
-    def _apply(self, event: Event, may_move: bool) -> None:
+    def _apply(self, event: Event, following: Event | None, moves: bool) -> None:
+        may_move = moves or following is None
         if self.spellings.are_needed:
             event = event._replace(change=self.spellings.adapt(event.change))
         self._met_text |= type(event.change.key) is str  # asking the model each time is slow
@@ -245,17 +263,17 @@ class DebeziumSource:
         if self.doubts.open:
             self.doubts.settle(event)
         owners, table, key = self.owners if event.table else None, event.table, change.key
-        repeat = self.repeats.before(event)
+        repeat, sight = self.repeats.before(event), self.sights.of(event, following)
         if owners and change == CLEAR:
             return self.unsent.remove(owners.truncated(table))
         if not (confined := owners.confine(change, table) if owners else change):
             return
         rival = owners and owners.rival(key, table)
         try:
-            self.unsent.apply(confined, may_move)
+            self.unsent.apply(confined, sight, may_move)
         except WindowJumpError:
             self._bridge_gap(event)
-            self.unsent.apply(confined, may_move)
+            self.unsent.apply(confined, sight, may_move)
         if owners:
             owners.record(confined, table)
         if key is None:
@@ -317,6 +335,9 @@ class DebeziumSource:
                 raise Mismatch(
                     f"the rows have no column {name!r} to drop{suggest(name, self._names)}"
                 )
+        for name in self.features:
+            if name not in (first.x or ()):
+                raise Mismatch(f"the rows have no column {name!r}{suggest(name, self._names)}")
         twin = self.mirror.empty_twin(
             {name: self.events.columns.types.get(name) for name in first.x or ()}
         )
@@ -324,14 +345,17 @@ class DebeziumSource:
             twin.check_one(first.x, first.y, first.key, first.time, first.weight)
         self.mirror.adopt(twin)
 
-    def _save(self) -> None:
+    def _save(self, final: bool = False) -> None:
         if not (self.unsaved or self.mirror.has_changed()) or self._is_fruitless():
             return self.mirror.postpone()
-        position = self.lines.position()
+        self.mirror.save(self.roles, self._position, final)
+        self.unsaved, self._events_saved, self._has_position = False, self.mirror.events, True
+
+    def _position(self) -> dict[str, Any]:
+        position = self.lines.position() | ({"features": self.features} if self.features else {})
         for part in self.tables, self.unsent, self.keys, self.repeats, self.doubts, self.spellings:
             position |= part.state()
-        self.mirror.save(self.roles, position | (self.owners.state() if self.owners else {}))
-        self.unsaved, self._events_saved, self._has_position = False, self.mirror.events, True
+        return position | self.sights.state() | (self.owners.state() if self.owners else {})
 
 
 def _with_text_keys(event: Event) -> Event:

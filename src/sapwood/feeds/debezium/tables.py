@@ -112,10 +112,7 @@ class Owners:
         self.mirror, self.waiting = mirror, waiting
         self.table_of: dict[Key, str] = {}
         if tables.sole and mirror.handle.n_rows:  # until now, it followed that one alone
-            with mirror.handle.locked() as learner:
-                keys = learner.rows.read()[0]
-            held = keys if isinstance(keys, list) else keys.tolist()
-            self.table_of = dict.fromkeys(held, ".".join(tables.sole))
+            self.table_of = dict.fromkeys(mirror.held_keys(), ".".join(tables.sole))
         self.table_of |= {key: ".".join(tables.sole) for key, _ in state.get("waiting", ())}
         saved = state.get("rows_by_table", {})
         self.table_of |= {key: name for name, keys in saved.items() for key in keys}

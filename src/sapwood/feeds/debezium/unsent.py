@@ -7,6 +7,7 @@ from typing import Any
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Row
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
+from sapwood.feeds.scores.ledger import Sight
 from sapwood.table.roles import Roles
 
 MAX_WAITING = 100_000
@@ -70,11 +71,11 @@ class Unsent:
         for key in keys:
             self.waiting.pop(key, None)
 
-    def apply(self, change: Change, may_move: bool) -> None:
+    def apply(self, change: Change, sight: Sight, may_move: bool) -> None:
         """Apply a change to the model, and keep what a later one may leave out."""
         gone, key, x, y, _, _ = change
         deleted = self.stored(gone) if key is None and may_move else {}
-        self.mirror.apply(change)
+        self.mirror.apply(change, sight)
         self.deleted = deleted and _texts(deleted)
         if key is None and gone is None:
             self.waiting.clear()

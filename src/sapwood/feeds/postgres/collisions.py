@@ -19,13 +19,14 @@ class Entry(NamedTuple):
     change: Change | str | None  # or what is wrong with it; None where a later change undoes it
     old: Mark | None = None
     new: Mark | None = None
+    is_insert: bool = False
 
 
 def net_effect(entries: Callable[[], Iterator[Entry]]) -> Iterator[Entry]:
     """The entries, without writes that are undone and without removals of keys that stay in use."""
     written: defaultdict[Mark, list[int]] = defaultdict(list)  # the entries whose rows still exist
     undoing: set[int] = set()  # the entries whose old row was written by this same transaction
-    for index, (_, change, old, new) in enumerate(entries()):
+    for index, (_, change, old, new, _) in enumerate(entries()):
         if change == CLEAR:
             written.clear()
         if old is not None and written.get(old):
@@ -36,11 +37,11 @@ def net_effect(entries: Callable[[], Iterator[Entry]]) -> Iterator[Entry]:
     lasting = {index for indexes in written.values() for index in indexes}
     in_use = {key for (key, _), indexes in written.items() if indexes}
 
-    for index, (position, change, old, new) in enumerate(entries()):
+    for index, (position, change, old, new, is_insert) in enumerate(entries()):
         if isinstance(change, Change) and (old or new):
             gone = old[0] if old and index not in undoing and old[0] not in in_use else None
             if index in lasting:
                 change = change._replace(gone=gone)
             else:
                 change = None if gone is None else Change(gone)
-        yield Entry(position, change)
+        yield Entry(position, change, old, new, is_insert)

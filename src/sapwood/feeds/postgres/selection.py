@@ -6,20 +6,23 @@ from dataclasses import replace
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Notes, Row, change_to, key_of
 from sapwood.feeds.postgres.collisions import Mark
 from sapwood.feeds.postgres.pgoutput import Cells, Field
-from sapwood.feeds.postgres.table import AFRESH, Stale, Table
+from sapwood.feeds.postgres.table import Stale, Table
 from sapwood.feeds.postgres.values import decoder_of, time_decoder
 from sapwood.feeds.remembered import without_markers
 from sapwood.table.expected import Expected
 from sapwood.table.roles import Roles
 from sapwood.table.types import ValueType
 
+TAKING_IN = "--resnapshot with --features takes a column in"
+
 
 class Selection:
     """The columns that are read, and how. A row's cells may be in any order that is `arranged`."""
 
     def __init__(
-        self, table: Table, roles: Roles, features: Sequence[str], expected: Expected
+        self, table: Table, roles: Roles, features: Sequence[str], expected: Expected, grows: bool
     ) -> None:
+        self.grows = grows  # whether a column that is added to the table becomes a feature
         self.expect(expected)
         self.table, self.roles, self.features = table, roles, list(features)
         self.names = list(dict.fromkeys([*roles.needed(), *features]))
@@ -58,9 +61,9 @@ class Selection:
                 raise Stale(f"its column {name!r} left the replica identity")
         generated = [name for name, column in self.table.columns.items() if column.generated]
         for name in sent.keys() - {*self.names, *self.roles.drop, *generated}:
-            if self.expected.schema.adds_columns:
+            if self.grows:
                 raise Stale(f"it has the new column {name!r}")
-            self._notes.say(f"the model goes on without the new column %r; {AFRESH}", name)
+            self._notes.say(f"the model goes on without the new column %r; {TAKING_IN}", name)
         self.arrange(list(sent))
         # The stream announces the whole table's identity, but a partition may send less than that.
         carried = self.table.identity()

@@ -1,5 +1,6 @@
 """Reads the table, as it was when a new slot began, into a new model."""
 
+import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,6 +19,7 @@ from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.shape import Shape
 from sapwood.feeds.postgres.table import Stale, find_again
 from sapwood.feeds.postgres.values import split_copied
+from sapwood.feeds.scores.ledger import Ledger
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.wording import listed
 
@@ -29,6 +31,30 @@ class Snapshot(NamedTuple):
     position: int
     shape: Shape
     census: Census | None  # unless an index makes the key unique
+    ledger: Ledger
+    deleted: list[Key]  # the model's keys that the table has lost, if receipts are wanted
+
+
+class _Sequel:
+    """Collects what is needed of the rows once the twin has learned them all."""
+
+    def __init__(self, mirror: Mirror, file: IO[bytes]) -> None:
+        self._ledger, self._file, self._count = mirror.scores.ledger, file, 0
+        wanted = mirror.receipts is not None and mirror.handle.keys_are_given
+        self.deleted = dict.fromkeys(mirror.held_keys() if wanted else ())
+
+    def note(self, changes: list[Change]) -> None:
+        knows = self._ledger.knows
+        kept = [each for each in changes if each.y is None or knows(each.key)]
+        pickle.dump(kept, self._file)
+        self._count += 1
+
+    def changes(self, feed: Link) -> Iterator[Change]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            if feed.stopping.is_set():
+                raise Stopped
+            yield from pickle.load(self._file)
 
 
 def read_snapshot(
@@ -54,18 +80,20 @@ def read_snapshot(
         raise Stale("it was altered as its snapshot began")
     selection.arrange(selection.names)
     census, events, skipped = None if shape["unique"] else Census(), mirror.events, mirror.skipped
-    with tempfile.TemporaryFile() as spool:  # so that the application's DDL waits for no learning
-        spool.writelines(_copied(feed))
+    with tempfile.TemporaryFile() as spool, tempfile.TemporaryFile() as later:
+        sequel = _Sequel(mirror, later)
+        spool.writelines(_copied(feed))  # so that the application's DDL waits for no learning
         feed.query("COMMIT")
         jump = _set_clock(twin, spool, selection, mirror) if twin.needs_times else None
         for lines in _batches(spool):
             if feed.stopping.is_set():
                 raise Stopped
-            _load(twin, lines, selection, mirror, census, jump)
-    if mirror.skipped > skipped and mirror.events == events:
-        raise ValueError(f"every row of {table.title} is malformed, so nothing was learned")
-    twin.model.refresh()
-    return Snapshot(twin, position, shape, census)
+            _load(twin, lines, selection, mirror, census, jump, sequel)
+        if mirror.skipped > skipped and mirror.events == events:
+            raise ValueError(f"every row of {table.title} is malformed, so nothing was learned")
+        twin.model.refresh()
+        ledger = mirror.scores.ledger.after_snapshot(twin, sequel.changes(feed))
+    return Snapshot(twin, position, shape, census, ledger, list(sequel.deleted))
 
 
 def _copied(feed: Link) -> Iterator[bytes]:
@@ -118,28 +146,33 @@ def _load(
     mirror: Mirror,
     census: Census | None,
     jump: Jump | None,
+    sequel: _Sequel,
 ) -> None:
     def refuse(key: object, error: Exception) -> None:
         mirror.refuse(f"{selection.table.title}, the row with key {key!r:.60}", error)
 
     changes: list[Change] = []
+    labelled: list[Change] = []
     start = None if not twin.needs_times or twin.clock is None else twin.clock - twin.window_micros
     for line in lines:
         cells = split_copied(line)
         if census is not None:
             _count(selection.key(cells), census, selection)
+        if sequel.deleted and (key := selection.key(cells)) is not None:
+            sequel.deleted.pop(key, None)
         try:
-            change = selection.change(cells)
+            change, has_expired = selection.change(cells), False
             if start is not None and change.y is not None:
                 micros = micros_of(change.time)
                 if micros is not None and jump and micros >= jump.start:
                     raise ValueError(jump.cause)
-                if micros is not None and micros < start:  # it expired before the snapshot
-                    change = change._replace(y=None)
+                has_expired = micros is not None and micros < start
             changes.append(change)
+            if change.y is not None and not has_expired:
+                labelled.append(change)
         except ValueError as error:
             refuse(selection.key(cells), error)
-    labelled = [change for change in changes if change.y is not None]
+    sequel.note(changes)
     mirror.events += len(changes) - len(labelled)
     if not labelled:
         return

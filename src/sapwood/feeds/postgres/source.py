@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from psycopg import sql
@@ -14,6 +13,7 @@ from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import safety, slots
 from sapwood.feeds.postgres.bookmark import Bookmark
 from sapwood.feeds.postgres.census import Census
+from sapwood.feeds.postgres.features import select
 from sapwood.feeds.postgres.link import (
     LIMIT,
     NO_PRIVILEGE,
@@ -23,7 +23,6 @@ from sapwood.feeds.postgres.link import (
     parse_url,
 )
 from sapwood.feeds.postgres.pgoutput import lsn_number, lsn_text, status_update
-from sapwood.feeds.postgres.selection import Selection
 from sapwood.feeds.postgres.shape import (
     Shape,
     check_row_count,
@@ -41,12 +40,10 @@ from sapwood.feeds.postgres.table import (
     check_no_heirs,
     find_again,
     find_table,
-    require,
     with_key,
 )
 from sapwood.feeds.postgres.values import decoder_of
 from sapwood.feeds.source import POLL, SAMPLE, Request, spelt_like
-from sapwood.table.wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0  # seconds between attempts to connect again
 _ONLY = re.compile(r"\s*only\s+", re.IGNORECASE)
@@ -147,6 +144,9 @@ class PostgresSource:
         if self.origin:
             _check_columns(self.table, mirror.feature_names() or [])
         self._select()
+        was = self.request.position
+        if was.get("oid", self.table.oid) != self.table.oid and was["table"] != self.title:
+            mirror.scores.ledger.clear()  # the same keys now name other rows
         mirror.on_adopting = self._expect
         if self.origin and mirror.path is not None:
             progress, bookmark = self.progress, Bookmark(mirror.path, self.origin["slot"])
@@ -158,34 +158,14 @@ class PostgresSource:
         self._prepare()
 
     def _select(self) -> None:
-        features, mirror = self._choose_features(), self.mirror
-        self.selection = Selection(self.table, self.roles, features, mirror.expected(self.roles))
-        mirror.empty_twin(self.selection.types())  # checks categorical_features
+        self.selection = select(
+            self.table, self.roles, self.request, self.mirror, bool(self.origin)
+        )
+        self.roles = self.selection.roles
+        self.mirror.empty_twin(self.selection.types())  # checks categorical_features
 
     def _expect(self) -> None:
         self.selection.expect(self.mirror.expected(self.roles))
-
-    def _choose_features(self) -> list[str]:
-        table, roles, schema = self.table, self.roles, self.mirror.handle.schema
-        known = None if self.request.resnapshot and not self.origin else self.mirror.feature_names()
-        if schema is None:
-            require(table, roles.drop, sent=False)
-        usable = roles.features(list(table.columns))
-        generated = [name for name in usable if table.columns[name].generated]
-        sent = [name for name in usable if name not in generated]
-        if known is None or schema is None:
-            if generated:
-                log.warning("left out %s: a generated column is not replicated", listed(generated))
-            if not sent:
-                raise ValueError(f"{table.title} has no column left to predict from")
-            return sent
-        require(table, known)
-        if taken := [name for name in known if name not in usable]:
-            raise ValueError(f"the model uses {listed(taken)} as a feature; {AFRESH}")
-        if not self.origin:  # it was fitted without the other columns, so they are not news
-            self.roles = replace(roles, drop=(*roles.drop, *(n for n in usable if n not in known)))
-            return known
-        return [*known, *(name for name in sent if schema.adds_columns and name not in known)]
 
     def _check_readable(self, names: list[str]) -> None:
         try:
@@ -240,7 +220,9 @@ class PostgresSource:
             raise ValueError(
                 f"{error}; a snapshot needs two free: see max_replication_slots"
             ) from None
-        mirror.adopt(snapshot.twin)
+        mirror.adopt(snapshot.twin, snapshot.ledger)
+        if mirror.receipts is not None:
+            mirror.receipts.add(snapshot.deleted)
         # The rows are now the table's, so no number among them was read from a percent sign.
         mirror.model.metadata_.get("conventions", {}).pop("percent", None)
         progress, self.census = self.progress, snapshot.census
@@ -345,16 +327,20 @@ class PostgresSource:
         if progress.in_file == progress.applied and not mirror.has_changed():
             return
         if mirror.path is None:
-            mirror.save(self.roles, {})
+            mirror.save(self.roles, dict, final)
         elif final or mirror.has_changed():
-            position = self.origin | {"lsn": lsn_text(progress.applied)}
-            position |= {} if self.census is None else {"keys": list(self.census.keys)}
-            mirror.save(self.roles, position)
+            mirror.save(self.roles, self._position, final)
             progress.in_file = progress.applied
             Bookmark(mirror.path, self.origin["slot"]).remove()
         elif progress.saved != progress.applied:
             Bookmark(mirror.path, self.origin["slot"]).write(progress.in_file, progress.applied)
         progress.saved = progress.applied
+
+    def _position(self) -> dict[str, Any]:
+        position = self.origin | {"lsn": lsn_text(self.progress.applied)}
+        if self.request.features or self.request.position.get("features"):
+            position["features"] = self.selection.features
+        return position | ({} if self.census is None else {"keys": list(self.census.keys)})
 
     def _confirm(self) -> None:
         """Let the server discard its log up to the position that is saved.

@@ -18,6 +18,7 @@ from sapwood.feeds.postgres.collisions import Entry, net_effect
 from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
 from sapwood.feeds.postgres.selection import Selection
+from sapwood.feeds.scores.ledger import Sight
 from sapwood.store.window import WindowJumpError
 
 IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a temporary file
@@ -59,9 +60,7 @@ class Transaction:
         position = pgoutput.read_position(message)
         old, new = pgoutput.read_rows(message)
         if old is not None and new is not None and UNCHANGED in new:
-            new = [
-                was or now if now is UNCHANGED else now for was, now in zip(old, new, strict=True)
-            ]
+            new = [a or b if b is UNCHANGED else b for a, b in zip(old, new, strict=True)]
         # An update that leaves the replica identity alone comes without its old row.
         before = old or (new if message[pgoutput.BODY] == pgoutput.UPDATE else None)
         if self._census is not None:
@@ -81,11 +80,10 @@ class Transaction:
                 self._refuse(position, cause)
             self._entries.append(Entry(position, cause))
         else:
+            was = now = None
             if self._keys_may_collide:
-                marks = map(self.selection.mark, (before, new))
-                self._entries.append(Entry(position, change, *marks))
-            else:
-                self._entries.append(Entry(position, change))
+                was, now = map(self.selection.mark, (before, new))
+            self._entries.append(Entry(position, change, was, now, before is None))
             self._touched.add(change.key)
             if change.time is not None and (micros := _time_of(change)) is not None:
                 self._times.append(micros)
@@ -117,11 +115,12 @@ class Transaction:
             return
         with self.mirror.handle.long_write(self._count):
             for entry in net_effect(self._all) if self._keys_may_collide else self._all():
-                self._apply(entry.position, entry.change)
+                self._apply(entry)
         if self._census is not None and self._census.record(self._moves, self._truncates):
             self.mirror.note_change()
 
-    def _apply(self, position: int, change: Change | str | None) -> None:
+    def _apply(self, entry: Entry) -> None:
+        position, change, old, new, is_insert = entry
         if change is None:
             self.mirror.events += 1
         elif isinstance(change, str):
@@ -129,11 +128,19 @@ class Transaction:
         elif self._jump and self._jumps(change):
             self._refuse_row(position, change, self._jump.cause)
         else:
+            sight = Sight.NEW if is_insert else Sight.UPDATED
+            if (
+                new
+                and change.gone is None
+                and change.key is not None
+                and new[0] != (old and old[0])
+            ):
+                self.mirror.scores.ledger.remove(change.key)  # it was another row's key
             try:
-                self.mirror.apply(change)
+                self.mirror.apply(change, sight)
             except WindowJumpError:
                 self.mirror.expire(change.time)
-                self.mirror.apply(change)
+                self.mirror.apply(change, sight)
             except (TypeError, ValueError) as error:
                 self._refuse_row(position, change, error)
 
@@ -175,8 +182,10 @@ class Transaction:
         selection, key = self.selection, self.selection.key(cells)
         target = selection.roles.target
         names = [name for name, place in selection.places.items() if cells[place] is UNCHANGED]
-        if not names or key is None or cells[selection.places[target]] is None:
+        if not names or key is None:
             return dict.fromkeys(names)
+        if cells[selection.places[target]] is None:  # the row is not learned, so none is needed
+            return {}
         stored = self.mirror.held(key if old_key is None else old_key, target)
         unsent = {name: stored.get(name) for name in names}
         stale = old_key not in (None, key) or key in self._touched or self._spilled

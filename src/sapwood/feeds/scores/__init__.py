@@ -1,0 +1,1 @@
+"""Scores a followed model by predictions that were made before their labels came."""

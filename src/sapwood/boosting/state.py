@@ -21,6 +21,7 @@ from sapwood.persistence.declared import (
     require,
 )
 from sapwood.persistence.splits import NO_SET, check_splits
+from sapwood.persistence.haste import is_hasty
 from sapwood.store.state import restore_rows, save_rows
 from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema
@@ -75,8 +76,10 @@ _ENSEMBLE: dict[str, Number | Array | Records] = {
 
 
 def save_state(learner: ScoringTrees) -> dict[str, Any]:
-    booster.complete_shadow(learner)
-    live, shadow = (booster.read_ensemble(learner, of_shadow) for of_shadow in (False, True))
+    if not is_hasty.get():
+        booster.complete_shadow(learner)
+    live = booster.read_ensemble(learner, False)
+    shadow = None if is_hasty.get() else booster.read_ensemble(learner, True)
     for ensemble in filter(None, [live, shadow]):
         ensemble |= {name: as_columns(ensemble[name]) for name in ("nodes", "held_out")}
     arrivals = as_columns(booster.read_arrivals(learner))

@@ -14,6 +14,7 @@ from sapwood.feeds.publisher import Publisher
 from sapwood.feeds.receipts import Receipts
 from sapwood.feeds.scores.ledger import Ledger, Sight
 from sapwood.feeds.scores.live import LiveScores
+from sapwood.persistence.haste import in_haste
 from sapwood.persistence.overwriting import OverwriteError
 from sapwood.store.base import KeyedModel
 from sapwood.store.interface import KeyedHandle
@@ -23,7 +24,7 @@ from sapwood.table.types import ValueType
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"
-REVIEWING_SHARE = 0.02  # of the follower's time
+SAVING_SHARE, REVIEWING_SHARE = 0.04, 0.02  # of the follower's time
 REVIEW_EVERY = 0.1  # the fewest seconds between updates of the model's live figures
 # The entries of a model's position that are the mirror's, and not the source's.
 _OWN = ("unforgotten", "scores", "receipts", "gives_receipts")
@@ -250,7 +251,7 @@ class Mirror:
 
     def save(self, roles: Roles, position_of: Callable[[], dict[str, Any]], final: bool) -> None:
         """Put the position in the model, and the model in its file."""
-        metadata, receipts = self.model.metadata_, self.receipts
+        began, metadata, receipts = time.monotonic(), self.model.metadata_, self.receipts
         self._remember(roles)
         self._review()
         position, version = position_of(), self._version()  # another thread may refresh meanwhile
@@ -263,10 +264,13 @@ class Mirror:
         own = self.forgetting.is_unpaid, self.scores.state(), self._token, receipts is not None
         metadata["feed"] = position | {n: each for n, each in zip(_OWN, own, strict=True) if each}
         if self.path is not None:
-            self._write(self.model, self.path, forget=False)  # or each save could cost a fit
+            with in_haste(not final):
+                self._write(self.model, self.path, forget=False)  # or each save could cost a fit
         if receipts is not None:
             receipts.after_saving(self._token, position.get("lsn", position.get("line")))
         self._saved = version
+        if not final and self.can_replay:
+            self._rested = began + (time.monotonic() - began) / SAVING_SHARE
         self.postpone()
 
     def publish(self, roles: Roles, at_once: bool = False) -> None:

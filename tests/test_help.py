@@ -151,6 +151,13 @@ def test_so_is_what_the_calls_give_back():
     assert {call: missing for call, missing in gaps.items() if missing} == {}
 
 
+def test_an_inherited_description_has_the_default_of_the_class_itself():
+    tree, forest = sapwood.DynamicTreeClassifier.__doc__, sapwood.DynamicForestRegressor.__doc__
+    assert "max_depth : int or None, default 10\n    The most splits" in tree
+    assert "max_depth : int or None, default 20\n    The most splits" in forest
+    assert "class_weight" not in forest
+
+
 def run_examples(documented, namespace):
     """How many lines ran."""
     text, name = documented.__doc__ or "", documented.__name__

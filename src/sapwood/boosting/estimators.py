@@ -11,6 +11,7 @@ from sapwood.boosting.validation import held_out_scores, recent_errors
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor
 from sapwood.model.constructors import declares_parameters
+from sapwood.model.docstrings import describes_arguments
 from sapwood.model.intervals import ErrorTable, tabulate
 from sapwood.model.learner import FrozenLearner
 from sapwood.store.base import KeyedModel
@@ -18,94 +19,67 @@ from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
 from sapwood.tree.lightgbm_export import to_lightgbm
 
-_PARAMETERS = """
+
+@describes_arguments()
+@declares_parameters
+class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
+    """What the classifier and the regressor share.
+
     Parameters
     ----------
-    n_estimators : int or "auto", default "auto"
+    n_estimators : int or "auto"
         With "auto" the model tunes itself at each fit: it tries several shapes of tree on held-out
         rows, and chooses the rounds and every other parameter that is "auto". A number, at most
         10,000, gives plain boosting with that many rounds. A round grows one tree, or with more
         than two classes one for each class.
-    effort : "normal" or "high", default "normal"
+    effort : "normal" or "high"
         With "high" the tuning tries more shapes and blends more of them, at about three times the
         cost of fitting and predicting.
-    {own}
-    learning_rate : float or "auto", default "auto"
+    learning_rate : float or "auto"
         What each tree's values are multiplied by; 0.1 in plain boosting.
-    max_leaf_nodes : int, None or "auto", default "auto"
+    max_leaf_nodes : int, None or "auto"
         The most leaves that a tree may have; 31 in plain boosting. The leaf whose split gains most
         is split first.
-    max_depth : int or None, default None
+    max_depth : int or None
         The most splits on the way from a root to a leaf.
-    min_samples_leaf : int or "auto", default "auto"
+    min_samples_leaf : int or "auto"
         The fewest rows that a leaf may have when it is fitted, whatever their weights; 20 in
         plain boosting. "auto" is less where there are under 100 rows.
-    l2_regularization : float or "auto", default "auto"
+    l2_regularization : float or "auto"
         Added to each leaf's sum of hessians, which shrinks the values of light leaves. Its unit is
         the weight of a light row, so multiplying all the weights by one number changes nothing.
         "auto" is 4, and 1 in plain boosting.
-    max_bins : int, default 255
+    max_bins : int
         The most bins into which a column of numbers is cut, from 2 to 255.
-    max_features : float or "auto", default "auto"
+    max_features : float or "auto"
         The share of the columns that each node tries, drawn at random; 1.0 in plain boosting.
-    subsample : float or "auto", default "auto"
+    subsample : float or "auto"
         The share of the rows that choose each tree's splits, drawn at random; 1.0 in plain
         boosting. The leaves' values come from all the rows.
-    monotonic_cst : dict, list or None, default None
-        `{{column: 1}}` makes predictions never fall as the column rises, and -1 never rise. A list
-        has 1, -1 or 0 for every column.{constraint}
-    date_parts : bool or "auto", default "auto"
+    monotonic_cst : dict, list or None
+        `{column: 1}` makes predictions never fall as the column rises, and -1 never rise. A list
+        has 1, -1 or 0 for every column. A classifier must have two classes, and then it is the
+        second's probability that is constrained.
+    date_parts : bool or "auto"
         Also learn from each date's hour, weekday and day of the year, and from the differences
         between the first four dates. "auto" does so if `n_estimators` is "auto".
-    epsilon : float in [0, 1), default 0.2
+    epsilon : float in [0, 1)
         The share of the rows that may change before the trees are those of a newer fit. The leaves'
         values follow every change at once. Changes that make up much of the loss bring the next
         fit forward. 0 fits anew at each change.
-    responsiveness : float or "auto", default 1.0
+    responsiveness : float or "auto"
         How many times a row counts in the leaves until the next fit. At 1 it counts about as in a
         refit, and at 0 the leaves stay as fitted. 20 suits streams whose neighbouring rows are
         alike, but overreacts to rows that come sorted by their target. "auto" is for such streams:
         20 with a `window`, and 1 without.
-    schedule : "worst-case" or "amortized", default "worst-case"
+    schedule : "worst-case" or "amortized"
         With "worst-case" each update does a slice of the next fit, so none stalls. With
         "amortized" one update in many does a whole fit, which is a little less work in total.
-    window : int, timedelta, str or None, default None
-        Keep only the rows inserted last, or those within a duration, such as "30d", of the latest
-        time seen.
-    random_state : int, NumPy generator or None, default None
+    random_state : int, NumPy generator or None
         The seed for drawing rows, columns and thresholds. For a model that tunes itself None is 0,
         so that the same rows give the same model.
-    n_jobs : int or None, default None
-        Threads for fits and batches; -1 is every core. It never changes a result.
-    categorical_features : list or None, default None
-        Columns of numbers to treat as categories, by name, index or mask. Text and booleans always
-        are categories.
-    unknown_features : "error" or "add", default "error"
-        With "add", learning adds a new column and prediction ignores one.
-"""
-_CLASSIFIER_PARAMETERS = _PARAMETERS.format(
-    own="""loss : "log_loss", default "log_loss"
-        The logistic loss for two classes, and the softmax loss for up to 1,000.
-    class_weight : dict, "balanced" or None, default None
-        `{label: factor}` multiplies the weight of each row of that class. "balanced" gives all the
-        classes about the same total weight, over the rows held.""",
-    constraint=" It is for two classes only: the second's probability.",
-)
-_REGRESSOR_PARAMETERS = _PARAMETERS.format(
-    own="""loss : str, default "squared_error"
-        What to predict: the mean with "squared_error", the median with "absolute_error", any
-        "quantile", or with "huber" a mean that wild targets hardly move. "poisson" gives the mean
-        of counts, "gamma" of positive amounts, and "tweedie" of amounts that are often 0.
-    quantile : float in (0, 1) or None, default None
-        The quantile to predict with `loss="quantile"`. No other loss takes one.
-    power : float in [1, 2), default 1.5
-        With `loss="tweedie"`, the variance grows as this power of the mean.""",
-    constraint="",
-)
+    """
 
-
-@declares_parameters
-class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
     n_estimators: int | str = field(default="auto", kw_only=False)
     effort: str = "normal"
     learning_rate: float | str = "auto"
@@ -163,11 +137,6 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
     def to_lightgbm(self, *, forget: bool = True) -> str:
         """The trees as they are now, for `lightgbm.Booster(model_str=...)`.
 
-        Parameters
-        ----------
-        forget : bool, default True
-            `refresh` first, if a deleted row could still show in the trees.
-
         Returns
         -------
         str
@@ -177,14 +146,20 @@ class DynamicBoosting(Forest[BoostingLearner], KeyedModel[BoostingLearner]):
             return to_lightgbm(trees)
 
 
+@describes_arguments()
 @declares_parameters
 class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
-    __doc__ = f"""Gradient-boosted trees for classes, current after every insert and delete.
+    """Gradient-boosted trees for classes, current after every insert and delete.
 
     The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
     the rows held now. After `fit` or `refresh()` the model depends only on its seed and rows,
     with their keys and times.
-    {_CLASSIFIER_PARAMETERS}
+
+    Parameters
+    ----------
+    loss : "log_loss"
+        The logistic loss for two classes, and the softmax loss for up to 1,000.
+
     Examples
     --------
     >>> X, y = [[age] for age in range(100)], ["young"] * 50 + ["old"] * 50
@@ -202,11 +177,6 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
     def decision_function(self, X: Any) -> Floats:
         """The raw scores, from which the probabilities are made.
 
-        Parameters
-        ----------
-        X : table
-            The rows to score.
-
         Returns
         -------
         ndarray
@@ -219,14 +189,26 @@ class DynamicBoostingClassifier(DynamicBoosting, Classifier[BoostingLearner]):
             return scores[:, 0] if len(core.schema.labels or ()) == 2 else scores
 
 
+@describes_arguments()
 @declares_parameters
 class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
-    __doc__ = f"""Gradient-boosted trees for numbers, current after every insert and delete.
+    """Gradient-boosted trees for numbers, current after every insert and delete.
 
     The splits are those of a fresh fit on the rows of a recent moment, and the leaves are those of
     the rows held now. After `fit` or `refresh()` the model depends only on its seed and rows,
     with their keys and times.
-    {_REGRESSOR_PARAMETERS}
+
+    Parameters
+    ----------
+    loss : str
+        What to predict: the mean with "squared_error", the median with "absolute_error", any
+        "quantile", or with "huber" a mean that wild targets hardly move. "poisson" gives the mean
+        of counts, "gamma" of positive amounts, and "tweedie" of amounts that are often 0.
+    quantile : float in (0, 1) or None
+        The quantile to predict with `loss="quantile"`. No other loss takes one.
+    power : float in [1, 2)
+        With `loss="tweedie"`, the variance grows as this power of the mean.
+
     Examples
     --------
     >>> X, y = [[size] for size in range(100)], [10.0] * 50 + [20.0] * 50
@@ -249,8 +231,6 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
 
         Parameters
         ----------
-        X : table
-            The rows, in any form that `fit` takes.
         coverage : float, default 0.9
             The share of the targets that should lie within their bounds; at most 0.999.
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from sapwood.dynamic.base import DynamicModel
 from sapwood.dynamic.feasibility import feasible_parameters
-from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS, SCHEDULE
 from sapwood.dynamic.settings import (
     CommonParameters,
     GreedyParameters,
@@ -53,15 +52,10 @@ class _DynamicTree(GreedyParameters, DynamicModel):
 
 @declares_parameters
 class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
-    __doc__ = f"""A decision tree that stays near the greedy tree under any inserts and deletes.
+    """A decision tree that stays near the greedy tree under any inserts and deletes.
 
     Parameters
     ----------
-    criterion : "gini" or "entropy"
-        The impurity that a split lowers.
-    {GREEDY_RULE}
-    {ROWS}
-    {CLASS_WEIGHT}
     max_rows : int or None
         Refuse input that would make the model hold more rows than this, counted by weight, and
         weights between 0 and 1. With entropy, `feasible` needs it.
@@ -69,13 +63,13 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
     Examples
     --------
     >>> model = DynamicTreeClassifier()
-    >>> model.insert([{{"plan": "basic"}}, {{"plan": "gold"}}], ["left", "kept"], keys=[7, 8])
+    >>> model.insert([{"plan": "basic"}, {"plan": "gold"}], ["left", "kept"], keys=[7, 8])
     array([7, 8])
-    >>> model.predict_one({{"plan": "basic"}})
+    >>> model.predict_one({"plan": "basic"})
     'left'
     >>> model.delete([7])
     1
-    >>> model.predict_one({{"plan": "basic"}})
+    >>> model.predict_one({"plan": "basic"})
     'kept'
     """
 
@@ -91,14 +85,10 @@ class DynamicTreeClassifier(_DynamicTree, Classifier[TreeLearner]):
 
 @declares_parameters
 class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
-    __doc__ = f"""A regression tree that stays near the greedy tree under any inserts and deletes.
+    """A regression tree that stays near the greedy tree under any inserts and deletes.
 
     Parameters
     ----------
-    criterion : "squared_error"
-        The impurity that a split lowers.
-    {GREEDY_RULE}
-    {ROWS}
     label_range : (float, float), float or None
         Refuse a target outside `(low, high)`, or for one number c outside -c to c. `feasible`
         needs it.
@@ -120,7 +110,7 @@ class DynamicTreeRegressor(_DynamicTree, Regressor[TreeLearner]):
 
 @declares_parameters
 class BoundedErrorTreeClassifier(CommonParameters, DynamicModel, Classifier[TreeLearner]):
-    __doc__ = f"""A tree whose error on the rows it holds stays within `max_error`.
+    """A tree whose error on the rows it holds stays within `max_error`.
 
     A node splits for the best Gini gain with its classes rescaled to equal weight, until its own
     error is at most half of `max_error`. The bound can fail only where no split gains anything, as
@@ -130,11 +120,8 @@ class BoundedErrorTreeClassifier(CommonParameters, DynamicModel, Classifier[Tree
     ----------
     max_error : float in (0, 1)
         The bound on the weighted error rate (Bressan and Sozio, Theorem 5.2).
-    {SCHEDULE}
     shrinkage : "auto" or 0
         "auto" smooths the probabilities, and changes no prediction. 0 gives a leaf's raw shares.
-    {ROWS}
-    {CLASS_WEIGHT}
 
     Examples
     --------

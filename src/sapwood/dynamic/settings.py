@@ -33,7 +33,16 @@ class Settings(StoreSettings):
 
 @declares_parameters
 class CommonParameters:
-    """The parameters of every dynamic tree and forest, as the user gave them."""
+    """The parameters of every dynamic tree and forest, as the user gave them.
+
+    Parameters
+    ----------
+    schedule : "worst-case" or "amortized"
+        "worst-case" (FuDy-WC) spreads each rebuild over many updates, so that none stalls.
+        "amortized" (FuDyADT) does less work in total, but now and then rebuilds the whole tree.
+    max_depth : int or None
+        The most splits on the way to a leaf; None for no limit.
+    """
 
     schedule: str = "worst-case"
     max_depth: int | None = None
@@ -44,7 +53,29 @@ class CommonParameters:
 
 @declares_parameters
 class GreedyParameters(CommonParameters):
-    """The parameters of those that split for the best gain."""
+    """The parameters of those that split for the best gain.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 1)
+        The share of a node's rows that may change before its decision is retaken. An update costs
+        about 1 / epsilon; with 0, every call rebuilds the tree.
+    criterion : "gini" or "entropy", or in a regressor "squared_error"
+        The impurity that a split lowers. The squared error is the variance.
+    min_samples_split : int or "auto"
+        The fewest rows in a node that splits. A row of weight w > 0 counts as max(1, w) rows.
+        "auto" is five rows, whatever they weigh.
+    min_samples_leaf : int
+        The fewest rows on each side of a split, counted in the same way.
+    min_gain : float
+        The least gain, on the node's own rows, for which it splits.
+    categorical_splits : "one" or "subset"
+        Whether a split tests one category, or may also test a set of them.
+    shrinkage : float, or in a classifier "auto"
+        How far an answer leans on the nodes above its leaf. "auto" smooths the probabilities, and
+        a tree still predicts its leaf's majority. 0 gives the leaf's own answer. A larger number
+        scales each step down the path by 1 / (1 + shrinkage / the parent's weight).
+    """
 
     epsilon: float = 0.1
     criterion: str = "gini"

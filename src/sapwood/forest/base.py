@@ -18,6 +18,18 @@ MAX_THREADS = 1024
 
 
 class Forest(Model[Core]):
+    """A model of many trees.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees, at most 10,000.
+    random_state : int, NumPy generator or None
+        The seed, which fixes every random choice.
+    n_jobs : int or None
+        Threads for fits and batches; -1 is every core. It never changes a result.
+    """
+
     n_estimators: int | str
     max_features: int | float | str | None
     random_state: Any

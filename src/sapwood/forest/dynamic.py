@@ -5,7 +5,6 @@ from typing import Any
 
 from sapwood.dynamic.audit import Audit
 from sapwood.dynamic.base import DynamicModel
-from sapwood.dynamic.parameter_docs import CLASS_WEIGHT, GREEDY_RULE, ROWS
 from sapwood.dynamic.settings import GreedyParameters, Settings, greedy_settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.forest.base import Forest
@@ -17,9 +16,13 @@ from sapwood.unlearning.audit import audit_exact, is_exact
 from sapwood.unlearning.exact_learner import ExactLearner
 from sapwood.unlearning.settings import exact_settings
 
-_FOREST = """\
-n_estimators : int
-        The number of trees, at most 10,000.
+
+@declares_parameters
+class DynamicForest(GreedyParameters, Forest[TreeLearner], DynamicModel):
+    """What the classifier and the regressor share.
+
+    Parameters
+    ----------
     max_samples : float in (0, 1]
         The share of the trees that hold each row, at least one. An update touches only those.
     max_features : "sqrt", "log2", int, float or None
@@ -32,12 +35,8 @@ n_estimators : int
     random_state : int, NumPy generator or None
         With a row's key it picks the row's trees, and with a node's place the node's columns and
         thresholds.
-    n_jobs : int or None
-        Threads for batches; -1 is every core. It never changes a result."""
+    """
 
-
-@declares_parameters
-class DynamicForest(GreedyParameters, Forest[TreeLearner], DynamicModel):
     n_estimators: int = field(default=100, kw_only=False)
     max_samples: float = 0.5
     max_features: int | float | str | None = "sqrt"
@@ -71,19 +70,10 @@ class DynamicForest(GreedyParameters, Forest[TreeLearner], DynamicModel):
 
 @declares_parameters
 class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
-    __doc__ = f"""A random forest that follows any inserts and deletes, and can unlearn exactly.
+    """A random forest that follows any inserts and deletes, and can unlearn exactly.
 
     After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed. With
     `n_thresholds` it is that forest after every update.
-
-    Parameters
-    ----------
-    {_FOREST}
-    criterion : "gini" or "entropy"
-        The impurity that a split lowers.
-    {GREEDY_RULE}
-    {ROWS}
-    {CLASS_WEIGHT}
 
     Examples
     --------
@@ -106,18 +96,10 @@ class DynamicForestClassifier(DynamicForest, Classifier[TreeLearner]):
 
 @declares_parameters
 class DynamicForestRegressor(DynamicForest, Regressor[TreeLearner]):
-    __doc__ = f"""A random forest for regression that follows any inserts and deletes.
+    """A random forest for regression that follows any inserts and deletes.
 
     After `refresh()` it is the forest that `fit` makes of the same rows, keys and seed. With
     `n_thresholds` it is that forest after every update.
-
-    Parameters
-    ----------
-    {_FOREST}
-    criterion : "squared_error"
-        The impurity that a split lowers, which is the variance.
-    {GREEDY_RULE}
-    {ROWS}
 
     Examples
     --------

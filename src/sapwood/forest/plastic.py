@@ -7,31 +7,29 @@ from sapwood.forest.adaptive import AdaptiveForest
 from sapwood.forest.bagging import Bagging
 from sapwood.forest.base import Forest
 from sapwood.incremental.base import StreamModel
-from sapwood.incremental.descriptions import describes_parameters
 from sapwood.incremental.options import Options
 from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import number
 from sapwood.table.schema import Schema
 
 
-@describes_parameters(
-    n_estimators=("int", "The number of trees, at most 10,000."),
-    max_features=(
-        '{"sqrt+1", "sqrt", "log2"}, int, float or None',
-        "The columns that a node watches: a rule, a count, a share, or None for all.",
-    ),
-    poisson_rate=("float in (0, 100]", "How many times a tree learns each row, on average."),
-    warning_confidence=("float", "The δ of the detector that starts a background tree."),
-    drift_confidence=("float", "The δ of the detector that puts the background tree in place."),
-    random_state=("int, NumPy generator or None", "The seed, which fixes every random choice."),
-    n_jobs=("int or None", "Threads for batches; -1 is every core. It never changes a result."),
-)
 @declares_parameters
 class PlasticForestClassifier(Forest[AdaptiveForest], StreamModel[AdaptiveForest]):
     """An adaptive random forest (Gomes et al., 2017) of PLASTIC trees, for streams that drift.
 
     It keeps no rows. When a tree's error rises, a new tree grows in the background, and takes its
     place if the rise is confirmed. Trees vote by their recent accuracy.
+
+    Parameters
+    ----------
+    max_features : "sqrt+1", "sqrt", "log2", int, float or None
+        The columns that a node watches: a rule, a count, a share, or None for all.
+    poisson_rate : float in (0, 100]
+        How many times a tree learns each row, on average.
+    warning_confidence : float
+        The δ of the detector that starts a background tree.
+    drift_confidence : float
+        The δ of the detector that puts the background tree in place.
 
     Examples
     --------

@@ -4,10 +4,26 @@ from typing import Any, ClassVar
 
 from sapwood.incremental.base import StreamModel
 from sapwood.incremental.core import StreamLearner
-from sapwood.incremental.descriptions import describes_parameters
 from sapwood.incremental.options import AdaptationParameters, Options, RevisionParameters
 from sapwood.model.constructors import declares_parameters
+from sapwood.model.docstrings import Kind
 from sapwood.table.schema import Schema
+
+_EXAMPLE = """
+
+Examples
+--------
+>>> model = NAME()
+>>> for hour in range(1000):
+...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
+>>> model.predict_one({"hour": 3})
+'night'
+"""
+
+
+def _with_example(kind: Kind) -> Kind:
+    kind.__doc__ = f"{kind.__doc__}{_EXAMPLE.replace('NAME', kind.__name__)}"
+    return kind
 
 
 @declares_parameters
@@ -31,99 +47,58 @@ class StreamClassifier(StreamModel[StreamLearner]):
         return tags
 
 
-@describes_parameters()
+@_with_example
 @declares_parameters
 class HoeffdingTreeClassifier(StreamClassifier):
     """The Hoeffding tree (Domingos and Hulten, 2000).
 
     A leaf splits once its best column is significantly better than the next, and no split is ever
     revised.
-
-    Examples
-    --------
-    >>> model = HoeffdingTreeClassifier()
-    >>> for hour in range(1000):
-    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
-    >>> model.predict_one({"hour": 3})
-    'night'
     """
 
     _policies: ClassVar = {"eager": False, "revision": "never"}
 
 
-@describes_parameters()
+@_with_example
 @declares_parameters
 class EFDTClassifier(RevisionParameters, StreamClassifier):
     """The Extremely Fast Decision Tree (Manapragada, Webb and Salehi, 2018).
 
     A leaf splits once that is significantly better than not splitting. When a better test emerges
     later, the subtree is grown anew.
-
-    Examples
-    --------
-    >>> model = EFDTClassifier()
-    >>> for hour in range(1000):
-    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
-    >>> model.predict_one({"hour": 3})
-    'night'
     """
 
     _policies: ClassVar = {"revision": "replace"}
 
 
-@describes_parameters()
+@_with_example
 @declares_parameters
 class EFHATClassifier(AdaptationParameters, StreamClassifier):
     """The Extremely Fast Hoeffding Adaptive Tree.
 
     It splits as EFDT does. Where a subtree's error rises, a challenger grows beside it, and takes
     its place if it does better.
-
-    Examples
-    --------
-    >>> model = EFHATClassifier()
-    >>> for hour in range(1000):
-    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
-    >>> model.predict_one({"hour": 3})
-    'night'
     """
 
     _policies: ClassVar = {"revision": "never", "adaptation": "every-node"}
 
 
-@describes_parameters()
+@_with_example
 @declares_parameters
 class PlasticClassifier(RevisionParameters, StreamClassifier):
     """PLASTIC (Heyden, Gomes, Fouché, Pfahringer and Böhm, 2024).
 
     It splits and revises as EFDT does, but restructures the subtree that EFDT would discard.
-
-    Examples
-    --------
-    >>> model = PlasticClassifier()
-    >>> for hour in range(1000):
-    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
-    >>> model.predict_one({"hour": 3})
-    'night'
     """
 
     _policies: ClassVar = {"revision": "restructure"}
     max_branch_length: int = 5
 
 
-@describes_parameters()
+@_with_example
 @declares_parameters
 class AdaptivePlasticClassifier(AdaptationParameters, RevisionParameters, StreamClassifier):
-    """PLASTIC-A: when the error rises, a second PLASTIC tree grows, and takes over if it is better.
-
-    Examples
-    --------
-    >>> model = AdaptivePlasticClassifier()
-    >>> for hour in range(1000):
-    ...     model.learn_one({"hour": hour % 24}, "day" if hour % 24 > 6 else "night")
-    >>> model.predict_one({"hour": 3})
-    'night'
-    """
+    """PLASTIC-A: when the error rises, a second PLASTIC tree grows, and takes over if better."""
 
     _policies: ClassVar = {"revision": "restructure", "adaptation": "whole-tree"}
     max_branch_length: int = 5

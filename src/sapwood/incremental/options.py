@@ -25,7 +25,33 @@ _INTERVALS = {
 
 @declares_parameters
 class GrowthParameters:
-    """The parameters of every stream tree. An estimator inherits these groups as its own."""
+    """The parameters of every stream tree. An estimator inherits these groups as its own.
+
+    Parameters
+    ----------
+    grace_period : float
+        The weight that a leaf sees between two looks at its best test.
+    split_confidence : float
+        The δ of the Hoeffding bound. Smaller values wait for more rows.
+    tie_threshold : float
+        Once the bound is below this, a leaf splits on any gain.
+    max_depth : int or None
+        The depth limit of a tree, whose root has depth 0.
+    max_multiway : int or None
+        A column with more categories gets only tests of one category against the rest.
+    leaf_prediction : "majority", "naive-bayes" or "adaptive"
+        "adaptive" uses whichever of the other two has been right more often at the leaf.
+    shrinkage : "auto" or 0
+        "auto" smooths the probabilities of majority leaves. 0 gives their raw shares.
+    max_memory_mb : float or None
+        Past this size, a tree's least promising nodes stop collecting statistics.
+    class_weight : dict or None
+        `{label: factor}`, which multiplies the weight of that label's rows. Others get 1.
+    reevaluation_period : float
+        The weight that an inner node sees between two looks for a better test.
+    max_branch_length : int
+        How many levels a restructuring reaches down. With 1, every revision starts anew.
+    """
 
     grace_period: float = 200
     split_confidence: float = 0.001
@@ -40,7 +66,15 @@ class GrowthParameters:
 
 @declares_parameters
 class RevisionParameters:
-    """The parameters of a tree that revises its splits."""
+    """The parameters of a tree that revises its splits.
+
+    Parameters
+    ----------
+    revision_tie_threshold : float
+        Once the bound is below this, a test is revised even for a lead that is not significant.
+    revision_margin : float
+        That lead must exceed this share of `revision_tie_threshold`.
+    """
 
     reevaluation_period: float = 200
     revision_tie_threshold: float = 0.05
@@ -49,7 +83,17 @@ class RevisionParameters:
 
 @declares_parameters
 class AdaptationParameters:
-    """The parameters of a tree that grows challengers when its error rises."""
+    """The parameters of a tree that grows challengers when its error rises.
+
+    Parameters
+    ----------
+    drift_confidence : float
+        The δ of ADWIN, which watches the errors. Smaller values raise fewer alarms.
+    swap_confidence : float
+        The δ of the comparison between a tree and its challenger.
+    min_window : int
+        That comparison waits until both have more than this many rows in their windows.
+    """
 
     drift_confidence: float = 0.002
     swap_confidence: float = 0.05

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from sapwood.model import parameters
 from sapwood.model.accuracy import accuracy
+from sapwood.model.docstrings import describes_arguments
 from sapwood.model.learner import Learner
 from sapwood.model.saving import Storable
 from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
@@ -35,10 +36,20 @@ Result = TypeVar("Result")
 _publishing = threading.Lock()
 
 
+@describes_arguments()
 class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     """All that a model has learned lives in its core, which `fit` replaces in one step.
 
     Parameters are read when a core is made: by `fit`, or by the first call that learns.
+
+    Parameters
+    ----------
+    categorical_features : list or None
+        Columns of numbers to treat as categories, by name, index or mask. Text and booleans always
+        are categories.
+    unknown_features : "error" or "add"
+        What to do with a column that the first rows did not have. With "add", learning adds it and
+        prediction ignores it.
     """
 
     categorical_features: Any
@@ -119,16 +130,6 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start again from these rows.
 
-        Parameters
-        ----------
-        X : table
-            The features: an array, a list of rows or of dicts, a dict of columns, or a pandas,
-            polars or Arrow table. Text is a category, and None or NaN is missing.
-        y : sequence
-            Each row's label or value.
-        sample_weight : sequence of float, optional
-            How much each row counts; 1 by default.
-
         Returns
         -------
         self
@@ -144,8 +145,6 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
         Parameters
         ----------
-        x : dict, sequence or 1-D array
-            The row. A column that a dict lacks is missing.
         y : label or float
             Its label or value.
         weight : float, default 1
@@ -169,11 +168,6 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
 
     def predict_one(self, x: Any) -> Any:
         """Predict one row.
-
-        Parameters
-        ----------
-        x : dict, sequence or 1-D array
-            The row. A column that a dict lacks is missing.
 
         Returns
         -------
@@ -207,6 +201,7 @@ def restore_model(
     return model
 
 
+@describes_arguments()
 class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     _classifies = True
 
@@ -215,14 +210,8 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : table
-            The rows, in any form that `fit` takes.
-        y : sequence
-            Each row's label.
         classes : sequence, optional
             Labels to know ahead of their rows. New labels may also arrive at any time.
-        sample_weight : sequence of float, optional
-            How much each row counts; 1 by default.
 
         Returns
         -------
@@ -248,11 +237,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the likeliest label of each row.
 
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
         Returns
         -------
         ndarray of shape (rows,)
@@ -265,11 +249,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Give each row's probabilities.
 
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
         Returns
         -------
         ndarray of shape (rows, classes)
@@ -280,11 +259,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Give the natural logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
 
         Returns
         -------
@@ -297,15 +271,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy on labelled rows, without learning them.
 
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-        y : sequence
-            Each row's true label.
-        sample_weight : sequence of float, optional
-            How much each row counts; 1 by default.
-
         Returns
         -------
         float
@@ -317,11 +282,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """Give one row's probabilities.
 
-        Parameters
-        ----------
-        x : dict, sequence or 1-D array
-            The row. A column that a dict lacks is missing.
-
         Returns
         -------
         dict
@@ -331,20 +291,12 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         return {} if core is None else core.predict_proba_one(x)
 
 
+@describes_arguments()
 class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
     _classifies = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn more rows.
-
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-        y : sequence of float
-            Each row's value.
-        sample_weight : sequence of float, optional
-            How much each row counts; 1 by default.
 
         Returns
         -------
@@ -357,11 +309,6 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Predict the value of each row.
 
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
         Returns
         -------
         ndarray of shape (rows,)
@@ -372,15 +319,6 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R² on rows with known values, without learning them.
-
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-        y : sequence of float
-            Each row's true value.
-        sample_weight : sequence of float, optional
-            How much each row counts; 1 by default.
 
         Returns
         -------

@@ -2,9 +2,9 @@
 
 import inspect
 from dataclasses import field, make_dataclass
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
-Kind = TypeVar("Kind", bound=type[Any])
+from sapwood.model.docstrings import Kind, inherit_descriptions
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
@@ -12,7 +12,8 @@ def declares_parameters(kind: Kind) -> Kind:
     """Give a class the `__init__` that `dataclass(kw_only=True)` would.
 
     Its parameters are the class's public annotations, and those of its bases that have this
-    decorator. Each needs a default, and is stored untouched, as scikit-learn asks.
+    decorator. Each needs a default, and is stored untouched, as scikit-learn asks. A parameter's
+    description is inherited too, from the docstring of any base.
 
     The class itself must not be a dataclass. Dask and others know a dataclass by its fields alone,
     and would take two models with the same parameters for one, whatever they had learned.
@@ -23,4 +24,5 @@ def declares_parameters(kind: Kind) -> Kind:
         types |= vars(base).get("_own_parameters", {})
     fields = [(name, types[name], getattr(kind, name)) for name in types]
     kind.__init__ = vars(make_dataclass(kind.__name__, fields, kw_only=True))["__init__"]
+    inherit_descriptions(kind)
     return kind

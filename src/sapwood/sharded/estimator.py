@@ -16,6 +16,7 @@ from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
 from sapwood.model.accuracy import accuracy
 from sapwood.model.base import restore_model
+from sapwood.model.docstrings import describes_arguments
 from sapwood.model.predictor import Predictor, PredictorHandle, average_predictors
 from sapwood.model.shard_input import by_position
 from sapwood.persistence.values import storable_parameters
@@ -33,8 +34,13 @@ from sapwood.table.slicing import cut_frame
 
 MAX_SHARDS = 10_000
 CELLS_PER_TASK = 500_000  # rows to predict pass through the scheduler, so they go in parts
+_ARGUMENTS = """
+X : table or Dask collection
+    The rows. A Dask collection passes through the client, a partition at a time.
+"""
 
 
+@describes_arguments(_ARGUMENTS)
 class ShardedForest:
     """For tables that outgrow one machine: one dynamic forest or boosted model per shard, on Dask.
 
@@ -145,10 +151,6 @@ class ShardedForest:
         ----------
         X : table or Dask collection
             The rows.
-        y : array
-            Their labels or values.
-        sample_weight : array, optional
-            Their weights; by default, 1.
         keys : array, optional
             A distinct integer or string for each row; by default 0, 1, 2, ...
 
@@ -169,10 +171,6 @@ class ShardedForest:
         ----------
         X : table
             The rows, in memory.
-        y : array
-            Their labels or values.
-        sample_weight : array, optional
-            Their weights; by default, 1.
         keys : array, optional
             By default, integers above all used so far. One that is already held is a ValueError.
 
@@ -193,10 +191,6 @@ class ShardedForest:
         ----------
         X : table
             The rows, in memory.
-        y : array
-            Their labels or values.
-        sample_weight : array, optional
-            Their weights; by default, 1.
         keys : array
             An integer or a string for each row.
 
@@ -320,11 +314,6 @@ class ShardedForest:
     def predict_proba(self, X: Any) -> Floats:
         """Give each row's probabilities. A regressor raises TypeError.
 
-        Parameters
-        ----------
-        X : table or Dask collection
-            The rows. A Dask collection passes through the client, a partition at a time.
-
         Returns
         -------
         ndarray of shape (rows, classes)
@@ -337,11 +326,6 @@ class ShardedForest:
     def predict_log_proba(self, X: Any) -> Floats:
         """Give the natural logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : table or Dask collection
-            The rows. A Dask collection passes through the client, a partition at a time.
-
         Returns
         -------
         ndarray of shape (rows, classes)
@@ -352,11 +336,6 @@ class ShardedForest:
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row.
-
-        Parameters
-        ----------
-        X : table or Dask collection
-            The rows. A Dask collection passes through the client, a partition at a time.
 
         Returns
         -------
@@ -371,11 +350,6 @@ class ShardedForest:
 
     def shap_values(self, X: Any) -> Floats:
         """Give the weighted mean of the shards' Shapley values. Their trees come to this process.
-
-        Parameters
-        ----------
-        X : table or Dask collection
-            The rows. A Dask collection passes through the client, a partition at a time.
 
         Returns
         -------
@@ -416,16 +390,7 @@ class ShardedForest:
             return average_predictors(schema, members, "ShardedForest", {})
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Score the predictions for these rows.
-
-        Parameters
-        ----------
-        X : table or Dask collection
-            The rows. A Dask collection passes through the client, a partition at a time.
-        y : array or Dask collection
-            Their labels or values.
-        sample_weight : array or Dask collection, optional
-            Their weights; by default, 1.
+        """Score the predictions for these rows. Any of the arguments may be a Dask collection.
 
         Returns
         -------

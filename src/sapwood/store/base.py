@@ -1,7 +1,6 @@
 """The calls that every model that holds its rows has."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.model.base import Model
+from sapwood.model.docstrings import describes_arguments
 from sapwood.model.predictor import shares
 from sapwood.model.stand_in import before_writing, lending
 from sapwood.store import wiping
@@ -29,33 +29,33 @@ from sapwood.table.schema import Schema
 
 Keyed = TypeVar("Keyed", bound=KeyedLearner)
 Result = TypeVar("Result")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-_ROWS = """\
-X : table
-    The features: an array, a list of rows or of dicts, a dict of columns, or a pandas,
-    polars or Arrow table. Text is a category, and None or NaN is missing.
-y : sequence
-    Each row's label or value.
+_ARGUMENTS = """
 sample_weight : sequence of float, optional
     How much each row counts; 1 by default. A row of weight 0 is held, but not learned.
 times : sequence, optional
     Each row's time, as a date, a datetime or seconds since 1970. A `window` that is a
-    duration needs one for each new row."""
-
-
-def _takes_rows(method: Method) -> Method:
-    """Fill in the parameters that the calls with a table of rows share."""
-    method.__doc__ = inspect.cleandoc(method.__doc__ or "").replace("{rows}", _ROWS)
-    return method
+    duration needs one for each new row.
+"""
 
 
 def _not_held(key: Any) -> KeyError:
     return KeyError(f"the key {plain(key)!r} is not held")
 
 
+@describes_arguments(_ARGUMENTS)
 class KeyedModel(Model[Keyed]):
-    """A model that holds its rows, each under a key, and follows any change to them."""
+    """A model that holds its rows, each under a key, and follows any change to them.
+
+    Parameters
+    ----------
+    window : int, timedelta, str or None
+        Keep only the rows inserted last, or those within a duration, such as "30d", of the latest
+        time seen.
+    class_weight : dict, "balanced" or None
+        `{label: factor}` multiplies the weight of each row of that class. With "balanced", the
+        factors follow the rows held, so that the classes weigh about the same.
+    """
 
     _forgets = True
     _early_clock: int | None = None  # where `expire` last moved the window, which a new core trusts
@@ -114,7 +114,6 @@ class KeyedModel(Model[Keyed]):
 
     # Adding and replacing
 
-    @_takes_rows
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None, times: Any = None
     ) -> Self:
@@ -122,7 +121,6 @@ class KeyedModel(Model[Keyed]):
 
         Parameters
         ----------
-        {rows}
         keys : sequence of int or str, optional
             A distinct key for each row, by which it can be replaced or deleted. By default they
             are the positions 0, 1, 2, ..., and not a frame's index: for that, pass `X.index`.
@@ -172,7 +170,6 @@ class KeyedModel(Model[Keyed]):
             self._core = new
         return self
 
-    @_takes_rows
     def insert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any = None, times: Any = None
     ) -> NDArray[Any]:
@@ -180,7 +177,6 @@ class KeyedModel(Model[Keyed]):
 
         Parameters
         ----------
-        {rows}
         keys : sequence of int or str, optional
             A key for each row; one that is already held is a ValueError. By default they count on
             from the largest integer key so far.
@@ -203,7 +199,6 @@ class KeyedModel(Model[Keyed]):
 
         return self._update(change)
 
-    @_takes_rows
     def upsert(
         self, X: Any, y: Any, sample_weight: Any = None, *, keys: Any, times: Any = None
     ) -> NDArray[Any]:
@@ -215,7 +210,6 @@ class KeyedModel(Model[Keyed]):
 
         Parameters
         ----------
-        {rows}
         keys : sequence of int or str
             A key for each row.
 
@@ -256,8 +250,6 @@ class KeyedModel(Model[Keyed]):
 
         Parameters
         ----------
-        x : dict, sequence or 1-D array
-            The row's features.
         y : label or float
             Its label or value.
         weight : float
@@ -326,13 +318,6 @@ class KeyedModel(Model[Keyed]):
 
     def delete_rows(self, X: Any, y: Any) -> int:
         """Delete rows by value: the oldest copy of each. A row that is not held is a KeyError.
-
-        Parameters
-        ----------
-        X : table
-            The rows' features, in any form that `fit` takes.
-        y : sequence
-            Their labels or values.
 
         Returns
         -------

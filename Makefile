@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS := dask,onnx,shap,river,postgres,serve
+EXTRAS := dask,mlflow,onnx,shap,river,postgres,serve
 # The editable install recompiles on import, and needs the environment's ninja for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 # pip would compile every file of every library. Python compiles only those that are imported, and

@@ -15,7 +15,7 @@ import sapwood
 SOURCE = Path(__file__).parents[1] / "src" / "sapwood"
 LAYERS = [
     {"cli"},
-    {"server"},
+    {"server", "mlflow"},
     {"feeds"},
     {"evaluation"},
     {"streams"},

@@ -32,6 +32,7 @@ def _made(
     predictor._learner, predictor._origin = learner, origin
     predictor._is_ensemble, predictor._metadata = is_ensemble, metadata
     predictor._errors, predictor._summary = None, Summary([], [], [])
+    predictor._codes = None
     return predictor
 
 
@@ -62,6 +63,10 @@ def make_predictor(
     learner = FrozenLearner(detach(flat, schema, common), flat)
     predictor = _made(Predictor, learner, origin, is_ensemble, _public_part(metadata))
     predictor._errors = errors
+    predictor._codes = [
+        [] if own is None or listed is None else [*map(own.find, listed.values())]
+        for own, listed in zip(schema.vocabularies, learner.schema.vocabularies, strict=True)
+    ]
     shares = recoded(list(shares), schema, learner.schema)
     predictor._summary = Summary(shares, list(plan), gains_of(flat, schema))
     return predictor
@@ -90,6 +95,8 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
     learner = FrozenLearner(schema, unpack_trees(contents["trees"], schema))
     if "members" not in contents:
         predictor = _made(Predictor, learner, origin, is_ensemble, metadata)
+        if (codes := contents.get("codes")) is not None:
+            predictor._codes = _checked_codes(codes, schema)
         if (errors := contents.get("errors")) is not None:
             predictor._errors = restore_table(errors)
         if "summary" in contents:
@@ -108,6 +115,14 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
             raise ValueError("a member does not match the others")
     mean._members = _voters(mean._members)
     return mean
+
+
+def _checked_codes(codes: Any, schema: Schema) -> list[list[int]]:
+    counts = [0 if each is None else len(each.values()) for each in schema.vocabularies]
+    are_codes = all(type(code) is int and 0 <= code < 2**31 for own in codes for code in own)
+    if not are_codes or [*map(len, codes)] != counts:
+        raise ValueError("its codes for categories are damaged")
+    return [*map(list, codes)]
 
 
 def _reduce(predictor: Predictor) -> tuple[Any, ...]:

@@ -1,6 +1,8 @@
 """The public calls of a predictor. What needs scikit-learn or Arrow imports it on first use."""
 
 import os
+from collections.abc import Callable
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +23,18 @@ if TYPE_CHECKING:
     from sapwood.table.batch import Floats
 
 
+class _OnlyOfBoostedClassifiers:
+    """A method that other predictors do not have, since scikit-learn calls the first it finds."""
+
+    def __init__(self, method: Callable[["Predictor", Any], "Floats"]) -> None:
+        self.method = method
+
+    def __get__(self, predictor: "Predictor | None", kind: type) -> Callable[..., "Floats"]:
+        if predictor is not None and predictor._origin != "DynamicBoostingClassifier":
+            raise AttributeError(f"a {predictor._origin} has no {self.method.__name__}")
+        return self.method if predictor is None else MethodType(self.method, predictor)
+
+
 class Predictor:
     """A model as it was when `model.freeze()` was called, for predicting only.
 
@@ -39,6 +53,7 @@ class Predictor:
 
     __slots__ = (
         "__weakref__",
+        "_codes",
         "_errors",
         "_is_ensemble",
         "_learner",
@@ -51,6 +66,7 @@ class Predictor:
     _origin: str  # the name of the model's class
     _is_ensemble: bool
     _metadata: dict[str, Any]
+    _codes: list[list[int]] | None  # by column, the model's own code for each listed category
     _errors: ErrorTable | None  # for intervals
     _summary: Summary
 
@@ -208,6 +224,104 @@ class Predictor:
     def _shap_values(self, X: Any, labels: list[Any]) -> "Floats":
         return shap_values(self._learner.trees(), self._encode(X), labels, 1)
 
+    def encode(self, X: Any) -> "Floats":
+        """Turn rows into what the model's exports take, if they were made at the same moment.
+
+        Parameters
+        ----------
+        X : table
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+            As the model's `encode` gave, but a category that the predictor does not list is -1.
+            No tree tests it, so the answers are the same.
+        """
+        rows = self._encode(X).copy()
+        for column, vocabulary in enumerate(self._learner.schema.vocabularies):
+            if vocabulary is not None:
+                if self._codes is None:
+                    raise ValueError(
+                        "this predictor lacks its model's codes for categories: it is of shards, "
+                        "which each have their own, or is old and must be frozen again"
+                    )
+                listed = rows[:, column] >= 0
+                rows[listed, column] = np.take(
+                    self._codes[column], rows[listed, column].astype(int)
+                )
+        return rows
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score the predictions for these rows.
+
+        Parameters
+        ----------
+        X : table
+            As for `predict`.
+        y : sequence
+            Each row's true label or value.
+        sample_weight : sequence of float, optional
+            How much each row counts; 1 by default.
+
+        Returns
+        -------
+        float
+            The accuracy, or for a regressor R².
+        """
+        from sklearn.metrics import r2_score
+
+        from sapwood.model.accuracy import accuracy
+        from sapwood.table.alignment import check_aligned
+
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        metric = r2_score if self._learner.schema.labels is None else accuracy
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    @_OnlyOfBoostedClassifiers
+    def decision_function(self, X: Any) -> "Floats":
+        """Give a boosted classifier's raw scores. Like their models, other predictors lack this.
+
+        Parameters
+        ----------
+        X : table
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, classes)
+            The second class's log-odds, or with more classes a score for each.
+        """
+        scores = self._learner.raw_scores(self._encode(X))
+        return scores[:, 0] if len(self._learner.schema.labels or ()) == 2 else scores
+
+    def fit(self, X: Any, y: Any = None) -> None:
+        """Raise TypeError. scikit-learn takes only what has this method for an estimator.
+
+        Parameters
+        ----------
+        X, y
+            They are not read.
+        """
+        raise TypeError(
+            "a Predictor cannot learn; wrap it in sklearn.frozen.FrozenEstimator, or fit a model"
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        classifies = self._learner.schema.labels is not None
+        return Tags(
+            estimator_type="classifier" if classifies else "regressor",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags() if classifies else None,
+            regressor_tags=None if classifies else RegressorTags(),
+            input_tags=InputTags(allow_nan=True),
+        )
+
     @property
     def classes_(self) -> NDArray[Any]:
         """A classifier's labels, in order."""
@@ -258,6 +372,7 @@ class Predictor:
             "schema": storable_schema(schema.state()) if for_file else schema.state(),
             "ignores_unknown": schema.adds_columns,
             "trees": pack_trees(self._learner.flatten()),
+            "codes": self._codes,
             "errors": self._errors and dict(vars(self._errors)),
             "summary": self._summary.stored(),
         }

@@ -35,20 +35,20 @@ class Effort:
 
 PLAIN = Plan(31, 20, 1.0, 1.0)
 _SHAPES = (
-    Plan(6, 10, 0.4, 0.7),
+    Plan(8, 10, 0.6, 0.7),
     Plan(31, 10, 0.5, 0.8),
     Plan(127, 5, 0.7, 1.0),
-    Plan(8, 3, 0.8, 1.0, draws_thresholds=True),
+    Plan(10, 3, 0.8, 1.0, draws_thresholds=True),
     Plan(48, 3, 0.8, 1.0, draws_thresholds=True),
 )
-_MORE_SHAPES = (Plan(16, 10, 0.7, 0.8), Plan(127, 3, 0.9, 1.0, draws_thresholds=True))
+_MORE_SHAPES = (Plan(4, 10, 0.4, 0.7), Plan(127, 3, 0.9, 1.0, draws_thresholds=True))
 EFFORTS = {
     "normal": (
-        Effort(probe_rate=0.3, probe_rounds=150, patience=6, picks=3, least_rounds=60),
+        Effort(probe_rate=0.3, probe_rounds=150, patience=6, picks=3, least_rounds=120),
         _SHAPES,
     ),
     "high": (
-        Effort(probe_rate=0.15, probe_rounds=400, patience=15, picks=6, least_rounds=150),
+        Effort(probe_rate=0.15, probe_rounds=400, patience=15, picks=6, least_rounds=200),
         tuple(replace(shape, learning_rate=0.06) for shape in _SHAPES + _MORE_SHAPES),
     ),
 }

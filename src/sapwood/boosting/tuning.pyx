@@ -167,9 +167,11 @@ cdef void zero_errors(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 
 
 cdef Outcome next_probe_round(Fit* fit) noexcept nogil:
+    """A probe that has gained for long gains slowly, and chance can hide that for longer."""
     cdef Tuner* t = &fit.tuner
-    cdef int32_t idle = t.round - t.probes[t.shape].rounds
-    if t.round == fit.member.plan.rounds or idle == fit.recipe.effort.patience:
+    cdef int32_t best = t.probes[t.shape].rounds
+    cdef int32_t patience = max(fit.recipe.effort.patience, best // 5)
+    if t.round == min(fit.member.plan.rounds, best + patience):
         return NEXT
     return repeat(fit, PROBE_ROUND)
 

@@ -3,8 +3,9 @@
 Each server is a process of its own with one worker, and this process is the load: 16 keep-alive
 connections on loopback, each with one request open. Both get the same requests, which are rows of
 Adult; the model is boosting at its defaults. The empty route is a Starlette handler that reads
-nothing and answers `{}`. The two take turns, and the median round counts. `by CPU` is requests for
-each second of the server's own CPU time, which a busy machine disturbs less; it needs Linux.
+nothing and answers `{}`. A third server predicts without watching for drift. They take turns, and
+the median round counts. `by CPU` is requests for each second of the server's own CPU time, which a
+busy machine disturbs less; it needs Linux.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from pathlib import Path
 from benchmarks.real_tables import read
 from sapwood import catalog
 
-TARGET, CONNECTIONS = 0.55, 16
+TARGET, WATCHED_TARGET, CONNECTIONS = 0.55, 0.9, 16
 EMPTY = """
 import sys, uvicorn
 from starlette.applications import Starlette
@@ -37,6 +38,14 @@ async def empty(request):
 
 app = Starlette(routes=[Route("/predict", empty, methods=["POST"])])
 uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[-1]), **SETTINGS)
+"""
+UNWATCHED = """
+import sys
+from sapwood.cli.main import main
+from sapwood.server.metrics import Metrics
+
+Metrics.count_predictions = lambda self, served, answer: self.count_rows(answer)
+main(sys.argv[1:])
 """
 
 
@@ -97,6 +106,7 @@ def measure(model, rounds, seconds):
         servers = {
             "empty": stack.enter_context(running("-c", EMPTY)),
             "predict": stack.enter_context(running("-m", "sapwood", "serve", path)),
+            "unwatched": stack.enter_context(running("-c", UNWATCHED, "serve", path)),
         }
         rates = {name: [] for name in servers}
         for _ in range(rounds):
@@ -121,11 +131,14 @@ def main():
     found = measure(options.model, options.rounds, options.seconds)
     if options.json:
         return print(json.dumps(found))
-    print("| One-row requests a second | Empty route | /predict | Ratio | Target |")
-    print("|---|---|---|---|---|")
-    for label, rate in [("by the clock", "per_s"), ("by CPU", "per_cpu_s")]:
-        empty, predict = found["empty"][rate], found["predict"][rate]
-        print(f"| {label} | {empty:,.0f} | {predict:,.0f} | {predict / empty:.2f} | {TARGET} |")
+    print("| One-row requests a second | /predict | Compared with | Its rate | Ratio | Target |")
+    print("|---|---|---|---|---|---|")
+    for name, target in [("empty", TARGET), ("unwatched", WATCHED_TARGET)]:
+        for label, rate in [("by the clock", "per_s"), ("by CPU", "per_cpu_s")]:
+            own, other = found["predict"][rate], found[name][rate]
+            print(
+                f"| {label} | {own:,.0f} | {name} | {other:,.0f} | {own / other:.2f} | {target} |"
+            )
 
 
 if __name__ == "__main__":

@@ -102,7 +102,8 @@ class Publisher:
         # A hold outlasts a restart, even one without the limit.
         limit = None if is_released else self._max_shift or saved.get("limit")
         if (self._keep, self._max_shift, limit) == (None, None, None):
-            return self._replace(predictor, None)
+            self._replace(predictor, None)
+            return None
         if self._version is None and self._guard.published is None:
             self._resume(saved)
         sample, published = Sample(model, predictor), self._guard.published

@@ -111,7 +111,7 @@ class App:
     @asynccontextmanager
     async def running(self, app: Starlette) -> AsyncIterator[None]:
         sys.setswitchinterval(_SWITCH_SECONDS)
-        with self.watcher.watching(self.metrics.count_reload):
+        with self.watcher.watching(self.metrics.count_reload, self.metrics.share_drift):
             yield
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -139,21 +139,24 @@ class App:
         scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token)
 
+    def _answer(self, asked: bytes) -> bytes:
+        served = self.watcher.served
+        self.metrics.count_predictions(served, answer := served.predict(asked))
+        return answer.body.encode()
+
     async def predict(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Starlette's layers take as long as a prediction, so the busiest route skips them."""
         try:
-            asked, served = await _body(scope, receive), self.watcher.served
+            asked = await _body(scope, receive)
             if len(asked) <= _QUICK_BYTES:
-                answer = served.predict(asked)
+                body = self._answer(asked)
             else:
-                answer = await _in_thread(self.turn_to_predict, served.predict, asked)
+                body = await _in_thread(self.turn_to_predict, self._answer, asked)
         except Exception as error:
             if not isinstance(error, Refusal):
                 log.exception("a prediction failed")
             response = await _refused(Request(scope), error)
             return await response(scope, receive, send)
-        self.metrics.count_rows(answer)
-        body = answer.body.encode()
         headers = [(b"content-length", b"%d" % len(body)), _JSON_HEADER]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
@@ -173,7 +176,7 @@ class App:
         return Response(answer.body, media_type=_JSON)
 
     async def model(self, request: Request) -> Response:
-        return _json(self.watcher.served.describe())
+        return _json(self.watcher.served.describe(*self.watcher.follower()))
 
     async def healthz(self, request: Request) -> Response:
         return _json({"status": "ok"})

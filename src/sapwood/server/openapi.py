@@ -91,6 +91,8 @@ def document(served: Served, needs_token: bool) -> Json:
         "columns": _list(_object({"name": _TEXT, "type": _TEXT})),
         "classes": {"type": ["array", "null"], "items": _VALUE},
         "written": {"type": "string", "format": "date-time"},
+        "publishing": {"enum": ["live", "pinned", "held", "unknown"]},
+        "live": {"type": ["object", "null"], "description": "A followed model's live scores."},
         "limits": {"type": "object", "additionalProperties": {"type": "integer"}},
     }
     alive = operation("Say that the server is alive.", _object({"status": _TEXT}))

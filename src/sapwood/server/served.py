@@ -2,13 +2,14 @@
 
 import datetime as dt
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sapwood.model.predictor import Predictor, PredictorHandle
 from sapwood.server import requests
+from sapwood.server.drift import Profile
 from sapwood.server.requests import Refusal, Row, RowReader
 from sapwood.table.errors import RowError
 from sapwood.table.expected import Expected
@@ -22,6 +23,8 @@ class Answer(NamedTuple):
     body: str
     rows: int
     missing: dict[str, int]  # by column, the rows that had no value
+    asked: Sequence[Row] = ()  # the rows that were predicted, as they were read
+    values: Sequence[float] = ()  # one number for each of those predictions
 
 
 class Served:
@@ -33,6 +36,7 @@ class Served:
         self.handle, metadata = PredictorHandle(predictor), predictor.metadata_
         self.roles = Roles.saved(metadata)
         self.reader = RowReader(Expected(self.handle.schema, self.roles, metadata))
+        self.profile = Profile(self.handle, self.reader, digest)
         self.headings = {each.name: heading for heading, each in self.reader.features.items()}
         self.classes = predictor.classes_.tolist() if self.handle.classifies else None
         cells = len(self.headings) + len(self.classes or ()) + 1
@@ -41,17 +45,18 @@ class Served:
         self.max_explained = min(requests.MAX_EXPLAINED, self.max_rows, by_trees)
 
     def _each(self, rows: list[Any], ask: Callable[[Row], Any]) -> tuple[list[Any], dict[str, int]]:
-        """What `ask` says of each row, and the counts of missing values."""
+        """What `ask` says of each row, and the counts of missing values. Rows are read in place."""
         results: list[Any] = []
         missing: dict[str, int] = {}
-        for given in rows:
+        for at, given in enumerate(rows):
             try:
-                results.append(ask(row := self.reader.read(given)))
+                rows[at] = row = self.reader.read(given)
+                results.append(ask(row))
             except RowError as error:
                 column = None if error.column is None else self._heading(error.column)
-                place = f"row {len(results)}" + ("" if column is None else f", column {column!r}")
+                place = f"row {at}" + ("" if column is None else f", column {column!r}")
                 message = f"{place}: {error.cause}"
-                raise Refusal(422, message, row=len(results), column=column) from None
+                raise Refusal(422, message, row=at, column=column) from None
             if len(row) < len(self.headings):
                 for heading, feature in self.reader.features.items():
                     if feature.key not in row:
@@ -80,6 +85,7 @@ class Served:
         if self.classes is None:
             results, missing = self._each(request["rows"], self._predict)
             answer = {"predictions": results, "model": self.digest}
+            values = results
         else:
             results, missing = self._each(request["rows"], self._classify)
             answer = {
@@ -88,9 +94,10 @@ class Served:
                 "probabilities": [probabilities for _, probabilities in results],
                 "model": self.digest,
             }
+            values = [each[1] if len(each) == 2 else max(each) for _, each in results]
         if (coverage := request.get("interval")) is not None:
             answer["intervals"] = self._intervals(results, coverage)
-        return Answer(to_json(answer), len(results), missing)
+        return Answer(to_json(answer), len(results), missing, request["rows"], values)
 
     def _intervals(self, predictions: list[float], coverage: Any) -> Any:
         try:
@@ -116,7 +123,7 @@ class Served:
         answer = {"explanations": results, "model": self.digest}
         return Answer(to_json(answer), len(results), missing)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, publishing: str, live: dict[str, Any] | None) -> dict[str, Any]:
         """Nothing else of `metadata_` is given out, since a user may keep anything there."""
         return {
             "kind": self.handle.origin,
@@ -126,6 +133,8 @@ class Served:
             "classes": self.classes,
             "digest": self.digest,
             "written": dt.datetime.fromtimestamp(self.written, dt.UTC).isoformat(),
+            "publishing": publishing,
+            "live": live,
             "limits": {
                 "bytes": requests.MAX_BYTES,
                 "rows": self.max_rows,

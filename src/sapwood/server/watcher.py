@@ -9,8 +9,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sapwood import catalog
+from sapwood.evaluation.headline import live_in
+from sapwood.feeds.versions import Versions
 from sapwood.model.predictor import Predictor
 from sapwood.server.served import Served
 
@@ -76,14 +79,27 @@ class Watcher:
             log.info("loaded the model %.12s", self.served.digest)
             count(True)
 
+    def follower(self) -> tuple[str, dict[str, Any] | None]:
+        """Whether the file is live, pinned or held, and the newest live scores of its follower."""
+        live = live_in(self.served.predictor.metadata_)
+        try:
+            stop = Versions(self.path).stop()
+        except OSError:  # the server's user may not read that folder
+            return "unknown", live
+        if stop is None:
+            return "live", live
+        # A released file stays as it is until the follower runs.
+        return stop.kind, live_in({"live": stop.live}) or live
+
     @contextmanager
-    def watching(self, count: Callable[[bool], None]) -> Iterator[None]:
+    def watching(self, count: Callable[[bool], None], then: Callable[[], None]) -> Iterator[None]:
         """Look from another thread until the block ends, so that no request waits for a load."""
         stopped = threading.Event()
 
         def watch() -> None:
             while not stopped.wait(LOOK_SECONDS):
                 self.look(count)
+                then()
 
         thread = threading.Thread(target=watch, name="sapwood-watcher", daemon=True)
         thread.start()

@@ -34,7 +34,7 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
 
 def held_out_answers(learner: ScoringTrees) -> tuple[Floats, Floats]:
     """What was predicted for the held-out rows and what they were; none for over two classes."""
-    targets, _, _, answers = arrays.read_outcomes(learner, False)
+    targets, _, _, answers = booster.read_outcomes(learner, False)
     if learner.schema.labels is None:
         return answers, targets
     if len(codes := learner.schema.labels.codes()) != 2:

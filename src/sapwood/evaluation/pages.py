@@ -17,6 +17,8 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser has letters that Matplotlib's font lacks
     "svg.hashsalt": "sapwood",
     "text.usetex": False,
+    "date.converter": "concise",
+    "timezone": "UTC",
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,

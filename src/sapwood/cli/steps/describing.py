@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from sapwood.evaluation.headline import describe_held_out
 from sapwood.table.wording import counted
-
-_SHOWN = {"roc_auc": ("AUC", ".3f"), "log_loss": ("log loss", ".3f"), "rmse": ("RMSE", ".4g")}
 
 
 def held_out(model: object) -> dict[str, Any] | None:
@@ -27,14 +26,7 @@ def members(plan: list[dict[str, Any]]) -> list[dict[str, str]]:
 
 
 def tuning_facts(scores: dict[str, Any] | None, plan: list[dict[str, Any]]) -> dict[str, str]:
-    facts = {}
-    if scores is not None:
-        shown = [
-            f"{title} {scores[name]:{style}} (constant {scores['baseline'][name]:{style}})"
-            for name, (title, style) in _SHOWN.items()
-            if name in scores
-        ]
-        facts["held out"] = f"{', '.join(shown)} on {counted(scores['rows'], 'row')}"
+    facts = {} if scores is None else {"held out": describe_held_out(scores)}
     for number, member in enumerate(members(plan), 1):
         share, rounds = member.pop("share"), counted(int(member.pop("rounds")), "round")
         settings = ", ".join(f"{name}={value}" for name, value in member.items())

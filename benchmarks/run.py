@@ -35,6 +35,7 @@ TABLES = {
     "boosting-histories": "boosting_histories",
     "boosting-refit": "boosting_refit",
     "predictors": "predictors waits start onnx",
+    "explaining": "explaining",
     "serving": "serving",
     "tree-quality": "tree_quality",
     "limits": "limits",

@@ -317,6 +317,10 @@ def test_a_column_that_only_one_shard_has_met(client, tmp_path, kind, names):
         model.fit(early, (X[:, 0] > 0.5).astype(int)).insert(rows[:1], [1])
         expected = model.predict(rows).tolist()
         assert model.predict(X).tolist() == expected
+        *parts, base = model.shap_values(rows)[0]
+        why = model.freeze().explain(rows[0], label=1 if kind is DynamicForestClassifier else None)
+        assert parts == pytest.approx([why.contributions.get(name, 0) for name in names])
+        assert base + sum(parts) == pytest.approx(why.prediction)
         model.freeze().save(tmp_path / "frozen")
     frozen = sapwood.load(tmp_path / "frozen")
     assert frozen.predict(X).tolist() == frozen.predict(rows).tolist() == expected

@@ -1,13 +1,16 @@
 """Shapley values, against trying every set of columns, exact fractions, and LightGBM's."""
 
 import math
+import re
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from sklearn.base import is_classifier
 
 import sapwood
@@ -151,3 +154,23 @@ def test_naive_bayes_leaves_and_empty_models_are_refused():
     model.delete([0])
     with pytest.raises(ValueError, match="has no answer"):
         model.shap_values([[3]])
+
+
+def test_the_documented_way_to_shap_s_plots_works_where_the_export_does_not():
+    pyplot.switch_backend("agg")
+    pytest.importorskip("shap")
+    X = pd.DataFrame(np.eye(141, 70)).add_prefix("x").assign(plan=["a", "b", None] * 47)
+    model = sapwood.DynamicTreeClassifier(max_depth=60).fit(X, np.arange(141) < 70)
+    with pytest.raises(ValueError, match="use shap_values"):
+        model.to_shap()
+    page = (Path(__file__).parents[2] / "docs" / "ecosystem.md").read_text()
+    exec(
+        re.search(r"## SHAP.*?```python\n(.*?)```", page, re.S)[1],
+        found := {"X": X, "model": model},
+    )
+    shown = found["explanation"]
+    np.testing.assert_allclose(
+        shown.base_values + shown.values.sum(1), model.predict_proba(X)[:, 1]
+    )
+    assert pyplot.gcf().axes
+    pyplot.close("all")

@@ -154,6 +154,13 @@ def test_a_predictor_answers_as_its_model_did_and_is_saved_again(release, name, 
     predictor.save("again.sapwood")
     for each in (predictor, sapwood.load("again.sapwood"), pickle.loads(pickle.dumps(predictor))):
         assert_answers(each, described(release, name, "pickle")["answers"])
+    X = scenarios.records(scenarios.table(sapwood.DynamicTreeClassifier(), 8, 9)[0])
+    if "shards" in name:
+        why, sums = predictor.explain(X[0]), predictor.shap_values(X[:1]).sum(axis=1).ravel()
+        assert np.isclose([*sums, *(1 - sums)], why.prediction).any()
+    elif not predictor._learner.flatten().naive_bayes:
+        model = opened(release, name, "pickle")
+        np.testing.assert_allclose(predictor.shap_values(X), model.shap_values(X), atol=1e-9)
 
 
 @pytest.mark.parametrize("release", RELEASES)

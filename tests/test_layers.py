@@ -76,10 +76,10 @@ from sapwood.kernels.lock cimport Lock
     import sapwood.cli as commands
 from sapwood import (table,  # feeds
     DynamicTreeRegressor)
-from sapwood.store import limits
+from sapwood.store import window
 import numpy
 """
-    expected = ["cli", "dynamic.estimators", "kernels.lock", "store.limits", "table"]
+    expected = ["cli", "dynamic.estimators", "kernels.lock", "store.window", "table"]
     assert sorted(imported(text)) == [f"sapwood.{name}" for name in expected]
 
 

@@ -43,10 +43,9 @@ from sapwood.kernels.memory cimport (
     pool_trim,
 )
 from sapwood.kernels.pausing cimport UNLIMITED
-from sapwood.store.changes cimport release_rows
 from sapwood.store.contents cimport RowStore
 from sapwood.store.keys cimport same_key
-from sapwood.store.rows cimport ALIVE, History, Row, record_at, row_at, value_at
+from sapwood.store.rows cimport ALIVE, History, Row, record_at, release_rows, row_at, value_at
 from sapwood.store.update_log cimport DELETION, log_end, log_read
 from sapwood.table.vocabulary cimport Lexicon, count_use
 from sapwood.tree.flattening cimport Flattener

@@ -38,8 +38,7 @@ from sapwood.splitting.node cimport (
     shrink_subset,
 )
 from sapwood.splitting.tally cimport tally_free
-from sapwood.store.changes cimport release_rows
-from sapwood.store.rows cimport row_at, store_disown
+from sapwood.store.rows cimport release_rows, row_at, store_disown
 from sapwood.store.update_log cimport DELETION, log_drop_page, log_end, log_peek, log_read, log_step
 
 include "rebuilding.pxi"

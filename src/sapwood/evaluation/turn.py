@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sapwood.evaluation.rows import Examples
 from sapwood.model.learner import Learner
-from sapwood.store import limits
+from sapwood.store.checks import limits
 from sapwood.store.class_weights import effective_weights
 from sapwood.store.keyed import KeyedLearner
 from sapwood.table.batch import Batch

@@ -19,7 +19,7 @@ from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
 from sapwood.sharded.votes import Vote
-from sapwood.store import admission, wiping
+from sapwood.store.checks import admission, wiping
 from sapwood.store.class_weights import effective_weights
 from sapwood.store.inputs import NO_TIME, read_keys
 from sapwood.store.interface import KeyedHandle

@@ -3,9 +3,22 @@
 cimport cython
 
 from sapwood.store.balance cimport Balance
+from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport Store
 from sapwood.table.schema cimport Schema
 from sapwood.table.vocabulary cimport Vocabulary
+
+
+# The key borrows the text of `value`.
+cdef int read_key(object value, Key* key) except -1
+cdef object key_object(const Key* key)
+
+
+@cython.final
+cdef class Keys:
+    cdef Key* items
+    cdef Py_ssize_t count
+    cdef readonly object source  # an int64 array, or a list that owns the texts
 
 
 @cython.final

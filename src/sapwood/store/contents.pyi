@@ -9,6 +9,13 @@ from sapwood.table.batch import Batch, Floats
 from sapwood.table.schema import Schema
 
 @final
+class Keys:
+    def __init__(self, source: NDArray[np.int64] | list[Any]) -> None: ...
+    source: Final[NDArray[np.int64] | list[Any]]
+    def array(self) -> NDArray[Any]: ...
+    def check_distinct(self, error: type[Exception]) -> None: ...
+
+@final
 class RowStore:
     changed: bool
     keys_given: bool | None

@@ -1,4 +1,5 @@
 cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.math cimport NAN, isnan
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
@@ -7,8 +8,6 @@ from libc.string cimport memcpy, memset
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
 from sapwood.store.balance cimport MOST_FITS
-from sapwood.store.changes cimport find_expiring, put_row
-from sapwood.store.keys cimport key_object
 from sapwood.store.rows cimport (
     AGES,
     ALIVE,
@@ -17,9 +16,11 @@ from sapwood.store.rows cimport (
     History,
     Record,
     Row,
+    find_expiring,
     find_oldest_copy,
     hash_row,
     hide_copy,
+    put_row,
     record_at,
     row_at,
     show_copy,
@@ -32,6 +33,10 @@ from sapwood.table.vocabulary cimport count_use, word_at
 import os
 
 import numpy as np
+
+from sapwood.table.errors import located
+
+include "keys.pxi"
 
 
 cdef inline void read_values(const Store* store, uint32_t slot, double* out) noexcept nogil:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from sapwood.model.interface import Handle
-from sapwood.store import admission, window
+from sapwood.store import window
 from sapwood.store.base import KeyedModel
+from sapwood.store.checks import admission
+from sapwood.store.contents import Keys
 from sapwood.store.inputs import NO_TIME, read_keys, read_times
 from sapwood.store.key_checks import are_own
 from sapwood.store.keyed import KeyedLearner
-from sapwood.store.keys import Keys
 from sapwood.store.refitting import HeldRows
 from sapwood.store.tables import describe_row
 

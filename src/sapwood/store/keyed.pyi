@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.model.learner import Learner
-from sapwood.store.contents import RowStore
-from sapwood.store.keys import Keys
+from sapwood.store.contents import Keys, RowStore
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Columns
 

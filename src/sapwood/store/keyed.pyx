@@ -6,15 +6,19 @@ from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
 from sapwood.store.balance cimport MOST_FITS, Balance, balance_is_due
-from sapwood.store.changes cimport delete_row, expire_rows, is_too_old, put_row
-from sapwood.store.glances cimport has_other_keys, is_lopsided, loses_values, may_jump
-from sapwood.store.keys cimport Key, Keys, key_object, read_key
+from sapwood.store.checks.glances cimport has_other_keys, is_lopsided, loses_values, may_jump
+from sapwood.store.contents cimport Keys, key_object, read_key
+from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport (
     ALIVE,
     NO_TIME,
+    delete_row,
+    expire_rows,
     find_key,
     hash_row,
+    is_too_old,
     keeps_ages,
+    put_row,
     row_at,
     store_make_room,
 )
@@ -22,8 +26,9 @@ from sapwood.table.cells cimport to_microseconds
 
 import numpy as np
 
-from sapwood.store import admission, class_weights, inputs, key_checks, limits, window, wiping
-from sapwood.store.changes import TOO_HEAVY
+from sapwood.store import class_weights, inputs, key_checks, window
+from sapwood.store.checks import admission, limits, wiping
+from sapwood.store.rows import TOO_HEAVY
 from sapwood.table.errors import RowValueError, located
 from sapwood.table.schema import MAX_MAGNITUDE
 

@@ -1,6 +1,5 @@
 """Row keys, which are 64-bit integers or strings, in a form that needs no GIL."""
 
-cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp
 
@@ -23,15 +22,3 @@ cdef inline uint64_t hash_key(const Key* key, uint64_t seed) noexcept nogil:
     if key.text:
         return hash_text(key.text, key.number, seed)
     return mix(<uint64_t>key.number >> 4 ^ seed) + (key.number & 15)
-
-
-# The key borrows the text of `value`.
-cdef int read_key(object value, Key* key) except -1
-cdef object key_object(const Key* key)
-
-
-@cython.final
-cdef class Keys:
-    cdef Key* items
-    cdef Py_ssize_t count
-    cdef readonly object source  # an int64 array, or a list that owns the texts

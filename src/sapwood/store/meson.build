@@ -1,7 +1,1 @@
-extensions = [
-  'changes',
-  'contents',
-  'keyed',
-  'keys',
-  'rows',
-]
+extensions = ['contents', 'keyed', 'rows']

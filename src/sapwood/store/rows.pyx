@@ -1,5 +1,5 @@
 from libc.math cimport isnan
-from libc.stdint cimport INT32_MAX
+from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -29,9 +29,22 @@ from sapwood.kernels.memory cimport (
     pool_take_huge,
     reallocate,
 )
+from sapwood.store.balance cimport balance_count, balance_reserve
 from sapwood.store.keys cimport hash_key, same_key
+from sapwood.store.update_log cimport (
+    DELETION,
+    log_append,
+    log_drop_page,
+    log_peek,
+    log_reserve,
+    log_step,
+)
 from sapwood.table.schema cimport ColumnLayout
-from sapwood.table.vocabulary cimport Lexicon, Word, queue_idle, word_at
+from sapwood.table.vocabulary cimport Lexicon, Word, compare_spellings, queue_idle, word_at
+
+from sapwood.table.schema import MAX_MAGNITUDE
+
+include "changes.pxi"
 
 
 cdef enum:

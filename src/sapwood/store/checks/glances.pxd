@@ -4,9 +4,8 @@ from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from sapwood.store.balance cimport TOLERANCE_PERCENT, Balance
-from sapwood.store.changes cimport find_expiring
 from sapwood.store.keys cimport Key
-from sapwood.store.rows cimport Store, value_at
+from sapwood.store.rows cimport Store, find_expiring, value_at
 
 
 cdef enum:

@@ -1,12 +1,4 @@
-cimport cython
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdlib cimport free
-
-from sapwood.kernels.memory cimport allocate
-
-import numpy as np
-
-from sapwood.table.errors import located
+"""Keys from Python's values, and back."""
 
 
 cdef int read_key(object value, Key* key) except -1:

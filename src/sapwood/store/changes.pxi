@@ -1,30 +1,4 @@
-from libc.stdint cimport INT64_MAX, int32_t
-
-from sapwood.kernels.hashing cimport mix
-from sapwood.store.balance cimport balance_count, balance_reserve
-from sapwood.store.keys cimport hash_key
-from sapwood.store.rows cimport (
-    AGES,
-    NO_TIME,
-    holds_value,
-    record_at,
-    row_at,
-    store_delete,
-    store_enter,
-    store_release,
-    store_write,
-)
-from sapwood.store.update_log cimport (
-    DELETION,
-    log_append,
-    log_drop_page,
-    log_peek,
-    log_reserve,
-    log_step,
-)
-from sapwood.table.vocabulary cimport compare_spellings, word_at
-
-from sapwood.table.schema import MAX_MAGNITUDE
+"""Changing a store's rows. Each change also goes to the history of every reader of that row."""
 
 cdef double heaviest = MAX_MAGNITUDE
 TOO_HEAVY = f"times its class's weight, it is beyond {MAX_MAGNITUDE}"

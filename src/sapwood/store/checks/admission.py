@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.store import class_weights, limits, window
-from sapwood.store.contents import RowStore
-from sapwood.store.keys import Keys
+from sapwood.store import class_weights, window
+from sapwood.store.checks import limits
+from sapwood.store.contents import Keys, RowStore
 from sapwood.table.batch import Batch
 from sapwood.table.cells import plain
 

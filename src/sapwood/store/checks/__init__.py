@@ -1,0 +1,1 @@
+"""What a row or a batch must pass before it is written to a store."""

@@ -41,7 +41,7 @@ from sapwood.kernels.sorting cimport (
     sorter_lay_out,
     value_of_key,
 )
-from sapwood.store.rows cimport row_at, value_at, values_of
+from sapwood.store.rows cimport place_of, value_at
 from sapwood.table.cells cimport UNTYPED
 from sapwood.table.vocabulary cimport Spelling, word_at
 
@@ -246,7 +246,7 @@ cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
     cdef int32_t column = binner_of(fit).column.column
     cdef int64_t row
     for row in range(begin, end):
-        prefetch(values_of(row_at(fit.store, slots[min(row + 16, end - 1)])) + column)
+        prefetch(place_of(fit.store, slots[min(row + 16, end - 1)], column))
         keys[row] = order_key(value_at(fit.store, slots[row], column))
 
 

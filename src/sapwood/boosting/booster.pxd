@@ -14,9 +14,9 @@ from sapwood.boosting.ensemble cimport Ensemble, Guess, Page, Recipe
 from sapwood.boosting.job cimport Fit
 from sapwood.kernels.carving cimport Workspace
 from sapwood.kernels.exact cimport ExactSum
-from sapwood.kernels.memory cimport Chunks
 from sapwood.store.keyed cimport KeyedLearner
 from sapwood.store.rows cimport Store
+from sapwood.store.sparse cimport Sparse
 from sapwood.store.update_log cimport Cursor
 
 
@@ -40,7 +40,7 @@ cdef struct Booster:
     ExactSum weight
     int64_t tick
     bint overdue       # whether an update failed halfway; the next call then fits anew
-    Chunks notes       # by slot; see `note_of`
+    Sparse leads[2]    # by an ensemble's parity, and by slot; see `lead_of`
     Guess* arrivals    # a ring of RECENT, in which `arrived` have been written
     int64_t arrived
     Workspace workspace

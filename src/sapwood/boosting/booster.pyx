@@ -28,7 +28,7 @@ from sapwood.boosting.ensemble cimport (
     set_split,
     staleness,
 )
-from sapwood.boosting.fitting cimport fit_begin, fit_end, note_of
+from sapwood.boosting.fitting cimport fit_begin, fit_end
 from sapwood.boosting.job cimport fit_finish, fit_run
 from sapwood.boosting.losses cimport G_SCALE, LossKind, Slope, live_step, to_integer
 from sapwood.boosting.surprise cimport allowance, emphasis, surprise_of
@@ -36,16 +36,25 @@ from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport prefetch, rarely
 from sapwood.kernels.memory cimport (
     allocate,
-    chunks_destroy,
-    chunks_reserve,
     pool_give,
     pool_take,
     pool_trim,
 )
 from sapwood.kernels.pausing cimport UNLIMITED
 from sapwood.store.contents cimport RowStore
-from sapwood.store.keys cimport same_key
-from sapwood.store.rows cimport ALIVE, History, Row, record_at, release_rows, row_at, value_at
+from sapwood.store.keys cimport Key, same_key
+from sapwood.store.rows cimport (
+    ALIVE,
+    History,
+    Row,
+    given_weight_of,
+    key_of,
+    read_row,
+    release_rows,
+    row_at,
+    serial_of,
+)
+from sapwood.store.sparse cimport sparse_destroy, sparse_get, sparse_set
 from sapwood.store.update_log cimport DELETION, log_end, log_read
 from sapwood.table.vocabulary cimport Lexicon, count_use
 from sapwood.tree.flattening cimport Flattener
@@ -96,7 +105,7 @@ cdef class ScoringTrees(KeyedLearner):
         if settings.loss.classifies == (self.schema.labels is None):
             raise ValueError("the loss does not suit the kind of model")
         self.settings = settings
-        self.hold(RowStore(self.schema, settings))
+        self.hold(RowStore(self.schema, settings, packs=True))
         self.booster = booster_new(&recipe, self.store)
 
     def __dealloc__(self):

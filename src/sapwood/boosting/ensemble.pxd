@@ -153,7 +153,7 @@ cdef struct Ensemble:
     int32_t slot_count
     Cursor cursor
     int64_t tick          # of the last deletion before `cursor`
-    int parity            # which of a slot's two notes is this ensemble's
+    int parity            # which of a slot's two leads is this ensemble's
     bint holds_codes      # whether it counts as a user of its categories and labels
 
     # Memory

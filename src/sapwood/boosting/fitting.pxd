@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint32_t
 
 from sapwood.boosting.job cimport Fit
 from sapwood.kernels.carving cimport Workspace
-from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
+from sapwood.kernels.memory cimport Pool
 
 
 # The caller zeroes `fit` and sets the fields under "Given". This takes O(columns) steps; the rows
@@ -16,8 +16,3 @@ from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil
 # Call this whether the fit is done or not. The result stays with the caller.
 cdef void fit_end(Fit* fit) noexcept nogil
-
-
-cdef inline double** note_of(const Chunks* notes, uint32_t slot, int parity) noexcept nogil:
-    """Where an ensemble keeps the lead of a row added since its witness; NULL for other rows."""
-    return <double**>chunks_at(notes, slot, 2 * sizeof(double*)) + parity

@@ -51,6 +51,7 @@ from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport bit_length
 from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
 from sapwood.store.rows cimport Row, row_at
+from sapwood.store.sparse cimport sparse_set
 from sapwood.store.update_log cimport DELETION, log_read
 from sapwood.table.vocabulary cimport Lexicon
 
@@ -185,7 +186,7 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         if slot & DELETION or row_at(fit.store, slot).died <= e.tick:
             continue
         row = row_at(fit.store, slot)
-        note_of(fit.notes, slot, e.parity)[0] = NULL
+        sparse_set(&fit.leads[e.parity], slot, 0)
         e.slots[rows.collected] = slot
         rows.targets[rows.collected], rows.shares[rows.collected] = row.target, row.weight
         if rows.hashes:

@@ -21,15 +21,15 @@ cdef void number_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 
 cdef inline bint comes_before(const Fit* fit, uint32_t first, uint32_t second) noexcept nogil:
     """Shorter text comes first, so that "order-9" is before "order-10"."""
-    cdef const Record* a = record_at(fit.store, fit.member.result.slots[first])
-    cdef const Record* b = record_at(fit.store, fit.member.result.slots[second])
-    if a.time != b.time:
-        return a.time < b.time
-    if (a.key.text == NULL) != (b.key.text == NULL):
-        return a.key.text == NULL
-    if a.key.text and a.key.number == b.key.number:
-        return memcmp(a.key.text, b.key.text, a.key.number) < 0
-    return a.key.number < b.key.number
+    first, second = fit.member.result.slots[first], fit.member.result.slots[second]
+    cdef Key a = key_of(fit.store, first), b = key_of(fit.store, second)
+    if time_of(fit.store, first) != time_of(fit.store, second):
+        return time_of(fit.store, first) < time_of(fit.store, second)
+    if (a.text == NULL) != (b.text == NULL):
+        return a.text == NULL
+    if a.text and a.number == b.number:
+        return memcmp(a.text, b.text, a.number) < 0
+    return a.number < b.number
 
 
 cdef Outcome next_merge(Fit* fit) noexcept nogil:

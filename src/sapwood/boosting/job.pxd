@@ -11,8 +11,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from sapwood.boosting.ensemble cimport MAX_MEMBERS, Ensemble, Plan, Recipe
 from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
 from sapwood.kernels.exact cimport ExactSum
-from sapwood.kernels.memory cimport Chunks
 from sapwood.store.rows cimport History, Store
+from sapwood.store.sparse cimport Sparse
 from sapwood.store.update_log cimport Cursor
 from sapwood.table.vocabulary cimport Lexicon
 
@@ -285,7 +285,7 @@ cdef struct Fit:
     const Store* store
     const History* history
     const Ensemble* source  # the rows are those of this ensemble as of the result's cursor
-    Chunks* notes
+    Sparse* leads
     bint all_at_once        # whether it will run without a pause
 
     Rows rows

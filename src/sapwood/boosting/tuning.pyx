@@ -27,7 +27,8 @@ from sapwood.boosting.job cimport (
 from sapwood.boosting.rounds cimport add_round, start_member, suit_plan, tree_work
 from sapwood.kernels.carving cimport carve_lines
 from sapwood.kernels.hashing cimport mix
-from sapwood.store.rows cimport Record, record_at
+from sapwood.store.keys cimport Key
+from sapwood.store.rows cimport key_of, serial_of, time_of
 from sapwood.tree.link cimport LOGISTIC, apply_link
 
 
@@ -359,7 +360,7 @@ cdef void write_guesses(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexce
     for i in range(begin, end):
         at = i * fit.tuner.held_out // e.held_out_count
         row, guess = fit.tuner.spare[at], &e.held_out[i]
-        guess[0] = Guess(record_at(fit.store, e.slots[row]).serial, e.slots[row], 0, 0)
+        guess[0] = Guess(serial_of(fit.store, e.slots[row]), e.slots[row], 0, 0)
         blend(fit, at, e.scores)
         if e.recipe.loss.link != LOGISTIC:
             apply_link(e.recipe.loss.link, e.scores, 1, NULL, &guess.answer)

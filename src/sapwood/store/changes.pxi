@@ -54,16 +54,15 @@ cdef inline void count_class(
 ) noexcept nogil:
     cdef double target, weight
     if balance.is_kept:
-        target, weight = row_at(store, slot).target, record_at(store, slot).given_weight
+        target, weight = row_at(store, slot).target, given_weight_of(store, slot)
         balance_count(
             balance, <int32_t>target, weight, class_weight(store, target), change, store.rows
         )
 
 
 cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nogil:
-    cdef int32_t members = find_members(
-        store, &record_at(store, slot).key, row_at(store, slot).weight
-    )
+    cdef Key key = key_of(store, slot)
+    cdef int32_t members = find_members(store, &key, row_at(store, slot).weight)
     tell_members(store, members, slot | DELETION)
     count_class(store, balance, slot, -1)
     store_delete(store, slot)
@@ -82,14 +81,14 @@ cdef int put_row(
     int64_t time,
     uint32_t old,
 ) except -1 nogil:
-    cdef int64_t serial = store.next_serial
+    cdef Record record = Record(key[0], given_weight, time, store.next_serial)
     cdef double weight = given_weight * class_weight(store, target)
     cdef double old_weight = row_at(store, old).weight if old else 0
     cdef int32_t members
     cdef uint32_t slot
-    if old and (time == NO_TIME or time == record_at(store, old).time):
-        time, serial = record_at(store, old).time, record_at(store, old).serial
-        if given_weight == record_at(store, old).given_weight:
+    if old and (time == NO_TIME or time == time_of(store, old)):
+        record.time, record.serial = time_of(store, old), serial_of(store, old)
+        if given_weight == given_weight_of(store, old):
             if holds_value(store, old, x, store.layout.width, target):
                 return UNCHANGED
     if weight > heaviest:  # "balanced" factors may have grown since the row was checked
@@ -100,26 +99,25 @@ cdef int put_row(
     if not key.text and key.number >= store.next_key:
         store.keys_left = key.number < INT64_MAX
         store.next_key = key.number + store.keys_left
-    if is_too_old(store, time, store.latest):
+    if is_too_old(store, record.time, store.latest):
         if old:
             delete_row(store, balance, old)
         return REPLACED if old else ADDED  # and expired at once
     members = find_members(store, key, max(weight, old_weight))
-    slot = store_write(store, x, target, weight, key)
+    slot = store_write(store, x, target, hashed, weight, &record)
     if not slot:
         raise MemoryError
-    record_at(store, slot).given_weight = given_weight
     if old:
         tell_members(store, members if old_weight else 0, old | DELETION)
         count_class(store, balance, old, -1)
         store_delete(store, old)
     members = members if weight else 0
-    store_enter(store, slot, hashed, time, serial, members)
+    store_enter(store, slot, hashed, &record, members)
     count_class(store, balance, slot, 1)
     tell_members(store, members, slot)
     store.next_serial += 1
     if store.window_micros:
-        store.latest = max(store.latest, time)
+        store.latest = max(store.latest, record.time)
     return REPLACED if old else ADDED
 
 
@@ -128,7 +126,7 @@ cdef int64_t expire_rows(Store* store, Balance* balance) except -1 nogil:
     while store.oldest and (
         store.rows > store.window_rows
         if store.window_rows
-        else is_too_old(store, record_at(store, store.oldest).time, store.latest)
+        else is_too_old(store, time_of(store, store.oldest), store.latest)
     ):
         delete_row(store, balance, store.oldest)
         expired += 1
@@ -143,12 +141,12 @@ cdef int64_t find_below(
     const Store* store, uint32_t slot, int64_t now, uint32_t* slots, int64_t found
 ) noexcept nogil:
     # The heap is no deeper than a slot's number has bits.
-    if not slot or not is_too_old(store, record_at(store, slot).time, now):
+    if not slot or not is_too_old(store, time_of(store, slot), now):
         return found
     if slots:
         slots[found] = slot
-    found = find_below(store, record_at(store, slot).below[<int>AGES][0], now, slots, found + 1)
-    return find_below(store, record_at(store, slot).below[<int>AGES][1], now, slots, found)
+    found = find_below(store, younger(store, slot, 0), now, slots, found + 1)
+    return find_below(store, younger(store, slot, 1), now, slots, found)
 
 
 cdef int64_t release_rows(

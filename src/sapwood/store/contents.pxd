@@ -1,6 +1,7 @@
 """The Python object that owns a `Store`, and reads its rows out as arrays."""
 
 cimport cython
+from libc.stdint cimport int64_t
 
 from sapwood.store.balance cimport Balance
 from sapwood.store.keys cimport Key
@@ -11,14 +12,18 @@ from sapwood.table.vocabulary cimport Vocabulary
 
 # The key borrows the text of `value`.
 cdef int read_key(object value, Key* key) except -1
-cdef object key_object(const Key* key)
+cdef object key_object(Key key)
 
 
 @cython.final
 cdef class Keys:
-    cdef Key* items
+    cdef Key* items  # NULL where the keys are an array
+    cdef const int64_t[:] numbers
     cdef Py_ssize_t count
     cdef readonly object source  # an int64 array, or a list that owns the texts
+
+    cdef inline Key at(self, Py_ssize_t row) noexcept nogil:
+        return self.items[row] if self.items else Key(NULL, self.numbers[row])
 
 
 @cython.final

@@ -29,6 +29,7 @@ class RowStore:
         readers: int = 1,
         per_row: int = 1,
         seed: int = 0,
+        packs: bool = False,
     ) -> None: ...
     def __len__(self) -> int: ...
     schema: Final[Schema]

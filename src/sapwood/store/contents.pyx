@@ -1,32 +1,33 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.math cimport NAN, isnan
+from libc.math cimport isnan
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.memory cimport allocate
 from sapwood.store.balance cimport MOST_FITS
 from sapwood.store.rows cimport (
-    AGES,
     ALIVE,
     NO_TIME,
     ClassWeight,
     History,
-    Record,
-    Row,
     find_expiring,
     find_oldest_copy,
+    given_weight_of,
     hash_row,
     hide_copy,
+    key_of,
     put_row,
-    record_at,
+    read_row,
     row_at,
+    serial_of,
     show_copy,
     store_destroy,
-    values_of,
-    width_of,
+    time_of,
+    value_at,
+    younger,
 )
 from sapwood.table.vocabulary cimport count_use, word_at
 
@@ -39,13 +40,6 @@ from sapwood.table.errors import located
 include "keys.pxi"
 
 
-cdef inline void read_values(const Store* store, uint32_t slot, double* out) noexcept nogil:
-    cdef int32_t column, held = width_of(store, slot)
-    memcpy(out, values_of(row_at(store, slot)), held * sizeof(double))
-    for column in range(held, store.layout.width):
-        out[column] = NAN
-
-
 cdef inline int check_held(const Store* store, uint32_t slot) except -1:
     if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
         raise KeyError(f"slot {slot} holds no row")
@@ -54,11 +48,14 @@ cdef inline int check_held(const Store* store, uint32_t slot) except -1:
 
 @cython.final
 cdef class RowStore:
-    """Each row goes to `per_row` of the `readers`, which its key and the `seed` choose."""
+    """Each row goes to `per_row` of the `readers`, which its key and the `seed` choose.
+
+    A store that `packs` its values is smaller, but each value is a little slower to read.
+    """
 
     def __cinit__(
         self, Schema schema not None, settings, int32_t readers=1, int32_t per_row=1,
-        uint64_t seed=0,
+        uint64_t seed=0, bint packs=False,
     ):
         cdef Store* store = &self.store
         cdef size_t size = readers * (sizeof(History) + sizeof(History*))
@@ -69,7 +66,7 @@ cdef class RowStore:
         self.schema, self.settings = schema, settings
         store.layout, store.seed = &schema.layout, int.from_bytes(os.urandom(8)) | 1
         store.window_rows, store.window_micros = settings.window_rows, settings.window_micros
-        store.latest, store.keys_left = NO_TIME, True
+        store.latest, store.keys_left, store.packs = NO_TIME, True, packs
         store.readers, store.readers_per_row, store.sharing_seed = readers, per_row, seed
         store.histories = <History*>allocate(size)
         if not store.histories:
@@ -167,12 +164,19 @@ cdef class RowStore:
         """The slots of the rows held, in their order of arrival."""
         cdef const Store* store = &self.store
         cdef uint32_t[::1] slots = np.empty(store.rows, dtype=np.uint32)
-        cdef int64_t[::1] serials = np.empty(store.rows, dtype=np.int64)
         cdef uint32_t slot, found = 0
+        cdef int64_t latest = -1
+        cdef bint in_order = True
         for slot in range(1, store.last_slot + 1):
             if row_at(store, slot).died == ALIVE:
-                slots[found], serials[found] = slot, record_at(store, slot).serial
-                found += 1
+                slots[found], found = slot, found + 1
+                in_order &= serial_of(store, slot) > latest
+                latest = serial_of(store, slot)
+        if in_order:
+            return slots.base
+        cdef int64_t[::1] serials = np.empty(store.rows, dtype=np.int64)
+        for found in range(store.rows):
+            serials[found] = serial_of(store, slots[found])
         return slots.base[np.argsort(serials.base, kind="stable")]
 
     def read(self, chosen=None, bint given_weights=False):
@@ -186,21 +190,21 @@ cdef class RowStore:
         cdef double[:, ::1] values = np.empty((rows, store.layout.width))
         cdef double[::1] targets = np.empty(rows), weights = np.empty(rows)
         cdef int64_t[::1] times = np.empty(rows, np.int64), numbers = np.empty(rows, np.int64)
-        cdef const Record* record
         cdef bint has_text = False
         cdef uint32_t slot
         for row in range(rows):
             slot = slots[row]
             check_held(store, slot)
             if store.layout.width:
-                read_values(store, slot, &values[row, 0])
-            record, targets[row] = record_at(store, slot), row_at(store, slot).target
-            weights[row] = record.given_weight if given_weights else row_at(store, slot).weight
-            times[row], numbers[row] = record.time, record.key.number
-            has_text |= record.key.text != NULL
+                read_row(store, slot, store.layout.width, &values[row, 0])
+            targets[row], weights[row] = row_at(store, slot).target, row_at(store, slot).weight
+            if given_weights:
+                weights[row] = given_weight_of(store, slot)
+            times[row], numbers[row] = time_of(store, slot), key_of(store, slot).number
+            has_text |= key_of(store, slot).text != NULL
         keys = numbers.base
         if has_text:
-            keys = [key_object(&record_at(store, slots[row]).key) for row in range(rows)]
+            keys = [key_object(key_of(store, slots[row])) for row in range(rows)]
         return keys, values.base, targets.base, weights.base, times.base
 
     def find_copies(self, batch):
@@ -228,11 +232,11 @@ cdef class RowStore:
 
     def read_age(self, uint32_t slot):
         """A row's key, time, serial and weight, and the slots below it in the heap of ages."""
-        check_held(&self.store, slot)
-        cdef const Record* record = record_at(&self.store, slot)
-        younger = (record.below[<int>AGES][0], record.below[<int>AGES][1])
-        weight = row_at(&self.store, slot).weight
-        return key_object(&record.key), record.time, record.serial, weight, younger
+        cdef const Store* store = &self.store
+        check_held(store, slot)
+        below = younger(store, slot, 0), younger(store, slot, 1)
+        key, weight = key_object(key_of(store, slot)), row_at(store, slot).weight
+        return key, time_of(store, slot), serial_of(store, slot), weight, below
 
     def read_expiring(self, int64_t now):
         """The slots and times of the rows that would leave a window of time that ended `now`."""
@@ -242,14 +246,14 @@ cdef class RowStore:
         if rows:
             find_expiring(&self.store, now, &slots[0])
         for row in range(rows):
-            times[row] = record_at(&self.store, slots[row]).time
+            times[row] = time_of(&self.store, slots[row])
         return slots.base, times.base
 
     def count_categories(self):
         """For each column of categories, how many of the rows held have each code."""
         cdef const Store* store = &self.store
         cdef int64_t[::1] counts
-        cdef const double* x
+        cdef double code
         cdef Py_ssize_t at
         cdef uint32_t slot
         chosen = [at for at in range(store.layout.width) if store.layout.columns[at].categories]
@@ -259,10 +263,10 @@ cdef class RowStore:
         counts = np.zeros(sum(sizes), dtype=np.int64)
         for slot in range(1, store.last_slot + 1 if chosen else 0):
             if row_at(store, slot).died == ALIVE:
-                x = values_of(row_at(store, slot))
                 for at in range(columns.shape[0]):
-                    if columns[at] < width_of(store, slot) and not isnan(x[columns[at]]):
-                        counts[starts[at] + <int64_t>x[columns[at]]] += 1
+                    code = value_at(store, slot, columns[at])
+                    if not isnan(code):
+                        counts[starts[at] + <int64_t>code] += 1
         return dict(zip(chosen, np.split(counts.base, starts.base[1:])))
 
     def sample(self, Py_ssize_t size):
@@ -303,20 +307,22 @@ cdef class RowStore:
         cdef const Store* store = &self.store
         cdef double[::1] x = np.empty(store.layout.width + 1)
         cdef const uint32_t[::1] slots = self.slots()
-        cdef const Record* record
-        cdef const Row* held
+        cdef double target
+        cdef uint32_t slot
+        cdef Key key
         cdef Py_ssize_t row
         other.weigh_classes(self.class_weights if self.next_weights is None else self.next_weights)
         other.declared, other.unused_index = self.declared, self.unused_index
         other.keys_given = self.keys_given
         with nogil:
             for row in range(slots.shape[0]):
-                record, held = record_at(store, slots[row]), row_at(store, slots[row])
-                read_values(store, slots[row], &x[0])
+                slot = slots[row]
+                key, target = key_of(store, slot), row_at(store, slot).target
+                read_row(store, slot, store.layout.width, &x[0])
                 put_row(
-                    &other.store, &other.balance, &x[0], held.target,
-                    hash_row(&other.store, &x[0], held.target),
-                    record.given_weight, &record.key, record.time, 0,
+                    &other.store, &other.balance, &x[0], target,
+                    hash_row(&other.store, &x[0], target),
+                    given_weight_of(store, slot), &key, time_of(store, slot), 0,
                 )
         other.restore_counters(**self.counters())
         other.shows_deleted, other.balance.fits = self.shows_deleted, self.balance.fits

@@ -142,8 +142,10 @@ cdef class KeyedLearner(Learner):
             if vocabulary is not None:
                 vocabulary.drop_unused()
         if self.store.changed and self.schema.learned_missing:
-            values, self.schema.learned_missing = self.rows.read()[1], []
-            self.schema.note_missing(values)
+            slots, self.schema.learned_missing = self.rows.slots(), []
+            part = MOST_IN_PART // self.store.layout.width + FEWEST_IN_PART
+            for start in range(0, len(slots), part):
+                self.schema.note_missing(self.rows.read(slots[start:start + part])[1])
         self.store.changed = self.rows.shows_deleted = False
         self.rows.balance.fits = MOST_FITS
 
@@ -227,7 +229,7 @@ cdef class KeyedLearner(Learner):
                 ):
                     key_checks.check_key(self.rows, self.find, key, replaces)
             if old and not replaces:
-                raise admission.already_held(key_object(&native))
+                raise admission.already_held(key_object(native))
             if old and loses_values(self.store, old, self.schema.row):
                 wiping.check_row(self.rows, x, old)
             if self.store.window_micros and time is None and not old:
@@ -235,7 +237,7 @@ cdef class KeyedLearner(Learner):
             if may_jump(self.store, micros, DAY, FEWEST_GUARDED):
                 window.check_time(self.rows, micros, old)
             if self.limited or self.store.weighted_classes:
-                self.check_limits(y, key_object(&native), old, None if time is None else micros)
+                self.check_limits(y, key_object(native), old, None if time is None else micros)
             if not only_checks:
                 self.schema.adopt_example(x, y)
                 if not self.store.rows:
@@ -252,7 +254,7 @@ cdef class KeyedLearner(Learner):
                 self.warn_of_losses()
             if key is None and self.rows.unused_index is not None:
                 return key_checks.OwnKey(native.number)
-            return key if type(key) is str else key_object(&native)
+            return key if type(key) is str else key_object(native)
         finally:
             self.lock.release()
 
@@ -302,8 +304,10 @@ cdef class KeyedLearner(Learner):
         """Each key's slot, or 0."""
         cdef uint32_t[::1] slots = np.empty(keys.count, dtype=np.uint32)
         cdef Py_ssize_t row
+        cdef Key key
         for row in range(keys.count):
-            slots[row] = find_key(self.store, &keys.items[row])
+            key = keys.at(row)
+            slots[row] = find_key(self.store, &key)
         return slots.base
 
     def new_keys(self, count):
@@ -380,6 +384,7 @@ cdef class KeyedLearner(Learner):
         cdef uint32_t[LOOKAHEAD] hashes
         cdef uint32_t hashed, old = 0
         cdef int64_t time
+        cdef Key key
         cdef bint timed = times is not None
         if {rows} != {len(targets), len(weights), keys.count, len(times) if timed else rows}:
             raise ValueError("the rows' parts differ in length")
@@ -404,12 +409,12 @@ cdef class KeyedLearner(Learner):
                             look_ahead(
                                 store, row_in(values, ahead - start), targets[ahead], hashes, ahead
                             )
-                        time = times[row] if timed else NO_TIME
+                        key, time = keys.at(row), times[row] if timed else NO_TIME
                         if replaces:
-                            old = find_key(store, &keys.items[row])
+                            old = find_key(store, &key)
                         counts[put_row(
                             store, balance, row_in(values, row - start), targets[row], hashed,
-                            weights[row], &keys.items[row], time, old,
+                            weights[row], &key, time, old,
                         )] += 1
                         if keeps_ages(store):
                             slide_window(store, balance, time, &self.losses)

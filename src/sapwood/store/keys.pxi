@@ -17,7 +17,7 @@ cdef int read_key(object value, Key* key) except -1:
     return 0
 
 
-cdef object key_object(const Key* key):
+cdef object key_object(Key key):
     return PyUnicode_DecodeUTF8(key.text, key.number, NULL) if key.text else key.number
 
 
@@ -26,22 +26,19 @@ cdef class Keys:
     """A batch's keys, from an int64 array or a list."""
 
     def __cinit__(self, source):
-        cdef const int64_t[:] numbers
         cdef Py_ssize_t row = 0
         self.source, self.count = source, len(source)
+        if not isinstance(source, list):
+            self.numbers = source
+            return
         self.items = <Key*>allocate(self.count * sizeof(Key))
         if not self.items:
             raise MemoryError
-        if isinstance(source, list):
-            try:
-                for row in range(self.count):
-                    read_key(source[row], &self.items[row])
-            except ValueError as error:
-                raise located(error, "keys", row) from None
-        else:
-            numbers = source
+        try:
             for row in range(self.count):
-                self.items[row] = Key(NULL, numbers[row])
+                read_key(source[row], &self.items[row])
+        except ValueError as error:
+            raise located(error, "keys", row) from None
 
     def __dealloc__(self):
         free(self.items)
@@ -49,11 +46,11 @@ cdef class Keys:
     def array(self):
         """As int64 if all are integers, else as objects."""
         if isinstance(self.source, list) and any([isinstance(key, str) for key in self.source]):
-            return np.array([key_object(&self.items[at]) for at in range(self.count)], dtype=object)
+            return np.array([key_object(self.items[at]) for at in range(self.count)], dtype=object)
         return np.array(self.source, dtype=np.int64)
 
     def check_distinct(self, error):
-        keys = self.array()
+        keys = self.array() if self.items else self.source
         if keys.dtype != object:
             keys = keys if (keys[1:] > keys[:self.count - 1]).all() else np.sort(keys)
             twice = keys[1:][keys[1:] == keys[:self.count - 1]].tolist()

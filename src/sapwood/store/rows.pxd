@@ -10,12 +10,14 @@ again only once every reader that had the row has let go of it.
 """
 
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from sapwood.kernels.hashing cimport Index
-from sapwood.kernels.memory cimport Chunks, Pool, chunks_at
+from sapwood.kernels.hashing cimport Index, bits_of, double_of
+from sapwood.kernels.memory cimport Chunks, Pool
 from sapwood.store.balance cimport Balance
 from sapwood.store.keys cimport Key
+from sapwood.store.sparse cimport Sparse, sparse_get
 from sapwood.store.update_log cimport Cursor, Log
 from sapwood.table.schema cimport Layout
 from sapwood.table.vocabulary cimport Spelling
@@ -29,6 +31,9 @@ cdef enum:
     BLOCK_SHIFT = 7
     BLOCK_ROWS = 128
     ROW_HEAD = 3  # the doubles that a Row takes before its values
+    CELL_BITS = 2
+    CELL_MASK = 3
+    MISSING_BYTE = 255
 
 # What readers read of a row. Its values follow it.
 cdef struct Row:
@@ -36,24 +41,39 @@ cdef struct Row:
     double weight  # as it was given, times its class's weight
     double target
 
-# Rows of one width. A block is widened only when a row with more columns is written to it.
+# How a packed block holds a column's values.
+cdef enum Cell:
+    BYTE  # whole numbers from 0 to 254, and missing values
+    FLOAT
+    DOUBLE
+
+# Rows of one width, whose values are plain doubles or packed. After a packed block's rows come its
+# columns' places: each is an offset from the start of a row, above CELL_BITS bits for its Cell.
 cdef struct Block:
-    double* cells
+    char* rows
     int32_t width
-    bint is_pooled  # whether `cells` lies in a larger piece, which the store's pool frees
+    int32_t stride  # a row's bytes
 
-cdef enum Heap:
-    COPIES  # one for each set of equal rows, with the oldest on top
-    AGES    # one of all the rows, with the oldest on top; kept only under a window
+# What else is known of a row. A field holds how the row differs from the usual one, so that it
+# takes no memory while rows are usual. Such a row is numbered by its slot, from 0, both for its key
+# and for its order of arrival. It has no time, no class weight and no copy, and is in no window.
+cdef enum Field:
+    KEY_NUMBER
+    KEY_TEXT
+    SERIAL
+    TIME
+    GIVEN_WEIGHT
+    # Its two children in a heap, which has the oldest row on top.
+    COPIES  # there is one heap for each set of equal rows
+    AGES    # and under a window, one of all the rows
+    FIELDS
 
-# What only the store reads of a row.
+# Those fields in plain terms, apart from the heaps.
 cdef struct Record:
     Key key
     double given_weight
-    int64_t time         # microseconds, or NO_TIME
-    int64_t serial       # the order of arrival
-    uint32_t below[2][2]  # its children in each Heap
-    uint32_t holders     # the readers that still need the slot; in a free slot, the next free one
+    int64_t time    # microseconds, or NO_TIME
+    int64_t serial  # the order of arrival
 
 # The changes meant for one reader.
 cdef struct History:
@@ -75,8 +95,18 @@ cdef struct Store:
     Block* blocks
     uint32_t block_count
     uint32_t block_room
-    Chunks records
-    Index by_key
+    bint packs         # whether new blocks are packed; the readers then cannot use `values_of`
+    uint8_t* cells     # by column: the widest Cell that it has needed
+    double* unpacked   # room for one row's values
+    int32_t cell_count
+    # The first `piece_blocks` blocks are cut from one piece of the pool's memory.
+    char* piece
+    char* uncut
+    char* piece_end
+    uint32_t piece_blocks
+    Sparse fields[<int>FIELDS]
+    Chunks holders   # the readers that still need a slot; for a free slot, the next free one
+    Index by_key     # of the rows whose key does not follow from their slot
     Index by_value   # holds the oldest copy of each value
     uint32_t oldest  # the top of AGES
     int64_t window_rows    # 0 where there is no such window
@@ -93,7 +123,7 @@ cdef struct Store:
     int32_t readers_per_row
     uint64_t sharing_seed  # with a row's key, it decides which readers get the row
     uint32_t last_slot
-    uint32_t last_reserved  # up to this slot, the records and the indexes have room
+    uint32_t last_reserved  # up to this slot, `holders` and the indexes have room
     uint32_t free_slot
     uint32_t rows    # held now
     uint32_t text_keys  # how many of those have a string for a key
@@ -116,19 +146,99 @@ cdef inline int32_t width_of(const Store* store, uint32_t slot) noexcept nogil:
 
 cdef inline Row* row_at(const Store* store, uint32_t slot) noexcept nogil:
     cdef const Block* block = &store.blocks[slot >> BLOCK_SHIFT]
-    return <Row*>(block.cells + (slot & (BLOCK_ROWS - 1)) * <size_t>(ROW_HEAD + block.width))
+    return <Row*>(block.rows + (slot & (BLOCK_ROWS - 1)) * <size_t>block.stride)
 
+
+# A row's values
 
 cdef inline double* values_of(const Row* row) noexcept nogil:
+    """Only in a store that does not pack."""
     return <double*>row + ROW_HEAD
 
 
+cdef inline int32_t plain_stride(int32_t width) noexcept nogil:
+    return (ROW_HEAD + width) * sizeof(double)
+
+
+cdef inline bint is_packed(const Block* block) noexcept nogil:
+    return block.stride != plain_stride(block.width)
+
+
+cdef inline uint32_t* places_of(const Block* block) noexcept nogil:
+    return <uint32_t*>(block.rows + BLOCK_ROWS * <size_t>block.stride)
+
+
+cdef inline uint32_t place_in(const Block* block, int32_t column) noexcept nogil:
+    if is_packed(block):
+        return places_of(block)[column]
+    return plain_stride(column) << CELL_BITS | DOUBLE
+
+
+cdef inline double read_cell(const Row* row, uint32_t place) noexcept nogil:
+    cdef const uint8_t* cell = <const uint8_t*>row + (place >> CELL_BITS)
+    if place & CELL_MASK == BYTE:
+        return NAN if cell[0] == MISSING_BYTE else <double>cell[0]
+    return (<const float*>cell)[0] if place & CELL_MASK == FLOAT else (<const double*>cell)[0]
+
+
 cdef inline double value_at(const Store* store, uint32_t slot, int32_t column) noexcept nogil:
-    return values_of(row_at(store, slot))[column] if column < width_of(store, slot) else NAN
+    cdef const Block* block = &store.blocks[slot >> BLOCK_SHIFT]
+    if column >= block.width:
+        return NAN
+    if is_packed(block):
+        return read_cell(row_at(store, slot), places_of(block)[column])
+    return values_of(row_at(store, slot))[column]
 
 
-cdef inline Record* record_at(const Store* store, uint32_t slot) noexcept nogil:
-    return <Record*>chunks_at(&store.records, slot, sizeof(Record))
+cdef inline const void* place_of(const Store* store, uint32_t slot, int32_t column) noexcept nogil:
+    """Where a value is, for prefetching."""
+    cdef const Block* block = &store.blocks[slot >> BLOCK_SHIFT]
+    cdef uint32_t place = place_in(block, column) if column < block.width else 0
+    return <const char*>row_at(store, slot) + (place >> CELL_BITS)
+
+
+cdef inline void read_row(
+    const Store* store, uint32_t slot, int32_t width, double* out
+) noexcept nogil:
+    """The values of the first `width` columns."""
+    cdef const Block* block = &store.blocks[slot >> BLOCK_SHIFT]
+    cdef const Row* row = row_at(store, slot)
+    cdef int32_t column, held = min(width, block.width)
+    if is_packed(block):
+        for column in range(held):
+            out[column] = read_cell(row, places_of(block)[column])
+    elif held:
+        memcpy(out, values_of(row), held * sizeof(double))
+    for column in range(held, width):
+        out[column] = NAN
+
+
+# A row's other fields
+
+cdef inline uint64_t field_of(const Store* store, uint32_t slot, Field field) noexcept nogil:
+    return sparse_get(&store.fields[<int>field], slot)
+
+
+cdef inline Key key_of(const Store* store, uint32_t slot) noexcept nogil:
+    cdef const char* text = <const char*><size_t>field_of(store, slot, KEY_TEXT)
+    return Key(text, field_of(store, slot, KEY_NUMBER) ^ (slot - 1))
+
+
+cdef inline int64_t serial_of(const Store* store, uint32_t slot) noexcept nogil:
+    return field_of(store, slot, SERIAL) ^ (slot - 1)
+
+
+cdef inline int64_t time_of(const Store* store, uint32_t slot) noexcept nogil:
+    return field_of(store, slot, TIME) ^ <uint64_t>NO_TIME
+
+
+cdef inline double given_weight_of(const Store* store, uint32_t slot) noexcept nogil:
+    return double_of(field_of(store, slot, GIVEN_WEIGHT) ^ bits_of(row_at(store, slot).weight))
+
+
+cdef inline uint32_t younger(const Store* store, uint32_t slot, int side) noexcept nogil:
+    """A row's child in the heap of ages, or 0."""
+    return field_of(store, slot, AGES) >> 32 * side
 
 
 # Give an empty store its memory for this many rows at once. Without it, that comes bit by bit.
@@ -140,17 +250,6 @@ cdef uint32_t hash_value(
 cdef inline uint32_t hash_row(const Store* store, const double* x, double target) noexcept nogil:
     return hash_value(store, x, store.layout.width, target)
 
-# Copy a row into a slot that no index knows yet. Gives 0 if memory ran out.
-cdef uint32_t store_write(
-    Store* store, const double* x, double target, double weight, const Key* key
-) noexcept nogil
-# Make it one of the rows held, given its `hash_value`. This cannot fail.
-cdef void store_enter(
-    Store* store, uint32_t slot, uint32_t hashed, int64_t time, int64_t serial, uint32_t holders
-) noexcept nogil
-cdef void store_delete(Store* store, uint32_t slot) noexcept nogil
-# One reader lets go of a deleted row.
-cdef void store_release(Store* store, uint32_t slot) noexcept nogil
 # Stop counting the rows' uses of categories and labels.
 cdef void store_disown(Store* store) noexcept nogil
 cdef void store_destroy(Store* store) noexcept nogil
@@ -158,9 +257,6 @@ cdef void store_destroy(Store* store) noexcept nogil
 cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil
 cdef uint32_t find_oldest_copy(
     const Store* store, const double* x, int32_t width, double target
-) noexcept nogil
-cdef bint holds_value(
-    const Store* store, uint32_t slot, const double* x, int32_t width, double target
 ) noexcept nogil
 # Take a row out of the search by value, and put it back.
 cdef void hide_copy(Store* store, uint32_t slot) noexcept nogil

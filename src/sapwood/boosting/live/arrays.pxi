@@ -100,18 +100,18 @@ cdef read_leads(ScoringTrees learner, const Ensemble* e):
     cdef const int64_t[::1] added = np.array([
         row
         for row in range(slots.shape[0])
-        if row_at(b.store, slots[row]).weight and note_of(&b.notes, slots[row], e.parity)[0]
+        if row_at(b.store, slots[row]).weight and lead_of(b, e, slots[row])
     ], dtype=np.int64)
     cdef double[:, ::1] leads = np.empty((added.shape[0], e.outputs))
     for row in range(added.shape[0] if e.outputs else 0):
-        memcpy(&leads[row, 0], note_of(&b.notes, slots[added[row]], e.parity)[0], 8 * e.outputs)
+        memcpy(&leads[row, 0], lead_of(b, e, slots[added[row]]), 8 * e.outputs)
     return added.base, leads.base
 
 
 cdef inline bint is_held(const Booster* b, const Guess* guess) noexcept:
     return (
         row_at(b.store, guess.slot).died == ALIVE
-        and record_at(b.store, guess.slot).serial == guess.serial
+        and serial_of(b.store, guess.slot) == guess.serial
     )
 
 
@@ -150,7 +150,7 @@ def read_outcomes(ScoringTrees learner not None, bint of_arrivals):
         guess = b.arrivals + at % RECENT if of_arrivals else b.live.held_out + at
         if is_held(b, guess):
             found[count, 0] = row_at(b.store, guess.slot).target
-            found[count, 1] = record_at(b.store, guess.slot).given_weight
+            found[count, 1] = given_weight_of(b.store, guess.slot)
             found[count, 2], found[count, 3] = guess.label, guess.answer
             count += 1
     return found.base[:count].T
@@ -315,7 +315,7 @@ cdef int plant_guesses(Booster* b, const SavedGuess[::1] saved, Guess* place) ex
     cdef Py_ssize_t at
     for at in range(saved.shape[0]):
         guess, slot = place + at if place else next_arrival(b), saved[at].row + 1
-        guess[0] = Guess(record_at(b.store, slot).serial, slot, saved[at].label, saved[at].answer)
+        guess[0] = Guess(serial_of(b.store, slot), slot, saved[at].label, saved[at].answer)
     return 0
 
 
@@ -338,7 +338,7 @@ def count_rows(ScoringTrees learner not None):
     with nogil:
         for at in range(e.slot_count):
             error = count_stored(b, e, e.slots[at], 1, False)
-            if not note_of(&b.notes, e.slots[at], e.parity)[0]:
+            if not lead_of(b, e, e.slots[at]):
                 witness_error += error * row_at(b.store, e.slots[at]).weight / e.scale.weight_unit
     if e.witness_error < 0:
         e.witness_error = witness_error

@@ -27,7 +27,8 @@ cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:
 cdef void booster_free(Booster* b) noexcept nogil:
     """The ensembles are in the store's pool, and go with it."""
     if b:
-        chunks_destroy(&b.notes)
+        sparse_destroy(&b.leads[0])
+        sparse_destroy(&b.leads[1])
         free(b)
 
 
@@ -50,21 +51,27 @@ cdef inline bint is_outgrown(const Class* entry) noexcept nogil:
     return entry.added > entry.witness_rows
 
 
-cdef inline void read_row(const Booster* b, Ensemble* e, uint32_t slot) noexcept nogil:
-    cdef int32_t column
-    for column in range(e.width):
-        e.row[column] = value_at(b.store, slot, column)
+cdef inline double* lead_of(const Booster* b, const Ensemble* e, uint32_t slot) noexcept nogil:
+    """The lead of a row added since the ensemble's witness; NULL for other rows."""
+    return <double*><size_t>sparse_get(&b.leads[e.parity], slot)
+
+
+cdef inline double* new_lead(Booster* b, Ensemble* e, uint32_t slot) except NULL nogil:
+    cdef double* lead = <double*>ensemble_take(e, e.outputs * sizeof(double))
+    if not lead or sparse_set(&b.leads[e.parity], slot, <size_t>lead) < 0:
+        with gil:
+            raise MemoryError
+    return lead
 
 
 cdef double count_stored(
     Booster* b, Ensemble* e, uint32_t slot, int sign, bint arrives
 ) noexcept nogil:
     cdef const Row* row = row_at(b.store, slot)
-    read_row(b, e, slot)
+    read_row(b.store, slot, e.width, e.row)
     b.work += TREE_WORK * e.trees + e.width
     return count_row(
-        e, b.store.layout.labels, row.target, row.weight, sign,
-        note_of(&b.notes, slot, e.parity)[0], arrives,
+        e, b.store.layout.labels, row.target, row.weight, sign, lead_of(b, e, slot), arrives
     )
 
 
@@ -72,7 +79,6 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
     """An ensemble that is due only counts the update: its sums have no room for more weight."""
     cdef uint32_t slot = update & ~DELETION
     cdef const Row* row = row_at(b.store, slot)
-    cdef double** note = note_of(&b.notes, slot, e.parity)
     cdef int sign = -1 if update & DELETION else 1
     cdef double error, surprise
     cdef Class* entry
@@ -80,17 +86,14 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
     e.stale_weight += row.weight
     if is_due(e):
         return 0
-    if sign > 0:
-        note[0] = <double*>ensemble_take(e, e.outputs * sizeof(double))
-        if not note[0]:
-            raise MemoryError
+    cdef const double* lead = new_lead(b, e, slot) if sign > 0 else lead_of(b, e, slot)
     error = count_stored(b, e, slot, sign, sign > 0)
-    surprise = surprise_of(e, row.target, row.weight, error, note[0] != NULL)
+    surprise = surprise_of(e, row.target, row.weight, error, lead != NULL)
     # A new row that goes again leaves no trace in the leaves, so it takes its surprise along.
-    e.surprise = max(e.surprise + (sign * surprise if note[0] else surprise), 0.0)
+    e.surprise = max(e.surprise + (sign * surprise if lead else surprise), 0.0)
     if b.store.layout.labels:
         entry = class_of(e, b.store.layout.labels, <int32_t>row.target)
-        if entry and note[0]:
+        if entry and lead:
             entry.added += sign
             if is_outgrown(entry):
                 hurry(b, e)
@@ -109,7 +112,6 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
     if b.overdue or waiting > max(b.recipe.epsilon * b.live.witness_rows / 2, 2.0):
         return refit(b, threads)
     b.overdue = True  # unless all goes well
-    reserve_notes(b)
     while history.applied.count < history.log.count:
         update = log_read(&history.log, &history.applied)
         row = row_at(b.store, update & ~DELETION)
@@ -145,14 +147,12 @@ cdef int guess_arrivals(Booster* b) except -1 nogil:
         before, slot = slot, log_read(&history.log, &cursor)
         if slot & DELETION or history.log.count - cursor.count >= 2 * RECENT:
             continue
-        if before & DELETION and same_key(
-            &record_at(b.store, before & ~DELETION).key, &record_at(b.store, slot).key
-        ):
+        if before & DELETION and share_key(b.store, before & ~DELETION, slot):
             continue
-        read_row(b, b.live, slot)
+        read_row(b.store, slot, b.live.width, b.live.row)
         score_row(b.live, b.live.row, b.live.scores)
         guess = next_arrival(b)
-        guess[0] = Guess(record_at(b.store, slot).serial, slot, 0, 0)
+        guess[0] = Guess(serial_of(b.store, slot), slot, 0, 0)
         apply_link(b.recipe.loss.link, b.live.scores, 1, NULL, &guess.answer)
         b.work += TREE_WORK // 3 * b.live.trees
     return 0
@@ -168,10 +168,9 @@ cdef Guess* next_arrival(Booster* b) except NULL nogil:
     return b.arrivals + (b.arrived - 1) % RECENT
 
 
-cdef inline int reserve_notes(Booster* b) except -1 nogil:
-    if chunks_reserve(&b.notes, <size_t>b.store.last_slot + 1, 2 * sizeof(double*)) < 0:
-        raise MemoryError
-    return 0
+cdef inline bint share_key(const Store* store, uint32_t first, uint32_t second) noexcept nogil:
+    cdef Key a = key_of(store, first), b = key_of(store, second)
+    return same_key(&a, &b)
 
 
 cdef void tidy(Booster* b, int64_t updates) noexcept nogil:
@@ -208,7 +207,7 @@ cdef int start_shadow(Booster* b, int32_t threads, bint all_at_once) except -1 n
     b.shadow.cursor = b.replayed = history.applied
     b.shadow.tick, b.shadow.parity = b.tick, not b.live.parity
     memset(&b.fit, 0, sizeof(Fit))
-    b.fit.recipe, b.fit.store, b.fit.history, b.fit.notes = &b.recipe, b.store, history, &b.notes
+    b.fit.recipe, b.fit.store, b.fit.history, b.fit.leads = &b.recipe, b.store, history, b.leads
     b.fit.source, b.fit.member.result, b.fit.all_at_once = b.live, b.shadow, all_at_once
     b.fitting = True
     if fit_begin(&b.fit, &b.workspace, &b.store.pool, threads) < 0:
@@ -323,7 +322,6 @@ cdef int refit(Booster* b, int32_t threads) except -1 nogil:
     cdef History* history = b.store.histories
     b.overdue = True
     drop_shadow(b)
-    reserve_notes(b)
     history.applied, b.rows, b.tick = log_end(&history.log), history.rows, b.store.tick
     start_shadow(b, threads, True)
     finish_fit(b)
@@ -364,14 +362,8 @@ cdef int ready_shadow(Booster* b, int32_t threads) except -1 nogil:
 
 cdef int restore_row(Booster* b, Ensemble* e, uint32_t slot, const double* lead) except -1:
     """Note that a stored row is one of the ensemble's, with its lead if it has one."""
-    cdef double* copy = NULL
-    reserve_notes(b)
     if lead:
-        copy = <double*>ensemble_take(e, e.outputs * sizeof(double))
-        if not copy:
-            raise MemoryError
-        memcpy(copy, lead, e.outputs * sizeof(double))
-    note_of(&b.notes, slot, e.parity)[0] = copy
+        memcpy(new_lead(b, e, slot), lead, e.outputs * sizeof(double))
     if e == b.live:
         b.rows += 1
         if exact_add(&b.weight, row_at(b.store, slot).weight, e.pool) < 0:

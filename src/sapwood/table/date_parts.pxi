@@ -57,8 +57,8 @@ cdef inline double part_value(int32_t kind, double seconds, double earlier) noex
 cdef inline void fill_parts(Schema schema, double* row) noexcept:
     cdef const Part* part
     cdef Py_ssize_t at
-    for at in range(len(treatment(schema).parts)):
-        part = <const Part*>PyByteArray_AS_STRING(treatment(schema).packed_parts) + at
+    for at in range(len(schema.parts)):
+        part = <const Part*>PyByteArray_AS_STRING(schema.packed_parts) + at
         row[part.column] = part_value(part.kind, row[part.date], row[part.earlier])
 
 
@@ -72,9 +72,9 @@ cdef object part_values(int32_t kind, const double[:] dates, const double[:] ear
 
 cdef list wanted_parts(Schema schema):
     """The parts that a fresh fit would give the dates, in its order, as (kind, date, earlier)."""
-    if treatment(schema).undivided is None:
+    if schema.undivided is None:
         return []
-    columns = zip(schema.sources, treatment(schema).undivided(schema.features))
+    columns = zip(schema.sources, schema.undivided(schema.features))
     dates = [at for at, is_undivided in columns if schema.form(at) == "date" and not is_undivided]
     parts = [(kind, date, date) for date in dates for kind in range(<int>DIFFERENCE)]
     for earlier, date in combinations(dates[:<int>MOST_COMPARED], 2):
@@ -83,7 +83,6 @@ cdef list wanted_parts(Schema schema):
 
 
 cdef int add_part(Schema schema, tuple part) except -1:
-    cdef Treatment notes = treatment(schema)
     cdef int32_t column = schema.layout.width, date, earlier
     kind, date, earlier = part
     names = [schema.names[date], schema.names[earlier]]
@@ -92,15 +91,15 @@ cdef int add_part(Schema schema, tuple part) except -1:
         name += "_"
     widen(schema, name, IS_PART | (had(schema)[date] | had(schema)[earlier]) & HAD_MISSING)
     schema.set_kind(column, NUMBER, "duration" if kind == DIFFERENCE else None)
-    notes.packed_parts += np.array([column, *part], np.int32).tobytes()
-    notes.parts[column] = part
+    schema.packed_parts += np.array([column, *part], np.int32).tobytes()
+    schema.parts[column] = part
     return 0
 
 
 cdef int add_new_parts(Schema schema) except -1:
     """Columns are only ever appended, so the parts of a date that comes late go last."""
-    if treatment(schema).has_new_dates:
-        treatment(schema).has_new_dates, present = False, set(schema.parts.values())
+    if schema.has_new_dates:
+        schema.has_new_dates, present = False, set(schema.parts.values())
         for part in wanted_parts(schema):
             if part not in present and schema.layout.width < MAX_COLUMNS:
                 add_part(schema, part)

@@ -47,7 +47,25 @@ cdef class Schema:
     cdef readonly bint adds_columns
     cdef readonly uint64_t call      # counts learning calls; see `Vocabulary.find`
     cdef public object label_dtype   # of the first array of labels
-    cdef object treatment
+
+    cdef readonly list features  # the names of the user's columns: `names` but the parts of dates
+    cdef readonly list sources   # where the features are among the encoded columns
+    # For the columns whose labels were not strings: each label as text, and its column's name. A
+    # frame with no string among its labels has its columns named 0, 1, 2 and so on.
+    cdef readonly dict headings
+    cdef public bint is_partial  # whether learned categories are left out, as from a predictor
+    cdef public bint is_tidied   # whether its text came from files, so later text is tidied alike
+    cdef list declared           # as categories, by name or by index
+    cdef object mask             # what they were declared by, if that was a mask
+    cdef dict forms_by_column
+    cdef bytearray flags         # by column; see flags.pxi
+
+    # By column: the kind of part, its date's column, and the column that it subtracts.
+    cdef readonly dict parts
+    cdef bytearray packed_parts  # the same, as an array of `Part`
+    cdef object undivided        # see `divide_dates`
+    cdef bint has_new_dates      # whose parts are yet to be added
+
     cdef bint recycles
     cdef list recent_keys            # the last dict's keys, which the next one likely shares
     cdef int32_t* recent_columns

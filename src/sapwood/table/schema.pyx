@@ -26,7 +26,7 @@ cdef double largest = MAX_MAGNITUDE
 # Up to this many classes, one that has lost its rows is never displaced by a new one.
 cdef int REMEMBERED_CLASSES = 256
 
-include "treatment.pxi"
+include "flags.pxi"
 include "date_parts.pxi"
 include "quick_values.pxi"
 include "schema_state.pxi"
@@ -36,7 +36,12 @@ include "schema_state.pxi"
 cdef class Schema:
     def __cinit__(self, bint classifies, categorical=None, bint adds_columns=False, recycles=False):
         self.names, self.positions, self.vocabularies, self.recent_keys = [], {}, [], []
-        self.treatment = Treatment(categorical)
+        self.features, self.sources, self.headings, self.forms_by_column = [], [], {}, {}
+        self.flags, self.parts, self.packed_parts = bytearray(), {}, bytearray()
+        self.declared = [] if categorical is None else list(categorical)
+        if self.declared and all([isinstance(item, bool) for item in self.declared]):
+            self.mask = categorical
+            self.declared = [at for at, item in enumerate(self.declared) if item]
         self.adds_columns, self.recycles = adds_columns, recycles
         if classifies:
             self.labels = Vocabulary(REMEMBERED_CLASSES if recycles else None)
@@ -50,16 +55,6 @@ cdef class Schema:
     # Columns
 
     @property
-    def features(self):
-        """The names of the user's columns: all of `names` but the parts of dates."""
-        return treatment(self).features
-
-    @property
-    def sources(self):
-        """Where the features are among the encoded columns."""
-        return treatment(self).sources
-
-    @property
     def named(self):
         return any([isinstance(name, str) for name in self.features])
 
@@ -68,51 +63,25 @@ cdef class Schema:
         """For each column, how its numbers are shown."""
         return [self.form(column) for column in range(self.layout.width)]
 
-    @property
-    def headings(self):
-        """For the columns whose labels were not strings: each label as text, and its column's name.
-
-        A frame with no string among its labels has its columns named 0, 1, 2 and so on.
-        """
-        return treatment(self).headings
-
-    @property
-    def is_partial(self):
-        """Whether categories that were learned are left out, as they are from a predictor."""
-        return treatment(self).is_partial
-
-    @is_partial.setter
-    def is_partial(self, bint partial):
-        treatment(self).is_partial = partial
-
-    @property
-    def is_tidied(self):
-        """Whether its text came through a file's reader, so that later text is tidied alike."""
-        return treatment(self).is_tidied
-
-    @is_tidied.setter
-    def is_tidied(self, bint is_tidied):
-        treatment(self).is_tidied = is_tidied
-
     def matches_by_label(self, labels):
         return matches_by_label(labels, self.headings)
 
     def names_for(self, labels):
         """The names of the columns with these labels. Any other label stays as it is."""
-        found = [treatment(self).headings.get(str(label)) for label in labels]
+        found = [self.headings.get(str(label)) for label in labels]
         if None in found and all([label in self.positions for label in labels]):
             return list(labels)
         return [label if name is None else name for label, name in zip(labels, found)]
 
     def form(self, column):
-        return treatment(self).forms.get(column)
+        return self.forms_by_column.get(column)
 
     def kind(self, int32_t column):
         return self.layout.columns[column].kind if 0 <= column < self.layout.width else UNTYPED
 
     def is_declared(self, name, column):
         """Whether `categorical_features` lists this column, by name or by index."""
-        declared = treatment(self).declared
+        declared = self.declared
         if not declared or column in self.parts:
             return False
         return name in declared or column - bisect_left(list(self.parts), column) in declared
@@ -125,8 +94,8 @@ cdef class Schema:
         if not names and not self.adds_columns:
             raise ValueError("the first row has no columns")
         self.check_room(len(names) + len(parts))
-        if treatment(self).mask is not None:
-            check_mask(treatment(self).mask, names, self.adds_columns)
+        if self.mask is not None:
+            check_mask(self.mask, names, self.adds_columns)
         for name in names:
             self.add_column(name)
             while self.layout.width in parts:
@@ -134,8 +103,8 @@ cdef class Schema:
         if headings is not None:
             if len(set(headings)) < len(headings) or set(map(type, headings)) != {str}:
                 raise ValueError("the columns' labels must differ as text")
-            treatment(self).headings = dict(zip(headings, names)) | self.headings
-        for name in treatment(self).declared:
+            self.headings = dict(zip(headings, names)) | self.headings
+        for name in self.declared:
             if not (self.adds_columns or name in self.positions or name in range(len(names))):
                 raise ValueError(f"categorical_features: {self.unknown_column(name)}")
         self.defined = True
@@ -153,7 +122,7 @@ cdef class Schema:
         widen(self, name, HAD_MISSING if self.defined else 0)  # in the earlier rows
         if not isinstance(name, str) and name != len(self.features):
             if str(name) not in self.positions:
-                treatment(self).headings[str(name)] = name
+                self.headings[str(name)] = name
         self.positions[name] = column
         self.features.append(name)
         self.sources.append(column)
@@ -168,10 +137,10 @@ cdef class Schema:
             vocabulary = self.vocabularies[column] = Vocabulary(0 if self.recycles else None)
             self.layout.columns[column].categories = &vocabulary.lexicon
         elif kind == NUMBER and form is not None:
-            treatment(self).forms[column] = form
+            self.forms_by_column[column] = form
             had(self)[column] |= HAD_DATES if form == "date" else 0
             if form == "date":
-                treatment(self).has_new_dates = True
+                self.has_new_dates = True
         self.layout.columns[column].kind = kind
 
     def unknown_column(self, name):
@@ -185,12 +154,7 @@ cdef class Schema:
 
     def divide_dates(self, undivided):
         """Give each date its parts, unless its entry in `undivided(features)` is true."""
-        treatment(self).undivided = undivided
-
-    @property
-    def parts(self):
-        """By column: the kind of part, its date's column, and the column that it subtracts."""
-        return treatment(self).parts
+        self.undivided = undivided
 
     @property
     def has_late_parts(self):
@@ -246,7 +210,7 @@ cdef class Schema:
         """What an unknown category stands for: a known one in another form, or itself."""
         if not 0 <= column < self.layout.width:
             return value
-        if treatment(self).is_tidied and isinstance(value, str):
+        if self.is_tidied and isinstance(value, str):
             if (text := tidied(value)) != value and self.vocabularies[column].find(text) >= 0:
                 return text
         if not has_other_sorts(self, column, value):
@@ -314,7 +278,7 @@ cdef class Schema:
             self.read_row(x, ADOPT)
             if self.labels is not None:
                 self.target = self.labels.add(y, self.call)
-        if treatment(self).has_new_dates:
+        if self.has_new_dates:
             add_new_parts(self)
             fill_parts(self, self.row)
         note_missing(self, self.row)
@@ -325,7 +289,7 @@ cdef class Schema:
 
     cdef int read_into(self, object x, double* row, Purpose purpose) except -1:
         if isinstance(x, dict):
-            if self.names and type(self.names[0]) is not str and treatment(self).headings:
+            if self.names and type(self.names[0]) is not str and self.headings:
                 x = dict(zip(self.names_for(x), x.values()))
             return self.read_dict(<dict>x, row, purpose)
         if type(x) is not list and type(x) is not tuple:
@@ -345,7 +309,7 @@ cdef class Schema:
         cdef int32_t column, position = 0
         if not self.defined:
             self.define(list(range(len(x))))
-        if len(x) != len(treatment(self).features):
+        if len(x) != len(self.features):
             raise ValueError(f"the row has {len(x)} values, but the model has {len(self.features)}")
         row = row if row else self.row
         for column in range(self.layout.width):
@@ -419,9 +383,7 @@ cdef class Schema:
             elif kind == CATEGORY:
                 vocabulary = <Vocabulary>self.vocabularies[column]
                 row[column] = vocabulary.find(value, call)
-                if row[column] < 0 and (
-                    treatment(self).is_tidied or has_other_sorts(self, column, value)
-                ):
+                if row[column] < 0 and (self.is_tidied or has_other_sorts(self, column, value)):
                     row[column] = vocabulary.find(self.known_as(column, value), call)
                 if row[column] < 0 and purpose == ADOPT:
                     row[column] = self.add_category(column, value)

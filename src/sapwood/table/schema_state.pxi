@@ -40,8 +40,8 @@ cdef dict saved_parts(state):
 
 
 cdef restore(Schema schema, state):
-    if treatment(schema).mask is not None:  # its labels are checked only against a first table
-        treatment(schema).mask = list(treatment(schema).mask)
+    if schema.mask is not None:  # its labels are checked only against a first table
+        schema.mask = list(schema.mask)
     parts = saved_parts(state)
     features = [check_name(name) for at, name in enumerate(state["names"]) if at not in parts]
     schema.define(features, state.get("headings"), parts)

@@ -17,38 +17,8 @@ cdef enum:
     IS_PART = 64
 
 
-@cython.final
-cdef class Treatment:
-    """What a schema knows of its columns, besides their kinds and their categories."""
-
-    cdef list declared  # as categories, by name or by index
-    cdef object mask    # what they were declared by, if that was a mask
-    cdef dict forms     # by column
-    cdef dict headings
-    cdef bint is_partial
-    cdef bint is_tidied
-    cdef bytearray had  # by column
-    cdef list features
-    cdef list sources
-    cdef dict parts
-    cdef bytearray packed_parts  # the same, as an array of `Part`
-    cdef object undivided        # see `Schema.divide_dates`
-    cdef bint has_new_dates      # whose parts are yet to be added
-
-    def __init__(self, declared):
-        listed = [] if declared is None else list(declared)
-        if listed and all([isinstance(item, bool) for item in listed]):
-            self.mask, listed = declared, [at for at, item in enumerate(listed) if item]
-        self.declared, self.forms, self.headings, self.had = listed, {}, {}, bytearray()
-        self.features, self.sources, self.parts, self.packed_parts = [], [], {}, bytearray()
-
-
-cdef inline Treatment treatment(Schema schema):
-    return <Treatment>schema.treatment
-
-
 cdef inline unsigned char* had(Schema schema) noexcept:
-    return <unsigned char*>PyByteArray_AS_STRING((<Treatment>schema.treatment).had)
+    return <unsigned char*>PyByteArray_AS_STRING(schema.flags)
 
 
 cdef int widen(Schema schema, name, int flags) except -1:
@@ -62,7 +32,7 @@ cdef int widen(Schema schema, name, int flags) except -1:
     schema.names.append(name)
     schema.vocabularies.append(None)
     schema.recent_keys.append(schema.positions)  # a dict is never a key
-    treatment(schema).had.append(flags)
+    schema.flags.append(flags)
     schema.layout.width += 1
     return 0
 

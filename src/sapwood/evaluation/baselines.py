@@ -97,45 +97,26 @@ class _RefittingBoosting(_RefittingOnCodes):
             return super().fit(X, targets, **arguments)
 
 
-class NoChangeClassifier(Baseline):
+class NoChange(Baseline):
     """The previous label."""
-
-    _classifies = True
 
     def _make_core(self, schema: Schema) -> Rule:
         return _NoChange(schema)
 
 
-class NoChangeRegressor(NoChangeClassifier):
-    _classifies = False
-
-
-class MajorityClassifier(Baseline):
-    """The commonest label so far, and the lowest among equals."""
-
-    _classifies = True
+class Majority(Baseline):
+    """The commonest label so far, and the lowest among equals; or the mean of the values."""
 
     def _make_core(self, schema: Schema) -> Rule:
-        return _Majority(schema)
-
-
-class MeanRegressor(Baseline):
-    """The mean of the values so far."""
-
-    _classifies = False
-
-    def _make_core(self, schema: Schema) -> Rule:
-        return _Mean(schema)
+        return _Majority(schema) if self._classifies else _Mean(schema)
 
 
 @declares_parameters
-class RefitClassifier(Baseline):
+class RefitTree(Baseline):
     """A scikit-learn tree, fitted again whenever `epsilon` / 2 of the window's rows are new.
 
     It sees a category as a number: the place in which it first arrived.
     """
-
-    _classifies = True
 
     window: int | None = None
     epsilon: float = 0.1
@@ -158,19 +139,13 @@ class RefitClassifier(Baseline):
         return _RefittingTree(schema, tree, window, epsilon)
 
 
-class RefitRegressor(RefitClassifier):
-    _classifies = False
-
-
 @declares_parameters
-class RefitBoostingClassifier(Baseline):
+class RefitBoosting(Baseline):
     """scikit-learn's histogram boosting, fitted again on the window after every `every` rows.
 
     The other parameters have the names and defaults of sapwood's own boosting, so that one
     `--set` applies to both.
     """
-
-    _classifies = True
 
     window: int | None = None
     every: int = 1000
@@ -200,18 +175,13 @@ class RefitBoostingClassifier(Baseline):
         return _RefittingBoosting(schema, estimator, Encoded(schema), every, self.window)
 
 
-class RefitBoostingRegressor(RefitBoostingClassifier):
-    _classifies = False
-
-
-BASELINES: dict[str, tuple[type[Baseline], type[Baseline]]] = {
-    "no-change": (NoChangeClassifier, NoChangeRegressor),
-    "majority": (MajorityClassifier, MeanRegressor),
-    "refit": (RefitClassifier, RefitRegressor),
-    "refit-boosting": (RefitBoostingClassifier, RefitBoostingRegressor),
+BASELINES: dict[str, type[Baseline]] = {
+    "no-change": NoChange,
+    "majority": Majority,
+    "refit": RefitTree,
+    "refit-boosting": RefitBoosting,
 }
 
 
 def baseline(name: str, classifies: bool = True) -> Baseline:
-    classifier, regressor = BASELINES[name]
-    return classifier() if classifies else regressor()
+    return BASELINES[name]().for_task(classifies)

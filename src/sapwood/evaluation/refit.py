@@ -93,9 +93,7 @@ class Refitting(Rule):
         return [self.schema.labels.find(label, 0) for label in labels.tolist()]
 
 
-class _RefitClassifier(Baseline):
-    _classifies = True
-
+class _Refitted(Baseline):
     def __init__(self, estimator: Any, every: int, window: int | None) -> None:
         self.estimator, self.every, self.window = estimator, every, window
         # Stacking's default last step has probabilities, but that shows only once it is fitted.
@@ -111,10 +109,6 @@ class _RefitClassifier(Baseline):
 
     def last_fit(self) -> Any:
         return self._core.fitted if isinstance(self._core, Refitting) else None
-
-
-class _RefitRegressor(_RefitClassifier):
-    _classifies = False
 
 
 class Refit(BaseEstimator):  # type: ignore[misc]
@@ -157,7 +151,7 @@ class Refit(BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, estimator: Any, every: int = 1000, window: int | None = None) -> None:
         self.estimator, self.every, self.window = estimator, every, window
-        self._wrapped: _RefitClassifier | None = None
+        self._wrapped: _Refitted | None = None
 
     def set_params(self, **params: Any) -> Any:
         """Change parameters, as in scikit-learn. The rows learned so far are forgotten.
@@ -194,8 +188,8 @@ class Refit(BaseEstimator):  # type: ignore[misc]
                     "estimator must be an instance of a scikit-learn classifier or regressor, "
                     f"not {estimator!r:.60}"
                 )
-            kind = _RefitClassifier if is_classifier(estimator) else _RefitRegressor
-            wrapped = kind(estimator, self.every, self.window)
+            wrapped = _Refitted(estimator, self.every, self.window)
+            wrapped.for_task(is_classifier(estimator))
             Handle(wrapped).new_learner()  # checks the parameters
             self._wrapped = wrapped
         return self._wrapped

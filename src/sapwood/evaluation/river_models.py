@@ -64,9 +64,7 @@ class _OneRowCalls(Rule):
         return int(getattr(self.estimator, "n_nodes", None) or 0)
 
 
-class RiverClassifier(Baseline):
-    _classifies = True
-
+class _RiverModel(Baseline):
     def __init__(self, estimator: Any) -> None:
         self.leave_features_alone()
         self.estimator = last = estimator
@@ -83,13 +81,7 @@ class RiverClassifier(Baseline):
         return _OneRowCalls(schema, self.estimator)
 
 
-class RiverRegressor(RiverClassifier):
-    _classifies = False
-
-
 def from_river(estimator: Any) -> Baseline:
-    if isinstance(estimator, base.Classifier):
-        return RiverClassifier(estimator)
-    if isinstance(estimator, base.Regressor):
-        return RiverRegressor(estimator)
-    raise TypeError(f"{type(estimator).__name__} is neither a river classifier nor a regressor")
+    if not isinstance(estimator, base.Classifier | base.Regressor):
+        raise TypeError(f"{type(estimator).__name__} is neither a river classifier nor a regressor")
+    return _RiverModel(estimator).for_task(isinstance(estimator, base.Classifier))

@@ -1,6 +1,6 @@
 """What `evaluate` needs of a model that is not compiled: a baseline, or another library's."""
 
-from typing import Any
+from typing import Any, Self
 
 from sapwood.evaluation.turn import Turn
 from sapwood.model.base import Model
@@ -26,7 +26,7 @@ class Rule(Learner):
 
 @declares_parameters
 class Baseline(Model[Rule]):
-    """A model that can only be evaluated."""
+    """A model that can only be evaluated. `for_task` makes it a classifier or a regressor."""
 
     categorical_features: Any = None
 
@@ -34,6 +34,10 @@ class Baseline(Model[Rule]):
     has_probabilities = True
     # If False, only the targets are checked and encoded, and the rule reads `Turn.examples`.
     encodes_features = True
+
+    def for_task(self, classifies: bool) -> Self:
+        self._classifies = classifies
+        return self
 
     def leave_features_alone(self) -> None:
         """Accept any columns unchecked, for an estimator that prepares them itself."""

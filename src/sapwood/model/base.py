@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     unknown_features: str
 
     _core: Core | None = None
-    _classifies: ClassVar[bool]
+    _classifies: bool
 
     def _make_core(self, schema: Schema) -> Core:
         """Check the parameters and make an empty core."""

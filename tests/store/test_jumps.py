@@ -34,7 +34,6 @@ def test_a_row_that_would_expire_most_is_refused_on_every_way_in(kind):
         lambda: model.upsert(X[:1], y[:1], keys=[0], times=[AHEAD]),
         lambda: handle.upsert_one(X[0], y[0], 0, AHEAD),
         lambda: handle.check_one(X[0], y[0], 0, AHEAD),
-        lambda: handle.check_upsert(X[:1], y[:1], None, [0], [AHEAD]),
     ):
         with pytest.raises(WindowJumpError, match="with expire"):
             call()

@@ -140,7 +140,6 @@ def test_a_key_of_the_other_type_is_refused(kind, held, given):
         lambda: model.learn_one(X[0], y[0], key=given),
         lambda: handle.upsert_one(X[0], y[0], given),
         lambda: handle.check_one(X[0], y[0], given),
-        lambda: handle.check_upsert(X, y, None, [given]),
         lambda: handle.discard_one(given),
     ):
         with pytest.raises(ValueError, match="but the keys held are"):

@@ -30,7 +30,6 @@ def test_leaving_out_a_stored_value_is_refused(kind, column):
         lambda: model.upsert(pa.Table.from_pylist([x]), [0], keys=[1]),
         lambda: handle.upsert_one(x, 0, 1),
         lambda: handle.check_one(x, 0, 1),
-        lambda: handle.check_upsert([x], [0], None, [1]),
     ):
         with pytest.raises(ValueError, match=f"column '{column}'.*left out.*null"):
             call()

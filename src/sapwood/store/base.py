@@ -228,20 +228,15 @@ class KeyedModel(Model[Keyed]):
         checked = read_keys(keys)
 
         def change(core: Keyed) -> tuple[int, int, int]:
-            batch = self._read_upsert(core, X, y, sample_weight, checked, are_own(keys))
+            batch = self._read(core, X, y, sample_weight)
+            read_column(checked.source, "keys", len(batch))
+            check_keys(core.rows, core.find, checked, changes=not are_own(keys))
+            has_weights = sample_weight is not None
+            wiping.check_rows(core.rows, batch, checked, core.find(checked), has_weights)
             with noting_keys(core.rows, batch, checked, given=True):
                 return _put(core, batch, checked, times, replaces=True)
 
         return checked, self._update(change)
-
-    def _read_upsert(
-        self, core: Keyed, X: Any, y: Any, sample_weight: Any, keys: Keys, own: bool
-    ) -> Batch:
-        batch = self._read(core, X, y, sample_weight)
-        read_column(keys.source, "keys", len(batch))
-        check_keys(core.rows, core.find, keys, changes=not own)
-        wiping.check_rows(core.rows, batch, keys, core.find(keys), sample_weight is not None)
-        return batch
 
     def learn_one(
         self, x: Any, y: Any, *, weight: float = 1.0, key: Any = None, time: Any = None

@@ -8,10 +8,8 @@ import numpy as np
 from sapwood.model.interface import Handle
 from sapwood.store import window
 from sapwood.store.base import KeyedModel
-from sapwood.store.checks import admission
 from sapwood.store.contents import Keys
-from sapwood.store.inputs import NO_TIME, read_keys, read_times
-from sapwood.store.key_checks import are_own
+from sapwood.store.inputs import NO_TIME, read_times
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.refitting import HeldRows
 from sapwood.store.tables import describe_row
@@ -90,20 +88,6 @@ class KeyedHandle(Handle[KeyedLearner]):
     def upsert(self, X: Any, y: Any, weights: Any, keys: Any, times: Any) -> tuple[int, int, int]:
         """As the model's `upsert`, but gives how many rows were added, replaced and unchanged."""
         return self.model._upsert(X, y, weights, keys, times)[1]
-
-    def check_upsert(self, X: Any, y: Any, weights: Any, keys: Any, times: Any = None) -> None:
-        """Raise what `upsert` would, and change nothing."""
-
-        def check(learner: KeyedLearner) -> None:
-            checked = read_keys(keys)
-            batch = self.model._read_upsert(learner, X, y, weights, checked, are_own(keys))
-            micros = read_times(times, len(batch), learner.rows)
-            admission.check(learner, batch, checked, micros, True, self.model._trusted_time())
-
-        if self.model._core is None:
-            return check(self.new_learner())
-        with self.locked() as learner:
-            check(learner)
 
     def check_fit_times(self, times: Any) -> None:
         """Raise what `fit` would because of a wrong one among these times."""

@@ -6,10 +6,11 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from sapwood.cli.console import say
+from sapwood.persistence.atomic import replacing
+from sapwood.persistence.locking import holding_beside
 
 if TYPE_CHECKING:
     from sapwood.model.base import Model
@@ -39,6 +40,8 @@ def check_model_output(path: str, *inputs: str) -> None:
 
 def check_replaceable(path: str, way_on: str = "delete that one first") -> None:
     """Refuse to put a new model in the place of what cannot be made again."""
+    from sapwood.persistence.overwriting import is_ours
+
     if not os.path.isfile(path):
         return
     if feed := saved_feed(path):
@@ -47,17 +50,10 @@ def check_replaceable(path: str, way_on: str = "delete that one first") -> None:
             f"{path} holds a model that follows a table, and its place there would be lost; "
             f"write to another file, {release}or {way_on}"
         )
-    if _TABLE_NAME.search(path) and os.path.getsize(path) and not _is_ours(path):
+    if _TABLE_NAME.search(path) and os.path.getsize(path) and not is_ours(path):
         raise ValueError(
             f"{path} holds data, which would be lost; write to another file, or {way_on}"
         )
-
-
-def _is_ours(path: str) -> bool:
-    from sapwood.persistence.format import MAGIC
-
-    with open(path, "rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
 
 
 def saved_feed(path: str) -> dict[str, Any]:
@@ -88,8 +84,6 @@ def _named(path: str | os.PathLike[str]) -> Iterator[None]:
 @contextmanager
 def writing(path: str, private: bool = False) -> Iterator[BinaryIO]:
     """After an error the old file is still there. A pipe or a device is written directly."""
-    from sapwood.persistence.atomic import replacing
-
     special = os.path.exists(path) and (not os.path.isfile(path) or path.startswith("/dev/std"))
     with _named(path), open(path, "ab") if special else replacing(path, private=private) as file:
         yield file
@@ -107,20 +101,9 @@ def save_model(model: "Model[Any]", path: str | os.PathLike[str], **options: boo
 
 @contextmanager
 def locked(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Hold a model file, which need not exist yet, against other commands that change it.
-
-    Saving replaces the model's file, so the lock is on a hidden file beside it.
-    """
-    from sapwood.persistence.locking import holding
-
-    target = Path(os.path.realpath(path))
-    lock = target.with_name(f".{target.name[:50]}.lock")
+    """Hold a model file, which need not exist yet, against other commands that change it."""
     waiting = f"waiting for another sapwood command to finish with {os.fspath(path)}"
     with ExitStack() as held:
         with _named(path):
-            held.enter_context(holding(lock, lambda: say(waiting)))
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # filelock starts again if the file that it locked has gone
-                lock.unlink()
+            held.enter_context(holding_beside(path, "lock", lambda: say(waiting)))
+        yield

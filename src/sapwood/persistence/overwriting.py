@@ -3,12 +3,11 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sapwood.persistence.format import MAGIC, FilePath, read_header, read_stamp
+from sapwood.persistence.locking import holding_beside
 
 # The files that a model has read or written: each one's absolute path, or in a pickle a digest of
 # that, and its stamp then.
@@ -26,23 +25,12 @@ class OverwriteError(ValueError):
         return type(self), (self.cause, self.way_on)
 
 
-@contextmanager
-def writing_alone(path: FilePath) -> Iterator[None]:
+def writing_alone(path: FilePath) -> AbstractContextManager[None]:
     """Keep other saves away from a file, from the look at what it holds until it is replaced.
 
     This is not the lock of a command, which holds that one from its load to its save.
     """
-    from sapwood.persistence.locking import holding  # slow to import
-
-    target = Path(os.path.realpath(path))
-    target.parent.stat()  # or filelock would make a mistyped folder
-    lock = target.parent / f".{target.name[:50]}.writing"
-    with holding(lock, lambda: None):
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # filelock starts again if the file that it locked has gone
-                lock.unlink()
+    return holding_beside(path, "writing")
 
 
 def stamp_of(path: FilePath, data: bytes | None = None) -> bytes | None:
@@ -110,11 +98,8 @@ def check_holds_no_model(path: FilePath, way_on: str = "delete that one first") 
     A predictor can be made again from its model, but a model's file may be the only copy of its
     rows and of its position in a feed.
     """
-    if not os.path.isfile(path):
+    if not (os.path.isfile(path) and is_ours(path)):
         return
-    with open(path, "rb") as file:
-        if file.read(len(MAGIC)) != MAGIC:
-            return
     header = _header(path)
     if header is None or header.get("class") != "Predictor":
         holds = "may hold" if header is None else "holds"
@@ -122,6 +107,11 @@ def check_holds_no_model(path: FilePath, way_on: str = "delete that one first") 
             f"{os.fspath(path)} {holds} a saved model, which would be lost; write to another file",
             way_on,
         )
+
+
+def is_ours(path: FilePath) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def holds_predictor(path: FilePath, files: Files) -> bool:

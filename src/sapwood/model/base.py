@@ -128,13 +128,7 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
     # Learning
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start again from these rows.
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
+        """Start again from these rows."""
         core = self._new_core()
         core.learn(self._read_first(core, X, y, sample_weight))
         self._core = core
@@ -212,11 +206,6 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         ----------
         classes : sequence, optional
             Labels to know ahead of their rows. New labels may also arrive at any time.
-
-        Returns
-        -------
-        self
-            The model.
         """
 
         def change(core: Core) -> None:
@@ -296,13 +285,7 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
     _classifies = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn more rows.
-
-        Returns
-        -------
-        self
-            The model.
-        """
+        """Learn more rows."""
         self._update(lambda core: core.learn(self._read(core, X, y, sample_weight)))
         return self
 

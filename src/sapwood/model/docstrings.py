@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 Kind = TypeVar("Kind", bound=type[Any])
 Entries = dict[str, tuple[str, str]]  # by parameter, its type and its indented description
@@ -67,9 +67,15 @@ def _own_entries(documented: Any) -> Entries:
 
 
 def _completed(documented: Any, known: Entries) -> str:
-    """The docstring, with a section that has these entries in the order of the signature."""
-    names = [name for name in inspect.signature(documented).parameters if name in known]
+    """The docstring, with a section that has these entries in the order of the signature.
+
+    A method that gives back its own model is said to.
+    """
+    signature = inspect.signature(documented)
+    names = [name for name in signature.parameters if name in known]
     entries = "".join(f"{name} : {known[name][0]}\n{known[name][1]}" for name in names)
     section = f"Parameters\n----------\n{entries}\n" if names else ""
+    if signature.return_annotation is Self:
+        section += "Returns\n-------\nself\n    The model.\n\n"
     before, after = _LATER_SECTIONS.split(_SECTION.sub("", _docstring(documented)), maxsplit=1)
     return (before + section + after).strip()

@@ -153,11 +153,6 @@ class ShardedForest:
             The rows.
         keys : array, optional
             A distinct integer or string for each row; by default 0, 1, 2, ...
-
-        Returns
-        -------
-        ShardedForest
-            This object.
         """
         self._shards.fit(X, y, sample_weight, keys)
         return self
@@ -269,13 +264,7 @@ class ShardedForest:
         return len(given)
 
     def refresh(self) -> Self:
-        """Refresh every shard and checkpoint it, so that no file holds a deleted row any more.
-
-        Returns
-        -------
-        ShardedForest
-            This object.
-        """
+        """Refresh every shard and checkpoint it, so that no file holds a deleted row any more."""
         self._shards.refresh()
         return self
 

@@ -124,11 +124,6 @@ class KeyedModel(Model[Keyed]):
         keys : sequence of int or str, optional
             A distinct key for each row, by which it can be replaced or deleted. By default they
             are the positions 0, 1, 2, ..., and not a frame's index: for that, pass `X.index`.
-
-        Returns
-        -------
-        self
-            The fitted model.
         """
         return self._fit(self._new_core(), X, y, sample_weight, keys, times)
 
@@ -149,11 +144,6 @@ class KeyedModel(Model[Keyed]):
 
         The rows keep their keys, weights and times. The clock of a window of time goes back to the
         latest time held. If the call fails, the model stays as it was.
-
-        Returns
-        -------
-        self
-            The refitted model.
 
         Examples
         --------
@@ -357,11 +347,6 @@ class KeyedModel(Model[Keyed]):
         """Delete every row, and forget the latest time seen.
 
         The columns are kept, and so are the classes until `refresh`.
-
-        Returns
-        -------
-        self
-            The model, without rows.
         """
 
         def change(core: Keyed) -> None:
@@ -375,14 +360,9 @@ class KeyedModel(Model[Keyed]):
     def refresh(self) -> Self:
         """Make the model the one that `fit` would make of the rows held.
 
-        Every stale decision is retaken, and memory is compacted. Categories and classes that no row
-        has are dropped, except for classes that `partial_fit` was told of. Unlike `refit`, this
-        keeps the parameters that the model was fitted with.
-
-        Returns
-        -------
-        self
-            The model, in which no deleted row shows any more.
+        Every stale decision is retaken, so that no deleted row shows any more, and memory is
+        compacted. Categories and classes that no row has are dropped, except for classes that
+        `partial_fit` was told of. Unlike `refit`, this keeps the parameters of the last fit.
         """
         self._update(self._refresh)
         return self

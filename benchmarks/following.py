@@ -96,9 +96,9 @@ def append_events(file: Path, some: Iterable[Change], wrapped: bool) -> None:
     fields = [struct("before", columns), struct("after", columns), struct("source", source)]
     schema = json.dumps({"type": "struct", "fields": fields}, separators=(",", ":"))
     with file.open("a") as out:
-        for op, row in some:
+        for lsn, (op, row) in enumerate(some, 24023128):  # a change has its own place in the log
             before, after = (row, None) if op == "d" else (None, row)
-            event = {"before": before, "after": after, "source": SOURCE, "op": op}
+            event = {"before": before, "after": after, "source": SOURCE | {"lsn": lsn}, "op": op}
             text = json.dumps(event, separators=(",", ":"))
             print(f'{{"schema":{schema},"payload":{text}}}' if wrapped else text, file=out)
 

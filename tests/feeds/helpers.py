@@ -95,6 +95,8 @@ def start_command(*arguments):
             __name__,
             "sapwood.cli.app",
             "sapwood.cli.models",
+            "sapwood.cli.steps.status",
+            "sapwood.persistence.locking",
             "sapwood.feeds.follower",
             "sapwood.boosting.estimators",
             "sapwood.feeds.postgres.source",

@@ -10,11 +10,11 @@ from sklearn import metrics
 
 import sapwood
 from sapwood.cli.main import main
-from sapwood.feeds.scores import figures, ledger, waiting
-from sapwood.feeds.scores.waiting import Wait, Waiting, digest_of
+from sapwood.feeds.scores import figures, recording
 from tests.feeds.helpers import BIG, event, lines, row
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, x float8, note text, y {})"
+WAITS = recording.digest_of("waits").to_bytes(8, "little")
 LABELS = {
     "bool": lambda x, rng: x + rng.gauss(0, 0.3) > 0.8,
     "text": lambda x, rng: "cab"[int(3 * x + rng.random()) % 3],
@@ -181,7 +181,7 @@ def test_an_update_without_a_large_value_keeps_the_answer(db, sync):
 
 @pytest.mark.parametrize("window", [None, 20])
 def test_events_that_come_again_are_scored_once(apply, monkeypatch, window):
-    monkeypatch.setattr(ledger, "MOST_SCORED", 40)
+    monkeypatch.setattr(recording, "MOST_SCORED", 40)
     rows = [row(n, n * 7 % 11, y=n % 3 == 0) for n in range(100)]
     changes = [(None, each) for each in rows[:50]]
     for each in rows[50:]:
@@ -204,7 +204,7 @@ def test_a_change_of_key_without_a_position_is_told_by_its_values(apply):
 
 
 def test_the_oldest_waiting_rows_go_unscored(apply, monkeypatch):
-    monkeypatch.setattr(waiting, "MOST_ROWS", 110)
+    monkeypatch.setattr(recording, "MOST_ROWS", 110)
     apply(event("r", row(-1, 0, y=False)), event("r", row(-2, 200)), model=exact())
     apply(*(event("c", row(n, n, y=None)) for n in range(60)))
     apply(*(event("c", row(n, n, y=None)) for n in range(60, 115)))
@@ -213,16 +213,15 @@ def test_the_oldest_waiting_rows_go_unscored(apply, monkeypatch):
     assert outline(apply.status) == (104, 0, 1)
 
 
-def test_waiting_rows_are_few_bytes_each_however_many_classes_come(monkeypatch):
-    monkeypatch.setattr(waiting, "MOST_BYTES", 10_000)
-    rows = Waiting(0)
-    for key in range(300):
-        rows.add(digest_of(key), Wait(False, 0, b"", bytes([key % 256]) * (8 + key // 100 * 40)))
-    assert rows.state()[0].nbytes <= 10_000
-    kept = [key for key in range(300) if rows.get(digest_of(key))]
-    assert kept == list(range(300 - rows.count, 300))
-    assert rows.count > 70
-    assert rows.get(digest_of(299)).answer == bytes([43]) * 88
+def test_fewer_rows_wait_when_classes_make_their_answers_long(apply, path, monkeypatch):
+    monkeypatch.setattr(recording, "MOST_BYTES", 6700)
+    apply(event("r", row(-1, y="early")), model=exact())
+    apply(*(event("c", row(n, y=None)) for n in range(150)))
+    apply(*(event("r", row(-n, n, y=f"class {n}")) for n in range(2, 11)))
+    apply(event("c", row(150, y=None)))
+    assert sapwood.load(path).metadata_["feed"]["scores"]["waiting"][0].shape == (91, 27 + 4 * 10)
+    apply(*(event("u", row(n, y="early" if n >= 60 else "late")) for n in range(150)))
+    assert outline(apply.status) == (90, 1, 1)
 
 
 @pytest.mark.parametrize("by_event", [True, False])
@@ -230,7 +229,7 @@ def test_nothing_is_written_of_a_deleted_row(apply, path, by_event):
     rows = [row("ann", y="no"), row("bob", 2, y="yes"), row("waits", y=None)]
     apply(*(event("c", each) for each in [*rows, row("scored", 3, y="unheard")]), model=exact())
     state = sapwood.load(path).metadata_["feed"]["scores"]
-    assert digest_of("waits") in state["waiting"][0].tobytes()
+    assert WAITS in state["waiting"][0].tobytes()
     assert "unheard" in state["labels"]
     if by_event:
         apply(event("d", before={"id": "waits"}), event("d", before={"id": "scored"}))
@@ -238,7 +237,7 @@ def test_nothing_is_written_of_a_deleted_row(apply, path, by_event):
         assert main(["update", str(path), "--delete", "waits,scored"]) == 0
     live = sapwood.load(path).metadata_["live"]
     assert (live["rows"], live["waiting"]) == (1, 0)
-    for trace in b"waits", digest_of("waits"), b"unheard":
+    for trace in b"waits", WAITS, b"unheard":
         assert trace not in path.read_bytes()
 
 

@@ -20,8 +20,8 @@ from sapwood.persistence.declared import (
     checked,
     require,
 )
-from sapwood.persistence.splits import NO_SET, check_splits
 from sapwood.persistence.haste import is_hasty
+from sapwood.persistence.splits import NO_SET, check_splits
 from sapwood.store.state import restore_rows, save_rows
 from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema

@@ -1,5 +1,6 @@
 """What every source makes of its events."""
 
+import enum
 import json
 import logging
 from collections.abc import Sequence
@@ -30,6 +31,16 @@ class Change(NamedTuple):
 
 
 CLEAR = Change(None)
+
+
+class Sight(enum.Enum):
+    """What a source knows of the row in a change, which decides whether it may be scored."""
+
+    NEW = "it was just inserted"
+    UPDATED = "it was there before"
+    READ = "a snapshot found it, so its label may be old"
+    MOVED = "it is the row deleted last, under another key"
+    REPLAYED = "the event may have been applied before"
 
 
 class Notes(set[tuple[str, str]]):

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sapwood.feeds.changes import Change, Key, Row, log
+from sapwood.feeds.changes import Change, Key, Row, Sight, log
 from sapwood.feeds.forgetting import Forgetting, Step
 from sapwood.feeds.publisher import Publisher
 from sapwood.feeds.receipts import Receipts
-from sapwood.feeds.scores.ledger import Ledger, Sight
+from sapwood.feeds.scores.ledger import Ledger
 from sapwood.feeds.scores.live import LiveScores
 from sapwood.persistence.haste import in_haste
 from sapwood.persistence.overwriting import OverwriteError
@@ -24,7 +24,7 @@ from sapwood.table.types import ValueType
 
 MAX_SKIPS_LOGGED = 10
 SKIP_HINT = " (--skip-malformed passes over it)"
-SAVING_SHARE, REVIEWING_SHARE = 0.04, 0.02  # of the follower's time
+SAVING_SHARE, REVIEWING_SHARE = 0.04, 0.01  # of the follower's time
 REVIEW_EVERY = 0.1  # the fewest seconds between updates of the model's live figures
 # The entries of a model's position that are the mirror's, and not the source's.
 _OWN = ("unforgotten", "scores", "receipts", "gives_receipts")
@@ -194,7 +194,7 @@ class Mirror:
     def apply(self, change: Change, sight: Sight) -> None:
         """A change that is refused changes nothing."""
         handle, ledger, gone, key = self.handle, self.scores.ledger, change.gone, change.key
-        guess = ledger.guess(handle, change)
+        guess = ledger.guess(handle, change, sight)
         if self.receipts is not None and key is None and gone is None:
             self.receipts.add(self.held_keys())
         if not _make(change, handle) and (key is None or gone is not None):
@@ -218,7 +218,9 @@ class Mirror:
         if held := list(filter(self.handle.holds, keys)):
             self._do(lambda handle: handle.model.delete(held))
         self._owe()
-        self.scores.ledger.remove_with_waiting(keys)
+        for key in keys:
+            self.scores.ledger.remove(key)
+        self.scores.ledger.drop_waiting()
         if self.receipts is not None:
             self.receipts.add(keys)
         self.events += 1

@@ -3,10 +3,9 @@
 import time
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Row
+from sapwood.feeds.changes import UNCHANGED, Row, Sight
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
-from sapwood.feeds.scores.ledger import Sight
 from sapwood.table.roles import Roles
 
 
@@ -29,16 +28,13 @@ class Sights:
 
     def of(self, event: Event, following: Event | None) -> Sight:
         """Call it before each event is applied. `following` is the next, if that has been read."""
-        source, change = event.source, event.change
-        is_same_place = source == self._source
-        has_moved = event.created and is_same_place and (self._is_certain or self._repeats(event))
-        self._is_certain, self._deleted = False, {}
-        if change.key is None and (following is None or following.source == source):
-            lsn, last = (each and each.get("lsn") for each in (source, self._source))
-            self._is_certain = bool(lsn and last and lsn != last)
-            if not self._is_certain and (following is None or following.created):
-                self._deleted = self.mirror.held(change.gone, self.target)
-        self._source = source
+        has_moved = False
+        if self._is_certain or self._deleted:
+            has_moved = event.created and event.source == self._source and self._repeats(event)
+            self._is_certain, self._deleted = False, {}
+        if event.change.key is None and (following is None or following.created):
+            self._note_delete(event, following)
+        self._source = event.source
         if event.snapshot:
             return Sight.READ
         if self.mirror.has_window and (when := event.milliseconds) is not None:
@@ -47,9 +43,14 @@ class Sights:
             self._latest = when if when <= 1000 * time.time() else self._latest
         return Sight.MOVED if has_moved else Sight.NEW if event.created else Sight.UPDATED
 
+    def _note_delete(self, event: Event, following: Event | None) -> None:
+        if following is None or following.source == event.source:
+            lsn, last = (each and each.get("lsn") for each in (event.source, self._source))
+            self._is_certain = bool(lsn and last and lsn != last)
+            if not self._is_certain:
+                self._deleted = self.mirror.held(event.change.gone, self.target)
+
     def _repeats(self, event: Event) -> bool:
-        """Whether the event brings the values of the row that was just deleted."""
-        if not self._deleted:
-            return False
+        """Whether the event brings the values that were noted of the row just deleted."""
         row = {**(event.change.x or {}), self.target: event.change.y}
         return all(row.get(name) in (value, UNCHANGED) for name, value in self._deleted.items())

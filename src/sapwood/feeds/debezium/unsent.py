@@ -4,10 +4,9 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from sapwood.feeds.changes import UNCHANGED, Change, Key, Row
+from sapwood.feeds.changes import UNCHANGED, Change, Key, Row, Sight
 from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
-from sapwood.feeds.scores.ledger import Sight
 from sapwood.table.roles import Roles
 
 MAX_WAITING = 100_000

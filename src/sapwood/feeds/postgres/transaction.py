@@ -9,7 +9,7 @@ from typing import IO
 
 from psycopg import sql
 
-from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row
+from sapwood.feeds.changes import CLEAR, UNCHANGED, Change, Key, Row, Sight
 from sapwood.feeds.clock import Jump, find_jump, micros_of
 from sapwood.feeds.mirror import Mirror
 from sapwood.feeds.postgres import pgoutput
@@ -18,7 +18,6 @@ from sapwood.feeds.postgres.collisions import Entry, net_effect
 from sapwood.feeds.postgres.link import Link, ServerError, Stopped
 from sapwood.feeds.postgres.pgoutput import Cells
 from sapwood.feeds.postgres.selection import Selection
-from sapwood.feeds.scores.ledger import Sight
 from sapwood.store.window import WindowJumpError
 
 IN_MEMORY = 1 << 20  # bytes of messages; a larger transaction waits in a temporary file

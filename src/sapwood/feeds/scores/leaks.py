@@ -4,16 +4,14 @@ A waiting row keeps a *mark*, one byte of a hash, for each column of one group o
 label comes, the marks tell which of those columns changed in that same update.
 """
 
-import zlib
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from sapwood.evaluation.metrics import Outcomes, log_losses
-from sapwood.feeds.changes import Row
+from sapwood.feeds.scores.recording import WATCHED
 
-WATCHED = 12  # columns in a group
 FEWEST_CHANGES = 10
 CLEARLY_LESS = 0.8  # of the loss
 
@@ -22,28 +20,6 @@ class Leak(NamedTuple):
     column: int
     before: float  # the loss of the predictions that were made before the update
     after: float  # the loss of those that were made from the updated rows
-
-
-def group_for(digest: bytes, features: Sequence[Any]) -> int:
-    return (digest[-1] << 8 | digest[-2]) % max(-(-len(features) // WATCHED), 1)
-
-
-def marks_of(x: Row, features: Sequence[Any], group: int) -> bytes:
-    values = map(x.get, features[group * WATCHED : (group + 1) * WATCHED])
-    return bytes(map(_mark, values)).ljust(WATCHED)
-
-
-def _mark(value: Any) -> int:
-    """Python's hash of anything but a number differs from run to run."""
-    if value is None or value != value:
-        return 255
-    is_number = isinstance(value, (float, int))
-    return (hash(value) if is_number else zlib.crc32(ascii(value).encode())) % 251
-
-
-def changed_between(old: bytes, new: bytes) -> int:
-    """A bit for each column of the group."""
-    return 0 if old == new else sum(1 << at for at in range(WATCHED) if old[at] != new[at])
 
 
 def find_leaks(rows: Outcomes, guesses: Outcomes, classifies: bool) -> Iterator[Leak]:

@@ -9,6 +9,7 @@ from sapwood.evaluation.metrics import Outcomes
 from sapwood.feeds.changes import Key, log
 from sapwood.feeds.scores import figures
 from sapwood.feeds.scores.figures import Figures
+from sapwood.feeds.scores.labels import Labels
 from sapwood.feeds.scores.leaks import find_leaks
 from sapwood.feeds.scores.ledger import Ledger
 from sapwood.store.interface import KeyedHandle
@@ -28,9 +29,10 @@ class LiveScores:
         self._named: list[Any] = list(state.get("leaks", ()))
         self._computed: tuple[int, Figures] = -1, {}
         self._reviewed = -1
-        self.ledger = Ledger(handle.classifies, has_window)
+        labels = Labels(state.get("labels", ())) if handle.classifies else None
+        self.ledger = Ledger(labels, has_window)
         if state:
-            self.ledger = Ledger.restored(state, handle.classifies, has_window)
+            self.ledger.restore(state)
 
     def _answered(self) -> Outcomes:
         rows = self.ledger.table()
@@ -42,8 +44,8 @@ class LiveScores:
         if scorings != computed_at:
             rows = self._answered()
             truth, answers = rows["truth"], rows["answer"].astype(np.float64)
-            if self.handle.classifies:
-                order = self._classes(rows)
+            if (labels := self.ledger.labels) is not None:
+                order = self._classes(labels, rows)
                 places = np.zeros(answers.shape[1], np.intp)
                 places[order] = np.arange(len(order))
                 found = figures.of_classes(places[truth.astype(np.intp)], answers[:, order])
@@ -52,9 +54,9 @@ class LiveScores:
             self._computed = scorings, (found := {"rows": len(rows)} | found)
         return {"rows": found["rows"], "waiting": self.ledger.waiting.count} | found
 
-    def _classes(self, rows: Outcomes) -> Outcomes:
+    def _classes(self, labels: Labels, rows: Outcomes) -> Outcomes:
         scored = np.unique(rows["truth"]).astype(np.intp).tolist()
-        order = self.ledger.answers.in_order(self.handle, scored)
+        order = labels.in_order(self.handle, scored)
         return order[order < rows["answer"].shape[1]]  # a class may have come since, in a thread
 
     def now(self) -> Figures:
@@ -94,8 +96,8 @@ class LiveScores:
                 )
 
     def state(self) -> dict[str, Any]:
-        if self.handle.classifies:
-            self.ledger.answers.keep_only(set(self._classes(self.ledger.table()).tolist()))
+        if (labels := self.ledger.labels) is not None:
+            labels.keep_only(set(self._classes(labels, self.ledger.table()).tolist()))
         return self.ledger.state() | {"leaks": list(self._named)}
 
 

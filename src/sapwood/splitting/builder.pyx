@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.carving cimport Workspace, carve
-from sapwood.kernels.exact cimport ExactSum, exact_add, exact_value, lost
+from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.hashing cimport bits_of, mix
 from sapwood.kernels.intrinsics cimport (
     bit_length,
@@ -36,7 +36,7 @@ from sapwood.kernels.lanes cimport (
     spread,
     where,
 )
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
+from sapwood.kernels.memory cimport pool_give, pool_take, pool_trim
 from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_at, pause_for
 from sapwood.kernels.sorting cimport (
     MISSING_RANK,
@@ -80,7 +80,6 @@ from sapwood.splitting.gains cimport (
     may_reach,
     move,
     narrow,
-    renew,
     score,
     set_majority,
     sides_are_large_enough,
@@ -120,13 +119,13 @@ from sapwood.tree.split cimport Split, branch, set_codes, tests_category
 
 # The columns in their three forms, and the items that a scan sweeps in each
 include "runs.pxi"
-include "bins.pxi"
-include "bin_counts.pxi"
-include "screen.pxi"
+include "binned/bins.pxi"
+include "binned/bin_counts.pxi"
+include "binned/screen.pxi"
 include "features.pxi"
-include "renumbering.pxi"
+include "binned/renumbering.pxi"
 include "grouping.pxi"
-include "shortlist.pxi"
+include "binned/shortlist.pxi"
 
 # One node's best split
 include "subsets.pxi"
@@ -134,7 +133,7 @@ include "leaps.pxi"
 include "scan.pxi"
 include "fixed_point.pxi"
 include "cuts.pxi"
-include "pairs.pxi"
+include "binned/pairs.pxi"
 
 # A whole build. Start reading at `stages`.
 include "job.pxi"

@@ -39,10 +39,6 @@ cdef inline void consider(Builder* job, uint32_t update) noexcept nogil:
     row = row_at(job.tree.store, update)
     if row.died > job.tick:
         job.slots[number] = update
-        # The root has a range of its own, after that of its leaves. There the rows keep their
-        # order, which is mostly that of the store, so that its next build reads them faster.
-        if not job.source.depth:
-            job.base.slots[<size_t>job.rows + number] = update
         if job.cutter.sides:  # a later step writes all over it, so its pages must arrive now
             job.cutter.sides[number] = 0
         if job.weigher.weights:
@@ -91,18 +87,10 @@ cdef void count_labels(Builder* job, int64_t* budget) noexcept nogil:
     cdef int32_t* counts = job.by_label
     cdef const uint32_t* labels = job.weigher.labels
     cdef uint32_t* places = job.ids[1]
-    cdef uint32_t is_one
-    cdef int32_t i, ones, before = 0, stop = pause_for(PLACING_WORK, job.at, job.rows, budget)
-    if job.weigher.few_labels == 2:  # a count in a register need not wait for the one before
-        ones = counts[1]
-        for i in range(job.at, stop):
-            is_one = -labels[i]  # a mask, for a branch on the label would often be mispredicted
-            places[i], ones = (ones & is_one) | ((i - ones) & ~is_one), ones + labels[i]
-        counts[0], counts[1] = stop - ones, ones
-    else:
-        for i in range(job.at, stop):
-            places[i] = counts[labels[i]]
-            counts[labels[i]] = places[i] + 1
+    cdef int32_t i, before = 0, stop = pause_for(PLACING_WORK, job.at, job.rows, budget)
+    for i in range(job.at, stop):
+        places[i] = counts[labels[i]]
+        counts[labels[i]] = places[i] + 1
     job.at = stop
     if stop == job.rows:
         for i in range(job.weigher.few_labels):

@@ -30,8 +30,6 @@ cdef struct Feature:
     int hash_bits         # it has 2 to this power places
     int32_t distinct      # how many values there are
     int32_t numbered      # KEYED: this many rows came before it had too many values
-    int32_t* counts       # by cell, the rows of the node `counted`
-    const Node* counted
     int32_t constant_from  # the range of a node in which it has one value
     int32_t constant_to
 
@@ -116,7 +114,6 @@ cdef inline void lay_out_numbers(
     feature.cells = <uint16_t*>carve(space, 2 * <size_t>f.rows if f.most_values else 0)
     feature.values = <double*>carve(space, 8 * (f.most_values + 1))
     feature.numbers = <uint16_t*>carve(space, 2 << hash_bits)
-    feature.counts = <int32_t*>carve(space, 4 * f.most_values << f.label_bits)
 
 
 cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
@@ -139,7 +136,7 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
             feature.bins = feature.bins if space.block else &measured_bins
             feature.bins.column, feature.bins.room = column, room
             feature.bins.cells = <uint16_t*>carve(space, 2 * f.id_room)
-            bins_lay_out(feature.bins, f.store, f.rows, f.label_count, f.is_drawn, space)
+            bins_lay_out(feature.bins, f.store, f.label_count, space)
         else:
             lay_out_numbers(f, feature, space)
             f.unbinned += 1

@@ -18,7 +18,7 @@ cdef struct Groups:
 cdef struct Grouper:
     # Given for each node
     const Node* node
-    const uint32_t* ids  # of the build, ordered so that the node and its sibling have their ranges
+    const uint32_t* ids  # of the build, ordered so that each node has a range
     Items rows           # `targets` is NULL in a classifier
     # A few sums for each cell, side by side. They are zero between two columns.
     int64_t* sums
@@ -29,7 +29,6 @@ cdef struct Grouper:
     Feature* feature
     int32_t cells
     int method
-    bint subtracts
     int32_t at           # in `ids`
     int32_t stop
 
@@ -82,25 +81,14 @@ cdef void grouper_lay_out(
         pair[side].values = <double*>carve(space, 8 * listed)
 
 
-cdef inline bint has_plain_rows(const Grouper* g) noexcept nogil:
-    return not g.rows.weights and not g.rows.targets
-
-
 cdef void group_begin(Grouper* g, Features* features, int32_t column) noexcept nogil:
-    cdef const Node* node = g.node
-    cdef const Node* sibling
-    cdef int32_t rows = node.built_rows
+    cdef int32_t rows = g.node.built_rows
     g.feature = &features.each[column]
     g.cells = g.feature.distinct << features.label_bits
-    g.method, g.subtracts = SPARSE if g.cells > 2 * <int64_t>rows else DENSE, False
-    # The larger child is built first. Its counts are its parent's, less those of its sibling.
-    if g.method == DENSE and node.parent and g.feature.counted == node.parent and has_plain_rows(g):
-        sibling = node.parent.children[node == node.parent.children[0]]
-        if sibling.built_rows < rows:
-            node, rows, g.subtracts = sibling, sibling.built_rows, True
+    g.method = SPARSE if g.cells > 2 * <int64_t>rows else DENSE
     if g.method == DENSE and g.cells <= MOST_LANED_CELLS and rows >= 4 * LANES * g.cells:
         g.method = LANED
-    g.at, g.stop = node.start, node.start + rows
+    g.at, g.stop = g.node.start, g.node.start + rows
 
 
 cdef inline void add_row(Sums* sums, const Items* rows, size_t row) noexcept nogil:
@@ -183,7 +171,6 @@ cdef inline int32_t make_groups(
 ) noexcept nogil:
     cdef size_t cell, word, cells = g.cells, count = 0
     cdef uint64_t marks, words = g.marked_words
-    cdef int32_t* counts = g.feature.counts
     cdef bint is_used
     if g.method == SPARSE:
         while words:
@@ -197,13 +184,6 @@ cdef inline int32_t make_groups(
         return count
     if g.method == LANED:
         merge_lanes(g.sums, cells, sizeof(Sums) // sizeof(int64_t))
-    if Sums is Counts:
-        if g.subtracts:
-            for cell in range(cells):
-                sums[cell].weight = counts[cell] - sums[cell].weight
-        for cell in range(cells):
-            counts[cell] = sums[cell].weight
-        g.feature.counted = g.node
     for cell in range(cells):  # the next group overwrites an empty one, which saves a branch
         is_used = sums[cell].weight != 0
         move_cell(sums, cell, label_bits, &groups, count)
@@ -236,7 +216,7 @@ cdef bint group_run(
     cdef uint32_t last_rank = g.feature.distinct - 1
     cdef int32_t place
     cdef bint done
-    if has_plain_rows(g):
+    if not g.rows.weights and not g.rows.targets:
         done = group_with(g, <Counts*>g.sums, features.label_bits, groups, budget)
     elif not g.rows.targets:
         done = group_with(g, <Weights*>g.sums, features.label_bits, groups, budget)

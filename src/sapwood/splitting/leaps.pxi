@@ -1,6 +1,6 @@
 """Passing over many rows of a sorted column at once, where no threshold among them can be the best.
 
-It serves Gini with unit weights.
+It serves Gini with two classes and unit weights, and pays where the labels are mostly noise.
 """
 
 cdef enum:
@@ -25,7 +25,7 @@ cdef inline int64_t count_flagged(
 cdef inline double scout(
     const Totals* t, Sides sides, const uint64_t* entries, int64_t at, int64_t stop
 ) noexcept nogil:
-    """Of two classes: a score that the best split ahead, and all that tie with it, will pass.
+    """A score that the best split ahead, and all that tie with it, will pass.
 
     On the slope up to a column's best threshold nearly every row sets a record, and none can be
     leapt over. A look at a few thresholds lifts the bar above most of that slope.
@@ -44,7 +44,7 @@ cdef inline double scout(
 cdef inline bint leap(
     const Totals* t, Sides* s, const uint64_t* entries, double hurdle, int64_t rows
 ) noexcept nogil:
-    """Of two classes: move some rows at once if no threshold among them can reach the bar."""
+    """Move some rows at once if no threshold among them can reach the bar."""
     cdef int64_t flagged = count_flagged(t, entries, rows)
     cdef int64_t here = s.sum * t.weight - s.weight * t.sum
     cdef int64_t first = s.weight + 1, last = s.weight + rows
@@ -72,32 +72,4 @@ cdef inline int64_t leap_two_classes(
         if not leap(t, s, entries + at, hurdle, LEAP):
             break
         at += LEAP
-    return at
-
-
-cdef inline int64_t leap_classes(
-    const Totals* t, Sides* s, const uint64_t* entries, int64_t at, int64_t stop, double hurdle
-) noexcept nogil:
-    """The same for a few classes. One row changes half of a split's Gini loss by less than 1, so
-    as many rows as it is above the hurdle need only be counted."""
-    cdef int64_t i, rows, left, right, left_squares, right_squares
-    cdef ClassSums* sums
-    cdef double margin
-    while at < stop and s.weight:
-        margin = s.left / <double>s.weight + s.right / <double>(t.weight - s.weight) - hurdle
-        rows = min(<int64_t>margin, stop - at)
-        if rows < t.class_count:
-            break
-        for i in range(t.class_count):
-            renew(&t.by_class[i], s)
-        for i in range(at, at + rows):
-            t.by_class[t.items.classes[id_of(entries[i])]].left += 1
-        left_squares = right_squares = 0
-        for i in range(t.class_count):
-            sums = &t.by_class[i]
-            left, right = sums.left, sums.total - sums.left
-            left_squares, right_squares = left_squares + left * left, right_squares + right * right
-        at, s.weight = at + rows, s.weight + rows
-        s.left = (s.weight * s.weight - left_squares) >> 1
-        s.right = ((t.weight - s.weight) * (t.weight - s.weight) - right_squares) >> 1
     return at

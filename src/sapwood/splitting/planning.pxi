@@ -12,7 +12,6 @@ cdef enum:
     SUSPECT_WORK = 20   # of a value that a node must read, sort and sweep
     FEWEST_TO_SORT = 128  # rows
     MAPPING_WORK = 1 << 16  # of a large workspace
-    WORTH_GATHERING = 1 << 9  # rows, in a forest. With fewer, a node bins what it draws
 
 
 cdef inline bint has_weights(const Tree* tree) noexcept nogil:
@@ -160,14 +159,10 @@ cdef void connect_parts(Builder* job) noexcept nogil:
         job.screen.binner, job.screen.labels = &job.features.binner, job.weigher.labels
         job.screen.runs, job.screen.least_rows = job.weigher.runs, tree.rule.min_samples_leaf
         job.scan.shortlist.screen = job.screen
-        # Reading whole rows is the quicker way only if most columns will be needed for most rows.
-        job.gathered = not job.features.unbinned and job.wanted < job.width and (
-            job.rows < WORTH_GATHERING or job.scope == STALE_NODES
-        )
 
 
 cdef int plant_top(Builder* job) noexcept nogil:
-    cdef size_t size = sizeof(Base) + (4 if job.source.depth else 8) * <size_t>job.rows
+    cdef size_t size = sizeof(Base) + 4 * <size_t>job.rows
     job.base = <Base*>pool_take(job.tree.pool, size)
     if job.base:
         job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))

@@ -128,9 +128,6 @@ cdef inline void sweep_items(
         if Gain is TwoClassGini and not weighted:
             at = leap_two_classes(&totals, &sides, entries, at, stop, hurdle)
             end = min(at + LEAP, stop)
-        elif Gain is UnitGini and not weighted and totals.weight > 16 * totals.class_count:
-            at = leap_classes(&totals, &sides, entries, at, stop, hurdle)
-            end = min(at + 2 * LEAP, stop)
         for i in range(at, end):
             move(gain, &totals, &sides, id_of(entries[i]), weighted)
             # Only a logarithm costs more than a mispredicted end of a run.

@@ -81,8 +81,6 @@ cdef void next_node(Builder* job) noexcept nogil:
         job.node.start += job.offset
     if not node:
         job.stage = DONE
-        if not job.outer and not job.top.depth:
-            job.top.start = job.rows
         return
     job.node, job.waiting = node, node.next
     job.build.height, node.tick = max(job.build.height, node.depth), job.tick

@@ -37,7 +37,7 @@ cdef enum:
 
 cdef enum:
     BINNING_WORK = 6  # of a row
-    RATING_WORK = 16
+    RATING_WORK = 16  # of a column
     NO_SPLIT = -1     # a ceiling below every floor
 
 # The left side at each edge between two bins, or for each category.
@@ -73,50 +73,32 @@ cdef void screen_begin(
 
 # Counting
 
-cdef inline int32_t* waiting_counts(
-    const Bins* bins, const Node* node, uint32_t label
-) noexcept nogil:
-    return counts_of(bins, label) + (1 + node.depth % bins.places) * bins.place_size
-
-
 cdef inline void begin_count(Screen* s, Bins* bins) noexcept nogil:
     """The larger child is built first. Its counts are its parent's, less those of its sibling."""
     s.subtracts = s.sibling != NULL and bins.counted == s.node.parent
-    if s.subtracts:
-        bins.waiting[s.node.depth % bins.places] = s.sibling
-        if not s.sibling_runs.count:
-            find_runs(&s.sibling_runs, s.labels, s.ids + s.sibling.start, s.sibling.built_rows)
+    if s.subtracts and not s.sibling_runs.count:
+        find_runs(&s.sibling_runs, s.labels, s.ids + s.sibling.start, s.sibling.built_rows)
     s.step, s.run, s.at, bins.counted = COUNT_BINS, 0, 0, s.node
 
 
-cdef inline void take_waiting_counts(Screen* s, Bins* bins) noexcept nogil:
-    cdef int32_t run
-    cdef uint32_t label
-    for run in range(s.runs.count):
-        label = s.runs.labels[run]
-        memcpy(
-            counts_of(bins, label) - MARGIN,
-            waiting_counts(bins, s.node, label) - MARGIN,
-            4 * (MARGIN + bins.scale.size),
-        )
-    s.step, s.run, s.subtracts, bins.counted = COUNT_BINS, s.runs.count, False, s.node
-
-
-cdef inline bint count(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
+cdef inline bint count_bins(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
     cdef const Runs* runs = <const Runs*>&s.sibling_runs if s.subtracts else s.runs
     cdef const uint32_t* ids = s.ids + (s.sibling.start if s.subtracts else s.node.start)
+    cdef int32_t[MARGIN + MOST_CATEGORY_BINS] taken
     cdef int32_t* counts
-    cdef int32_t stop
-    cdef uint32_t label
+    cdef int32_t i, stop
     while s.run < runs.count:
-        label, stop = runs.labels[s.run], pause_at(s.at, runs.starts[s.run + 1], budget)
-        counts = waiting_counts(bins, s.node, label) if s.subtracts else counts_of(bins, label)
-        count_rows(bins, ids + s.at, stop - s.at, counts, s.at == runs.starts[s.run])
+        counts = counts_of(bins, runs.labels[s.run])
+        stop = pause_at(s.at, runs.starts[s.run + 1], budget)
+        if s.subtracts:
+            add_to_bins(bins, ids + s.at, stop - s.at, &taken[MARGIN], True)
+            for i in range(bins.scale.size):
+                counts[i] -= taken[MARGIN + i]
+        else:
+            add_to_bins(bins, ids + s.at, stop - s.at, counts, s.at == runs.starts[s.run])
         s.at = stop
         if stop < runs.starts[s.run + 1]:
             return False
-        if s.subtracts:
-            subtract_counts(counts_of(bins, label), counts, bins.scale.size)
         s.run += 1
     return True
 
@@ -276,12 +258,10 @@ cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
     cdef Findings found
     cdef int32_t stop
     if s.step == BEGIN:
-        if not find_scale(bins, node):
-            begin_binning(s, bins, budget)
-        elif bins.waiting[node.depth % bins.places] == node:
-            take_waiting_counts(s, bins)
-        else:
+        if has_cells(bins, node):
             begin_count(s, bins)
+        else:
+            begin_binning(s, bins, budget)
     while True:
         if s.step == BIN:
             stop = pause_for(BINNING_WORK, s.at, node.built_rows, budget)
@@ -290,14 +270,13 @@ cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
             if stop < node.built_rows:
                 return False
             begin_count(s, bins)
-        if not count(s, bins, budget):
+        if not count_bins(s, bins, budget):
             return False
         rate(s, bins, &found)
         budget[0] -= RATING_WORK + bins.scale.size * (s.runs.count + 4) // 8
         if not needs_finer_scale(s, bins, found.crowd):
             s.step, s.varies = BEGIN, found.varies
             return True
-        keep_scale(bins, node)
         begin_binning(s, bins, budget)
 
 

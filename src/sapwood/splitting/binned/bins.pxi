@@ -9,9 +9,13 @@ cdef enum:
     FEWEST_BINS = 16
     MOST_BINS = 128             # of numbers
     MOST_CATEGORY_BINS = 1024
-    SCALES = 3                  # that a column keeps, each for a part of the rows of the one before
     MOST_AT_ONCE = 64           # values that `find_bins` takes
-    MOST_WAITING = 8            # nodes whose counts are kept until they are built
+    MOST_CATEGORY_COUNTS = 2 * MOST_CATEGORY_BINS  # over all labels, since a node visits them all
+    MOST_PER_BIN = 4            # samples
+    MOST_SAMPLES = MOST_PER_BIN * MOST_BINS
+    BUCKETS_PER_BIN = 8
+    FEWEST_GUIDED = 128         # rows
+    UNDECIDED = 2               # the side of a mixed bin that a threshold cuts through
     MARGIN = 8                  # zeros before each label's counts
 
 # Where to begin the search for a value's bin: the values are cut into buckets by a formula.
@@ -29,9 +33,7 @@ cdef struct Scale:
     double* tops       # by bin, the highest value that it takes; as many infinities follow
     uint8_t* is_mixed  # by bin
     Guide guide
-    int32_t start      # the range of ids whose cells no scale before this one describes
-    int32_t stop
-    int32_t made_from  # the part of that range which this one describes now
+    int32_t made_from  # the range of the node for which it was made
     int32_t made_to
 
 cdef struct Bins:
@@ -39,14 +41,9 @@ cdef struct Bins:
     bint is_categorical
     int32_t room         # the most bins that it may have
     uint16_t* cells      # by id, the row's bin
-    Scale* scale         # the one in use
-    Scale scales[SCALES]
-    char* tables         # room for the scales' arrays
+    Scale scale
     int32_t* counts      # the rows of the node `counted`; see `counts_of`
     const Node* counted
-    int32_t places       # for further counts, which follow those: by depth, a node's that waits
-    int32_t place_size
-    const Node* waiting[MOST_WAITING]
     float* ceilings      # by bin, a score that no split within it or at its edges can pass
     float ceiling        # the highest of them
 
@@ -57,35 +54,14 @@ cdef struct Binner:
     Sorter* sorter
 
 
-cdef enum:
-    UNDECIDED = 2
-
-
 cdef inline int32_t* counts_of(const Bins* bins, uint32_t label) noexcept nogil:
     """By bin, the rows of this label: those in the bin for categories, and up to it for numbers."""
     return bins.counts + label * (MARGIN + bins.room) + MARGIN
 
 
-cdef inline bint find_scale(Bins* bins, const Node* node) noexcept nogil:
-    """Drop the scales of finished subtrees. Gives whether the node's cells can be used."""
-    while not bins.scale.start <= node.start < bins.scale.stop:
-        bins.scale -= 1
+cdef inline bint has_cells(const Bins* bins, const Node* node) noexcept nogil:
+    """Whether the node's cells are on the present scale, which another subtree may have made."""
     return bins.scale.made_from <= node.start < bins.scale.made_to
-
-
-cdef inline void keep_scale(Bins* bins, const Node* node) noexcept nogil:
-    """Before the node gets a finer scale: set the one in use aside, if there is room for that."""
-    if bins.scale < bins.scales + SCALES - 1:
-        bins.scale += 1
-        bins.scale.start, bins.scale.stop = node.start, node.start + node.built_rows
-
-
-cdef enum:
-    MOST_CATEGORY_COUNTS = 2 * MOST_CATEGORY_BINS  # over all labels, since a node visits them all
-    MOST_PER_BIN = 4  # samples
-    MOST_SAMPLES = MOST_PER_BIN * MOST_BINS
-    BUCKETS_PER_BIN = 8
-    FEWEST_GUIDED = 128  # rows
 
 
 cdef int32_t bins_wanted(
@@ -105,24 +81,19 @@ cdef inline int32_t number_bins(int32_t rows) noexcept nogil:
     return min(max(1 << bit_length(rows | 1) >> 3, <int>FEWEST_BINS), <int>MOST_BINS)
 
 
-cdef inline size_t table_size(const Bins* bins) noexcept nogil:
-    return 0 if bins.is_categorical else bins.room * (2 * sizeof(double) + 1 + BUCKETS_PER_BIN) + 16
-
-
 cdef void bins_lay_out(
-    Bins* bins, const Store* store, int32_t rows, int32_t labels, bint is_drawn, Workspace* space
+    Bins* bins, const Store* store, int32_t labels, Workspace* space
 ) noexcept nogil:
     """Give room to a column whose `column`, `room` and `cells` are set."""
+    cdef Scale* scale = &bins.scale
     bins.is_categorical = store.layout.columns[bins.column].categories != NULL
-    bins.places = 1 if is_drawn else min(max(rows >> 9, 1), <int>MOST_WAITING)
-    bins.place_size = labels * (MARGIN + bins.room)
-    bins.counts = <int32_t*>carve(space, 4 * (1 + bins.places) * bins.place_size)
+    bins.counts, bins.counted = <int32_t*>carve(space, 4 * labels * (MARGIN + bins.room)), NULL
     bins.ceilings = <float*>carve(space, 4 * bins.room)
-    bins.tables = <char*>carve(space, SCALES * table_size(bins))
-    bins.scale, bins.counted = bins.scales, NULL
-    bins.scale.size, bins.scale.start, bins.scale.stop = bins.room, 0, rows
-    bins.scale.made_from = bins.scale.made_to = 0
-    memset(bins.waiting, 0, sizeof(bins.waiting))
+    scale.size, scale.made_from, scale.made_to = bins.room, 0, 0
+    if not bins.is_categorical:
+        scale.tops = <double*>carve(space, 2 * 8 * bins.room)
+        scale.is_mixed = <uint8_t*>carve(space, bins.room)
+        scale.guide.first_bins = <uint8_t*>carve(space, BUCKETS_PER_BIN * bins.room + 1)
 
 
 cdef void read_column(
@@ -203,12 +174,12 @@ cdef inline void make_guide(Scale* scale, int32_t closed, int32_t rows) noexcept
 cdef void make_scale(
     Bins* bins, const Binner* binner, const Node* node, const uint32_t* ids, int64_t* budget
 ) noexcept nogil:
-    """Make the scale in use suit a node's rows, whose cells must then be written. `ids` are the
+    """Make the scale suit a node's rows, whose cells must then be written. `ids` are the
     node's."""
     cdef uint64_t[MOST_SAMPLES] keys, entries
     cdef uint32_t[MOST_SAMPLES] slots
     cdef double[MOST_SAMPLES] values
-    cdef Scale* scale = bins.scale
+    cdef Scale* scale = &bins.scale
     cdef int32_t i, closed, per_bin, count, rows = node.built_rows
     cdef int64_t unlimited = 1 << 30
     cdef uint64_t step, differences = 0
@@ -216,9 +187,6 @@ cdef void make_scale(
     if bins.is_categorical:
         return
     scale.size = min(number_bins(rows), bins.room)
-    scale.tops = <double*>(bins.tables + (scale - bins.scales) * table_size(bins))
-    scale.is_mixed = <uint8_t*>(scale.tops + 2 * bins.room)
-    scale.guide.first_bins = scale.is_mixed + bins.room
     per_bin = min(max(rows // (16 * scale.size), 1), <int>MOST_PER_BIN)
     count = min(per_bin * (scale.size - 2), rows)
     step = (<uint64_t>rows << 16) // count
@@ -258,7 +226,7 @@ cdef inline void search_tops(
         cells[i] = place
 
 
-cdef vectorized find_with_vectors(
+cdef vectorized find_bins(
     const Bins* bins, const double* values, int32_t count, uint16_t* cells
 ) noexcept nogil:
     cdef int32_t[MOST_AT_ONCE] buckets
@@ -274,19 +242,13 @@ cdef vectorized find_with_vectors(
         buckets[i] = bucket_of(&guide, values[i])
         buckets[i] = buckets[i] if values[i] == values[i] else guide.buckets
     if guide.steps <= 2:  # with a constant, the search has no loop
-        search_tops(bins.scale, values, buckets, count, cells, 2)
+        search_tops(&bins.scale, values, buckets, count, cells, 2)
     elif guide.steps == 3:
-        search_tops(bins.scale, values, buckets, count, cells, 3)
+        search_tops(&bins.scale, values, buckets, count, cells, 3)
     elif guide.steps == 4:
-        search_tops(bins.scale, values, buckets, count, cells, 4)
+        search_tops(&bins.scale, values, buckets, count, cells, 4)
     else:
-        search_tops(bins.scale, values, buckets, count, cells, guide.steps)
-
-
-cdef void find_bins(
-    const Bins* bins, const double* values, int32_t count, uint16_t* cells
-) noexcept nogil:
-    find_with_vectors(bins, values, count, cells)
+        search_tops(&bins.scale, values, buckets, count, cells, guide.steps)
 
 
 cdef void bin_rows(
@@ -311,7 +273,7 @@ cdef void bin_rows(
 
 cdef void divide_bins(const Bins* bins, const Node* node, uint8_t* sides) noexcept nogil:
     """By bin, the child that its rows take at the node's split, or UNDECIDED."""
-    cdef const Scale* scale = bins.scale
+    cdef const Scale* scale = &bins.scale
     cdef const Split* split = &node.split
     cdef int32_t place, low = 0, half = scale.size >> 1
     memset(sides, split.high != INFINITY, scale.size)

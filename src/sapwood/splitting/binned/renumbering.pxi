@@ -54,7 +54,7 @@ cdef bint renumber_run(
     cdef int32_t stop
     while r.column < f.width:
         feature = &f.each[r.column]
-        if not is_known_constant(feature, node) and find_scale(feature.bins, node):
+        if not is_known_constant(feature, node) and has_cells(feature.bins, node):
             cells, stop = feature.bins.cells, pause_at(r.at, node.built_rows, budget)
             for i in range(r.at, stop):
                 cells[first + i] = cells[ids[i]]

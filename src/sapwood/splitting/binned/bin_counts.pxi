@@ -85,6 +85,7 @@ cdef inline void add_one_by_one(
 cdef vectorized add_to_bins(
     const Bins* bins, const uint32_t* ids, size_t rows, int32_t* counts, bint are_first
 ) noexcept nogil:
+    """`counts` are as `counts_of` describes. `are_first` empties them before."""
     cdef const Bytes* table = CATEGORIES if bins.is_categorical else FEW_NUMBERS
     memset(counts - MARGIN, 0, 4 * MARGIN)
     if bins.scale.size <= IN_ONE_VECTOR:
@@ -94,17 +95,3 @@ cdef vectorized add_to_bins(
     else:
         memset(counts, 0, 4 * bins.scale.size if are_first else 0)
         add_one_by_one(bins.cells, ids, rows, counts)
-
-
-cdef void count_rows(
-    const Bins* bins, const uint32_t* ids, size_t rows, int32_t* counts, bint are_first
-) noexcept nogil:
-    """Add the rows to `counts`, which are as `counts_of` describes. `are_first` empties them
-    before."""
-    add_to_bins(bins, ids, rows, counts, are_first)
-
-
-cdef void subtract_counts(int32_t* counts, const int32_t* others, int32_t size) noexcept nogil:
-    cdef int32_t i
-    for i in range(size):
-        counts[i] -= others[i]

@@ -183,7 +183,7 @@ cdef int work(Tree* tree, Node* node, double of_batch, double of_builds) except 
 
 
 cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
-    cdef uint32_t room, slot = update & ~DELETION
+    cdef uint32_t slot = update & ~DELETION
     cdef double epsilon = tree.rule.epsilon
     cdef double rise = (START - FIRST_MARK) * shadow.done.round / shadow.rounds
     cdef double mark = epsilon * (FIRST_MARK + rise)
@@ -192,10 +192,7 @@ cdef int replay(Tree* tree, Shadow* shadow, uint32_t update) except -1 nogil:
         shadow.tick = row_at(tree.store, slot).died
     while node:
         prefetch_node(node)
-        room = node.tally.room
-        if reserve_update(tree, node, update) < 0:
-            raise MemoryError
-        tree.work += node.tally.room - room
+        reserve_update(tree, node, update)
         count_update(tree, node, update)
         # A small node needs no window, so it may go to the limit.
         if not node.marked and is_past(node, epsilon if is_small(tree, node) else mark):

@@ -4,17 +4,38 @@ cdef enum:
     FREE_WORK = 16  # of one node
 
 
+cdef inline int reserve_update(Tree* tree, Node* node, uint32_t update) except -1 nogil:
+    """Make sure that `count_update` cannot fail."""
+    cdef const Row* row = row_at(tree.store, update & ~DELETION)
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    cdef uint32_t room = node.tally.room
+    if decides(tree, node) and log_reserve(&node.log, 1, tree.pool) < 0:
+        raise MemoryError
+    if tally_reserve(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool):
+        raise MemoryError
+    tree.work += node.tally.room - room  # rehashing the classes
+    return 0
+
+
+cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept nogil:
+    cdef const Row* row = row_at(tree.store, update & ~DELETION)
+    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
+    tally_add(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
+    if decides(tree, node):
+        log_append(&node.log, update)
+        node.stale_rows += 1
+        node.stale_weight += row.weight
+    tree.work += 4
+
+
 cdef int count_path(Tree* tree, uint32_t update) except -1 nogil:
     """Update every node on the row's path, or, if memory runs out, none."""
-    cdef uint32_t room, slot = update & ~DELETION
+    cdef uint32_t slot = update & ~DELETION
     cdef Node* leaf = NULL
     cdef Node* node = tree.root
     while node:
         prefetch_node(node)
-        room = node.tally.room
-        if reserve_update(tree, node, update) < 0:
-            raise MemoryError
-        tree.work += node.tally.room - room  # rehashing the classes
+        reserve_update(tree, node, update)
         leaf, node = node, child_for(tree, node, slot)
     while leaf:
         count_update(tree, leaf, update)

@@ -19,12 +19,13 @@ from sapwood.splitting.builder cimport (
     build_run,
 )
 from sapwood.splitting.node cimport (
+    SQUARED_ERROR,
     Base,
     Node,
     Tree,
     child_for,
     count_split,
-    count_update,
+    decides,
     discard,
     is_past,
     is_small,
@@ -34,12 +35,21 @@ from sapwood.splitting.node cimport (
     prefetch_totals,
     release_base,
     replace,
-    reserve_update,
     shrink_subset,
+    signed_weight,
 )
-from sapwood.splitting.tally cimport tally_free
-from sapwood.store.rows cimport release_rows, row_at, store_disown
-from sapwood.store.update_log cimport DELETION, log_drop_page, log_end, log_peek, log_read, log_step
+from sapwood.splitting.tally cimport tally_add, tally_free, tally_reserve
+from sapwood.store.rows cimport Row, release_rows, row_at, store_disown
+from sapwood.store.update_log cimport (
+    DELETION,
+    log_append,
+    log_drop_page,
+    log_end,
+    log_peek,
+    log_read,
+    log_reserve,
+    log_step,
+)
 
 include "rebuilding.pxi"
 include "fudy_adt.pxi"

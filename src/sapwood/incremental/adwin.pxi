@@ -78,8 +78,7 @@ cdef bint adwin_add(Adwin* detector, bint error, double confidence) noexcept nog
 cdef int adwin_compare(
     const Adwin* incumbent, const Adwin* challenger, double confidence, int64_t min_window
 ) noexcept nogil:
-    """1 if the challenger errs significantly less than the incumbent, -1 if more, and otherwise
-    0."""
+    """1 if the challenger errs significantly less than the incumbent, -1 if more, or else 0."""
     if incumbent.width <= min_window or challenger.width <= min_window:
         return 0
     cdef double error = adwin_estimate(incumbent), lead = error - adwin_estimate(challenger)
@@ -89,8 +88,7 @@ cdef int adwin_compare(
 
 
 cdef list adwin_state(const Adwin* detector):
-    """The detector as a list of integers, and back; a list that no detector gives is a
-    ValueError."""
+    """The detector as a list of integers."""
     cdef int level, i
     state = [detector.clock]
     for level in range(LEVELS):
@@ -101,6 +99,7 @@ cdef list adwin_state(const Adwin* detector):
 
 
 cdef int adwin_restore(Adwin* detector, list state) except -1:
+    """A list that no detector gives is a ValueError."""
     cdef int level = 0, i
     cdef Py_ssize_t at = 1
     damaged = ValueError("a drift detector is damaged")

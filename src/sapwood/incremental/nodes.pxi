@@ -109,8 +109,7 @@ cdef StreamNode* start_challenger(
 cdef int seed_children(
     TreeState* tree, StreamNode* node, const Observers* observers
 ) noexcept nogil:
-    """Give each outcome that lacks a child a leaf, and each empty child its share of
-    `observers`."""
+    """Give each outcome a child, and each empty child its share of `observers`."""
     cdef const Tally* tally = tally_of(observers, node.test.column)
     cdef bint multiway = node.test.form == MULTIWAY
     cdef int32_t i, outcome

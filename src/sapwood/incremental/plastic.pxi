@@ -2,8 +2,7 @@
 
 
 cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
-    """Make an inner node ask `test`. After a failed allocation (-1) the tree is valid, if half
-    done."""
+    """Make an inner node ask `test`. A failed allocation leaves the tree valid, if half done."""
     cdef int status = 0
     if test.form == THRESHOLD and node.test.column == test.column:
         move_threshold(tree, node, test.value)
@@ -19,8 +18,6 @@ cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcep
 # 1. Decouple: every path down from the node comes to end at the new test.
 
 cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
-    """Its two main steps, for tests. The second needs every path down from `node` to end at `test`,
-    which is what the first brings about."""
     cdef Walk walk = walk_from(top, False)
     cdef StreamNode* node
     while step(&walk):

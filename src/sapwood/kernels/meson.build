@@ -1,1 +1,1 @@
-extensions = ['exact', 'lock', 'memory', 'sorting', 'workspace']
+extensions = ['exact', 'lock', 'memory', 'sorting']

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from sapwood.kernels.carving cimport Workspace, carve
 from sapwood.kernels.exact cimport exact_value
-from sapwood.kernels.hashing cimport bits_of, mix
+from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport (
     bit_length,
     int128,
@@ -97,10 +97,12 @@ from sapwood.splitting.node cimport (
     decides,
     discard,
     features_wanted,
+    is_same_test,
     is_stub,
     new_node,
     open_subset,
     release_base,
+    shuffle_column,
     threshold_between,
 )
 from sapwood.splitting.tally cimport (

@@ -106,8 +106,7 @@ cdef int make_subset(
 cdef int make_split(
     Cutter* cutter, const Scan* scan, const Tree* tree, Node* node, int64_t* budget
 ) noexcept nogil:
-    """Write the node's split. Gives 1 when that is done, 0 when paused, and -1 if memory ran
-    out."""
+    """Write the node's split. Gives 1 when done, 0 when paused, and -1 if memory ran out."""
     cdef int outcome = 1
     if scan.tries_subsets and scan.categories and not scan.cut.is_missing:
         outcome = make_subset(cutter, scan, tree, &node.split, budget)

@@ -2,6 +2,9 @@
 
 Weights are scaled to sum to about 2^61, and targets are centred on the node's mean first. Each
 row's integers depend on that row and on exact totals alone, never on the order of the rows.
+
+A node takes the steps below in their order. The `_rows` steps take its ids in as many pieces as the
+budget needs.
 """
 
 cdef struct Weigher:
@@ -49,8 +52,6 @@ cdef inline bint counts_classes(const Weigher* w, const Tree* tree) noexcept nog
 
 
 cdef void tally_begin(Weigher* w) noexcept nogil:
-    """In this order. The `_rows` steps take the node's ids in as many pieces as the budget
-    needs."""
     w.unit, w.lowest, w.highest = True, INFINITY, -INFINITY
 
 

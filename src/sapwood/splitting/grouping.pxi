@@ -211,8 +211,7 @@ cdef bint group_with(
 cdef bint group_run(
     Grouper* g, const Features* features, Groups* groups, int64_t* budget
 ) noexcept nogil:
-    """Spends from `budget`, and may overdraw by O(MOST_CELLS). Gives whether the groups are
-    made."""
+    """Gives whether the groups are made. It may overdraw the budget by O(MOST_CELLS)."""
     cdef uint32_t last_rank = g.feature.distinct - 1
     cdef int32_t place
     cdef bint done

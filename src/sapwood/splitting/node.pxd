@@ -2,15 +2,15 @@
 
 from libc.math cimport INFINITY, log2, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
 from sapwood.kernels.memory cimport Pool, pool_give, pool_take
 from sapwood.kernels.workspace cimport Shelf
-from sapwood.splitting.tally cimport Tally, tally_add, tally_reserve
-from sapwood.store.rows cimport History, Row, Store, row_at, value_at
-from sapwood.store.update_log cimport DELETION, Log, log_append, log_reserve
+from sapwood.splitting.tally cimport Tally
+from sapwood.store.rows cimport History, Row, Store, value_at
+from sapwood.store.update_log cimport DELETION, Log
 from sapwood.table.vocabulary cimport count_use
 from sapwood.tree.split cimport CategorySet, Split, branch, set_codes, set_size
 
@@ -123,6 +123,15 @@ cdef inline double threshold_between(double value, double above) noexcept nogil:
     return middle if value <= middle < above else value
 
 
+cdef inline bint is_same_test(const Split* a, const Split* b) noexcept nogil:
+    """Whether two splits divide the rows that have a value alike."""
+    if a.column != b.column or a.low != b.low or a.high != b.high:
+        return False
+    if not a.subset or not b.subset or a.subset.count != b.subset.count:
+        return a.subset == b.subset
+    return not memcmp(a.subset, b.subset, set_size(a.subset.count))
+
+
 cdef inline void count_split(const Tree* tree, const Split* split, int change) noexcept nogil:
     """A test of one category keeps its code from being given to another value."""
     if split.low != -INFINITY:
@@ -182,6 +191,14 @@ cdef inline int32_t features_wanted(const Rule* rule, int32_t width) noexcept no
     return <int32_t>min(max(wanted, 1.0), <double>width)
 
 
+cdef inline void shuffle_column(
+    const Node* node, int32_t* columns, int32_t place, int32_t width
+) noexcept nogil:
+    """Take one step of the shuffle by which a forest's node draws its columns."""
+    cdef int32_t other = place + mix(node.path + 2 + place) % (width - place)
+    columns[place], columns[other] = columns[other], columns[place]
+
+
 cdef inline bint decides(const Tree* tree, const Node* node) noexcept nogil:
     """A leaf at the depth limit has no decision to retake, so it keeps no clocks and no rows."""
     return node.depth < tree.rule.max_depth
@@ -202,26 +219,6 @@ cdef inline bint is_past(const Node* node, double share) noexcept nogil:
 
 cdef inline double signed_weight(const Row* row, uint32_t update) noexcept nogil:
     return -row.weight if update & DELETION else row.weight
-
-
-cdef inline int reserve_update(const Tree* tree, Node* node, uint32_t update) noexcept nogil:
-    """Make sure that `count_update` cannot fail."""
-    cdef const Row* row = row_at(tree.store, update & ~DELETION)
-    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
-    if decides(tree, node) and log_reserve(&node.log, 1, tree.pool) < 0:
-        return -1
-    return tally_reserve(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
-
-
-cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept nogil:
-    cdef const Row* row = row_at(tree.store, update & ~DELETION)
-    cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
-    tally_add(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
-    if decides(tree, node):
-        log_append(&node.log, update)
-        node.stale_rows += 1
-        node.stale_weight += row.weight
-    tree.work += 4
 
 
 cdef inline bint is_stub(const Node* node) noexcept nogil:

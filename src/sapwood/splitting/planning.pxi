@@ -58,8 +58,7 @@ cdef int64_t build_bound(const Tree* tree, const Node* source, bint on_noise) no
 
 
 cdef bint sorting_pays(const Builder* job) noexcept nogil:
-    """Once a node's columns are screened and chosen: whether its subtree is sooner built by
-    sorting.
+    """Whether a screened node's subtree is sooner built by sorting.
 
     Noise, or many classes, gives most bins a chance, and is likely to below the node too.
     """

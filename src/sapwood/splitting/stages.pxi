@@ -184,11 +184,8 @@ cdef void begin_choice(Builder* job) noexcept nogil:
 
 
 cdef inline void draw_column(Builder* job) noexcept nogil:
-    """In a forest, take the next step of a shuffle that the node's path fixes."""
-    cdef int32_t other, place = job.drawn
-    if place < job.width and job.wanted < job.width:
-        other = place + mix(job.node.path + 2 + place) % (job.width - place)
-        job.draw[place], job.draw[other] = job.draw[other], job.draw[place]
+    if job.drawn < job.width and job.wanted < job.width:
+        shuffle_column(job.node, job.draw, job.drawn, job.width)
 
 
 cdef inline bint find_variety(Builder* job, Feature* feature, int64_t* budget) noexcept nogil:
@@ -283,18 +280,8 @@ cdef void search(Builder* job, int64_t* budget) noexcept nogil:
         enter(job, PUBLISH)
 
 
-cdef bint routes_alike(const Split* new, const Split* old) noexcept nogil:
-    cdef int32_t place
-    if new.column != old.column or new.low != old.low or new.high != old.high:
-        return False
-    if new.missing != old.missing and new.missing != UNWEIGHED:
-        return False
-    if not new.subset or not old.subset or new.subset.count != old.subset.count:
-        return new.subset == old.subset
-    for place in range(new.subset.count):
-        if set_codes(new.subset)[place] != set_codes(old.subset)[place]:
-            return False
-    return True
+cdef inline bint routes_alike(const Split* new, const Split* old) noexcept nogil:
+    return is_same_test(new, old) and (new.missing == old.missing or new.missing == UNWEIGHED)
 
 
 cdef int split(Builder* job, int64_t* budget) noexcept nogil:

@@ -91,7 +91,7 @@ class ExactTreeAudit(TreeAudit):
 
 
 def _bins(values: Floats, thresholds: int, salt: int) -> Floats:
-    """How many of the cuts tried lie below each value; `grid.pxd` says where the cuts are."""
+    """How many of the cuts tried lie below each value; `grid.pxi` says where the cuts are."""
     stretched = values * (1 - (salt >> 32) / 2**33)
     low, high = float(np.nanmin(stretched)), float(np.nanmax(stretched))
     exponent = min(max(math.frexp(max(-low, high))[1], -1022), 1022)

@@ -33,8 +33,7 @@ cdef inline double weight_unit_of(const Node* node) noexcept nogil:
 
 
 cdef bint keeps_scale(const Node* node) noexcept nogil:
-    """Whether counts that have followed every update still have the scale that new ones would
-    get."""
+    """Whether counts that have followed every update still have the scale of new ones."""
     return counts_of(node).counts_rows or counts_of(node).weight_unit == weight_unit_of(node)
 
 
@@ -154,8 +153,7 @@ cdef void copy_tally(const Job* job, const Tally* tally, Counts* counts) noexcep
 
 
 cdef int count_rows(Job* job, Node* node) except -1 nogil:
-    """Give a node without counts its scales and totals, but no draws. Its rows must be the
-    job's."""
+    """Give a node its scales and totals, but no draws. Its rows must be the job's."""
     cdef int32_t i, classes = count_classes(&node.tally)
     cdef int32_t stride = (classes if classes else 2) + job.plan.sized
     cdef Counts* counts = <Counts*>take(job.tree.pool, counts_size(stride, classes))
@@ -263,8 +261,7 @@ cdef inline void follow_in_draw(
 
 
 cdef bint follow_update(const Job* job, const Node* node, uint32_t slot, int sign) noexcept nogil:
-    """`sign` is 1 for a row that comes and -1 for one that goes. False means that the counts are
-    spoilt."""
+    """`sign` is 1 for a row that comes and -1 for one that goes. False: the counts are spoilt."""
     cdef const Store* store = job.tree.store
     cdef const Row* row = row_at(store, slot)
     cdef Counts* counts = counts_of(node)

@@ -98,8 +98,7 @@ cdef inline bint are_worth_keeping(const Counts* counts, size_t rows) noexcept n
 
 
 cdef int find_split(Job* job, Node* node, Choice* choice) except -1 nogil:
-    """Gives whether the node splits. It keeps its counts afterwards if they are worth their
-    memory."""
+    """Gives whether the node splits. It keeps its counts only if they are worth their memory."""
     cdef bint splits = decide(job, node, choice)
     if counts_of(node) and not are_worth_keeping(counts_of(node), node.tally.rows):
         drop_counts(node, job.tree.pool)

@@ -1,8 +1,7 @@
 """Drawing a node's columns and their values, and counting its rows into their bins.
 
 Numbers go on a `grid`. Each category present gets a lot, which is a hash of the node's path, the
-column and the category, and the lowest lots are drawn. Both functions take the node's rows from
-the job.
+column and the category, and the lowest lots are drawn. The node's rows are the job's.
 """
 
 cdef extern from "<math.h>" nogil:
@@ -215,9 +214,8 @@ cdef int draw_values(Job* job, const Node* node, Draw* draw) except -1 nogil:
 
 
 cdef int draw_columns(Job* job, const Node* node) except -1 nogil:
-    """Give the node's counts their draws: columns in the node's own order, until enough of them
-    vary."""
-    cdef int32_t i, other, tried = 0, varying = 0, width = job.tree.store.layout.width
+    """Draw columns in the node's own order, until enough of them vary."""
+    cdef int32_t i, tried = 0, varying = 0, width = job.tree.store.layout.width
     cdef int32_t wanted = features_wanted(job.tree.rule, width)
     cdef Draw* draws = <Draw*>reserve(job, &job.for_draws, width * (sizeof(Draw) + 4))
     cdef int32_t* order = <int32_t*>(draws + width)
@@ -226,9 +224,8 @@ cdef int draw_columns(Job* job, const Node* node) except -1 nogil:
         order[i] = i
     try:
         while tried < width and varying < wanted:
-            if wanted < width:  # the shuffle that a node of any dynamic forest makes
-                other = tried + mix(node.path + 2 + tried) % (width - tried)
-                order[tried], order[other] = order[other], order[tried]
+            if wanted < width:
+                shuffle_column(node, order, tried, width)
             draws[tried].column, draws[tried].bins = order[tried], NULL
             tried += 1
             draw_values(job, node, &draws[tried - 1])

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, copysign, fabs, frexp, ldexp, llrint
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs, qsort
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
 from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner
 from sapwood.dynamic.tree_set cimport collect_garbage, tidy, total_work
@@ -47,10 +47,12 @@ from sapwood.splitting.node cimport (
     decides,
     discard,
     features_wanted,
+    is_same_test,
     new_node,
     open_subset,
     release_base,
     shrink_subset,
+    shuffle_column,
     signed_weight,
 )
 from sapwood.splitting.tally cimport Share, Tally, probe, tally_add, tally_share

@@ -133,8 +133,7 @@ cdef int regrow(Job* job, Node* node, const Split* split) except -1 nogil:
 
 
 cdef int regrow_tree(Job* job) except -1 nogil:
-    """Grow the tree anew, from its leaves' rows and the updates that wait. It trusts nothing
-    else."""
+    """Grow the tree anew. It trusts only its leaves' rows and the updates that wait."""
     cdef Tree* tree = job.tree
     cdef Cursor cursor = tree.history.applied
     cdef size_t i, found = tree.history.log.count - cursor.count, kept = 0

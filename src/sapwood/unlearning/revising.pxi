@@ -72,16 +72,6 @@ cdef int move_rows(Job* job, Node* node, const Split* split) except -1 nogil:
     return True
 
 
-cdef inline bint is_same_split(const Split* a, const Split* b) noexcept nogil:
-    if a.column != b.column or a.missing != b.missing or a.low != b.low or a.high != b.high:
-        return False
-    if not a.subset or not b.subset:
-        return a.subset == b.subset
-    return a.subset.count == b.subset.count and not memcmp(
-        a.subset, b.subset, set_size(a.subset.count)
-    )
-
-
 cdef int revise(Job* job, Node* node) except -1 nogil:
     """Give a node the decision that its rows call for."""
     cdef Choice choice
@@ -90,8 +80,9 @@ cdef int revise(Job* job, Node* node) except -1 nogil:
         return prune(job, node) if node.children[0] else 0
     if not choice.has_missing and choice.split.column == node.split.column:
         node.split.missing = choice.split.missing  # this moves no row
-    if node.children[0] and is_same_split(&choice.split, &node.split):
-        return 0
+    if node.children[0] and choice.split.missing == node.split.missing:
+        if is_same_test(&choice.split, &node.split):
+            return 0
     load_rows(job, node)
     if not node.children[0] or not move_rows(job, node, &choice.split):
         regrow(job, node, &choice.split)

@@ -174,8 +174,7 @@ cdef inline void make_guide(Scale* scale, int32_t closed, int32_t rows) noexcept
 cdef void make_scale(
     Bins* bins, const Binner* binner, const Node* node, const uint32_t* ids, int64_t* budget
 ) noexcept nogil:
-    """Make the scale suit a node's rows, whose cells must then be written. `ids` are the
-    node's."""
+    """Make the scale suit a node's rows, `ids`, whose cells must then be written."""
     cdef uint64_t[MOST_SAMPLES] keys, entries
     cdef uint32_t[MOST_SAMPLES] slots
     cdef double[MOST_SAMPLES] values

@@ -1,10 +1,10 @@
-"""Rows that a sharded ensemble has checked, in a form that each of its shards can read.
+"""Asking a sharded ensemble: its rows in a form that each shard reads, and the answers' mean.
 
 Under `unknown_features="add"` a new column reaches a shard only with that shard's next row, so a
 shard's columns are the first few of the ensemble's.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,11 @@ from sapwood.table.alignment import names_in_row
 from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
+    from sapwood.table.batch import Floats
     from sapwood.table.columns import Column, Frame
+
+# A shard's weight, its labels, and a column for each. A regressor has the one label None.
+Answer = tuple[float, list[Any], "Floats"]
 
 
 def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
@@ -57,3 +61,21 @@ def row_for(shard: Schema, x: Any) -> Any:
         return x
     by_label = hasattr(x, "iloc") and shard.matches_by_label(x.index)
     return x if by_label else list(x)[:width]
+
+
+def answer_of(weight: float, shard: Any, rows: "Frame") -> Answer:
+    """`shard` is a model or a predictor."""
+    if hasattr(shard, "classes_"):
+        return weight, shard.classes_.tolist(), shard.predict_proba(rows)
+    return weight, [None], shard.predict(rows)[:, None]
+
+
+def mean_answer(answers: Iterable[Answer], places: dict[Any, int]) -> "Floats":
+    """The weighted mean of at least one answer. `places` gives each label's column in it."""
+    sums: Any = 0.0
+    total = 0.0
+    for weight, labels, answer in answers:
+        own = np.zeros((len(answer), len(places)))
+        own[:, [places[label] for label in labels]] = answer
+        sums, total = sums + weight * own, total + weight
+    return np.asarray(sums / total)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from sapwood.boosting.estimators import DynamicBoosting
+from sapwood.model.shard_input import mean_answer
 from sapwood.persistence.format import save
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Manifest
@@ -318,15 +319,8 @@ class Coordinator:
         return np.concatenate(predicted), given[0], given[1:]
 
     def mean_answer(self, frame: Frame, places: dict[Any, int]) -> Floats:
-        """The mean of the shards' answers, weighted by their rows' weights.
-
-        `places` gives each label's column in the result. A regressor has the one label None.
-        """
+        """The mean of the shards' answers, weighted by their rows' weights."""
         answers = [answer for answer in self.ask_all("answer", frame) if answer is not None]
         if not answers:
             raise no_answer()
-        mean = np.zeros((frame.rows, len(places)))
-        for weight, labels, answer in answers:
-            columns = [places[label] for label in labels]
-            mean[:, columns] += weight * answer.reshape(frame.rows, -1)
-        return mean / float(sum(weight for weight, _, _ in answers))
+        return mean_answer(answers, places)

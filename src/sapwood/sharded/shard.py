@@ -14,7 +14,7 @@ from sapwood.boosting.estimators import DynamicBoostingClassifier, DynamicBoosti
 from sapwood.forest.dynamic import DynamicForestClassifier, DynamicForestRegressor
 from sapwood.model.base import restore_model
 from sapwood.model.predictor import Predictor
-from sapwood.model.shard_input import frame_for
+from sapwood.model.shard_input import Answer, answer_of, frame_for
 from sapwood.persistence.format import loading, save
 from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
@@ -25,7 +25,7 @@ from sapwood.store.inputs import NO_TIME, read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import IndexMark, mark_index
 from sapwood.store.keyed import KeyedLearner
-from sapwood.table.batch import Batch, Floats
+from sapwood.table.batch import Batch
 from sapwood.table.columns import Frame
 from sapwood.table.errors import RowError
 
@@ -192,18 +192,12 @@ class Shard:
         """The client has the shard forget first, if that is wanted."""
         return (weight, self.model.freeze(forget=False)) if (weight := self.weight()) else None
 
-    def answer(self, frame: Frame) -> tuple[float, list[Any], Floats] | None:
-        """The weight of the shard's rows, its labels, and its probabilities for these rows.
-
-        A regressor gives the one label None, and its values. A shard without weight has no answer.
-        """
-        handle = KeyedHandle(self.model)
-        if handle.schema is None or not (weight := self.weight()):
+    def answer(self, frame: Frame) -> Answer | None:
+        """A shard without weight has no answer."""
+        schema = KeyedHandle(self.model).schema
+        if schema is None or not (weight := self.weight()):
             return None
-        frame = frame_for(handle.schema, frame)
-        if handle.classifies:
-            return weight, self.labels(), self.model.predict_proba(frame)
-        return weight, [None], self.model.predict(frame)
+        return answer_of(weight, self.model, frame_for(schema, frame))
 
 
 _held: dict[Path, Shard] = {}

@@ -13,7 +13,7 @@ from sapwood.model.explaining.explanation import (
     mean_explanation,
 )
 from sapwood.model.predictor.single import Predictor
-from sapwood.model.shard_input import by_position, frame_for, row_for
+from sapwood.model.shard_input import answer_of, by_position, frame_for, mean_answer, row_for
 
 if TYPE_CHECKING:
     from sapwood.table.batch import Floats
@@ -41,18 +41,9 @@ class MeanPredictor(Predictor):
             yield weight, member, frame_for(member._learner.schema, frame)
 
     def _mean(self, X: Any) -> "Floats":
-        labels = self._learner.schema.labels
-        places = {code: at for at, code in enumerate([0] if labels is None else labels.codes())}
-        total: Any = 0.0
-        for weight, member, rows in self._shares(X):
-            own = np.zeros((rows.rows, len(places)))
-            if labels is None:
-                own[:, 0] = member.predict(rows)
-            else:
-                columns = [places[labels.find(label)] for label in member.classes_]
-                own[:, columns] = member.predict_proba(rows)
-            total += weight * own
-        return np.asarray(total / sum(weight for weight, _ in self._members))
+        classes = [None] if self._learner.schema.labels is None else self.classes_.tolist()
+        answers = (answer_of(weight, member, rows) for weight, member, rows in self._shares(X))
+        return mean_answer(answers, {label: place for place, label in enumerate(classes)})
 
     def _shap_values(self, X: Any, labels: list[Any]) -> "Floats":
         if not self._members:

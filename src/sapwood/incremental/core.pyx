@@ -83,7 +83,7 @@ from sapwood.incremental.storage cimport (
     room_for,
 )
 from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.kernels.intrinsics cimport rarely
 from sapwood.kernels.memory cimport allocate
 from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
 from sapwood.table.cells cimport UNTYPED

@@ -1,6 +1,5 @@
 """One row's way through a tree, without the GIL. One thread at a time may use a tree."""
 
-cdef int64_t CACHED_BYTES = 1 << 16
 cdef double LEAST_GAIN = 1e-10
 cdef Adwin NEW_DETECTOR  # all zeros
 
@@ -86,8 +85,6 @@ cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) n
         return -1
     if tree.settings.adaptation == WHOLE_TREE and adapt_tree(tree, &example) < 0:
         return -1
-    if tree.features.observer_memory.bytes > CACHED_BYTES and tree.settings.revision != NEVER:
-        warm_path(tree.root, x, label)
     if descend(tree, tree.root, &example) < 0:
         return -1
     example.events = &unseen
@@ -97,27 +94,6 @@ cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) n
         if descend(tree, challenger, &example) < 0:
             return -1
     return keep_cap(tree)
-
-
-cdef void warm_path(const StreamNode* top, const double* x, int32_t label) noexcept nogil:
-    """Start loading what learning will touch, level beside level rather than one after another."""
-    cdef const StreamNode* node = top
-    cdef const Observers* observers
-    cdef int32_t i, k
-    while node:
-        observers = &node.observers
-        prefetch(node.counts.labels.codes)
-        prefetch(node.counts.weights)
-        prefetch(observers.classes.codes)
-        prefetch(observers.gaussians)
-        prefetch(observers.numeric)
-        node = next_on_path(node, x)
-    node = top
-    while node:
-        k = keys_find(&node.observers.classes, label)
-        for i in range(node.observers.n_numeric * sizeof(Gaussian) // 64 + 1 if k >= 0 else 0):
-            prefetch(<const char*>node.observers.gaussians[k] + 64 * i)
-        node = next_on_path(node, x)
 
 
 cdef int descend(TreeState* tree, StreamNode* node, Example* example) noexcept nogil:

@@ -222,7 +222,10 @@ cdef inline double signed_weight(const Row* row, uint32_t update) noexcept nogil
 
 
 cdef inline bint is_stub(const Node* node) noexcept nogil:
-    """Whether a new node stands for its twin, which has the same rows and has seen no update."""
+    """In a refresh, whether a new node only stands for its twin, the old node with the same rows.
+
+    No update has reached the twin, so its whole subtree is kept.
+    """
     cdef const Node* twin = node.twin
     return twin and twin.base and not twin.stale_rows and twin.built_rows == node.built_rows
 

@@ -203,13 +203,10 @@ cdef int draw_values(Job* job, const Node* node, Draw* draw) except -1 nogil:
     )
     if draw.count == 1 and not extent.has_missing:
         return 0  # the stretch has rounded neighbouring doubles to one
-    if extent.has_missing:
-        for i in range(job.rows):
-            bins[i] = missing_bin(draw)
-            if values[i] == values[i]:
-                bins[i] = cell_of(&draw.grid, values[i]) - draw.grid.first
-    else:
-        find_cells(&draw.grid, values, job.rows, bins)
+    for i in range(job.rows):
+        bins[i] = missing_bin(draw)
+        if values[i] == values[i]:
+            bins[i] = cell_of(&draw.grid, values[i]) - draw.grid.first
     return fill_bins(job, counts, draw, bins)
 
 

@@ -5,7 +5,7 @@ start reading.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, copysign, fabs, frexp, ldexp, llrint
+from libc.math cimport INFINITY, fabs, frexp, ldexp, llrint
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcpy, memset

@@ -47,22 +47,6 @@ cdef inline int64_t cell_of(const Grid* grid, double value) noexcept nogil:
     return cell + (stretched > cell * grid.step)
 
 
-cdef inline void find_cells(
-    const Grid* grid, const double* values, int32_t count, int32_t* out
-) noexcept nogil:
-    """`cell_of` less the first cell, for values in the range.
-
-    The sign of a difference stands in for the comparison, so that compilers vectorise the loop.
-    """
-    cdef double stretch = grid.stretch, step = grid.step, per_step = grid.per_step
-    cdef double stretched, cell, first = grid.first
-    cdef int32_t i
-    for i in range(count):
-        stretched = values[i] * stretch
-        cell = <int32_t>(stretched * per_step - first)
-        out[i] = <int32_t>(cell + 0.5 - copysign(0.5, (cell + first) * step - stretched))
-
-
 cdef inline bint is_fine_enough(int64_t first, int64_t last, int32_t cuts) noexcept nogil:
     return last - first >= cuts or max(llabs(first), llabs(last)) >> PRECISION != 0
 

@@ -9,7 +9,7 @@ cimport cython
 from libc.math cimport exp
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from sapwood.incremental.adwin cimport Adwin
 from sapwood.incremental.core cimport (

@@ -8,9 +8,9 @@ cannot follow outdates them, and they are made again from the rows.
 cdef enum:
     TARGET = -1  # in the place of a column's number
 
-# A draw is one column at one node: the thresholds or categories that it tries, and their bins. A bin
-# is `Counts.stride` sums. There is one for each cell of the grid or each drawn category, then one
-# for the other categories, and last one for the missing values.
+# A draw is one column at one node: the thresholds or categories that it tries, and their bins.
+# A bin is `Counts.stride` sums. There is one for each cell of the grid or each drawn category, then
+# one for the other categories, and last one for the missing values.
 cdef struct Draw:
     int64_t* bins       # `codes_of` follow them; NULL where the column is constant
     double constant     # its one value, in that case

@@ -1,4 +1,4 @@
-from libc.math cimport INFINITY, ceil, fabs, sqrt
+from libc.math cimport INFINITY, ceil, fabs, ldexp, sqrt
 from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcpy, memmove, memset
@@ -67,7 +67,7 @@ from sapwood.kernels.hashing cimport bits_of, double_of, mix
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely, vectorized
 from sapwood.kernels.sorting cimport order_key, value_of_key
 from sapwood.table.vocabulary cimport Lexicon, precedes
-from sapwood.tree.link cimport EXP
+from sapwood.tree.link cimport EXP, LOGISTIC
 from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
 
 

@@ -5,7 +5,7 @@ ctypedef fused Entry:
     uint64_t  # a packed gradient
 
 cdef extern from *:
-    const size_t FIRST_BYTE "(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 56 : 0)"  # in a word
+    const bint IS_BIG_ENDIAN "PY_BIG_ENDIAN"
 
 cdef enum:
     AHEAD = 16  # rows that are being loaded
@@ -21,7 +21,7 @@ cdef inline void count_word(
     for at in range(8):
         if at == bundles:
             break
-        histogram[at * PITCH + (word >> (8 * at ^ FIRST_BYTE) & 255)] += gradient
+        histogram[at * PITCH + (word >> 8 * (7 - at if IS_BIG_ENDIAN else at) & 255)] += gradient
 
 
 cdef inline void count_blocks(

@@ -99,8 +99,12 @@ cdef inline void trim(const Grower* g, Span* span) noexcept nogil:
     span[0] = Span(start, stop - start)
 
 
-cdef inline void list_column(Grower* g, Lane* lane, int32_t place, Pair* counted) noexcept nogil:
-    """Only the bins that the parent lists are looked at, so a tiny node costs little."""
+cdef inline bint list_column(Grower* g, Lane* lane, int32_t place, Pair* counted) noexcept nogil:
+    """Only the bins that the parent lists are looked at, so a tiny node costs little.
+
+    Where the parent's rows all lie in one bin, the lists are left empty and this gives False. That
+    soon holds for most one-hot columns.
+    """
     cdef const BinnedColumn* column = &g.bins.columns[place]
     cdef Span* own = &g.nodes[g.smaller].spans[place]
     cdef Span* other = &g.nodes[g.larger].spans[place] if g.larger >= 0 else own
@@ -110,6 +114,10 @@ cdef inline void list_column(Grower* g, Lane* lane, int32_t place, Pair* counted
     cdef bint sparse = is_sparse(g, g.smaller, column, count)
     cdef Sums* sums = lane.sums if sparse else g.entries + own.start
     g.entries[own.start - 1] = Sums(0, 0)
+    if g.larger >= 0 and count < 2 and g.bins.bundles[column.bundle].members > 1:
+        if not count or g.entries[other.start].h == g.nodes[g.parent].total.h:
+            other.count = 0
+            return False
     for i in range(count if g.larger < 0 else 0):
         bins[i] = i
     if g.bins.bundles[column.bundle].members > 1:
@@ -129,3 +137,4 @@ cdef inline void list_column(Grower* g, Lane* lane, int32_t place, Pair* counted
             drop_empty_bins(g, <Sums*>rest, bins, count, other)
         trim(g, other)
     trim(g, own)
+    return True

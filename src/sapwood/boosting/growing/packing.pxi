@@ -74,8 +74,19 @@ cdef vectorized round_gradients(Fit* fit, Lane* lane, int64_t begin, int64_t end
     lane.resolved = plus(lane.resolved, Sums(g_resolved, h_resolved))
 
 
+cdef inline bint steps_are_harmless(const Fit* fit) noexcept nogil:
+    """A classifier is sure of most rows, or has a rare class, so most numbers are below a step.
+
+    Those rows hardly matter, as long as a step is a very small part of the L2 term.
+    """
+    cdef const Grower* g = &fit.grower
+    cdef double g_step = ldexp(g.scale.to_step, g.packing.g_shift)
+    cdef double h_step = ldexp(1, g.packing.h_shift - g.count_bits)
+    return fit.recipe.loss.link == LOGISTIC and 128 * max(g_step, h_step) <= g.scale.ridge
+
+
 cdef Outcome judge_packing(Fit* fit) noexcept nogil:
-    """A rare class, a wild target or a very heavy row leaves most numbers unresolved.
+    """A wild target or a very heavy row leaves most numbers unresolved.
 
     Equal rows are rounded alike. If there are many, the total is off by more than chance allows.
     """
@@ -90,7 +101,7 @@ cdef Outcome judge_packing(Fit* fit) noexcept nogil:
         resolved = plus(resolved, lane.resolved)
     g_error = llabs((exact.g >> g.packing.g_shift) - rounded.g)
     h_error = llabs((exact.h >> g.packing.h_shift) - rounded.h)
-    if 4 * min(resolved.g, resolved.h) < fit.rows.count:
+    if 4 * min(resolved.g, resolved.h) < fit.rows.count and not steps_are_harmless(fit):
         return NEXT
     if max(g_error, h_error) > 2 * sqrt(fit.rows.count):
         return NEXT

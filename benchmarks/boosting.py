@@ -1,13 +1,15 @@
-"""Dynamic boosting beside LightGBM: `python -m benchmarks.boosting [part ...]`.
+"""Plain boosting beside its peers: `python -m benchmarks.boosting [PART[:ARGUMENT] ...]`.
 
-The parts are speed, predicting, accuracy, streams, threads and memory. All use the defaults and one
-thread, from Python. L is one default LightGBM fit on Adult's first 32,561 rows in the same run.
+Each part prints one table. `speed:adult` times that table alone, and `long:100000` that many rows.
+All models have 100 rounds of 31 leaves, and one thread unless it is said otherwise.
 """
 
+import multiprocessing
 import os
-import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import lightgbm
@@ -16,6 +18,8 @@ import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 import sapwood
+from benchmarks.page import duration, figure, share
+from benchmarks.window import forget_peak, peak_megabytes
 
 TRAINING_ROWS = 32_561
 
@@ -30,9 +34,37 @@ def table(name, shuffled=False):
     return frame.astype(dict.fromkeys(text, "category")), y
 
 
+def made_up(rows, columns, classes=2):
+    """Standard normal columns, and equally common classes that are cut from a noisy score."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, columns), dtype=np.float32)
+    score = X @ rng.standard_normal(columns, dtype=np.float32) / np.sqrt(columns)
+    score += X[:, 0] * X[:, 1] + 0.5 * rng.standard_normal(rows)
+    return X, np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
+
+
+def ours(classifies=True, **parameters):
+    kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
+    return kind(n_estimators=100, **parameters)
+
+
 def peer(classifies=True, **parameters):
     kind = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
-    return kind(n_jobs=1, verbose=-1, **parameters)
+    return kind(**{"n_jobs": 1, "verbose": -1, **parameters})
+
+
+def xgboost_peer():
+    import xgboost
+
+    return xgboost.XGBClassifier(
+        n_estimators=100,
+        learning_rate=0.1,
+        grow_policy="lossguide",
+        max_leaves=31,
+        max_depth=0,
+        enable_categorical=True,
+        n_jobs=1,
+    )
 
 
 def least_seconds(calls, repeats, clock=time.process_time):
@@ -46,8 +78,19 @@ def least_seconds(calls, repeats, clock=time.process_time):
     return times.min(axis=0)
 
 
-def report(what, figure, target=""):
-    print(f"| {what} | {figure} | {target} |", flush=True)
+def report(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells):
+    report(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def in_new_process(function, *arguments):
+    """So that memory which an earlier measurement freed is not used again unseen."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def replace_rows(model, rows, y, count):
@@ -63,179 +106,181 @@ def replace_rows(model, rows, y, count):
     return seconds
 
 
-def speed():
+def timed_table(name):
+    if name == "adult":
+        X, y = (part[:TRAINING_ROWS] for part in table(name))
+    elif name == "covertype":
+        X, y = (part[:100_000] for part in table(name, shuffled=True))
+    else:
+        X, y = made_up(*map(int, name.split("x")))
+    return X, np.unique(y, return_inverse=True)[1]  # XGBoost takes no other labels
+
+
+def speed(*names):
+    heading("", "sapwood", "LightGBM", "quantized", "XGBoost", "Times the fastest")
+    for name in names or ("adult", "covertype", "2000x10", "50000x300", "1000000x28"):
+        X, y = timed_table(name)
+        models = ours(), peer(), peer(use_quantized_grad=True), xgboost_peer()
+        title = "{:,} × {}".format(*X.shape) + f" ({name})" * name.isalpha()
+        for method, arguments, repeats in [
+            ("fit", (X, y), 7 if X.size < 10**6 else 2),
+            ("predict_proba", (X,), 3),
+        ]:
+            calls = [partial(getattr(model, method), *arguments) for model in models]
+            seconds = least_seconds(calls, repeats)
+            lead = f"{seconds[1:].min() / seconds[0]:.1f}"
+            report(f"`{method}`, {title}", *map(duration, seconds), lead)
+
+
+def updates():
     X, y = table("adult")
     train, labels = X[:TRAINING_ROWS], y[:TRAINING_ROWS]
-    model = sapwood.DynamicBoostingClassifier()
-    fit, unit = least_seconds(
-        [lambda: model.fit(train, labels), lambda: peer().fit(train, labels)], 7
-    )
-    report("L, one LightGBM fit on Adult", f"{unit * 1e3:.0f} ms")
-    report("`fit`", f"{fit * 1e3:.0f} ms, L/{unit / fit:.2f}", "L/2")
     count = int(0.3 * TRAINING_ROWS)
     rows = X[TRAINING_ROWS:][:count].to_dict("records")
-    # The rows that come in are the first of Adult's test rows, so the others are scored.
-    rest, truth = X[TRAINING_ROWS + count :], y[TRAINING_ROWS + count :]
-
-    def auc(fitted, test=rest, truth=truth):
-        return f"{roc_auc_score(truth, fitted.predict_proba(test)[:, 1]):.4f}"
-
-    whole = X[TRAINING_ROWS:], y[TRAINING_ROWS:]
-    theirs = peer().fit(train, labels)
-    report("test AUC, fresh", f"{auc(model, *whole)} (LightGBM {auc(theirs, *whole)})", "0.926")
+    heading("Schedule", "L", "Mean update", "Slowest update")
     for schedule in ("worst-case", "amortized"):
-        model.set_params(schedule=schedule)
-        runs = [
-            replace_rows(model.fit(train, labels), rows, y[TRAINING_ROWS:], count) for _ in range(3)
-        ]
-        mean, slowest = np.mean(runs, axis=1).min(), np.min(runs, axis=0).max()
-        report(
-            f"insert or delete, {schedule}, mean",
-            f"{mean * 1e6:.1f} µs, L/{unit / mean:,.0f}",
-            "L/8,000",
-        )
-        target = "L/500" if schedule == "worst-case" else ""
-        figure = f"{slowest * 1e6:,.0f} µs, L/{unit / slowest:,.0f}"
-        report(f"insert or delete, {schedule}, slowest", figure, target)
-    held = slice(count, TRAINING_ROWS + count)
-    model.set_params(schedule="worst-case").fit(train, labels)
-    replace_rows(model, rows, y[TRAINING_ROWS:], count)
-    refitted = auc(peer().fit(X[held], y[held]))
-    report(
-        "AUC after replacing 30% by test rows, on the other test rows",
-        f"{auc(model)} (LightGBM {refitted})",
-    )
-
-    # The same on all the test rows: fit on 70% of the training rows, and bring in the rest.
-    first = int(TRAINING_ROWS / 1.3)
-    rows = X[first:TRAINING_ROWS].to_dict("records")
-    replace_rows(model.fit(X[:first], y[:first]), rows, y[first:], len(rows))
-    refitted = auc(peer().fit(train[len(rows) :], labels[len(rows) :]), *whole)
-    figure = f"{auc(model, *whole)} (LightGBM {refitted})"
-    report(f"test AUC after replacing 30% of {first:,} training rows", figure, "0.926")
+        runs, units = [], []
+        for _ in range(5):
+            model = ours(schedule=schedule).fit(train, labels)
+            runs.append(replace_rows(model, rows, y[TRAINING_ROWS:], count))
+            units += [*least_seconds([lambda: peer().fit(train, labels)], 1)]
+        mean, slowest, unit = np.mean(runs, axis=1).min(), np.min(runs, axis=0).max(), min(units)
+        report(f"`{schedule}`", duration(unit), share(mean, unit, "L"), share(slowest, unit, "L"))
 
 
-def predicting():
+def one_row():
     import onnxruntime
 
     X, y = table("adult")
-    train, labels, test = X[:TRAINING_ROWS], y[:TRAINING_ROWS], X[TRAINING_ROWS:]
-    model = sapwood.DynamicBoostingClassifier().fit(train, labels)
-    theirs = peer().fit(train, labels)
-    ours, lights = least_seconds(
-        [lambda: model.predict_proba(test), lambda: theirs.predict_proba(test)], 9
-    )
-    figure = f"{len(test) / ours:,.0f} rows/s, {lights / ours:.1f} times"
-    report("batch `predict_proba`, beside LightGBM", figure, "6 times")
+    model = ours().fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString(), options)
-    rows = test[:3000].to_dict("records")
-    feeds = [{"X": row[None]} for row in model.encode(test[:3000])]
-    ours, onnx = least_seconds(
-        [
-            lambda: [model.predict_proba_one(row) for row in rows],
-            lambda: [session.run(None, feed) for feed in feeds],
-        ],
-        9,
-    )
-    figure = f"{ours / len(rows) * 1e6:.2f} µs, {onnx / ours:.1f} times"
-    report("`predict_proba_one` on a dict, beside ONNX Runtime", figure, "3 times")
+    test = X[TRAINING_ROWS:][:3000]
+    rows, feeds = test.to_dict("records"), [{"X": row[None]} for row in model.encode(test)]
+    calls = [
+        lambda: [model.predict_proba_one(row) for row in rows],
+        lambda: [session.run(None, feed) for feed in feeds],
+    ]
+    heading("", "sapwood, from a dict", "ONNX Runtime")
+    report("one row of Adult", *map(duration, least_seconds(calls, 9) / len(rows)))
 
 
 def accuracy():
     """Four fifths of the shuffled rows are for training, and LightGBM gets the same L2 term."""
+    heading("", "sapwood", "LightGBM")
     for name in ("adult", "bank_marketing", "airlines", "covertype", "diamonds"):
         X, y = table(name, shuffled=True)
-        cut, classifies = len(y) * 4 // 5, name != "diamonds"
-        kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
-        losses, seconds = [], []
-        for model in kind(), peer(classifies, reg_lambda=1.0):
-            start = time.process_time()
+        cut, classifies, losses = len(y) * 4 // 5, name != "diamonds", []
+        for model in ours(classifies), peer(classifies, reg_lambda=1.0):
             model.fit(X[:cut], y[:cut])
-            seconds.append(time.process_time() - start)
             if classifies:
                 losses.append(log_loss(y[cut:], model.predict_proba(X[cut:])))
             else:
                 losses.append(mean_squared_error(y[cut:], model.predict(X[cut:])))
-        speedup = seconds[1] / seconds[0]
-        figure = f"{losses[0]:.6g}, {losses[0] / losses[1]:.3f} of LightGBM's"
-        report(
-            f"test loss on shuffled {name}", f"{figure}; fit {speedup:.1f} times as fast", "1.02"
-        )
+        report(f"test loss on {name}", *(figure(loss, 4) for loss in losses))
+
+    X, y = table("adult")
+    first = int(TRAINING_ROWS / 1.3)
+    rows, model = X[first:TRAINING_ROWS].to_dict("records"), ours().fit(X[:first], y[:first])
+    replace_rows(model, rows, y[first:], len(rows))
+    refitted = peer().fit(X[len(rows) : TRAINING_ROWS], y[len(rows) : TRAINING_ROWS])
+    chances = [each.predict_proba(X[TRAINING_ROWS:])[:, 1] for each in (model, refitted)]
+    report(
+        f"test AUC on Adult once 30% of {first:,} rows are replaced; LightGBM is refitted",
+        *(f"{roc_auc_score(y[TRAINING_ROWS:], each):.4f}" for each in chances),
+    )
 
 
 def streams():
     """Test-then-train. On covertype the window is first filled with the rows before."""
-    for name, window, scored, target in [
-        ("electricity", 2000, None, "91.5%"),
-        ("covertype", 2000, 20_000, "96%"),
-        ("bike_hourly", 4000, None, "29.6"),
+    heading("Stream", "Window", "Score", "`responsiveness=20`", "`responsiveness=1`")
+    for name, window, scored in [
+        ("electricity", 2000, None),
+        ("covertype", 2000, 20_000),
+        ("bike_hourly", 4000, None),
     ]:
         X, y = table(name)
         classifies = name != "bike_hourly"
-        kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
         start, figures = len(y) - (scored or len(y)), []
         for responsiveness in (20, 1):
-            model = kind(window=window, responsiveness=responsiveness)
+            model = ours(classifies, window=window, responsiveness=responsiveness)
             if scored:
                 model.fit(X[start - window : start], y[start - window : start])
             result = sapwood.evaluate(model, X[start:], y[start:])
-            scores, micros = result.scores, result.seconds / (len(y) - start) * 1e6
+            scores, seconds = result.scores, result.seconds / (len(y) - start)
             score = f"{scores['accuracy']:.2%}" if classifies else f"{scores['mae']:.2f}"
-            figures.append(f"{score}, {micros:.0f} µs a row")
-        what = f"{name}, test-then-train, window {window:,}, `responsiveness=20`"
-        report(what, "{} (at the default: {})".format(*figures), target)
+            figures.append(f"{score}, {duration(seconds)} a row")
+        report(name, f"{window:,}", "accuracy" if classifies else "MAE", *figures)
 
 
-def threads():
-    X, y = table("airlines", shuffled=True)
-    X, y = X[:200_000], y[:200_000]
-    models = [sapwood.DynamicBoostingClassifier(n_jobs=jobs) for jobs in (1, 2)]
-    for what, calls in [
-        ("fit", [lambda model=model: model.fit(X, y) for model in models]),
-        ("predict_proba", [lambda model=model: model.predict_proba(X) for model in models]),
-    ]:
-        one, two = least_seconds(calls, 5, time.perf_counter)
+def threads(rows=1_000_000):
+    X, y = made_up(int(rows), 28)
+    heading(f"{len(y):,} × 28, wall time", "One thread", "Two threads", "Times as fast")
+    models = [ours(n_jobs=jobs) for jobs in (1, 2)]
+    for method, arguments in ("fit", (X, y)), ("predict_proba", (X,)):
+        calls = [partial(getattr(model, method), *arguments) for model in models]
+        one, two = least_seconds(calls, 3, time.perf_counter)
+        report(f"`{method}`", duration(one), duration(two), f"{one / two:.2f}")
+
+
+def measure_ours(rows, columns, classes, updated):
+    """The seconds of `fit` and of a mean update, and the peak MB added.
+
+    Updates go on for as many rows as epsilon allows, so the next fit lands among them.
+    """
+    steps = rows // 10 * updated
+    X, y = made_up(rows + steps, columns, classes)
+    ours().fit(X[:100], y[:100])  # so that all is imported
+    model, before = ours(), forget_peak()
+    (fit,) = least_seconds([lambda: model.fit(X[:rows], y[:rows])], 1)
+    start = time.process_time()
+    for at in range(steps):
+        model.delete_one(at)
+        model.learn_one(X[rows + at], y[rows + at])
+    return fit, (time.process_time() - start) / max(2 * steps, 1), peak_megabytes() - before
+
+
+def measure_peer(rows, columns, classes):
+    X, y = made_up(rows, columns, classes)
+    before = forget_peak()
+    return *least_seconds([lambda: peer().fit(X, y)], 1), peak_megabytes() - before
+
+
+def compare_sizes(shapes, updated):
+    titles = ["`fit`", "LightGBM's", "Memory added", "LightGBM's"] + ["Mean update"] * updated
+    heading("Rows", "Columns", "Classes", *titles)
+    for shape in shapes:
+        fit, update, memory = in_new_process(measure_ours, *shape, updated)
+        their_fit, their_memory = in_new_process(measure_peer, *shape)
         report(
-            f"two threads, `{what}` on 200,000 rows of airlines", f"{one / two:.2f} times", "1.6"
+            *(f"{number:,}" for number in shape),
+            *map(duration, (fit, their_fit)),
+            *(f"{figure(megabytes)} MB" for megabytes in (memory, their_memory)),
+            *[duration(update)] * updated,
         )
 
 
-def resident(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+def growth(rows=100_000):
+    rows = int(rows)
+    shapes = [
+        (rows // 10, 10, 2),
+        (rows, 10, 2),
+        (10 * rows, 10, 2),
+        (rows, 100, 2),
+        (rows, 10, 20),
+    ]
+    compare_sizes(shapes, updated=True)
 
 
-def memory_of(name):
-    """The peak above the start, over a fit and enough updates for a shadow to land."""
-    if name == "adult":
-        X, y = table("adult")
-        rows, coming = TRAINING_ROWS, X[TRAINING_ROWS:].to_dict("records")
-    else:
-        rng = np.random.default_rng(0)
-        rows, X = 1_000_000, rng.random((1_210_000, 10))
-        y = X[:, 0] + X[:, 1] * X[:, 2] + 0.15 * rng.standard_normal(len(X)) > 0.75
-        coming = X[rows:]
-    train, labels = X[:rows], y[:rows]
-    sapwood.DynamicBoostingClassifier().fit(train[:100], labels[:100])  # so that all is imported
-    Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
-    before = resident("VmRSS")
-    model = sapwood.DynamicBoostingClassifier().fit(train, labels)
-    for at in range(int(0.21 * rows)):  # inserts cost memory, and deletes do not
-        model.learn_one(coming[at], y[rows + at])
-    target = "40 MB" if name == "adult" else "600 MB"
-    report(f"memory added, {name}", f"{resident('VmHWM') - before:.0f} MB", target)
-
-
-def memory():
-    for name in ("adult", "a million rows"):
-        code = f"from benchmarks.boosting import memory_of; memory_of({name!r})"
-        subprocess.run([sys.executable, "-c", code], check=True)
+def long(rows=10_000_000):
+    compare_sizes([(int(rows), 10, 2)], updated=False)
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (speed, predicting, accuracy, streams, threads, memory)}
-    print("| | Measured | Target |\n|---|---|---|")
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    parts = speed, updates, one_row, accuracy, streams, threads, growth, long
+    by_name = {part.__name__: part for part in parts}
+    for given in sys.argv[1:] or by_name:
+        name, *arguments = given.split(":")
+        by_name[name](*arguments)
+        print()

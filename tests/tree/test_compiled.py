@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sapwood import DynamicBoostingRegressor
 from sapwood.model.learner import FrozenLearner
 from sapwood.persistence.trees import pack_trees, unpack_trees
 from sapwood.tree.structure import NodeView, SplitView, TreeView
@@ -136,3 +137,17 @@ def test_a_set_on_a_column_of_numbers_is_refused():
     flat, schema = flattened([split_by(SplitView(0, 1, 0.5))])
     with pytest.raises(ValueError, match="does not suit its column"):
         unpack_trees(pack_trees(flat) | {"set_sizes": np.zeros(1, np.int32)}, schema)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_wide_table_of_another_type_is_answered_in_pieces(dtype):
+    rng = np.random.default_rng(0)
+    X = np.asfortranarray(rng.integers(200, size=(2400, 300)), dtype)
+    model = DynamicBoostingRegressor(30, max_leaf_nodes=12)
+    model.fit(X[:300], X[:300, 0] + X[:300, 1:20].mean(axis=1))
+    assert model.predict(X).tolist() == [model.predict_one(x) for x in X]
+    X = X.astype(np.float32)
+    X[2100, 7] = np.inf
+    with pytest.raises(ValueError, match="infinity") as caught:
+        model.predict(X)
+    assert caught.value.row == 2100

@@ -23,9 +23,9 @@ from sapwood.table.batch import (
     Batch,
     Floats,
     decode_labels,
+    read_cells,
     read_classes,
     read_examples,
-    read_rows,
     sorted_labels,
 )
 from sapwood.table.schema import Schema
@@ -232,7 +232,7 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
             The labels. Among equally likely ones, the first in `classes_` is chosen.
         """
         with self._reading() as core:
-            codes = core.predict(read_rows(core.schema, X, type(self).__name__))
+            codes = core.predict(read_cells(core.schema, X, type(self).__name__))
             return decode_labels(core.schema, codes)
 
     def predict_proba(self, X: Any) -> Floats:
@@ -244,7 +244,7 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
             The probabilities, in the order of `classes_`.
         """
         with self._reading() as core:
-            return core.predict_proba(read_rows(core.schema, X, type(self).__name__))
+            return core.predict_proba(read_cells(core.schema, X, type(self).__name__))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Give the natural logarithm of `predict_proba`.
@@ -298,7 +298,7 @@ class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
             The predicted values.
         """
         with self._reading() as core:
-            return core.predict(read_rows(core.schema, X, type(self).__name__))
+            return core.predict(read_cells(core.schema, X, type(self).__name__))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R² on rows with known values, without learning them.

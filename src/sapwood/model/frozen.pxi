@@ -12,15 +12,15 @@ cdef class FrozenLearner(Learner):
     def compiled_for(self, rows):
         return self.compiled
 
-    def raw_scores(self, const double[:, ::1] values):
+    def raw_scores(self, cells):
         """Summed trees' scores before the link, one column for each output."""
         if not self.flat.has_answer:
             raise no_answer()
         if self.flat.combination != "summed":
             raise TypeError("only summed trees have raw scores")
-        scores = np.zeros((values.shape[0], len(self.flat.base)))
+        scores = np.zeros((len(cells), len(self.flat.base)))
         if scores.size:
-            self._answer_all(values, scores, RAW_SCORES)
+            self._answer_all(cells, scores, RAW_SCORES)
         return scores
 
     def predict_one(self, x):

@@ -17,6 +17,7 @@ from functools import partial
 import numpy as np
 
 from sapwood.model.threads import run_all, strides
+from sapwood.table.pieces import pieces
 from sapwood.tree.compiled import CompiledTrees
 from sapwood.tree.flat import ANSWER, no_answer, runs, starts_of
 from sapwood.tree.views import TreeViews
@@ -159,32 +160,37 @@ cdef class Learner:
         """Learn a `Batch` in order."""
         self.test_then_train(batch, len(batch), 0, False)
 
-    def predict(self, const double[:, ::1] values):
+    def predict(self, cells):
         """Each row's mean or label code."""
-        answers = np.empty(values.shape[0])
-        self._answer_all(values, answers[:, None], PREDICTION)
+        answers = np.empty(len(cells))
+        self._answer_all(cells, answers[:, None], PREDICTION)
         if np.isnan(answers).any():
             raise no_answer()
         return answers
 
-    def predict_proba(self, const double[:, ::1] values):
+    def predict_proba(self, cells):
         """Each row's probabilities, in the order of the sorted labels."""
         if self.schema.labels is None:
             raise TypeError("a regressor has no probabilities")
-        by_code = np.zeros((values.shape[0], max(self.schema.labels.lexicon.size, 1)))
-        self._answer_all(values, by_code, PROBABILITIES)
+        by_code = np.zeros((len(cells), max(self.schema.labels.lexicon.size, 1)))
+        self._answer_all(cells, by_code, PROBABILITIES)
         return self.in_class_order(by_code)
 
-    def _answer_all(self, const double[:, ::1] values, out, Question question):
-        self.check_width(values)
+    def _answer_all(self, cells, out, Question question):
         self.settle()
-        compiled = self.compiled_for(values.shape[0])
-        task = partial(self._answer if compiled is None else compiled.answer, values, out, question)
+        compiled = self.compiled_for(len(cells))
+        answer = self._answer if compiled is None else compiled.answer
+        task = partial(self._answer_span, answer, cells, out, question)
         least = WORTH_THREADS if compiled is None else compiled.least_stride
-        for part in strides(values.shape[0], least * self.threads):
+        for part in strides(len(cells), least * self.threads):
             share = max(-((part.start - part.stop) // self.threads), WORTH_THREADS)
             starts = range(part.start, part.stop, share)
             run_all(task, [(row, min(row + share, part.stop)) for row in starts], self.threads)
+
+    def _answer_span(self, answer, cells, out, Question question, span):
+        for part, values in pieces(cells, *span):
+            self.check_width(values)
+            answer(values, out[part], question)
 
     def compiled_for(self, rows):
         """Compiled trees for this many rows, or None. They serve again if nothing changes.
@@ -205,10 +211,10 @@ cdef class Learner:
     def forget_compiled(self):
         self.compiled, self.rows_walked = None, 0
 
-    def _answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
-        cdef Py_ssize_t row, start = span[0], stop = span[1]
+    def _answer(self, const double[:, ::1] values, double[:, ::1] out, Question question):
+        cdef Py_ssize_t row
         with nogil:
-            for row in range(start, stop):
+            for row in range(values.shape[0]):
                 if question == PROBABILITIES:
                     self.proba_row(row_in(values, row), &out[row, 0])
                 else:

@@ -35,6 +35,7 @@ from sapwood.table.errors import (
 from sapwood.table.forms import Form, check_form
 from sapwood.table.matching import match
 from sapwood.table.parsing.numerals import stray_word
+from sapwood.table.pieces import Cells, as_doubles, pieces
 from sapwood.table.schema import LABEL_DTYPES, MAX_MAGNITUDE, Schema, check_alike
 from sapwood.table.spellings import folded, twins
 from sapwood.table.vocabulary import Vocabulary, check_category
@@ -52,7 +53,7 @@ class Batch:
     """
 
     schema: Schema
-    cells: Floats | Columns = field(default_factory=lambda: np.empty((0, 0)))  # maybe the user's
+    cells: Cells = field(default_factory=lambda: np.empty((0, 0)))  # maybe the user's
     targets: Floats = field(default_factory=lambda: np.empty(0))
     weights: Floats = field(default_factory=lambda: np.empty(0))
     new_names: list[str | int] = field(default_factory=list)
@@ -71,8 +72,7 @@ class Batch:
     @property
     def values(self) -> Floats:
         """All the rows as one matrix. A reader that takes slices of `cells` saves its memory."""
-        if isinstance(self.cells, Columns):
-            self.cells = self.cells[:]
+        self.cells = as_doubles(self.cells[:])
         return self.cells
 
     def absent(self, column: int) -> NDArray[np.bool_]:
@@ -131,11 +131,16 @@ def _added(add: Callable[[Any], int], coded: Coded) -> list[int]:
     return codes
 
 
-def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
-    """Turn rows to predict into a matrix of numbers. This never changes the schema."""
+def read_cells(schema: Schema, X: Any, owner: str = "the model") -> Cells:
+    """Check and encode rows to predict. This never changes the schema."""
     batch = Batch(schema)
     _read_features(batch, as_frame(X), owner, learning=False)
-    return batch.values
+    return batch.cells
+
+
+def read_rows(schema: Schema, X: Any, owner: str = "the model") -> Floats:
+    """The same, as one matrix."""
+    return as_doubles(read_cells(schema, X, owner)[:])
 
 
 def read_examples(
@@ -207,8 +212,8 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     for index, (_, form) in batch.new_kinds.items():
         forms[index] = form
     if frame.matrix is not None and Kind.CATEGORY not in kinds and "date" not in forms:
-        batch.cells = np.require(frame.matrix, np.float64, ["C", "A"])
-        infinity = find_infinity(batch.cells)
+        batch.cells = as_doubles(frame.matrix) if learning else frame.matrix
+        infinity = _first_infinity(batch.cells)
     else:
         sources = []
         for index, column in enumerate(columns):
@@ -240,6 +245,13 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     for index, column in enumerate(columns if frame.matrix is None else ()):
         if kinds[index] == Kind.NUMBER and column is not None and has_temporal(column):
             _check_form(batch, index, column, forms[index], InColumn(names[index]))
+
+
+def _first_infinity(cells: Cells) -> tuple[int, int] | None:
+    for part, values in pieces(cells, 0, len(cells)):
+        if found := find_infinity(values):
+            return part.start + found[0], found[1]
+    return None
 
 
 def _check_form(batch: Batch, index: int, column: Column, form: Form | None, place: Place) -> None:

@@ -5,7 +5,8 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport bits_of, double_of
-from sapwood.kernels.intrinsics cimport prefetch, rarely
+from sapwood.kernels.intrinsics cimport prefetch, rarely, vectorized
+from sapwood.kernels.lanes cimport Doubles, Flags, at_most, equal, spread
 from sapwood.kernels.memory cimport allocate
 from sapwood.kernels.sorting cimport order_key
 from sapwood.table.schema cimport Schema
@@ -95,16 +96,16 @@ cdef class CompiledTrees:
         """How many rows take about as long as a caller may go without looking for Ctrl-C."""
         return max((1 << 21) // max(self.voter_count, 1), WORTH_MASKS)
 
-    def answer(self, const double[:, ::1] values, double[:, ::1] out, Question question, span):
-        """Answer the rows from `span[0]` up to `span[1]`, in the same rows of the zeroed `out`."""
-        cdef Py_ssize_t row = span[0], rows = span[1] - row
+    def answer(self, const double[:, ::1] values, double[:, ::1] out, Question question):
+        """Answer each row in the same row of the zeroed `out`."""
+        cdef Py_ssize_t rows = values.shape[0]
         if self.summed is not None and rows >= WORTH_MASKS:
             flat, self.summed = self.summed, None  # other threads walk in the meantime
             if flat is not None and suits(flat):
                 self.scorer = MaskScorer(flat, flat.outputs())
-        cdef const double* x = &values[row, 0] if values.shape[1] else NULL
+        cdef const double* x = &values[0, 0] if values.shape[1] else NULL
         with nogil:
-            self.answer_rows(x, rows, question, &out[row, 0], out.shape[1])
+            self.answer_rows(x, rows, question, &out[0, 0], out.shape[1])
 
     cdef int answer_rows(
         self, const double* x, Py_ssize_t rows, Question question, double* out, Py_ssize_t stride

@@ -21,6 +21,7 @@ from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
     from sapwood.table.batch import Floats
+    from sapwood.table.pieces import Cells
 
 
 class _OnlyOfBoostedClassifiers:
@@ -81,6 +82,11 @@ class Predictor:
 
         return read_rows(self._learner.schema, X, self._origin)
 
+    def _cells(self, X: Any) -> "Cells":
+        from sapwood.table.batch import read_cells
+
+        return read_cells(self._learner.schema, X, self._origin)
+
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row of a table.
 
@@ -96,7 +102,7 @@ class Predictor:
         """
         from sapwood.table.batch import decode_labels
 
-        schema, answers = self._learner.schema, self._learner.predict(self._encode(X))
+        schema, answers = self._learner.schema, self._learner.predict(self._cells(X))
         return answers if schema.labels is None else decode_labels(schema, answers)
 
     def predict_proba(self, X: Any) -> "Floats":
@@ -112,7 +118,7 @@ class Predictor:
         ndarray of shape (rows, classes)
             The probabilities, in the order of `classes_`.
         """
-        return self._learner.predict_proba(self._encode(X))
+        return self._learner.predict_proba(self._cells(X))
 
     def predict_log_proba(self, X: Any) -> "Floats":
         """Give the natural logarithm of `predict_proba`.
@@ -292,7 +298,7 @@ class Predictor:
         ndarray of shape (rows,), or (rows, classes)
             The second class's log-odds, or with more classes a score for each.
         """
-        scores = self._learner.raw_scores(self._encode(X))
+        scores = self._learner.raw_scores(self._cells(X))
         return scores[:, 0] if len(self._learner.schema.labels or ()) == 2 else scores
 
     def fit(self, X: Any, y: Any = None) -> None:

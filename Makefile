@@ -29,6 +29,7 @@ demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
 
 benchmarks: $(VENV)/.ready
+	$(INSTALL) --group benchmarks
 	$(VENV)/bin/python -m benchmarks.run
 
 test: $(VENV)/.ready

@@ -225,20 +225,16 @@ def threads(rows=1_000_000):
 
 
 def measure_ours(rows, columns, classes, updated):
-    """The seconds of `fit` and of a mean update, and the peak MB added.
-
-    Updates go on for as many rows as epsilon allows, so the next fit lands among them.
-    """
-    steps = rows // 10 * updated
+    """The seconds of `fit` and of a mean insert, and the peak MB added."""
+    steps = int(0.21 * rows) * updated  # a few more than epsilon allows, so the next fit lands
     X, y = made_up(rows + steps, columns, classes)
     ours().fit(X[:100], y[:100])  # so that all is imported
     model, before = ours(), forget_peak()
     (fit,) = least_seconds([lambda: model.fit(X[:rows], y[:rows])], 1)
     start = time.process_time()
     for at in range(steps):
-        model.delete_one(at)
         model.learn_one(X[rows + at], y[rows + at])
-    return fit, (time.process_time() - start) / max(2 * steps, 1), peak_megabytes() - before
+    return fit, (time.process_time() - start) / max(steps, 1), peak_megabytes() - before
 
 
 def measure_peer(rows, columns, classes):
@@ -248,7 +244,7 @@ def measure_peer(rows, columns, classes):
 
 
 def compare_sizes(shapes, updated):
-    titles = ["`fit`", "LightGBM's", "Memory added", "LightGBM's"] + ["Mean update"] * updated
+    titles = ["`fit`", "LightGBM's", "Memory added", "LightGBM's"] + ["Mean insert"] * updated
     heading("Rows", "Columns", "Classes", *titles)
     for shape in shapes:
         fit, update, memory = in_new_process(measure_ours, *shape, updated)

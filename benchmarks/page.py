@@ -38,7 +38,8 @@ def share(seconds, whole, name="F"):
 def machine():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((line.split(":")[1].strip() for line in lines if "model name" in line), "unknown")
-    peers = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "LightGBM", "river"))
+    names = "scikit-learn", "LightGBM", "xgboost-cpu", "river"
+    peers = ", ".join(f"{name} {version(name)}" for name in names)
     return f"{os.cpu_count()} cores ({model}), with Python {platform.python_version()}, {peers}"
 
 

@@ -31,7 +31,14 @@ PARTS = {
 }
 # These print Markdown tables, which go on the page as they are.
 TABLES = {
-    "boosting": "boosting",
+    "boosting-speed": "boosting speed",
+    "boosting-updates": "boosting updates",
+    "boosting-one-row": "boosting one_row",
+    "boosting-accuracy": "boosting accuracy",
+    "boosting-streams": "boosting streams",
+    "boosting-threads": "boosting threads",
+    "boosting-growth": "boosting growth",
+    "boosting-long": "boosting long",
     "boosting-histories": "boosting_histories",
     "boosting-refit": "boosting_refit",
     "predictors": "predictors waits start onnx",

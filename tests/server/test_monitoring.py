@@ -14,6 +14,7 @@ import pytest
 import sapwood
 from sapwood import catalog
 from sapwood.feeds.versions import Stop, Versions
+from sapwood.model.predictor import PredictorHandle, average_predictors
 from sapwood.server.drift import Drift
 from sapwood.server.served import Served
 from tests.server.running import Server, wait_for
@@ -96,6 +97,18 @@ def test_recent_rows_are_judged_by_the_newest_version(model):
     for other in sapwood.DynamicTreeRegressor(), catalog.make("plastic", True):
         other.fit({"x": range(50)}, [0] * 50)
         assert drift.measure(measured(other.freeze(), [{"x": 1}])[1]) == (0, {})
+
+
+def test_unseen_categories_in_columns_without_names_and_over_shards():
+    rows = [[n / 7, "ab"[n % 2]] for n in range(200)]
+    whole = sapwood.DynamicTreeRegressor().fit(rows, [0] * 200).freeze()
+    part = sapwood.DynamicTreeRegressor().fit([[1.0, "c"]] * 20, [0] * 20).freeze()
+    mean = average_predictors(PredictorHandle(whole).schema, [(1, part), (9, whole)], "Mean", {})
+    for predictor, unseen in (whole, 2), (mean, 1):
+        drift, profile = measured(predictor, rows)
+        assert max(drift.measure(profile)[1].values()) < 0.01
+        asked = [{0: 0.5, 1: word} for word in ("a", "c", "long" * 1000, None)]
+        assert (profile.unseen(asked), len(asked[2][1])) == ({"1": unseen}, 64)
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import resources
 from typing import Any
 
 import jinja2
@@ -50,8 +51,9 @@ def embedded(svg: bytes) -> str:
 
 def fill(template: str, **values: Any) -> str:
     """The page from a template in this folder. All text is escaped."""
+    folder = resources.files("sapwood.evaluation")  # an editable install has no real folder
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sapwood.evaluation", ""),
+        loader=jinja2.FunctionLoader(lambda name: folder.joinpath(name).read_text("utf-8")),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

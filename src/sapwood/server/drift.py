@@ -42,7 +42,7 @@ class Profile:
         self.categories = [
             (sources[at], feature.heading, feature.key, handle.categories(at))
             for at, feature, _ in described
-            if feature.convert.kind != Kind.NUMBER
+            if handle.typical_schema.kind(sources[at]) != Kind.NUMBER
         ]
 
     def unseen(self, rows: Sequence[Row]) -> dict[str, int]:

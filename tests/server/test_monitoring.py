@@ -113,19 +113,20 @@ def test_unseen_categories_in_columns_without_names_and_over_shards():
 
 @pytest.fixture(scope="module")
 def scraped(model, tmp_path_factory):
-    """Two workers, each of which has had too few rows to tell drift alone."""
+    """Two workers, which have just enough rows between them to tell drift."""
     predictor, path = model.freeze(), tmp_path_factory.mktemp("drift") / "live.sapwood"
     predictor.metadata_["live"] = LIVE
     predictor.save(path)
-    found = {}
     with Server(path, "--workers", "2") as server:
         answers = [server.answer("/predict", [row]) for row in payments(100, 1, 100, "new")]
         server.answer("/predict", [])
-        wait_for(lambda: ("sapwood_drift", "amount") in (found.update(server.metrics()) or found))
+        # A worker learns of the other's rows within a second.
+        found = wait_for(lambda: (m := server.metrics())["sapwood_drift_rows"] == 100 and m)
+        text = wait_for(lambda: "sapwood_drift{" in (t := server.answer("/metrics")) and t)
         described = server.answer("/model")
         (versions := Versions(path)).folder.mkdir()
         versions.set_stop(Stop("held", 0, live=LIVE | {"log_loss": 2.0}))
-        return found, answers, described, server.metrics(), server.answer("/metrics")
+        return found, answers, described, server.metrics(), text
 
 
 def test_the_metrics_of_all_workers(scraped):

@@ -4,7 +4,6 @@ import re
 import shutil
 import sys
 import textwrap
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -101,26 +100,25 @@ def watching(label: str, done: Callable[[], float | None]) -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-    ended, began, is_drawn = threading.Event(), time.monotonic(), sys.stderr.isatty()
+    from sapwood.model.threads import repeating
+
+    began, is_drawn = time.monotonic(), sys.stderr.isatty()
     columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
     task = bar.add_task(label, total=None)
 
     def watch() -> None:
-        while not ended.wait(_REDRAW if is_drawn else _RELOG):
-            share, seconds = done(), time.monotonic() - began
-            if is_drawn:
-                bar.update(task, total=None if share is None else 1, completed=share)
-                bar.start()
-                bar.refresh()
-            else:
-                say(f"{label}: {'' if share is None else f'{share:.0%} after '}{seconds:.0f} s")
+        share, seconds = done(), time.monotonic() - began
+        if is_drawn:
+            bar.update(task, total=None if share is None else 1, completed=share)
+            bar.start()
+            bar.refresh()
+        else:
+            say(f"{label}: {'' if share is None else f'{share:.0%} after '}{seconds:.0f} s")
 
-    (thread := threading.Thread(target=watch, name="sapwood.progress", daemon=True)).start()
     try:
-        yield
+        with repeating("sapwood.progress", _REDRAW if is_drawn else _RELOG, watch):
+            yield
     finally:
-        ended.set()
-        thread.join()
         if bar.live.is_started:
             bar.stop()

@@ -5,10 +5,9 @@ import filecmp
 import math
 import os
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from sapwood.feeds.shift import Guard, Sample, has_answers
 from sapwood.feeds.versions import Stop, Versions, digest_of
 from sapwood.model import parameters
 from sapwood.model.predictor import Predictor
+from sapwood.model.threads import repeating
 from sapwood.store.base import KeyedModel
 from sapwood.store.settings import read_window
 
@@ -172,26 +172,17 @@ class Publisher:
                     self._version, self._next = None, 0.0
                 self._note(stop)
 
-    @contextmanager
-    def tending(self) -> Iterator[None]:
+    def tending(self) -> AbstractContextManager[None]:
         """Look from another thread, since the feed's own may wait or read a table for hours."""
-        stopped = threading.Event()
+        causes: set[int | None] = set()
 
         def tend() -> None:
-            pause = LOOK_SECONDS
-            while not stopped.wait(pause):
-                try:
-                    self.look()
-                    pause = LOOK_SECONDS
-                except OSError as error:
+            try:
+                self.look()
+            except OSError as error:
+                if error.errno not in causes:
                     log.warning("cannot tend the kept versions: %s", error)
-                    pause = 60.0
+                causes.add(error.errno)
 
         self.look()
-        thread = threading.Thread(target=tend, name="sapwood.versions", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stopped.set()
-            thread.join()
+        return repeating("sapwood.versions", LOOK_SECONDS, tend)

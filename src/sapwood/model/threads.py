@@ -1,8 +1,10 @@
 """Threads for calls that release the GIL, and the pauses in which Ctrl-C is heard."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -41,3 +43,20 @@ def _wait_for(pool: ThreadPoolExecutor) -> None:
             return pool.shutdown(cancel_futures=True)
         except KeyboardInterrupt:
             continue
+
+
+@contextmanager
+def repeating(name: str, seconds: float, task: Callable[[], object]) -> Iterator[None]:
+    """Call `task` from a thread of this name, after each such pause, until the block ends."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            task()
+
+    (thread := threading.Thread(target=repeat, name=name, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

@@ -18,11 +18,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
+from sapwood.model.threads import repeating
 from sapwood.server import openapi
 from sapwood.server.metrics import Metrics
 from sapwood.server.requests import MAX_BYTES, Refusal
 from sapwood.server.served import to_json
-from sapwood.server.watcher import Watcher, log
+from sapwood.server.watcher import LOOK_SECONDS, Watcher, log
 
 # A body this small is answered at once, since handing it to a thread would take longer.
 _QUICK_BYTES = 4096
@@ -111,8 +112,12 @@ class App:
     @asynccontextmanager
     async def running(self, app: Starlette) -> AsyncIterator[None]:
         sys.setswitchinterval(_SWITCH_SECONDS)
-        with self.watcher.watching(self.metrics.count_reload, self.metrics.share_drift):
+        with repeating("sapwood-watcher", LOOK_SECONDS, self._tend):  # no request waits for a load
             yield
+
+    def _tend(self) -> None:
+        self.watcher.look(self.metrics.count_reload)
+        self.metrics.drift.share(self.watcher.served.profile)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -80,9 +80,6 @@ class Metrics:
             self._of_column(self.unseen, heading).inc(count)
         self.drift.add(served.profile, answer.asked)
 
-    def share_drift(self) -> None:
-        self.drift.share(self.watcher.served.profile)
-
     def count_reload(self, worked: bool) -> None:
         (self.reloads if worked else self.failures).inc()
 

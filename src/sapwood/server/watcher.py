@@ -5,10 +5,8 @@ import logging
 import math
 import os
 import stat
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from sapwood import catalog
@@ -90,24 +88,6 @@ class Watcher:
             return "live", live
         # A released file stays as it is until the follower runs.
         return stop.kind, live_in({"live": stop.live}) or live
-
-    @contextmanager
-    def watching(self, count: Callable[[bool], None], then: Callable[[], None]) -> Iterator[None]:
-        """Look from another thread until the block ends, so that no request waits for a load."""
-        stopped = threading.Event()
-
-        def watch() -> None:
-            while not stopped.wait(LOOK_SECONDS):
-                self.look(count)
-                then()
-
-        thread = threading.Thread(target=watch, name="sapwood-watcher", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stopped.set()
-            thread.join()
 
 
 def wait_for_file(path: str, should_stop: Callable[[], bool]) -> Watcher | None:

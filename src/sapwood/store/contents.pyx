@@ -1,6 +1,6 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.math cimport isnan
+from libc.math cimport isinf, isnan
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -29,7 +29,9 @@ from sapwood.store.rows cimport (
     value_at,
     younger,
 )
-from sapwood.table.vocabulary cimport count_use, word_at
+from sapwood.table.cells cimport UNTYPED
+from sapwood.table.schema cimport ColumnLayout
+from sapwood.table.vocabulary cimport Lexicon, count_use, word_at
 
 import os
 
@@ -44,6 +46,20 @@ cdef inline int check_held(const Store* store, uint32_t slot) except -1:
     if not 0 < slot <= store.last_slot or row_at(store, slot).died != ALIVE:
         raise KeyError(f"slot {slot} holds no row")
     return 0
+
+
+cdef inline bint is_code(const Lexicon* lexicon, double value) noexcept nogil:
+    if not (0 <= value < lexicon.size and value == <int32_t>value):
+        return False
+    return word_at(lexicon, <int32_t>value).value != NULL
+
+
+cdef inline bint suits(const ColumnLayout* column, double value) noexcept nogil:
+    if isnan(value):
+        return True
+    if column.categories:
+        return is_code(column.categories, value)
+    return column.kind != UNTYPED and not isinf(value)
 
 
 @cython.final
@@ -159,6 +175,17 @@ cdef class RowStore:
                 raise ValueError("a declared class is unknown")
             count_use(self.store.layout.labels, code, 1)
             self.declared.add(code)
+
+    def check_encoded(self, const double[:, ::1] values, const double[::1] targets):
+        """Refuse rows from a file unless the schema could have encoded them."""
+        cdef const Store* store = &self.store
+        cdef Py_ssize_t row, column
+        for row in range(targets.shape[0]):
+            for column in range(store.layout.width):
+                if not suits(&store.layout.columns[column], values[row, column]):
+                    raise ValueError("a value does not suit its column")
+            if store.layout.labels and not is_code(store.layout.labels, targets[row]):
+                raise ValueError("a label is unknown")
 
     def slots(self):
         """The slots of the rows held, in their order of arrival."""

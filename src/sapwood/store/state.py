@@ -14,11 +14,10 @@ from sapwood.store.key_checks import ANY_INTEGER
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.settings import read_class_weight
 from sapwood.table.batch import Batch, Floats
-from sapwood.table.cells import Kind, find_infinity
-from sapwood.table.schema import MAX_MAGNITUDE, Schema
-from sapwood.table.vocabulary import Vocabulary
+from sapwood.table.schema import MAX_MAGNITUDE
 
 _SAVED: dict[str, Array | Number] = {
+    "keys": Array("i8", "rows"),
     "values": Array("f8", "rows columns", within=None),
     "targets": Array("f8", "rows"),
     "weights": Array("f8", "rows", within=(0, MAX_MAGNITUDE)),
@@ -56,17 +55,21 @@ def restore_rows(learner: KeyedLearner, saved: dict[str, Any]) -> tuple[Floats, 
     Gives their targets, and their weights as a learner sees them.
     """
     schema, store, rows = learner.schema, learner.rows, len(saved["keys"])
-    usual = {"weights": np.ones(rows), "times": np.full(rows, NO_TIME)}
-    saved = _upgraded(saved) | {name: usual[name] for name in usual if saved[name] is None}
-    declared = _SAVED if type(saved["keys"]) is list else _SAVED | {"keys": Array("i8", "rows")}
-    saved = checked(saved, declared, rows=rows, columns=len(schema.names))
+    # Integer keys are an array, and weights and times are None where they are the usual ones.
+    absent = [name for name in ("weights", "times") if saved[name] is None]
+    absent += ["keys"] * (type(saved["keys"]) is list)
+    declared = {name: part for name, part in _SAVED.items() if name not in absent}
+    saved = checked(_upgraded(saved), declared, rows=rows, columns=len(schema.names))
     keys = Keys(saved["keys"])
     keys.check_distinct(ValueError)
     values, targets, weights, times = (saved[n] for n in ("values", "targets", "weights", "times"))
-    _check_rows(schema, values, targets, weights)
+    weights = np.ones(rows) if weights is None else weights
+    store.check_encoded(values, targets)
+    if schema.labels is None:
+        require(abs(targets) <= MAX_MAGNITUDE / np.maximum(weights, 1), "a target is out of range")
     require(not 0 < store.settings.window_rows < rows, "there are more rows than the window holds")
     if (span := store.settings.window_micros) and rows:
-        require(times != NO_TIME, "a row has no time")
+        require(times is not None and times != NO_TIME, "a row has no time")
         require(saved["latest"] - int(times.min()) <= span, "a row has expired")
         require(saved["latest"] >= int(times.max()), "a row is later than the latest time")
     schema.note_missing(values)  # before version 3, only the rows say so
@@ -100,22 +103,3 @@ def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
         "keys_given": None if mark is None else False,
     }
     return absent | saved | {"unused_index": ANY_INTEGER if mark == "integer" else mark}
-
-
-def _check_codes(codes: Floats, vocabulary: Vocabulary | None) -> None:
-    assert vocabulary is not None
-    require(np.isin(codes, vocabulary.codes()), "a category or label is unknown")
-
-
-def _check_rows(schema: Schema, values: Floats, targets: Floats, weights: Floats) -> None:
-    require(find_infinity(values) is None, "a value is infinite")
-    for index, column in enumerate(values.T):
-        if schema.kind(index) == Kind.CATEGORY:
-            _check_codes(column[~np.isnan(column)], schema.vocabularies[index])
-        elif schema.kind(index) == Kind.UNTYPED:
-            require(np.isnan(column), "a column without a type has values")
-    if schema.labels is None:
-        within = np.abs(targets) <= MAX_MAGNITUDE / np.maximum(weights, 1)
-        require(within, "a target is out of range")
-    else:
-        _check_codes(targets, schema.labels)

@@ -28,8 +28,7 @@ from sapwood.boosting.ensemble cimport (
     set_split,
     staleness,
 )
-from sapwood.boosting.fitting cimport fit_begin, fit_end
-from sapwood.boosting.job cimport fit_finish, fit_run
+from sapwood.boosting.fitting cimport fit_begin, fit_end, fit_finish, fit_run
 from sapwood.boosting.losses cimport G_SCALE, LossKind, Slope, live_step, to_integer
 from sapwood.boosting.surprise cimport allowance, emphasis, surprise_of
 from sapwood.kernels.exact cimport exact_add, exact_free, exact_value

@@ -1,10 +1,4 @@
-"""The state of a fit, and how it is run so that it can pause anywhere and can use threads.
-
-A fit is a list of `Step`s, which `fitting.pyx` begins with. A step itself does little. It can start
-one *pass*, a `Task` over a range of items such as rows or columns, or else hand over to a list of
-smaller steps. A pass is what pauses, and what threads share: each lane has its own part of the
-items. The lanes' results are integer sums, so they do not depend on how many lanes there are.
-"""
+"""The state of a fit. `fit/passes.pxi` says how it is run."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
@@ -289,7 +283,7 @@ cdef struct Fit:
     bint all_at_once        # whether it will run without a pause
 
     Rows rows
-    void* binner            # these two are private to `binning`
+    void* binner            # these two are private to `bins/`
     void* bundler
     BinnedRows bins
     Grower grower
@@ -312,79 +306,3 @@ cdef struct Fit:
     Lane* lanes
     int32_t lane_count
     int64_t epoch       # counts the passes that threads share; -1 tells the threads to end
-
-
-# Do `budget` of the work, or a little more. Gives 1 when the fit is done, 0 if it is paused, and -1
-# if memory ran out.
-cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil
-# The same without a budget, in threads if there are several lanes. It heeds Ctrl-C.
-cdef int fit_finish(Fit* fit) except -1 nogil
-
-# Start a pass. `in_order` gives all the items to one lane, `shared` divides them among the lanes,
-# and `on_node` gives each lane its own rows of one node. `cost` is the work of one item.
-cdef Outcome in_order(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
-cdef Outcome shared(Fit* fit, Task task, int64_t items, int64_t cost) noexcept nogil
-cdef Outcome on_node(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil
-cdef Outcome on_riders(Fit* fit, Task task, int32_t node, int64_t cost) noexcept nogil
-
-
-cdef inline Outcome on_rows(Fit* fit, Task task, int64_t cost) noexcept nogil:
-    return shared(fit, task, fit.rows.count, cost)
-
-
-cdef inline Outcome may_pause(Fit* fit) noexcept nogil:
-    """An empty pass, for a loop of steps that would otherwise have none."""
-    return in_order(fit, NULL, 0, 1)
-
-
-cdef inline Outcome take(Fit* fit, const Step* steps) noexcept nogil:
-    """Hand over to a list of steps, which ends in NULL."""
-    fit.next_steps[fit.nesting] = steps
-    fit.nesting += 1
-    return NEXT
-
-
-cdef inline Outcome repeat(Fit* fit, const Step* steps) noexcept nogil:
-    """The same, but the caller is then asked again."""
-    take(fit, steps)
-    return AGAIN
-
-
-cdef inline bint is_wide(const Bundle* bundle) noexcept nogil:
-    return bundle.size > BYTE_CODES
-
-
-cdef inline size_t block_stride(const BinnedRows* bins, size_t first) noexcept nogil:
-    """The bytes of one row in the block from this narrow bundle on. None crosses a cache line."""
-    cdef size_t stride = 1
-    while stride < min(bins.narrow_count - first, <size_t>BLOCK):
-        stride *= 2
-    return stride
-
-
-cdef inline int32_t rows_in(const Grower* grower, Sums sums) noexcept nogil:
-    return sums.h & ((<int64_t>1 << grower.count_bits) - 1)
-
-
-cdef inline const uint32_t* rows_of_node(const Grower* grower, int32_t node) noexcept nogil:
-    """The order in which the lanes' ranges of this node lie."""
-    return grower.orders[grower.nodes[node].depth & 1]
-
-
-cdef inline int32_t fewest_category_rows(const Grower* grower) noexcept nogil:
-    """A rarer category says too little, and stays with the unknown ones."""
-    return min(grower.min_samples_leaf, 4)
-
-
-cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
-    return Sums(a.g + b.g, a.h + b.h)
-
-
-cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
-    return Sums(a.g - b.g, a.h - b.h)
-
-
-cdef inline double* scores_at_hand(const Fit* fit) noexcept nogil:
-    """Each row's score for the output of the tree that is being grown."""
-    cdef const Ensemble* result = fit.member.result
-    return fit.member.scores + <size_t>(result.trees % result.outputs) * fit.rows.count

@@ -14,14 +14,7 @@ A fit errs less on its own rows than on new ones. Tuning measures by what factor
 from libc.stdint cimport int32_t
 
 from sapwood.boosting.ensemble cimport Ensemble, Plan
-from sapwood.boosting.job cimport Fit, Outcome
 from sapwood.tree.link cimport EXP, LOGISTIC
-
-
-# The last stage of a fit. It finds `witness_error`: the sum of the rows' errors, each times its
-# share of the scale's `weight_unit`. `base_error` is the like sum before any tree, and
-# `wild_share` the largest share of `witness_error` that several rows each have.
-cdef Outcome sum_errors(Fit* fit) noexcept nogil
 
 
 cdef inline double emphasis(const Ensemble* e, const Plan* plan, int32_t round) noexcept nogil:

@@ -11,6 +11,18 @@ cdef Step[2] BUNDLING = [next_host, NULL]
 cdef Step[3] TRIAL = [number_pairs, end_trial, NULL]
 
 
+cdef inline bint is_wide(const Bundle* bundle) noexcept nogil:
+    return bundle.size > BYTE_CODES
+
+
+cdef inline size_t block_stride(const BinnedRows* bins, size_t first) noexcept nogil:
+    """The bytes of one row in the block from this narrow bundle on. None crosses a cache line."""
+    cdef size_t stride = 1
+    while stride < min(bins.narrow_count - first, <size_t>BLOCK):
+        stride *= 2
+    return stride
+
+
 cdef void clear_numbering(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Bundler* b = bundler_of(fit)
     memset(b.numbering + begin * b.limit, 0, 2 * (end - begin) * b.limit)

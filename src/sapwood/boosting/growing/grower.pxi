@@ -7,6 +7,28 @@ cdef Step[4] SPLIT = [split_best_node, divide_node, search_new_nodes, NULL]
 cdef double LEAST_GAIN = 1e-18  # a smaller one may come of rounding alone
 
 
+cdef inline int32_t rows_in(const Grower* grower, Sums sums) noexcept nogil:
+    return sums.h & ((<int64_t>1 << grower.count_bits) - 1)
+
+
+cdef inline const uint32_t* rows_of_node(const Grower* grower, int32_t node) noexcept nogil:
+    """The order in which the lanes' ranges of this node lie."""
+    return grower.orders[grower.nodes[node].depth & 1]
+
+
+cdef inline int32_t fewest_category_rows(const Grower* grower) noexcept nogil:
+    """A rarer category says too little, and stays with the unknown ones."""
+    return min(grower.min_samples_leaf, 4)
+
+
+cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.g + b.g, a.h + b.h)
+
+
+cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.g - b.g, a.h - b.h)
+
+
 cdef Outcome grow_tree(Fit* fit) noexcept nogil:
     """The root's rows are the lanes' `ranges[0]`, and their sums the lanes' `totals`."""
     cdef Grower* g = &fit.grower
@@ -164,7 +186,7 @@ cdef int compare_codes(const void* a, const void* b) noexcept nogil:
     return (<const int32_t*>a)[0] - (<const int32_t*>b)[0]
 
 
-cdef int choose_categories(Fit* fit, const GrowingNode* node, Split* split) noexcept nogil:
+cdef int choose_ranked(Fit* fit, const GrowingNode* node, Split* split) noexcept nogil:
     cdef Grower* g = &fit.grower
     cdef const SplitInfo* best = &node.best
     cdef const uint16_t* bins = g.entry_bins + node.spans[best.place].start
@@ -234,7 +256,7 @@ cdef int make_split(Fit* fit, GrowingNode* node, Split* split) noexcept nogil:
     elif node.best.kind == ALL_CATEGORIES:
         return choose_all_categories(fit, column, split)
     elif node.best.kind != IS_MISSING:
-        return choose_categories(fit, node, split)
+        return choose_ranked(fit, node, split)
     return 0
 
 

@@ -16,6 +16,10 @@ cdef inline double quantile_margin(double quantile) noexcept nogil:
 
 
 cdef Outcome find_quantiles(Fit* fit, int32_t node) noexcept nogil:
+    """Into `Selection.found`: the loss's quantile, and then one on each side of it.
+
+    This overwrites the gradients.
+    """
     fit.selection.node, fit.selection.rows, fit.selection.at = node, 0, 0
     return take(fit, QUANTILES)
 

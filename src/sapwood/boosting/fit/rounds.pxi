@@ -1,75 +1,4 @@
-from libc.math cimport INFINITY, ceil, fabs, ldexp, sqrt
-from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport llabs, qsort
-from libc.string cimport memcpy, memmove, memset
-
-from sapwood.boosting.ensemble cimport BoostNode, Ensemble, add_leaf, ensemble_take, set_split
-from sapwood.boosting.job cimport (
-    ALL_CATEGORIES,
-    BLOCK,
-    BYTE_CODES,
-    HIGHEST_CATEGORIES,
-    IS_MISSING,
-    LOWEST_CATEGORIES,
-    NEXT,
-    NO_FOLD,
-    NO_MEMORY,
-    ONE_CATEGORY,
-    PITCH,
-    THRESHOLD,
-    BinnedColumn,
-    Bundle,
-    CodeMap,
-    CutKind,
-    Grower,
-    GrowingNode,
-    Lane,
-    Member,
-    Packing,
-    Range,
-    Ranked,
-    Selection,
-    Span,
-    SplitInfo,
-    Step,
-    block_stride,
-    fewest_category_rows,
-    in_order,
-    is_wide,
-    may_pause,
-    minus,
-    on_node,
-    on_riders,
-    on_rows,
-    plus,
-    repeat,
-    rows_in,
-    rows_of_node,
-    scores_at_hand,
-    shared,
-    take,
-)
-from sapwood.boosting.losses cimport (
-    G_SCALE,
-    ROUNDER,
-    Batch,
-    BatchTotals,
-    Sums,
-    clamp,
-    curvature,
-    live_step,
-    newton_step,
-    to_integer,
-)
-from sapwood.boosting.surprise cimport emphasis
-from sapwood.kernels.carving cimport carve_lines
-from sapwood.kernels.hashing cimport bits_of, double_of, mix
-from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely, vectorized
-from sapwood.kernels.sorting cimport order_key, value_of_key
-from sapwood.table.vocabulary cimport Lexicon, precedes
-from sapwood.tree.link cimport EXP, LOGISTIC
-from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
-
+# Boosting's loop. `ROUND` lists the stages by which each tree is made, and `growing/` has them.
 
 cdef extern from * nogil:
     """
@@ -85,14 +14,6 @@ cdef enum:
     BIN_WORK = 3
     PADDING = 16      # items past the end of an array, which a loop may read and ignore
 
-include "growing/packing.pxi"
-include "growing/counting.pxi"
-include "growing/lists.pxi"
-include "growing/search.pxi"
-include "growing/partition.pxi"
-include "growing/grower.pxi"
-include "growing/quantiles.pxi"
-include "growing/leaves.pxi"
 
 # With more than two classes, a round goes through these once for each class.
 cdef Step[9] ROUND = [
@@ -153,6 +74,17 @@ cdef void lay_out_nodes(Fit* fit, Workspace* space, BinRoom room) noexcept nogil
     g.bins, g.scale, g.lane_count = &fit.bins, &fit.member.result.scale, fit.lane_count
 
 
+cdef inline double* scores_at_hand(const Fit* fit) noexcept nogil:
+    """Each row's score for the output of the tree that is being grown."""
+    cdef const Ensemble* result = fit.member.result
+    return fit.member.scores + <size_t>(result.trees % result.outputs) * fit.rows.count
+
+
+cdef inline int32_t most_leaves(const Fit* fit, const Plan* plan) noexcept nogil:
+    cdef int32_t leaves = max(min(plan.max_leaves, fit.rows.count // plan.min_samples_leaf), 1)
+    return min(leaves, 1 << fit.recipe.max_depth) if fit.recipe.max_depth < 31 else leaves
+
+
 cdef Plan suit_plan(const Fit* fit, Plan plan) noexcept nogil:
     """From 100 rows down a leaf may have ever fewer, or the table could not be split at all."""
     cdef int32_t rows = fit.rows.count
@@ -162,7 +94,7 @@ cdef Plan suit_plan(const Fit* fit, Plan plan) noexcept nogil:
 
 
 cdef double tree_work(const Fit* fit, const Plan* plan, double bins, double bundles) noexcept nogil:
-    """A tree may be deeper than this allows for; the schedule then speeds the fit up."""
+    """An estimate from above. If a tree is deeper still, the schedule speeds the fit up."""
     cdef double rows = fit.rows.count, leaves = most_leaves(fit, plan)
     cdef double halvings = bit_length(<uint64_t>leaves - 1) if leaves > 1 else 0
     cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
@@ -172,7 +104,14 @@ cdef double tree_work(const Fit* fit, const Plan* plan, double bins, double bund
     return work + (40 * rows + 2000 * leaves) * fit.recipe.loss.quantile_leaves
 
 
+cdef inline double round_work(const Fit* fit, const Plan* plan) noexcept nogil:
+    """The same for a round, once the columns are binned."""
+    cdef int32_t outputs = fit.member.result.outputs
+    return outputs * tree_work(fit, plan, fit.bins.total_bins, fit.bins.bundle_count)
+
+
 cdef Outcome start_member(Fit* fit) noexcept nogil:
+    """Begin the member or the probe in `fit.member.plan`, with each row at the base scores."""
     cdef Grower* g = &fit.grower
     cdef const Plan* plan = &fit.member.plan
     g.max_leaves, g.min_samples_leaf = most_leaves(fit, plan), plan.min_samples_leaf

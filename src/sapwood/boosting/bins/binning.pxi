@@ -1,54 +1,20 @@
-from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, ldexp
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
-
-from sapwood.boosting.job cimport (
-    BLOCK,
-    BYTE_CODES,
-    MAX_CATEGORIES,
-    NEXT,
-    PITCH,
-    BinnedColumn,
-    BinnedRows,
-    Bundle,
-    CodeMap,
-    Lane,
-    Step,
-    block_stride,
-    fewest_category_rows,
-    fit_run,
-    in_order,
-    is_wide,
-    on_rows,
-    repeat,
-    shared,
-    take,
-)
-from sapwood.boosting.losses cimport Sums
-from sapwood.kernels.carving cimport carve_lines
-from sapwood.kernels.hashing cimport bits_of, hash_text, mix
-from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
-from sapwood.kernels.pausing cimport UNLIMITED
-from sapwood.kernels.sorting cimport (
-    MISSING_KEY,
-    Sorter,
-    ends_run,
-    id_of,
-    order_key,
-    sort_begin,
-    sort_run,
-    sorter_lay_out,
-    value_of_key,
-)
-from sapwood.store.rows cimport place_of, value_at
-from sapwood.table.cells cimport UNTYPED
-from sapwood.table.vocabulary cimport Spelling, word_at
-
+# Turning each column into small numbers: bins of about equal counts, or one for each category.
+#
+# The bins depend on all of the witness's values and on nothing else, not even on their order.
+# Columns whose bins occur in few combinations are then bundled, so that one byte stands for them
+# all.
 
 cdef enum:
     READ_WORK = 6
+    BINNING_WORK = 50        # at most, for one value
     COLUMNS_PER_BINNER = 16  # so that the binners take less memory than the table does
+
+# The most bins that the columns can have, with those for missing values.
+cdef struct BinRoom:
+    size_t total
+    size_t of_numbers
+    size_t widest
+    size_t wide  # in all the columns that have too many for a byte
 
 # Bins one column after another. With threads, several work side by side.
 cdef struct Binner:
@@ -102,10 +68,6 @@ cdef Step[6] BINNING = [clear_tables, next_columns, map_codes, interleave, clear
 cdef Step[3] COLUMNS = [find_bins, take_next_column, NULL]
 cdef Step[4] KEEPING = [draw_lots, add_to_hashes, bundle_column, NULL]
 
-include "bins/numbers.pxi"
-include "bins/categories.pxi"
-include "bins/bundles.pxi"
-
 
 cdef inline Binner* binner_of(const Fit* fit) noexcept nogil:
     return <Binner*>fit.binner
@@ -118,6 +80,7 @@ cdef inline Bundler* bundler_of(const Fit* fit) noexcept nogil:
 # Memory
 
 cdef BinRoom lay_out_bins(Fit* fit, Workspace* space) noexcept nogil:
+    """This borrows the rounds' arrays by row, so those must have their places."""
     cdef size_t rows = fit.rows.count, width = fit.rows.width, size, codes = 0, bytes_by_row = 0
     cdef BinRoom room = BinRoom(0, 0, 0, 0)
     cdef BinnedColumn column
@@ -190,6 +153,7 @@ cdef void lay_out_binner(
 # The columns, one for each binner at a time
 
 cdef Outcome bin_columns(Fit* fit) noexcept nogil:
+    """Fill in `fit.bins`, without the columns that cannot split the rows, and `Rows.hashes`."""
     fit.bins.column_count = 0
     return take(fit, BINNING)
 

@@ -1,7 +1,9 @@
-from cpython.exc cimport PyErr_CheckSignals
-
-from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_for
-
+# How a fit is run, so that it can pause anywhere and can use threads.
+#
+# A fit is a list of `Step`s. A step itself does little. It can start one *pass*, a `Task` over a
+# range of items such as rows or columns, or else hand over to a list of smaller steps. A pass is
+# what pauses, and what threads share: each lane has its own part of the items. The lanes' results
+# are integer sums, so they do not depend on how many lanes there are.
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_t:
@@ -24,6 +26,9 @@ cdef enum:
     WORTH_SHARING = 2048  # work; a smaller pass is over before another thread hears of it
     SPINS = 4096          # before a waiting thread offers its core to others
 
+
+# Passes. `in_order` gives all the items to one lane, `shared` divides them among the lanes,
+# and `on_node` gives each lane its own rows of one node. `cost` is the work of one item.
 
 cdef inline Outcome start_pass(Fit* fit, Task task, int64_t cost) noexcept nogil:
     fit.task, fit.cost, fit.in_pass = task, max(cost, 1), True
@@ -59,6 +64,28 @@ cdef Outcome on_riders(Fit* fit, Task task, int32_t node, int64_t cost) noexcept
         fit.lanes[at].begin = fit.lanes[at].riders[node].start
         fit.lanes[at].end = fit.lanes[at].riders[node].stop
     return start_pass(fit, task, cost)
+
+
+cdef inline Outcome on_rows(Fit* fit, Task task, int64_t cost) noexcept nogil:
+    return shared(fit, task, fit.rows.count, cost)
+
+
+cdef inline Outcome may_pause(Fit* fit) noexcept nogil:
+    """An empty pass, for a loop of steps that would otherwise have none."""
+    return in_order(fit, NULL, 0, 1)
+
+
+cdef inline Outcome take(Fit* fit, const Step* steps) noexcept nogil:
+    """Hand over to a list of steps, which ends in NULL."""
+    fit.next_steps[fit.nesting] = steps
+    fit.nesting += 1
+    return NEXT
+
+
+cdef inline Outcome repeat(Fit* fit, const Step* steps) noexcept nogil:
+    """The same, but the caller is then asked again."""
+    take(fit, steps)
+    return AGAIN
 
 
 cdef inline Outcome take_steps(Fit* fit) noexcept nogil:

@@ -1,8 +1,6 @@
-from libc.stdint cimport int64_t
-
-from sapwood.boosting.job cimport MOST_WILD, NEXT, Lane, Member, Step, in_order, take
-from sapwood.kernels.exact cimport exact_add, exact_value
-
+# A fit's last stage, for `surprise.pxd`. It finds `witness_error`: the sum of the rows' errors,
+# each times its share of the scale's `weight_unit`. `base_error` is the like sum before any tree,
+# and `wild_share` the largest share of `witness_error` that several rows each have.
 
 cdef enum:
     ROWS_PER_WILD = 50

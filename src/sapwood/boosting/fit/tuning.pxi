@@ -1,36 +1,13 @@
-from libc.math cimport INFINITY, ceil, exp
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcmp, memset
-
-from sapwood.boosting.ensemble cimport (
-    Effort,
-    Ensemble,
-    Guess,
-    Page,
-    Plan,
-    ensemble_take,
-    reserve_trees,
-)
-from sapwood.boosting.job cimport (
-    NEXT,
-    NO_FOLD,
-    NO_MEMORY,
-    Lane,
-    Probe,
-    Step,
-    Task,
-    Tuner,
-    in_order,
-    repeat,
-    take,
-)
-from sapwood.boosting.rounds cimport add_round, start_member, suit_plan, tree_work
-from sapwood.kernels.carving cimport carve_lines
-from sapwood.kernels.hashing cimport mix
-from sapwood.store.keys cimport Key
-from sapwood.store.rows cimport key_of, serial_of, time_of
-from sapwood.tree.link cimport LOGISTIC, apply_link
-
+# How a fit chooses its members: their shapes, their rounds and their shares.
+#
+# Some rows are held out. Each shape is *probed*: boosted quickly on the other rows, until the loss
+# on the held-out ones stops falling. Forward selection (Caruana et al., 2004) then blends the
+# probes, and those in the blend become the members, which are fitted on all the rows at a lower
+# rate.
+#
+# The held-out rows are runs of neighbours, by time and then by key. Scattered rows would reward a
+# model that memorises wherever neighbours are alike, and the rows that come next would suffer for
+# it.
 
 cdef enum:
     FOLDS = 5
@@ -39,9 +16,10 @@ cdef enum:
     MOST_TREES = 8000        # of a member or a probe, so that many classes get fewer rounds
     ROUNDS_ANYWAY = 100      # but no fewer than these
     MOST_ROUNDS = 10000
+    MOST_GUESSES = 10000     # of held-out rows, that an ensemble keeps
     LOSS_WORK = 20           # for one score
 
-cdef double LEAST_GAIN = 1e-5  # of a round, as a share of the probe's gain so far
+cdef double LEAST_PROGRESS = 1e-5  # of a round, as a share of the probe's gain so far
 cdef double MOST_OPTIMISM = 10
 
 cdef Step[6] TUNING = [hold_out, next_probe, next_pick, keep_guesses, write_plans, NULL]
@@ -53,7 +31,9 @@ cdef Step[3] JUDGING = [find_probe_loss, keep_if_best, NULL]
 cdef Step[3] PICK = [next_candidate, end_pick, NULL]
 cdef Step[3] CANDIDATE = [find_blend_loss, compare_blend, NULL]
 
-include "holding_out.pxi"
+
+cdef inline bint tunes(const Fit* fit) noexcept nogil:
+    return tunes_on(fit.recipe, fit.rows.count)
 
 
 cdef void lay_out_tuning(Fit* fit, Workspace* space, size_t outputs) noexcept nogil:
@@ -103,6 +83,7 @@ cdef Plan member_of(const Fit* fit, int32_t shape, int32_t probed, double output
 
 
 cdef double tuning_work(const Fit* fit, double outputs, double bins, double width) noexcept nogil:
+    """The most that the probes still to come and the members may cost."""
     cdef double tree, work = 0, members = 0, dearest = 0
     cdef int32_t shape, folds = fit.tuner.fold_count or count_folds(fit, fit.rows.count, outputs)
     cdef Plan plan
@@ -234,7 +215,7 @@ cdef Outcome keep_if_best(Fit* fit) noexcept nogil:
     cdef Tuner* t = &fit.tuner
     if not t.round:
         t.first = t.loss
-    elif not t.loss < t.least - LEAST_GAIN * (t.first - t.least):
+    elif not t.loss < t.least - LEAST_PROGRESS * (t.first - t.least):
         return NEXT
     t.least, t.probes[t.shape].rounds = t.loss, t.round
     return on_held_out(fit, keep_scores, 2)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from sapwood.evaluation.prequential import Evaluation
 
-_SCORES = {
+# Each score's heading and format.
+SCORES = {
     "accuracy": ("accuracy", ".2%"),
     "roc_auc": ("AUC", ".3f"),
     "log_loss": ("log loss", ".3f"),
@@ -21,7 +22,7 @@ _SCORES = {
 def summary(results: Mapping[str, Evaluation]) -> list[list[str]]:
     """A heading and a row for each model."""
     scores = next(iter(results.values())).scores
-    shown = {score: look for score, look in _SCORES.items() if score in scores}
+    shown = {score: look for score, look in SCORES.items() if score in scores}
     rows = [["model", *(heading for heading, _ in shown.values()), "nodes", "µs/row"]]
     for name, result in results.items():
         cells = [

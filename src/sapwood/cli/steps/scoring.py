@@ -11,20 +11,13 @@ from sapwood.cli.columns import Source
 from sapwood.cli.steps.keys import held
 from sapwood.cli.steps.predicting import CELLS, Answerer
 from sapwood.evaluation.metrics import CLASS_OUTCOME, VALUE_OUTCOME, ClassScores, ValueScores
+from sapwood.evaluation.summary import SCORES
 from sapwood.table.columns import Coded, as_coded, as_column, as_numbers
 from sapwood.table.errors import RowValueError
 
-# Each score's name and format in the terminal.
-SHOWN = {
-    "accuracy": ("accuracy", ".2%"),
-    "roc_auc": ("AUC", ".3f"),
-    "log_loss": ("log loss", ".3f"),
-    "balanced_accuracy": ("balanced accuracy", ".2%"),
-    "kappa": ("kappa", ".3f"),
-    "mae": ("MAE", ",.6g"),
-    "rmse": ("RMSE", ",.6g"),
-    "r2": ("R2", ".4f"),
-}
+# These rows have no order, so there is no temporal kappa. A line has room for a longer name.
+SHOWN = {name: look for name, look in SCORES.items() if name != "temporal_kappa"}
+SHOWN["balanced_accuracy"] = "balanced accuracy", ".2%"
 
 
 class Scorer:
@@ -38,11 +31,6 @@ class Scorer:
     def add(self, model: Answerer, source: Source, features: list[str], only_new: bool) -> None:
         """With `only_new`, leave out the rows that the model holds, whose labels it has seen."""
         classes = model.classes_.tolist() if isinstance(self._scores, ClassScores) else []
-        key = (
-            source.roles.key_column
-            if source.roles.key_column in source.stream.schema.names
-            else None
-        )
 
         def score(batch: pa.RecordBatch) -> None:
             X, y = batch.select(features), as_column(batch[source.roles.target], "y")
@@ -54,7 +42,7 @@ class Scorer:
                 _refuse(np.isnan(outcomes["truth"]), "the target is missing (NaN)")
                 _refuse(np.isinf(outcomes["truth"]), "infinity is not allowed")
             is_held = np.zeros(len(batch), bool)
-            if key is not None:
+            if (key := source.roles.key_column) in batch.schema.names:
                 has_key = pc.is_valid(batch[key]).to_numpy(zero_copy_only=False)
                 is_held[has_key] = held(model, batch[key].drop_null())
             outcomes = outcomes[~is_held] if only_new else outcomes

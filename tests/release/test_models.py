@@ -158,7 +158,7 @@ def test_a_predictor_answers_as_its_model_did_and_is_saved_again(release, name, 
     if "shards" in name:
         why, sums = predictor.explain(X[0]), predictor.shap_values(X[:1]).sum(axis=1).ravel()
         assert np.isclose([*sums, *(1 - sums)], why.prediction).any()
-    elif not predictor._learner.flatten().naive_bayes:
+    elif not predictor._core.flatten().naive_bayes:
         model = opened(release, name, "pickle")
         np.testing.assert_allclose(predictor.shap_values(X), model.shap_values(X), atol=1e-9)
 

@@ -229,11 +229,6 @@ class DynamicBoostingRegressor(DynamicBoosting, Regressor[BoostingLearner]):
         Those are the held-out rows at first, and then the latest new rows. With too few of them
         for this coverage, it raises ValueError.
 
-        Parameters
-        ----------
-        coverage : float, default 0.9
-            The share of the targets that should lie within their bounds; at most 0.999.
-
         Returns
         -------
         ndarray of shape (rows, 2)

@@ -35,7 +35,7 @@ class Forest(Model[Core]):
     random_state: Any
     n_jobs: int | None
 
-    _is_forest = True
+    _is_ensemble = True
 
     def _new_core(self) -> Core:
         # The core keeps the drawn seed among its parameters, from which loading remakes it.

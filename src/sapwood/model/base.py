@@ -6,27 +6,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from sapwood.model import parameters
-from sapwood.model.accuracy import accuracy
+from sapwood.model.answering import Answering, Classifying
 from sapwood.model.docstrings import describes_arguments
 from sapwood.model.learner import Learner
 from sapwood.model.saving import Storable
 from sapwood.model.stand_in import before_writing, guess_rows, lending, reading
 from sapwood.persistence.overwriting import Files
-from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import (
     Batch,
-    Floats,
-    decode_labels,
-    read_cells,
     read_classes,
     read_examples,
-    sorted_labels,
 )
 from sapwood.table.schema import Schema
 
@@ -158,19 +151,6 @@ class Model(Storable, BaseEstimator, Generic[Core]):  # type: ignore[misc]
         # Apart from learn_one, which a closure would slow on every call.
         return self._update(lambda core: core.learn_one(x, y, weight))
 
-    # Reading
-
-    def predict_one(self, x: Any) -> Any:
-        """Predict one row.
-
-        Returns
-        -------
-        label, float or None
-            The likeliest label, or the predicted value. It is None while the model has no rows.
-        """
-        core = self._core
-        return None if core is None else core.predict_one(x)
-
     # scikit-learn's hooks
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -196,8 +176,9 @@ def restore_model(
 
 
 @describes_arguments()
-class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
+class Classifier(Classifying, ClassifierMixin, Model[Core]):  # type: ignore[misc]
     _classifies = True
+    score = Answering.score  # and not the mixin's
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn more rows.
@@ -217,96 +198,13 @@ class Classifier(ClassifierMixin, Model[Core]):  # type: ignore[misc]
         self._update(change)
         return self
 
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The labels, in order."""
-        with self._reading() as core:
-            return sorted_labels(core.schema)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the likeliest label of each row.
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-            The labels. Among equally likely ones, the first in `classes_` is chosen.
-        """
-        with self._reading() as core:
-            codes = core.predict(read_cells(core.schema, X, type(self).__name__))
-            return decode_labels(core.schema, codes)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Give each row's probabilities.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            The probabilities, in the order of `classes_`.
-        """
-        with self._reading() as core:
-            return core.predict_proba(read_cells(core.schema, X, type(self).__name__))
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Give the natural logarithm of `predict_proba`.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            The logarithms, which are -inf where a probability is 0.
-        """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Measure the accuracy on labelled rows, without learning them.
-
-        Returns
-        -------
-        float
-            The share of the weight that is predicted rightly.
-        """
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        return accuracy(y, self.predict(X), sample_weight=sample_weight)
-
-    def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        """Give one row's probabilities.
-
-        Returns
-        -------
-        dict
-            `{label: probability}`, which is empty while the model has no rows.
-        """
-        core = self._core
-        return {} if core is None else core.predict_proba_one(x)
-
 
 @describes_arguments()
 class Regressor(RegressorMixin, Model[Core]):  # type: ignore[misc]
     _classifies = False
+    score = Answering.score
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn more rows."""
         self._update(lambda core: core.learn(self._read(core, X, y, sample_weight)))
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """Predict the value of each row.
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-            The predicted values.
-        """
-        with self._reading() as core:
-            return core.predict(read_cells(core.schema, X, type(self).__name__))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Measure R² on rows with known values, without learning them.
-
-        Returns
-        -------
-        float
-            The share of the variance that is explained: 1 at best, and 0 for the mean of `y`.
-        """
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))

@@ -25,6 +25,8 @@ sample_weight : sequence of float, optional
     How much each row counts; 1 by default.
 forget : bool, default True
     First `refresh` a model in which a deleted row may still show.
+coverage : float, default 0.9
+    The share of the targets that should lie within their bounds; at most 0.999.
 """
 
 

@@ -5,20 +5,17 @@ A view shows the model as it answers now. An export first has it forget any dele
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from sapwood.model import extras, parameters
-from sapwood.model.explaining.explanation import Explanation, explain_row
-from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
+from sapwood.model.answering import Answering
+from sapwood.model.docstrings import describes_arguments
 from sapwood.model.intervals import ErrorTable
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import Predictor, freeze_learner, make_predictor
+from sapwood.model.predictor import Predictor, make_predictor
 from sapwood.model.predictor.shares import ByColumn
-from sapwood.model.predictor.single import feature_names
 from sapwood.table.batch import Floats, read_rows
 from sapwood.table.schema import Schema
 from sapwood.tree.display.notebook import tree_html
@@ -32,11 +29,9 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-class Inspectable:
-    _is_forest: ClassVar[bool] = False
-
-    def _reading(self) -> AbstractContextManager[Learner]:
-        raise NotImplementedError
+@describes_arguments()
+class Inspectable(Answering):
+    _is_ensemble = False
 
     def _inspecting(self) -> AbstractContextManager[Learner]:
         raise NotImplementedError
@@ -78,15 +73,10 @@ class Inspectable:
         """
         with self._inspecting() as core:
             trees = core.trees()
-            return trees.to_dict() if self._is_forest else trees[0].to_dict()
+            return trees.to_dict() if self._is_ensemble else trees[0].to_dict()
 
     def export_text(self, *, forget: bool = True) -> str:
         """Write out the rules, with the columns' and categories' own names.
-
-        Parameters
-        ----------
-        forget : bool, default True
-            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -94,7 +84,7 @@ class Inspectable:
             One line for each branch, indented by its depth.
         """
         with self._exporting(forget) as trees:
-            return ensemble_text(trees) if self._is_forest else export_text(trees[0])
+            return ensemble_text(trees) if self._is_ensemble else export_text(trees[0])
 
     def plot(
         self, ax: "Axes | None" = None, *, max_depth: int | None = None, tree: int = 0
@@ -123,58 +113,8 @@ class Inspectable:
         depth = None if max_depth is None else parameters.whole("max_depth", max_depth, 0)
         return plot_tree(chosen, ax, depth)
 
-    def explain(self, x: Any, *, label: Any = None) -> Explanation:
-        """Say why one row gets its prediction: the rules it meets, and each column's part.
-
-        A tree or a forest explains a probability or a value, and a boosting model its raw score.
-        An ensemble's parts are its `shap_values`, while a single tree's follow the row's path.
-
-        Parameters
-        ----------
-        x : dict, sequence or 1-D array
-            The row.
-        label : optional
-            The class to explain. By default it is the predicted one, but for boosting with two
-            classes the second, whose raw score is `decision_function`.
-
-        Returns
-        -------
-        Explanation
-            Its `base` and `contributions` add up to its `prediction`. It prints as a small table.
-        """
-        with self._reading() as core:
-            return explain_row(core, x, label, self._is_forest)
-
-    def shap_values(self, X: Any) -> Floats:
-        """Give each column's exact Shapley value in each row's answer (path-dependent TreeSHAP).
-
-        With the base they add up to the probability or the predicted value, and for boosting to
-        the raw score.
-
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
-        Returns
-        -------
-        ndarray of shape (rows, columns + 1), or (rows, columns + 1, classes)
-            The base, which is the answer while no column is known, comes last. With two classes
-            they are the second's values, and only more classes have the third axis.
-        """
-        with self._reading() as core:  # a copy, so that updates need not wait for the long part
-            frozen, threads = freeze_learner(core), core.threads
-        rows = read_rows(frozen.schema, X, type(self).__name__)
-        labels = explained_labels(frozen.schema)
-        return without_lone_class(shap_values(frozen.trees(), rows, labels, threads))
-
     def freeze(self, *, forget: bool = True) -> Predictor:
         """Copy the model, for predicting only.
-
-        Parameters
-        ----------
-        forget : bool, default True
-            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -183,18 +123,13 @@ class Inspectable:
         """
         with self._forgetting(forget) as core:
             (schema, shares), plan = self._schema_and_shares(core), getattr(self, "plan_", [])
-            about = type(self).__name__, self._is_forest, self.metadata_
+            about = type(self).__name__, self._is_ensemble, self.metadata_
             return make_predictor(
                 core.flatten(), schema, *about, self._error_table(core), shares, plan
             )
 
     def to_shap(self, *, forget: bool = True) -> dict[str, Any]:
         """Export the trees for SHAP. Trees so deep that its values would be wrong are refused.
-
-        Parameters
-        ----------
-        forget : bool, default True
-            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -207,11 +142,6 @@ class Inspectable:
 
     def to_onnx(self, *, forget: bool = True) -> "ModelProto":
         """Export the model as an ONNX graph. This needs the extra `sapwood[onnx]`.
-
-        Parameters
-        ----------
-        forget : bool, default True
-            First `refresh` a model in which a deleted row may still show.
 
         Returns
         -------
@@ -227,11 +157,6 @@ class Inspectable:
     def encode(self, X: Any) -> Floats:
         """Turn rows into the numbers that the trees test, which is what the exports take.
 
-        Parameters
-        ----------
-        X : table
-            The rows, in any form that `fit` takes.
-
         Returns
         -------
         ndarray of shape (rows, columns)
@@ -240,18 +165,6 @@ class Inspectable:
         """
         with self._locked() as core:
             return read_rows(core.schema, X, type(self).__name__).copy()
-
-    @property
-    def n_features_in_(self) -> int:
-        """How many columns a row has."""
-        with self._reading() as core:
-            return len(core.schema.features)
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The columns' names, if they have any."""
-        with self._reading() as core:
-            return feature_names(core.schema)
 
     @property
     def metadata_(self) -> dict[str, Any]:

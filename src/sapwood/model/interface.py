@@ -18,7 +18,7 @@ from sapwood.table.schema import Schema
 class Handle(Generic[Core]):
     def __init__(self, model: Model[Core]) -> None:
         self.model = model
-        self.classifies, self.is_ensemble = model._classifies, model._is_forest
+        self.classifies, self.is_ensemble = model._classifies, model._is_ensemble
 
     @property
     def schema(self) -> Schema | None:

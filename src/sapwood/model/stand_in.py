@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from sapwood.kernels.lock import Lock
+from sapwood.model.answering import freeze_learner
 from sapwood.model.learner import Learner
-from sapwood.model.predictor import freeze_learner
 
 _FEWEST_ROWS = 100
 _FEWEST_TREE_UPDATES = 2000  # these take a few milliseconds, which a reader can wait

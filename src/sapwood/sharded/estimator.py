@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 
 from sapwood.boosting.estimators import DynamicBoosting
 from sapwood.forest.dynamic import DynamicForest
 from sapwood.model import parameters
-from sapwood.model.accuracy import accuracy
+from sapwood.model.accuracy import score
 from sapwood.model.base import restore_model
 from sapwood.model.docstrings import describes_arguments
 from sapwood.model.predictor import Predictor, PredictorHandle, average_predictors
@@ -390,5 +389,4 @@ class ShardedForest:
             found = self._shards.predicted_with(self.predict, X, [y, sample_weight])
         predicted, X, (y, sample_weight) = found
         check_aligned(X=X, y=y, sample_weight=sample_weight)
-        metric = accuracy if self._classifies else r2_score
-        return float(metric(np.asarray(y), predicted, sample_weight=sample_weight))
+        return score(np.asarray(y), predicted, sample_weight, self._classifies)

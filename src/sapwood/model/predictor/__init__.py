@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.model.explaining.explanation import Explanation
 from sapwood.model.intervals import ErrorTable, restore_table
-from sapwood.model.learner import FrozenLearner, Learner
+from sapwood.model.learner import FrozenLearner
 from sapwood.model.predictor.mean import MeanPredictor
 from sapwood.model.predictor.shares import Shares, recoded
 from sapwood.model.predictor.single import Predictor as Predictor
@@ -29,7 +29,7 @@ def _made(
     kind: type[Made], learner: FrozenLearner, origin: str, is_ensemble: bool, metadata: Any
 ) -> Made:
     predictor = object.__new__(kind)
-    predictor._learner, predictor._origin = learner, origin
+    predictor._core, predictor._origin = learner, origin
     predictor._is_ensemble, predictor._metadata = is_ensemble, metadata
     predictor._errors, predictor._summary = None, Summary([], [], [])
     predictor._codes = None
@@ -38,14 +38,6 @@ def _made(
 
 def _public_part(metadata: dict[str, Any]) -> dict[str, Any]:
     return copy.deepcopy({name: value for name, value in metadata.items() if name != "feed"})
-
-
-def freeze_learner(learner: Learner) -> FrozenLearner:
-    """A copy that shares nothing with the learner, which must not change during this call."""
-    if isinstance(learner, FrozenLearner):
-        return learner
-    flat = learner.flatten()
-    return FrozenLearner(detach(flat, learner.schema), flat)
 
 
 def make_predictor(
@@ -81,8 +73,18 @@ def average_predictors(
     """The mean of predictors with these weights. The schema has their columns and labels."""
     flat = no_trees(schema)
     learner = FrozenLearner(detach(flat, schema), flat)
-    mean = _made(MeanPredictor, learner, origin, True, _public_part(metadata))
-    mean._members = _voters([(float(weight), member) for weight, member in members if weight])
+    weighted = [(float(weight), member) for weight, member in members if weight]
+    return _mean_of(weighted, learner, origin, _public_part(metadata))
+
+
+def _mean_of(
+    members: list[tuple[float, Predictor]], learner: FrozenLearner, origin: str, metadata: Any
+) -> Predictor:
+    voters = [(weight, each) for weight, each in members if each._core.flatten().has_answer]
+    if not voters:  # the learner has no trees, and so says that there is no answer
+        return _made(Predictor, learner, origin, True, metadata)
+    mean = _made(MeanPredictor, learner, origin, True, metadata)
+    mean._members = voters
     return mean
 
 
@@ -102,10 +104,9 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
         if "summary" in contents:
             predictor._summary = restore_summary(contents["summary"], schema)
         return predictor
-    mean = _made(MeanPredictor, learner, origin, is_ensemble, metadata)
-    mean._members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
-    for weight, member in mean._members:
-        own, labels = member._learner.schema, schema.labels
+    members = [(weight, restore_predictor(each)) for weight, each in contents["members"]]
+    for weight, member in members:
+        own, labels = member._core.schema, schema.labels
         names = schema.features[: len(own.features)] if own.adds_columns else schema.features
         fits = own.features == names and (own.labels is None) == (labels is None)
         if labels is not None and own.labels is not None:
@@ -113,8 +114,7 @@ def restore_predictor(contents: dict[str, Any]) -> Predictor:
             fits &= bool(known) and set(known) <= set(labels.values())
         if not (fits and type(weight) in (int, float) and 0 < weight <= sys.float_info.max):
             raise ValueError("a member does not match the others")
-    mean._members = _voters(mean._members)
-    return mean
+    return _mean_of(members, learner, origin, metadata)
 
 
 def _checked_codes(codes: Any, schema: Schema) -> list[list[int]]:
@@ -133,32 +133,28 @@ copyreg.pickle(Predictor, _reduce)
 copyreg.pickle(MeanPredictor, _reduce)
 
 
-def _voters(members: list[tuple[float, Predictor]]) -> list[tuple[float, Predictor]]:
-    return [(weight, each) for weight, each in members if each._learner.flatten().has_answer]
-
-
 class PredictorHandle:
     """What the layers above may ask of a predictor, beyond its public calls."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self.schema, self.origin = predictor._learner.schema, predictor._origin
+        self.schema, self.origin = predictor._core.schema, predictor._origin
         self.classifies, self.is_ensemble = self.schema.labels is not None, predictor._is_ensemble
         members = predictor._members if isinstance(predictor, MeanPredictor) else []
         holders = [member for _, member in members] or [predictor]
-        self.n_trees = sum(len(each._learner.flatten().roots) for each in holders)
+        self.n_trees = sum(len(each._core.flatten().roots) for each in holders)
         self._predictor, self.has_intervals = predictor, predictor._errors is not None
         # Keys are spread over shards at random, so one shard's rows stand for all.
         self._typical = max(members, key=lambda each: each[0])[1] if members else predictor
-        self._holders, self.typical_schema = holders, self._typical._learner.schema
+        self._holders, self.typical_schema = holders, self._typical._core.schema
         self.shares, self.plan = self._typical._summary.shares, predictor._summary.plan
 
     def encode_typical(self, x: dict[Any, Any]) -> list[float]:
         """The row as `typical_schema` encodes it, which is the one that `shares` describe."""
-        return self._typical._learner.encode_row(x)
+        return self._typical._core.encode_row(x)
 
     def categories(self, feature: int) -> set[Any]:
         """Those that the predictor lists, as it spells them."""
-        schemas = [each._learner.schema for each in self._holders]
+        schemas = [each._core.schema for each in self._holders]
         found = [own.vocabularies[own.sources[feature]] for own in schemas if own.sources[feature:]]
         return {value for each in found if each is not None for value in each.values()}
 
@@ -166,9 +162,9 @@ class PredictorHandle:
         """The model's `feature_importances_`; for shards, the mean of theirs."""
         total = np.zeros(len(self.schema.features))
         for each in self._holders:
-            own, trees = np.array(each._summary.gains), each._learner.trees()
+            own, trees = np.array(each._summary.gains), each._core.trees()
             if len(trees) and not len(own):
-                own = each._learner.schema.by_feature(feature_importances(trees))
+                own = each._core.schema.by_feature(feature_importances(trees))
             total[: len(own)] += own / (own.sum() or 1)
         return list((total / (total.sum() or 1)).tolist())
 

@@ -12,6 +12,7 @@ from sapwood.model.explaining.explanation import (
     default_label,
     mean_explanation,
 )
+from sapwood.model.explaining.shapley import explained_labels
 from sapwood.model.predictor.single import Predictor
 from sapwood.model.shard_input import answer_of, by_position, frame_for, mean_answer, row_for
 
@@ -21,9 +22,9 @@ if TYPE_CHECKING:
 
 
 class MeanPredictor(Predictor):
-    """The weighted mean of other predictors, each with its own categories and classes.
+    """The weighted mean of one or more other predictors, each with its own categories and classes.
 
-    Its own learner has no trees. It checks rows, lists all classes, and answers without members.
+    Its own learner has no trees. It checks rows, and lists all the classes.
     """
 
     __slots__ = ("_members",)
@@ -36,18 +37,17 @@ class MeanPredictor(Predictor):
 
         frame = as_frame(X)
         self._encode(frame)  # this checks the rows
-        frame = by_position(self._learner.schema, frame)
+        frame = by_position(self._core.schema, frame)
         for weight, member in self._members:
-            yield weight, member, frame_for(member._learner.schema, frame)
+            yield weight, member, frame_for(member._core.schema, frame)
 
     def _mean(self, X: Any) -> "Floats":
-        classes = [None] if self._learner.schema.labels is None else self.classes_.tolist()
+        classes = [None] if self._core.schema.labels is None else self.classes_.tolist()
         answers = (answer_of(weight, member, rows) for weight, member, rows in self._shares(X))
         return mean_answer(answers, {label: place for place, label in enumerate(classes)})
 
-    def _shap_values(self, X: Any, labels: list[Any]) -> "Floats":
-        if not self._members:
-            return super()._shap_values(X, labels)
+    def _shap_values(self, X: Any, labels: list[Any] | None = None) -> "Floats":
+        labels = explained_labels(self._core.schema)
         total: Any = 0.0
         for weight, member, rows in self._shares(X):
             unmet = self.n_features_in_ - member.n_features_in_
@@ -55,50 +55,44 @@ class MeanPredictor(Predictor):
         return np.asarray(total / sum(weight for weight, _ in self._members))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        if not self._members:
-            return super().predict(X)
         mean = self._mean(X)
-        return mean[:, 0] if self._learner.schema.labels is None else self.classes_[mean.argmax(1)]
+        return mean[:, 0] if self._core.schema.labels is None else self.classes_[mean.argmax(1)]
 
     def predict_proba(self, X: Any) -> "Floats":
-        if not self._members or self._learner.schema.labels is None:
+        if self._core.schema.labels is None:
             return super().predict_proba(X)
         return self._mean(X)
 
     def predict_one(self, x: Any) -> Any:
-        if self._members and self._learner.schema.labels is not None:
+        if self._core.schema.labels is not None:
             return max((proba := self.predict_proba_one(x)), key=proba.__getitem__)
-        alone = super().predict_one(x)  # this checks the row
-        if not self._members:
-            return alone
+        super().predict_one(x)  # this checks the row
         total = 0.0
         for weight, member in self._members:
-            total += weight * member.predict_one(row_for(member._learner.schema, x))
+            total += weight * member.predict_one(row_for(member._core.schema, x))
         return total / sum(weight for weight, _ in self._members)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        alone, labels = super().predict_proba_one(x), self._learner.schema.labels  # checks the row
-        if not self._members or labels is None:
-            return alone
+        super().predict_proba_one(x)  # this checks the row, and refuses a regressor
+        labels = self._core.schema.labels
+        assert labels is not None
         sums = {labels.value(code): 0.0 for code in labels.codes()}
         for weight, member in self._members:
-            row = row_for(member._learner.schema, x)
+            row = row_for(member._core.schema, x)
             for label, probability in member.predict_proba_one(row).items():
                 sums[label] += weight * probability
         total = sum(weight for weight, _ in self._members)
         return {label: value / total for label, value in sums.items()}
 
     def _explain(self, x: Any, label: Any, with_paths: bool) -> Explanation:
-        if not self._members:
-            return super()._explain(x, label, with_paths)
-        schema, is_summed = self._learner.schema, self._members[0][1]._learner.trees().is_summed
-        self._learner.encode_row(x)  # this checks the row
+        schema, is_summed = self._core.schema, self._members[0][1]._core.trees().is_summed
+        self._core.encode_row(x)  # this checks the row
         label = checked_label(schema, label)
         if label is None and schema.labels is not None:
             label = default_label(list(self.predict_proba_one(x)), self.predict_one(x), is_summed)
         parts = []
         for weight, member in self._members:
-            own, row = member._learner.schema.labels, row_for(member._learner.schema, x)
+            own, row = member._core.schema.labels, row_for(member._core.schema, x)
             knows = own is None or own.find(label) >= 0
             parts.append((weight, member._explain(row, label, with_paths) if knows else None))
         return mean_explanation(label, parts, is_summed)

@@ -111,8 +111,8 @@ def find_cycle(texts):
 
 
 def test_the_scan_sees_a_cycle_that_a_late_import_closes():
-    first = ("sapwood.store.base", "from sapwood.store import limits")
-    second = ("sapwood.store.limits", "def late():\n    from sapwood.store.base import KeyedModel")
+    first = ("sapwood.store.base", "from sapwood.store import window")
+    second = ("sapwood.store.window", "def late():\n    from sapwood.store.base import KeyedModel")
     assert find_cycle([first]) is None
     assert set(find_cycle([first, second])) == {first[0], second[0]}
 

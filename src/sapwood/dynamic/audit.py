@@ -12,10 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.dynamic.feasibility import feasibility
-from sapwood.dynamic.regret import Floats, Mask, Sample
+from sapwood.dynamic.regret import Mask, Sample
 from sapwood.dynamic.settings import Settings
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.store.keyed import KeyedLearner
+from sapwood.table.pieces import Floats
 from sapwood.tree.structure import NodeView, SplitView, TreeView
 
 _ROUNDING = 1e-9  # of a node's impurity: ten times the tolerance of the rule's ties

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from sapwood.table.pieces import Floats
+
 Mask = NDArray[np.bool_]
 _MOST_ORDERINGS = 64
 

@@ -4,7 +4,7 @@ Loading a predictor imports neither scikit-learn nor Arrow, so these import them
 """
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,8 @@ from sapwood.model.explaining.explanation import Explanation, explain_row
 from sapwood.model.explaining.shapley import explained_labels, shap_values, without_lone_class
 from sapwood.model.learner import FrozenLearner, Learner
 from sapwood.table.alignment import check_aligned
+from sapwood.table.pieces import Floats
 from sapwood.tree.detaching import detach
-
-if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
 
 
 def freeze_learner(learner: Learner) -> FrozenLearner:
@@ -107,7 +105,7 @@ class Answering:
         with self._reading() as core:
             return explain_row(core, x, label, self._is_ensemble, with_paths)
 
-    def shap_values(self, X: Any) -> "Floats":
+    def shap_values(self, X: Any) -> Floats:
         """Give each column's exact Shapley value in each row's answer (path-dependent TreeSHAP).
 
         With the base they add up to the probability or the predicted value, and for boosting to
@@ -121,7 +119,7 @@ class Answering:
         """
         return without_lone_class(self._shap_values(X))
 
-    def _shap_values(self, X: Any, labels: list[Any] | None = None) -> "Floats":
+    def _shap_values(self, X: Any, labels: list[Any] | None = None) -> Floats:
         """A shard is told which of its ensemble's labels to explain."""
         from sapwood.table.batch import read_rows
 
@@ -161,7 +159,7 @@ class Classifying(Answering):
                 raise AttributeError("a regressor has no classes")
             return sorted_labels(core.schema)
 
-    def predict_proba(self, X: Any) -> "Floats":
+    def predict_proba(self, X: Any) -> Floats:
         """Give each row's probabilities. A regressor's predictor raises TypeError.
 
         Returns
@@ -174,7 +172,7 @@ class Classifying(Answering):
         with self._reading() as core:
             return core.predict_proba(read_cells(core.schema, X, self._origin))
 
-    def predict_log_proba(self, X: Any) -> "Floats":
+    def predict_log_proba(self, X: Any) -> Floats:
         """Give the natural logarithm of `predict_proba`.
 
         Returns

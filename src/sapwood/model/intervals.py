@@ -7,12 +7,11 @@ that an interval is wider where the predictions have been worse.
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
+from sapwood.table.pieces import Floats
 
 MOST_COVERAGE = 0.999
 _MOST_QUANTILES = 1999  # enough for that
@@ -25,12 +24,12 @@ _LEAST_SCALE = 0.01  # of the largest
 class ErrorTable:
     """All that intervals need. It holds no row's prediction or target."""
 
-    centres: "Floats"  # the mean prediction in each band of predictions
-    scales: "Floats"  # the usual size of an error there
-    quantiles: "Floats"  # of error / scale; n of them part the chances into n + 1 equal shares
+    centres: Floats  # the mean prediction in each band of predictions
+    scales: Floats  # the usual size of an error there
+    quantiles: Floats  # of error / scale; n of them part the chances into n + 1 equal shares
     lowest: float  # the lowest target that there can be
 
-    def bounds(self, predictions: "Floats", coverage: Any) -> "Floats":
+    def bounds(self, predictions: Floats, coverage: Any) -> Floats:
         """Each prediction's lower and upper bound. A target is as likely to miss either."""
         if not isinstance(coverage, Real) or coverage <= 0 or not coverage <= MOST_COVERAGE:
             raise ValueError(
@@ -50,7 +49,7 @@ class ErrorTable:
         return np.maximum(predictions[:, None] + np.outer(scales, errors), self.lowest)
 
 
-def tabulate(predicted: "Floats", errors: "Floats", weights: "Floats", lowest: float) -> ErrorTable:
+def tabulate(predicted: Floats, errors: Floats, weights: Floats, lowest: float) -> ErrorTable:
     """An error is a target less its prediction, and counts by its weight."""
     weights = weights / (weights.max(initial=0) or 1)
     order = np.lexsort([errors, predicted])
@@ -78,7 +77,7 @@ def tabulate(predicted: "Floats", errors: "Floats", weights: "Floats", lowest: f
     return ErrorTable(centres, scales, quantiles, lowest)
 
 
-def _usual_size(sizes: "Floats", weights: "Floats") -> float:
+def _usual_size(sizes: Floats, weights: Floats) -> float:
     return float(np.average(np.minimum(sizes, np.quantile(sizes, _WILD)), weights=weights))
 
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sapwood.table.alignment import names_in_row
+from sapwood.table.pieces import Floats
 from sapwood.table.schema import Schema
 
 if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
     from sapwood.table.columns import Column, Frame
 
 # A shard's weight, its labels, and a column for each. A regressor has the one label None.
-Answer = tuple[float, list[Any], "Floats"]
+Answer = tuple[float, list[Any], Floats]
 
 
 def by_position(ensemble: Schema, frame: "Frame") -> "Frame":
@@ -70,7 +70,7 @@ def answer_of(weight: float, shard: Any, rows: "Frame") -> Answer:
     return weight, [None], shard.predict(rows)[:, None]
 
 
-def mean_answer(answers: Iterable[Answer], places: dict[Any, int]) -> "Floats":
+def mean_answer(answers: Iterable[Answer], places: dict[Any, int]) -> Floats:
     """The weighted mean of at least one answer. `places` gives each label's column in it."""
     sums: Any = 0.0
     total = 0.0

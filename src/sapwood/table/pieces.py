@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sapwood.table.cells import Columns
 
+Floats = NDArray[np.float64]
 Cells = NDArray[Any] | Columns
 
 _PIECE = 1 << 18  # values; a copy of this size stays in the cache
@@ -20,11 +21,11 @@ def _is_ready(cells: Cells) -> bool:
     return cells.dtype == np.float64 and cells.flags.c_contiguous and cells.flags.aligned
 
 
-def as_doubles(matrix: NDArray[Any]) -> NDArray[np.float64]:
+def as_doubles(matrix: NDArray[Any]) -> Floats:
     return matrix if _is_ready(matrix) else matrix.astype(np.float64, order="C")
 
 
-def pieces(cells: Cells, start: int, stop: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+def pieces(cells: Cells, start: int, stop: int) -> Iterator[tuple[slice, Floats]]:
     """These rows in turn, so that a table of another type or layout is never copied whole."""
     step = stop - start
     if step > _BLOCK and not _is_ready(cells):

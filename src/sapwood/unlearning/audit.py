@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.dynamic.audit import Audit, TreeAudit, audit, columns_wanted, mix, shuffled_columns
-from sapwood.dynamic.regret import Floats, Mask, Sample
+from sapwood.dynamic.regret import Mask, Sample
 from sapwood.dynamic.tree_learner import TreeLearner
 from sapwood.table.cells import Kind, kind_of, plain, to_number
+from sapwood.table.pieces import Floats
 from sapwood.unlearning.settings import ExactSettings
 
 Rows = NDArray[np.intp]

@@ -1,18 +1,16 @@
 """Shapley values in the user's terms: by column, and by class. `tree/shapley.pyx` computes them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sapwood.model.threads import run_all, strides
+from sapwood.table.pieces import Floats
 from sapwood.table.schema import Schema
 from sapwood.tree.flat import no_answer, runs
 from sapwood.tree.shapley import shapley_values
 from sapwood.tree.views import TreeViews
-
-if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
 
 _FEWEST_ROWS = 64  # between two looks for Ctrl-C
 _MOST_ROWS = 1040  # at once, so that they stay in the cache; a power of two would share its lines
@@ -21,8 +19,8 @@ _MOST_ROWS = 1040  # at once, so that they stay in the cache; a power of two wou
 class Terms(NamedTuple):
     """What is explained, for one class: `start`, plus each tree's factor times its leaf's value."""
 
-    values: "Floats"  # by node
-    factors: "Floats"
+    values: Floats  # by node
+    factors: Floats
     start: float
 
 
@@ -34,7 +32,7 @@ def explained_labels(schema: Schema) -> list[Any]:
     return labels[1:] if len(labels) == 2 else labels
 
 
-def shap_values(trees: TreeViews, rows: "Floats", labels: Sequence[Any], threads: int) -> "Floats":
+def shap_values(trees: TreeViews, rows: Floats, labels: Sequence[Any], threads: int) -> Floats:
     """For encoded rows, an array of rows × (columns + 1) × labels."""
     if trees.flat.naive_bayes:
         raise ValueError(
@@ -50,7 +48,7 @@ def shap_values(trees: TreeViews, rows: "Floats", labels: Sequence[Any], threads
     return found
 
 
-def _fill(out: "Floats", trees: TreeViews, rows: "Floats", terms: Terms, threads: int) -> None:
+def _fill(out: Floats, trees: TreeViews, rows: Floats, terms: Terms, threads: int) -> None:
     def fill(part: slice) -> None:
         out[part] = values_of(trees, rows[part], terms)
 
@@ -60,7 +58,7 @@ def _fill(out: "Floats", trees: TreeViews, rows: "Floats", terms: Terms, threads
         run_all(fill, [slice(row, min(row + size, part.stop)) for row in starts], threads)
 
 
-def values_of(trees: TreeViews, rows: "Floats", terms: Terms) -> "Floats":
+def values_of(trees: TreeViews, rows: Floats, terms: Terms) -> Floats:
     """Each row's values for one class, and then its base."""
     found = shapley_values(trees.flat, terms.values, terms.factors, rows)
     return np.column_stack([trees.schema.by_feature(found[:, :-1]), terms.start + found[:, -1]])
@@ -93,5 +91,5 @@ def _mean_answer(trees: TreeViews, place: int) -> Terms:
     return Terms(values[flat.speakers], factors, trees.doubt and trees.doubt * trees.prior[place])
 
 
-def without_lone_class(values: "Floats") -> "Floats":
+def without_lone_class(values: Floats) -> Floats:
     return values[:, :, 0] if values.shape[2] == 1 else values

@@ -15,9 +15,9 @@ from sapwood.model.explaining.explanation import (
 from sapwood.model.explaining.shapley import explained_labels
 from sapwood.model.predictor.single import Predictor
 from sapwood.model.shard_input import answer_of, by_position, frame_for, mean_answer, row_for
+from sapwood.table.pieces import Floats
 
 if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
     from sapwood.table.columns import Frame
 
 
@@ -41,12 +41,12 @@ class MeanPredictor(Predictor):
         for weight, member in self._members:
             yield weight, member, frame_for(member._core.schema, frame)
 
-    def _mean(self, X: Any) -> "Floats":
+    def _mean(self, X: Any) -> Floats:
         classes = [None] if self._core.schema.labels is None else self.classes_.tolist()
         answers = (answer_of(weight, member, rows) for weight, member, rows in self._shares(X))
         return mean_answer(answers, {label: place for place, label in enumerate(classes)})
 
-    def _shap_values(self, X: Any, labels: list[Any] | None = None) -> "Floats":
+    def _shap_values(self, X: Any, labels: list[Any] | None = None) -> Floats:
         labels = explained_labels(self._core.schema)
         total: Any = 0.0
         for weight, member, rows in self._shares(X):
@@ -58,7 +58,7 @@ class MeanPredictor(Predictor):
         mean = self._mean(X)
         return mean[:, 0] if self._core.schema.labels is None else self.classes_[mean.argmax(1)]
 
-    def predict_proba(self, X: Any) -> "Floats":
+    def predict_proba(self, X: Any) -> Floats:
         if self._core.schema.labels is None:
             return super().predict_proba(X)
         return self._mean(X)

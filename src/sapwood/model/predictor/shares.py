@@ -7,15 +7,13 @@ that only a few rows have.
 import math
 from collections.abc import Mapping
 from functools import cmp_to_key
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sapwood.table.pieces import Floats
 from sapwood.table.schema import Schema
-
-if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
 
 BINS, FEWEST_ROWS, MOST_LISTED = 10, 20, 1000
 _BLUR = 5  # an edge is the roundest number within this many rows of its place
@@ -30,7 +28,7 @@ class Shares(NamedTuple):
     shares: list[float]  # 0 for a bin of too few rows
     rows: int  # how many were sampled
 
-    def bins(self, values: "Floats") -> NDArray[np.intp]:
+    def bins(self, values: Floats) -> NDArray[np.intp]:
         """The bin of each encoded value."""
         places = values if self.codes is None else _places(self.codes, values)
         bins = np.searchsorted(self.edges, places, side="right")
@@ -56,7 +54,7 @@ def sample_size(schema: Schema) -> int:
     return min(max(200_000 // max(len(schema.names), 1), 500), 2000)
 
 
-def measure(schema: Schema, sample: "Floats", counts: Mapping[int, NDArray[np.int64]]) -> ByColumn:
+def measure(schema: Schema, sample: Floats, counts: Mapping[int, NDArray[np.int64]]) -> ByColumn:
     """For each feature, from some encoded rows and from how many of all rows have each category.
 
     Dates get none, since requests are always later than the rows.
@@ -86,7 +84,7 @@ def _common(counts: NDArray[np.int64]) -> list[int]:
     return list(codes.tolist())
 
 
-def _places(codes: list[int], values: "Floats") -> "Floats":
+def _places(codes: list[int], values: Floats) -> Floats:
     """Each value's place among the codes, or NaN."""
     table = np.full(max(codes, default=0) + 2, np.nan)
     table[codes] = np.arange(len(codes))
@@ -94,7 +92,7 @@ def _places(codes: list[int], values: "Floats") -> "Floats":
     return places
 
 
-def _edges(ordered: "Floats") -> list[float]:
+def _edges(ordered: Floats) -> list[float]:
     """Near the deciles, and on both sides of a value that many rows share."""
     if (rows := len(ordered)) < 2 * (least := FEWEST_ROWS + 2 * _BLUR):
         return []

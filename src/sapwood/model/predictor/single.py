@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +17,16 @@ from sapwood.persistence import format as file_format
 from sapwood.persistence.overwriting import check_holds_no_model, writing_alone
 from sapwood.persistence.trees import pack_trees
 from sapwood.persistence.values import storable_metadata, storable_schema
-
-if TYPE_CHECKING:
-    from sapwood.table.batch import Floats
+from sapwood.table.pieces import Floats
 
 
 class _OnlyOfBoostedClassifiers:
     """A method that other predictors do not have, since scikit-learn calls the first it finds."""
 
-    def __init__(self, method: Callable[["Predictor", Any], "Floats"]) -> None:
+    def __init__(self, method: Callable[["Predictor", Any], Floats]) -> None:
         self.method = method
 
-    def __get__(self, predictor: "Predictor | None", kind: type) -> Callable[..., "Floats"]:
+    def __get__(self, predictor: "Predictor | None", kind: type) -> Callable[..., Floats]:
         if predictor is not None and predictor._origin != "DynamicBoostingClassifier":
             raise AttributeError(f"a {predictor._origin} has no {self.method.__name__}")
         return self.method if predictor is None else MethodType(self.method, predictor)
@@ -79,12 +77,12 @@ class Predictor(Classifying):
     def _reading(self) -> AbstractContextManager[FrozenLearner]:
         return nullcontext(self._core)
 
-    def _encode(self, X: Any) -> "Floats":
+    def _encode(self, X: Any) -> Floats:
         from sapwood.table.batch import read_rows
 
         return read_rows(self._core.schema, X, self._origin)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> "Floats":
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Give bounds for each row's target, as the boosted regressor did. Others are refused.
 
         Returns
@@ -103,7 +101,7 @@ class Predictor(Classifying):
             raise ValueError("this predictor is older than intervals; freeze its model again")
         raise ValueError(f"a {self._origin} has no intervals; a DynamicBoostingRegressor has")
 
-    def encode(self, X: Any) -> "Floats":
+    def encode(self, X: Any) -> Floats:
         """Turn rows into what the model's exports take, if they were made at the same moment.
 
         Returns
@@ -127,7 +125,7 @@ class Predictor(Classifying):
         return rows
 
     @_OnlyOfBoostedClassifiers
-    def decision_function(self, X: Any) -> "Floats":
+    def decision_function(self, X: Any) -> Floats:
         """Give a boosted classifier's raw scores. Like their models, other predictors lack this.
 
         Parameters

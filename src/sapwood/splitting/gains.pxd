@@ -71,7 +71,6 @@ cdef struct Totals:
     double loss         # weight times impurity
     Items items
     uint32_t flagged        # of two classes, the label of one
-    uint32_t first_flagged  # if not 0, exactly the node's rows from this id on have it
     ClassSums* by_class
     uint32_t class_count    # its length
     bint by_label           # whether a class's place is its label, or else that in the node's tally

@@ -121,12 +121,12 @@ cdef inline void sweep_items(
     cdef Totals totals = scan.totals
     cdef Sides sides = scan.sides
     cdef double hurdle = hurdle_for(gain, &totals, scan.bar)
-    cdef double ahead = 0
-    cdef bint promising, may_scout = not scan.searching
+    cdef bint promising
     cdef int64_t i, at = scan.at, end = stop
     while at < stop:
         if Gain is TwoClassGini and not weighted:
-            at = leap_two_classes(&totals, &sides, entries, at, stop, hurdle)
+            while at + LEAP <= stop and leap(&totals, &sides, entries + at, hurdle):
+                at += LEAP
             end = min(at + LEAP, stop)
         for i in range(at, end):
             move(gain, &totals, &sides, id_of(entries[i]), weighted)
@@ -137,9 +137,7 @@ cdef inline void sweep_items(
                 promising = may_reach(gain, &totals, &sides, hurdle) and ends_run(entries, i)
             if rarely(promising):
                 offer(gain, scan, &sides, i)
-                if Gain is TwoClassGini and not weighted and may_scout:
-                    ahead, may_scout = scout(&scan.totals, sides, entries, i + 1, stop), False
-                hurdle = hurdle_for(gain, &totals, max(scan.bar, ahead))
+                hurdle = hurdle_for(gain, &totals, scan.bar)
         at = end
     scan.sides = sides
 

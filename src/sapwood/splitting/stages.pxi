@@ -98,13 +98,6 @@ cdef inline void weigh_siblings(Node* parent) noexcept nogil:
         parent.split.missing = right > left
 
 
-cdef inline void flag_by_id(Totals* t, const Runs* runs, const uint32_t* ids) noexcept nogil:
-    """An inner job gave each label a range of ids, and a run's ids ascend or descend."""
-    cdef int run = ids[runs.starts[1]] > ids[0]
-    t.flagged, t.sum = runs.labels[run], run_length(runs, run)
-    t.first_flagged = min(ids[runs.starts[run]], ids[runs.starts[run + 1] - 1])
-
-
 cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
     cdef Node* node = job.node
     cdef const uint32_t* ids = ids_at(job, node) + node.start
@@ -132,8 +125,6 @@ cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
         begin_choice(job)
         return 0
     outcome = weigh_begin(&job.weigher, job.tree, node, &job.scan)
-    if job.outer and job.scan.kind == TWO_CLASS_GINI:
-        flag_by_id(&job.scan.totals, job.weigher.runs, ids)
     enter(job, WEIGH)
     if outcome == 0:
         job.at = node.built_rows

@@ -17,12 +17,13 @@ def make(criterion, **parameters):
     return kind_for(criterion)(criterion=criterion, **parameters)
 
 
-def check_promises(model, judge):
+def check_promises(model, judge, tree=None):
     """Promises 1 and 2, and that the clocks which `audit` reports tell the truth.
 
     The model only names a moment for each node. The judge's own diary must bear it out.
+    `tree` is the model's `to_dict()`, if the caller has it already.
     """
-    places = list(judge.places(model.to_dict()))
+    places = list(judge.places(tree or model.to_dict()))
     clocks = model._core.nodes(0)
     judge.check_current(places)
     witnesses = judge.check_witnesses(places, clocks["stale_rows"].tolist())

@@ -218,8 +218,9 @@ class Machine(RuleBasedStateMachine):
 
     def check(self):
         model, twin = self.twins
-        places, witnesses = check_promises(model, self.judge)
-        assert (model.to_dict(), model.work_) == (twin.to_dict(), twin.work_)
+        tree = model.to_dict()
+        places, witnesses = check_promises(model, self.judge, tree)
+        assert (tree, model.work_) == (twin.to_dict(), twin.work_)
         if self.diary.rows:
             self.check_prediction({place.index: place for place in places})
         self.reached["stale"] += any(stale for _, stale in witnesses.values())

@@ -105,10 +105,10 @@ class Ensemble:
             self.fit(y)
 
     def find_base(self, y):
-        w, self.radius, self.row_h = self.w, 1, self.w.mean()
+        w, self.radius, self.row_h = self.w, 1, float(self.w.mean())
         sizes = (w * y)[y > 0] if self.loss == "poisson" else w
         unit = max(sizes.min(), geometric_mean(sizes) / 4) if len(sizes) else 1
-        self.ridge = self.p["l2_regularization"] * unit
+        self.ridge = self.p["l2_regularization"] * float(unit)
         if self.classes:
             logs = [math.log(w[y == label].sum() / w.sum()) for label in self.classes]
             self.base = logs if len(logs) > 2 else [logs[1] - logs[0]] if len(logs) == 2 else []
@@ -151,6 +151,7 @@ class Ensemble:
 
     def fit(self, y):
         self.columns = [list(column) for column in zip(*self.X, strict=True)]
+        self.edges = {}
         scores = np.tile(np.array(self.base, dtype=float), (len(y), 1))
         for _ in range(self.p["n_estimators"]):
             slopes = np.array([self.slopes(*pair) for pair in zip(scores, y, strict=True)])
@@ -167,12 +168,11 @@ class Ensemble:
                 self.trees.append(nodes)
 
     def step(self, node, rows):
-        step = -self.g[rows].sum() / self.curvature(self.h[rows].sum())
-        return min(max(step, node.low), node.high)
-
-    def merit(self, node, rows):
-        step = self.step(node, rows)
-        return -step * (2 * self.g[rows].sum() + step * self.curvature(self.h[rows].sum()))
+        """The best step for these rows within the node's bounds, and its merit."""
+        g, h = math.fsum(self.g[rows].tolist()), math.fsum(self.h[rows].tolist())
+        curvature = self.curvature(h)
+        step = min(max(-g / curvature, node.low), node.high)
+        return step, -step * (2 * g + step * curvature)
 
     def grow(self):
         """The nodes, in order of growth."""
@@ -187,7 +187,7 @@ class Ensemble:
                 break
             node = nodes[at]
             sides, node.split = self.sides(node, split), split
-            middle = (self.step(node, sides[0]) + self.step(node, sides[1])) / 2
+            middle = sum(self.step(node, rows)[0] for rows in sides) / 2
             for rows, bounds in zip(sides, self.part(node, middle), strict=True):
                 node.children.append(Node(rows, node.depth + 1, *bounds))
                 found[len(nodes)] = self.best_split(node.children[-1])
@@ -203,11 +203,11 @@ class Ensemble:
         return halves[::direction] if direction else [(node.low, node.high)] * 2
 
     def sides(self, node, split):
-        left = np.array([split.goes_left(self.X[row]) for row in node.rows])
+        left = np.array([split.goes_left(self.X[row]) for row in node.rows.tolist()])
         return node.rows[left], node.rows[~left]
 
     def best_split(self, node):
-        best, parent = (0, None), self.merit(node, node.rows)
+        best, parent = (0, None), self.step(node, node.rows)[1]
         for column, values in enumerate(self.columns if node.depth != self.p["max_depth"] else []):
             is_text = any(isinstance(value, str) for value in values)
             splits, trust = (self.subsets if is_text else self.thresholds)(node, column)
@@ -231,16 +231,23 @@ class Ensemble:
             left, right = self.sides(node, split)
             if min(len(left), len(right)) < self.p["min_samples_leaf"]:
                 continue
-            if self.direction(split) * (self.step(node, right) - self.step(node, left)) < 0:
+            (left_step, left_merit), (right_step, right_merit) = (
+                self.step(node, rows) for rows in (left, right)
+            )
+            if self.direction(split) * (right_step - left_step) < 0:
                 continue
-            own = self.merit(node, left) + self.merit(node, right)
+            own = left_merit + right_merit
             if own > max(merit * BETTER, merit / BETTER):
                 merit, best = own, split
         return merit, best
 
     def thresholds(self, node, column):
-        everywhere = [value for value in self.columns[column] if value is not None]
-        edges = bin_edges(everywhere, self.p["max_bins"], self.p["min_samples_leaf"])
+        if column not in self.edges:
+            everywhere = [value for value in self.columns[column] if value is not None]
+            self.edges[column] = bin_edges(
+                everywhere, self.p["max_bins"], self.p["min_samples_leaf"]
+            )
+        edges = self.edges[column]
         values = [self.X[row][column] for row in node.rows]
         present = [value for value in values if value is not None]
         bins = sorted(set(np.searchsorted(edges, present).tolist()))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -29,6 +30,7 @@ def hash_key(key, seed):
     return state
 
 
+@cache
 def trees_of(key, seed, trees, wanted):
     """Selection sampling: each tree is taken with the chance (still wanted) / (still left)."""
     state, taken = mix(hash_key(key, mix(seed))), []
@@ -91,15 +93,13 @@ class ForestJudge(Judge):
 
     def __init__(self, model, columns, tree):
         super().__init__(Diary(), rule_of(model, columns), model.epsilon)
-        self.model, self.tree, self.whole_rule = model, tree, self.rule
+        self.model, self.tree = model, tree
 
-    def _witness(self, place, age):
+    def decide(self, rows, place):
         path = root_path(self.model.random_state, self.tree)
         for *_, side in place.path:
             path = mix(path + side)
-        rows = place.rows_before(min(age, len(place.updates)))
-        self.rule = rule_at(self.whole_rule, path, self.model.max_features, rows)
-        return super()._witness(place, age)
+        return rule_at(self.rule, path, self.model.max_features, rows).decide(rows, len(place.path))
 
 
 def check_promises(model, columns, history, every):

@@ -5,28 +5,32 @@ keys that `to_dict()` gives it. Text and booleans are categories.
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, pairwise
+from operator import itemgetter
 
 TOLERANCE = 1e-10
 TEST_KEYS = ("feature", "missing", "threshold", "category", "subset")
 
 
 def weight_of(rows):
-    return math.fsum(weight for _, _, weight in rows)
+    return math.fsum([weight for _, _, weight in rows])
 
 
 def size_of(rows):
-    return math.fsum(max(1, weight) for _, _, weight in rows)
+    return math.fsum([weight if weight > 1 else 1 for _, _, weight in rows])
 
 
 def value_of(rows, criterion):
     """A node's `value`: the mean, or each class's weight."""
     if criterion == "squared_error":
-        return math.fsum(y * weight for _, y, weight in rows) / weight_of(rows)
-    labels = {y for _, y, _ in rows}
-    return {label: math.fsum(w for _, y, w in rows if y == label) for label in labels}
+        return math.fsum([y * weight for _, y, weight in rows]) / weight_of(rows)
+    classes = defaultdict(list)
+    for _, y, weight in rows:
+        classes[y].append(weight)
+    return {label: math.fsum(weights) for label, weights in classes.items()}
 
 
 def loss_of(rows, criterion):
@@ -35,9 +39,9 @@ def loss_of(rows, criterion):
     if not rows:
         return 0.0
     if criterion == "squared_error":
-        origin = max(rows, key=lambda row: row[2])[1]
-        mean = math.fsum((y - origin) * weight for _, y, weight in rows) / total
-        return math.fsum(weight * (y - origin - mean) ** 2 for _, y, weight in rows)
+        origin = max(rows, key=itemgetter(2))[1]
+        mean = math.fsum([(y - origin) * weight for _, y, weight in rows]) / total
+        return math.fsum([weight * (y - origin - mean) ** 2 for _, y, weight in rows])
     classes = list(value_of(rows, criterion).values())
     others = [math.fsum([*classes, -weight]) for weight in classes]
     if criterion == "gini":
@@ -59,7 +63,13 @@ def branch(test, x):
 
 
 def divide(test, rows):
-    return tuple([row for row in rows if branch(test, row[0]) == side] for side in (0, 1))
+    sides, branches, column = ([], []), {}, test["feature"]
+    for row in rows:
+        value = row[0].get(column)
+        if value not in branches:
+            branches[value] = branch(test, row[0])
+        sides[branches[value]].append(row)
+    return sides
 
 
 def gain_of(test, rows, criterion):
@@ -170,10 +180,11 @@ class Rule:
                 yield from candidates(rows, [column])
 
     def gains(self, rows):
+        whole, weight = loss_of(rows, self.criterion), weight_of(rows)
         return [
-            (gain_of(test, rows, self.criterion), test)
+            ((whole - sum(loss_of(side, self.criterion) for side in sides)) / weight, test)
             for test in self.tests(rows)
-            if min(map(size_of, divide(test, rows))) >= self.min_samples_leaf
+            if min(map(size_of, sides := divide(test, rows))) >= self.min_samples_leaf
         ]
 
     def decide(self, rows, depth):

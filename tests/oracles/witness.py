@@ -6,6 +6,7 @@ Rows and tests are as in `greedy.py`. Nothing here reads a model's state: a tree
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tests.oracles import greedy
 from tests.oracles.greedy import Rule, branch, decision_of, loss_of, value_of, weight_of
@@ -109,7 +110,7 @@ class Place:
     rows: list
     updates: list
 
-    @property
+    @cached_property
     def decision(self):
         return decision_of(self.node)
 
@@ -134,7 +135,7 @@ class Judge:
 
     def __init__(self, diary, rule, epsilon):
         self.diary, self.rule, self.epsilon = diary, rule, epsilon
-        self._decisions, self._gains, self._regions = {}, {}, {}
+        self._regions, self._totals, self._moments, self._gains = {}, {}, {}, {}
 
     def places(self, tree):
         nodes = tree["nodes"]
@@ -145,20 +146,23 @@ class Judge:
             test = place.decision
             for side, index in enumerate(place.node.get("children", ())):
                 path = (*place.path, (str(test), side))
-                seen, updates = self._regions.get(path, (0, []))
-                updates += [u for u in place.updates[seen:] if branch(test, u[1][0]) == side]
-                self._regions[path] = (len(place.updates), updates)
-                rows = [row for row in place.rows if branch(test, row[0]) == side]
+                seen, updates, rows = self._regions.get(path, (0, [], []))
+                if new := [u for u in place.updates[seen:] if branch(test, u[1][0]) == side]:
+                    updates, rows = updates + new, greedy.divide(test, place.rows)[side]
+                self._regions[path] = (len(place.updates), updates, rows)
                 waiting.append(Place(index, nodes[index], path, rows, updates))
 
     def check_current(self, places):
         """Promise 2. An empty node's mean is its parent's."""
         criterion, values = self.rule.criterion, {}
         for place in places:
-            empty = values.get(place.path[:-1], 0.0) if criterion == "squared_error" else {}
-            value = values[place.path] = value_of(place.rows, criterion) if place.rows else empty
+            if not place.rows:
+                true = 0, values.get(place.path[:-1], 0.0) if criterion == "squared_error" else {}
+            elif not (true := self._totals.get(place.moment)):
+                true = weight_of(place.rows), value_of(place.rows, criterion)
+                self._totals[place.moment] = true
+            values[place.path] = true[1]
             found = (place.node["weight"], place.node["value"])
-            true = (weight_of(place.rows), value)
             require(found == true, f"node {place.index} is not current: {found} for {true}")
 
     def check_witnesses(self, places, claims=None):
@@ -181,14 +185,18 @@ class Judge:
     def _witness(self, place, age):
         if age > len(place.updates):
             return None
-        rows = place.rows_before(age)
-        stale = weight_of([row for _, row, _ in place.updates[len(place.updates) - age :]])
-        if age > self.epsilon * len(rows) or stale > self.epsilon * weight_of(rows):
-            return None
         moment = (place.path, len(place.updates) - age)
-        if moment not in self._decisions:
-            self._decisions[moment] = self.rule.decide(rows, len(place.path))
-        return (rows, stale) if self._decisions[moment] == place.decision else None
+        if moment not in self._moments:
+            rows = place.rows_before(age)
+            self._moments[moment] = rows, weight_of(rows), self.decide(rows, place)
+        rows, weight, decision = self._moments[moment]
+        stale = weight_of([row for _, row, _ in place.updates[len(place.updates) - age :]])
+        if age > self.epsilon * len(rows) or stale > self.epsilon * weight:
+            return None
+        return (rows, stale) if decision == place.decision else None
+
+    def decide(self, rows, place):
+        return self.rule.decide(rows, len(place.path))
 
     def gains(self, place):
         """The node's own gain, the best one, and what rounding may hide."""

@@ -100,7 +100,8 @@ def test_more_bins_than_sixteen_bits_count():
 @pytest.mark.parametrize("classes", [1, 2, 3])
 def test_a_late_class_is_soon_predicted(schedule, classes):
     X, _ = line(1000)
-    model = DynamicBoostingClassifier(schedule=schedule).fit(X, (X[:, 0] * classes).astype(int))
+    model = DynamicBoostingClassifier("auto" if classes == 2 else 100, schedule=schedule)
+    model.fit(X, (X[:, 0] * classes).astype(int))
     before = model.predict_proba(X)
     model.learn_one([2, 2], 9, key="late")
     assert model.predict_proba_one([2, 2])[9] > 0

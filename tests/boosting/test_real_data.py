@@ -37,11 +37,11 @@ def test_one_sided_inserts_move_the_mean_as_a_refit_would(real_data):
     assert moved == pytest.approx(fresh, abs=0.01)
 
 
-@pytest.mark.parametrize("window", [None, 20_000])
-def test_quantiles_cover_new_rows(real_data, window):
+@pytest.mark.parametrize(("rounds", "window"), [("auto", None), (100, 20_000)])
+def test_quantiles_cover_new_rows(real_data, rounds, window):
     X, y = shuffled(*real_data("diamonds"))
     models = [
-        DynamicBoostingRegressor(loss="quantile", quantile=quantile, window=window)
+        DynamicBoostingRegressor(rounds, loss="quantile", quantile=quantile, window=window)
         for quantile in (0.1, 0.9)
     ]
 

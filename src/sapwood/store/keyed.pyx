@@ -30,6 +30,7 @@ from sapwood.store import class_weights, inputs, key_checks, window
 from sapwood.store.checks import admission, limits, wiping
 from sapwood.store.rows import TOO_HEAVY
 from sapwood.table.errors import RowValueError, located
+from sapwood.table.pieces import as_doubles
 from sapwood.table.schema import MAX_MAGNITUDE
 
 
@@ -394,7 +395,7 @@ cdef class KeyedLearner(Learner):
             store_make_room(store, min(rows, 1 << 30))
         while row < rows:
             start, stop = row, min(row + part, rows)
-            values = cells[start:stop]
+            values = as_doubles(cells[start:stop])
             self.check_width(values)
             self.unsettled = self.busy = True
             try:

@@ -98,7 +98,8 @@ class Batch:
         if isinstance(self.cells, Columns):
             schema.learned_missing += self.cells.with_missing()
         else:
-            schema.note_missing(np.ascontiguousarray(self.cells))
+            for _, values in pieces(self.cells, 0, len(self)):
+                schema.note_missing(values)
         if self.new_labels is not None:
             if not schema.labels:
                 schema.label_dtype = self.label_dtype
@@ -212,7 +213,7 @@ def _read_features(batch: Batch, frame: Frame, owner: str, learning: bool) -> No
     for index, (_, form) in batch.new_kinds.items():
         forms[index] = form
     if frame.matrix is not None and Kind.CATEGORY not in kinds and "date" not in forms:
-        batch.cells = as_doubles(frame.matrix) if learning else frame.matrix
+        batch.cells = frame.matrix
         infinity = _first_infinity(batch.cells)
     else:
         sources = []

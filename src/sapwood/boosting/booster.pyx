@@ -29,7 +29,16 @@ from sapwood.boosting.ensemble cimport (
     staleness,
 )
 from sapwood.boosting.fitting cimport fit_begin, fit_end, fit_finish, fit_run
-from sapwood.boosting.losses cimport G_SCALE, LossKind, Slope, live_step, to_integer
+from sapwood.boosting.losses cimport (
+    G_SCALE,
+    Batch,
+    BatchTotals,
+    LossKind,
+    Slope,
+    Sums,
+    live_step,
+    to_integer,
+)
 from sapwood.boosting.surprise cimport allowance, emphasis, surprise_of
 from sapwood.kernels.exact cimport exact_add, exact_free, exact_value
 from sapwood.kernels.intrinsics cimport prefetch, rarely

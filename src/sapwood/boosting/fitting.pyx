@@ -66,6 +66,7 @@ from sapwood.boosting.job cimport (
 from sapwood.boosting.losses cimport (
     G_SCALE,
     ROUNDER,
+    TILE,
     Batch,
     BatchTotals,
     Sums,
@@ -155,12 +156,13 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     fit.rows.class_rows = <int32_t*>carve_lines(space, 4 * labels)
     fit.rows.class_ranks = <int32_t*>carve_lines(space, 4 * labels)
     fit.rows.targets = <double*>carve_lines(space, 8 * rows)
-    fit.rows.shares = <double*>carve_lines(space, 8 * rows)
+    fit.rows.share_mask = -1 if fit.store.weighted_rows else TILE - 1
+    fit.rows.shares = <double*>carve_lines(space, 8 * (rows if fit.store.weighted_rows else TILE))
     if tunes(fit) or plain.subsample < 1 or may_pack(fit, fit.grower.max_leaves, width):
         fit.rows.hashes = <uint32_t*>carve_lines(space, 4 * rows)
     lay_out_tuning(fit, space, outputs)
     fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
-    fit.member.notes = <double*>carve_lines(space, 16 * rows * (outputs > 1))
+    fit.member.chances = <double*>carve_lines(space, 8 * rows * outputs * (outputs > 1))
     fit.member.errors = <double*>carve_lines(space, 8 * rows)
     lay_out_rows(fit, space)
     room = lay_out_bins(fit, space)
@@ -231,6 +233,10 @@ cdef void fit_end(Fit* fit) noexcept nogil:
 
 # The rows
 
+cdef inline double share_of(const Fit* fit, int64_t row) noexcept nogil:
+    return fit.rows.shares[row & fit.rows.share_mask]
+
+
 cdef Outcome read_rows(Fit* fit) noexcept nogil:
     cdef Rows* rows = &fit.rows
     rows.reading, rows.equal_weights = fit.source.cursor, True
@@ -254,7 +260,8 @@ cdef void collect_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
         row = row_at(fit.store, slot)
         sparse_set(&fit.leads[e.parity], slot, 0)
         e.slots[rows.collected] = slot
-        rows.targets[rows.collected], rows.shares[rows.collected] = row.target, row.weight
+        rows.targets[rows.collected] = row.target
+        rows.shares[rows.collected & rows.share_mask] = row.weight
         if rows.hashes:
             rows.hashes[rows.collected] = 0
         rows.collected += 1
@@ -328,7 +335,8 @@ cdef void rescale_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
     cdef uint64_t label
     cdef int64_t row
     for row in range(begin, end):
-        rows.shares[row] /= unit
+        if row == row & rows.share_mask:
+            rows.shares[row] /= unit
         fit.grower.orders[0][row], fit.member.scores[row], fit.member.errors[row] = row, 0, 0
         if rows.label_codes:
             rows.targets[row] = rows.class_ranks[<int32_t>rows.targets[row]]

@@ -130,6 +130,7 @@ cdef struct Rows:
     int32_t width
     double* targets  # in a classifier, the class's code until `prepare_rows`, and then its rank
     double* shares   # the weight until then, and then its share of `GradientScale.weight_unit`
+    int64_t share_mask  # of a row's place in those; where all weigh 1, only TILE are kept
     uint32_t* hashes  # of each row's values, for samples and for rounding; NULL if not needed
     uint8_t* folds    # which of a probe's folds holds each row out; NULL in plain boosting
     Targets summary
@@ -230,7 +231,7 @@ cdef struct Member:
     int64_t grown      # how many trees the fit has grown, probes' too
     double* scores     # by output, then by row
     double* errors     # by row: summed over the trees so far, by their `emphasis`
-    double* notes      # see `Batch`
+    double* chances    # see `Batch`
     Batch batch        # of the tree at hand
     int32_t leaf       # the one at hand, as a node of the grower
 

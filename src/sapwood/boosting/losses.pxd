@@ -16,6 +16,9 @@ cdef extern from *:
     const double G_SCALE "0x1p49"     # the largest possible sum of |g| over a fit's rows
     const double ROUNDER "0x1.8p52"   # adding this leaves the nearest integer in the low bits
 
+cdef enum:
+    TILE = 512  # rows that go through several loops while they are in the cache; a power of two
+
 # For a unit of weight: a row's gradient and hessian, scaled to lie within [-1, 1], and its error.
 # The error is the loss, or a cheap likeness of it, on the same scale but without a bound.
 cdef struct Slope:
@@ -63,8 +66,9 @@ cdef struct Batch:
     double emphasis        # what a row's error counts for at this tree
     const double* targets  # in a classifier, the class's rank
     const double* shares   # of `weight_unit`
+    int64_t share_mask     # of a row's place in those
     const double* scores   # by output, then by row
-    double* notes          # with several outputs, two numbers a row for `start_round`
+    double* chances        # with several outputs, the probabilities that `start_round` finds
     Sums* gradients
     double* errors
 
@@ -83,7 +87,7 @@ cdef struct Loss:
     # Write the best constant scores, and give the radius.
     double (*start)(const Targets* targets, double* base) noexcept nogil
     SlopeOf slope
-    # The same for the rows from `begin` to `end`: their integer gradients, errors and totals.
+    # The same for some rows of one tile: their integer gradients, errors and totals.
     void (*slopes)(const Batch*, int64_t begin, int64_t end, BatchTotals* totals) noexcept nogil
 
     # One row's loss, but for a constant. NULL where the slope's error is just that.

@@ -38,9 +38,8 @@ cdef Loss usual_loss(Link link) noexcept:
 
 
 cdef inline void put_slope(
-    const Batch* batch, int64_t row, double h_scale, Slope slope, BatchTotals* totals
+    const Batch* batch, int64_t row, double share, double h_scale, Slope slope, BatchTotals* totals
 ) noexcept nogil:
-    cdef double share = batch.shares[row]
     cdef int64_t g = to_integer(share * slope.g * G_SCALE)
     cdef int64_t h = (to_integer(share * slope.h * h_scale) << batch.count_bits) + 1
     batch.gradients[row].g, batch.gradients[row].h = g, h
@@ -59,11 +58,12 @@ cdef inline void each_slope(
     cdef Batch batch = given[0]  # copies stay in registers
     cdef GradientScale scale = batch.scale[0]
     cdef BatchTotals totals = sums[0]
+    cdef const double* shares = batch.shares + (begin & batch.share_mask)
     cdef int64_t row
     for row in range(begin, end):
         put_slope(
-            &batch, row, scale.h_scale, slope(&scale, batch.scores[row], batch.targets[row]),
-            &totals,
+            &batch, row, shares[row - begin], scale.h_scale,
+            slope(&scale, batch.scores[row], batch.targets[row]), &totals,
         )
     sums[0] = totals
 

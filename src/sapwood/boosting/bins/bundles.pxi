@@ -15,10 +15,13 @@ cdef inline bint is_wide(const Bundle* bundle) noexcept nogil:
     return bundle.size > BYTE_CODES
 
 
-cdef inline size_t block_stride(const BinnedRows* bins, size_t first) noexcept nogil:
-    """The bytes of one row in the block from this narrow bundle on. None crosses a cache line."""
+cdef inline size_t stride_of(size_t bundles) noexcept nogil:
+    """The bytes of one row in the next block, with this many narrow bundles still to come.
+
+    It is a power of two, so that no row crosses a cache line.
+    """
     cdef size_t stride = 1
-    while stride < min(bins.narrow_count - first, <size_t>BLOCK):
+    while stride < min(bundles, <size_t>BLOCK):
         stride *= 2
     return stride
 
@@ -183,7 +186,7 @@ cdef void fill_blocks(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
                 continue
             place = bundle.first // PITCH
             block = place - place % BLOCK
-            codes, stride = <uint8_t*>bundle.by_row, block_stride(&fit.bins, block)
+            codes, stride = <uint8_t*>bundle.by_row, stride_of(fit.bins.narrow_count - block)
             target = fit.bins.blocks + block * fit.rows.count + place % BLOCK
             for row in range(begin, stop):
                 target[row * stride] = codes[row]

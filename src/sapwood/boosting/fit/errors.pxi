@@ -30,12 +30,12 @@ cdef void add_errors(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept 
     cdef int64_t row
     cdef int32_t at
     for row in range(begin, end):
-        wild[0], at = min(fit.rows.shares[row] * member.errors[row], 1e200), 0
+        wild[0], at = min(share_of(fit, row) * member.errors[row], 1e200), 0
         while at < member.wild_rows and wild[at] > wild[at + 1]:
             wild[at], wild[at + 1] = wild[at + 1], wild[at]
             at += 1
         fit.failed |= exact_add(&member.tame_errors, wild[0], member.result.pool) < 0
-        error = fit.rows.shares[row] * base_error_of(member.result, fit.rows.targets[row])
+        error = share_of(fit, row) * base_error_of(member.result, fit.rows.targets[row])
         fit.failed |= exact_add(&member.base_errors, error, member.result.pool) < 0
 
 

@@ -153,11 +153,12 @@ cdef Outcome start_tree(Fit* fit) noexcept nogil:
     member.batch = Batch(
         scale=&e.scale, rows=fit.rows.count, outputs=e.outputs, output=e.trees % e.outputs,
         count_bits=fit.grower.count_bits, emphasis=emphasis(e, &member.plan, member.round),
-        targets=fit.rows.targets, shares=fit.rows.shares, scores=member.scores, notes=member.notes,
-        gradients=fit.grower.gradients, errors=member.errors,
+        targets=fit.rows.targets, shares=fit.rows.shares, share_mask=fit.rows.share_mask,
+        scores=member.scores, chances=member.chances, gradients=fit.grower.gradients,
+        errors=member.errors,
     )
     if e.outputs > 1 and not member.batch.output:
-        return on_rows(fit, start_round, 2 * e.outputs)
+        return on_rows(fit, start_round, 3 * e.outputs)
     return NEXT
 
 
@@ -173,7 +174,11 @@ cdef Outcome take_gradients(Fit* fit) noexcept nogil:
 
 
 cdef void take_slopes(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    fit.recipe.loss.slopes(&fit.member.batch, begin, end, &lane.totals)
+    cdef int64_t stop
+    while begin < end:
+        stop = min((begin | TILE - 1) + 1, end)
+        fit.recipe.loss.slopes(&fit.member.batch, begin, stop, &lane.totals)
+        begin = stop
 
 
 cdef Outcome find_noise(Fit* fit) noexcept nogil:

@@ -196,7 +196,7 @@ cdef inline double weighted_loss(const Fit* fit, uint32_t row, const double* sco
     cdef double loss = loss_at(e, scores, fit.rows.targets[row])
     if e.recipe.loss.link != LOGISTIC:
         loss -= loss_at(e, e.base, fit.rows.targets[row])
-    return fit.rows.shares[row] * loss
+    return share_of(fit, row) * loss
 
 
 cdef Outcome find_probe_loss(Fit* fit) noexcept nogil:
@@ -241,8 +241,8 @@ cdef void add_probe_errors(Fit* fit, Lane* lane, int64_t begin, int64_t end) noe
         row = t.order[at]
         for fold in range(t.fold_count):
             sums = t.sums[fit.rows.folds[row] == fold]
-            sums[0] += fit.rows.shares[row] * t.errors[fold * fit.rows.count + row]
-            sums[1] += fit.rows.shares[row]
+            sums[0] += share_of(fit, row) * t.errors[fold * fit.rows.count + row]
+            sums[1] += share_of(fit, row)
 
 
 cdef Outcome end_probe(Fit* fit) noexcept nogil:

@@ -34,8 +34,8 @@ cdef inline void count_blocks(
     cdef int64_t i
     cdef Entry gradient
     while first < <size_t>fit.bins.narrow_count:
-        block, stride = fit.bins.blocks + first * fit.rows.count, block_stride(&fit.bins, first)
         bundles = min(fit.bins.narrow_count - first, <size_t>BLOCK)
+        block, stride = fit.bins.blocks + first * fit.rows.count, stride_of(bundles)
         for i in range(begin, end):
             prefetch(block + rows[i + AHEAD] * stride)
             prefetch(gradients + rows[i + AHEAD])

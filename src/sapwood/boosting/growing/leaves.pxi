@@ -61,10 +61,10 @@ cdef void label_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept 
     for i in range(begin, end):
         leaves[rows[i]] = leaf
     if fit.rows.equal_weights:
-        weight = (end - begin) * to_integer(fit.rows.shares[0] * G_SCALE)
+        weight = (end - begin) * to_integer(share_of(fit, 0) * G_SCALE)
     else:
         for i in range(begin, end):
-            weight += to_integer(fit.rows.shares[rows[i]] * G_SCALE)
+            weight += to_integer(share_of(fit, rows[i]) * G_SCALE)
     lane.weight += weight
 
 

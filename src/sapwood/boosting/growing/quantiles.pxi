@@ -43,7 +43,7 @@ cdef void take_residuals(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexc
     for i in range(begin, end):
         residuals[lane.offset + i] = Residual(
             order_key(fit.rows.targets[rows[i]] - scores[rows[i]]),
-            max(to_integer(fit.rows.shares[rows[i]] * G_SCALE), 1),
+            max(to_integer(share_of(fit, rows[i]) * G_SCALE), 1),
         )
 
 

@@ -4,6 +4,16 @@ cdef enum:
     ABREAST = 128      # trees that a row walks at once
     MOST_COLUMNS = 256  # a wider row is walked plainly, as finding all its bits would cost more
 
+# A row that is added to its leaves, or taken out of them.
+cdef struct Counted:
+    double target
+    double share         # of the scale's `weight_unit`
+    int64_t weight       # the same, as the leaves sum it
+    int64_t sign
+    const double* lead
+    const int32_t* leaves  # in the trees that it has yet to reach
+    double error         # in the others
+
 
 cdef inline void find_bits(const Ensemble* e, const double* x, uint64_t* bits) noexcept nogil:
     cdef int32_t column
@@ -122,20 +132,17 @@ cdef double count_row(
     Gives the row's error for a unit of weight, summed over the trees by their `emphasis`.
     """
     cdef uint64_t[MOST_COLUMNS] bits
-    cdef double error = 0, score, stress, damping, share = weight / e.scale.weight_unit
-    cdef int64_t whole_weight = sign * to_integer(share * G_SCALE)
-    cdef int32_t member, round, output, at, tree = 0
-    cdef const Plan* plan
+    cdef double share = weight / e.scale.weight_unit
+    cdef Counted row = Counted(target, share, to_integer(share * G_SCALE), sign, lead, e.leaves, 0)
+    cdef int32_t member, tree = 0
     cdef Class* entry
-    cdef BoostNode* leaf
-    cdef Slope slope
     if labels:
         entry = class_of(e, labels, <int32_t>target)
-        target = entry.rank if entry else -1
+        row.target = entry.rank if entry else -1
         if entry and entry.rank < 0:
-            entry.weight += whole_weight
-        if target < 0 and e.outputs == 1:
-            share = 0  # a third class says nothing about the odds of the first two
+            entry.weight += sign * row.weight
+        if row.target < 0 and e.outputs == 1:
+            row.share = 0  # a third class says nothing about the odds of the first two
     find_bits(e, e.row, bits)
     while tree < e.trees:
         find_leaves(e, e.row, bits, tree, min(<int32_t>ABREAST, e.trees - tree), e.leaves + tree)
@@ -145,28 +152,65 @@ cdef double count_row(
         prefetch(&e.nodes[e.leaves[tree]].high)
     if arrives:
         find_lead(e, lead)
-    tree = 0
     for member in range(e.members):
-        plan = &e.plans[member]
-        damping = damping_of(e, plan)
-        memcpy(e.scores, e.base, e.outputs * sizeof(double))
-        for round in range(plan.rounds):
-            if e.outputs > 1:
-                for output in range(e.outputs):
-                    e.led_scores[output] = e.scores[output] + (lead[output] if lead else 0)
-                e.recipe.loss.class_slopes(e.led_scores, e.outputs, target, e.slopes)
-            else:
-                score = e.scores[0] + (lead[0] if lead else 0)
-                e.slopes[0] = e.recipe.loss.slope(&e.scale, score, target)
-            stress = emphasis(e, plan, round)
-            for output in range(e.outputs):
-                slope, at = e.slopes[output], e.leaves[tree]
-                error += stress * slope.error
-                leaf = e.nodes + at
-                leaf.g += sign * to_integer(share * slope.g * G_SCALE)
-                leaf.h += sign * to_integer(share * slope.h * e.scale.h_scale)
-                leaf.weight += whole_weight
-                e.values[at] = plan.share * current_value(e, leaf, damping)
-                e.scores[output] += leaf.fitted
-                tree += 1
-    return min(error, 1e100) if e.trees else 1
+        if e.outputs == 1:
+            count_in_rounds(e, &e.plans[member], &row)
+        else:
+            count_in_classes(e, &e.plans[member], &row)
+    return min(row.error, 1e100) if e.trees else 1
+
+
+cdef inline void count_in_leaf(
+    Ensemble* e, const Plan* plan, double damping, Counted* row, int64_t g, int64_t h
+) noexcept nogil:
+    cdef BoostNode* leaf = e.nodes + row.leaves[0]
+    leaf.g += row.sign * g
+    leaf.h += row.sign * h
+    leaf.weight += row.sign * row.weight
+    e.values[row.leaves[0]] = plan.share * current_value(e, leaf, damping)
+    row.leaves += 1
+
+
+cdef inline void count_in_rounds(Ensemble* e, const Plan* plan, Counted* row) noexcept nogil:
+    """With one output. To the loss, the rounds are a batch of rows that differ in their scores."""
+    cdef double[ABREAST] scores, targets, shares, errors
+    cdef Sums[ABREAST] gradients
+    cdef BatchTotals unused = BatchTotals(Sums(0, 0), 0, 0, 0)
+    cdef Batch batch = Batch(
+        scale=&e.scale, rows=ABREAST, outputs=1, output=0, count_bits=0, emphasis=1, share_mask=-1,
+        targets=&targets[0], shares=&shares[0], scores=&scores[0], chances=NULL,
+        gradients=&gradients[0], errors=&errors[0],
+    )
+    cdef double score = e.base[0], lead = row.lead[0] if row.lead else 0
+    cdef double damping = damping_of(e, plan)
+    cdef int32_t i, count, first = 0
+    while first < plan.rounds:
+        count = min(<int32_t>ABREAST, plan.rounds - first)
+        for i in range(count):
+            scores[i], targets[i], shares[i], errors[i] = score + lead, row.target, row.share, 0
+            score += e.nodes[row.leaves[i]].fitted
+        e.recipe.loss.slopes(&batch, 0, count, &unused)
+        for i in range(count):  # the batch has counted a row in each h
+            count_in_leaf(e, plan, damping, row, gradients[i].g, gradients[i].h - 1)
+            row.error += emphasis(e, plan, first + i) * errors[i]
+        first += count
+
+
+cdef inline void count_in_classes(Ensemble* e, const Plan* plan, Counted* row) noexcept nogil:
+    cdef double stress, damping = damping_of(e, plan)
+    cdef int32_t round, output
+    cdef Slope slope
+    memcpy(e.scores, e.base, e.outputs * sizeof(double))
+    for round in range(plan.rounds):
+        for output in range(e.outputs):
+            e.led_scores[output] = e.scores[output] + (row.lead[output] if row.lead else 0)
+        e.recipe.loss.class_slopes(e.led_scores, e.outputs, row.target, e.slopes)
+        stress = emphasis(e, plan, round)
+        for output in range(e.outputs):
+            slope = e.slopes[output]
+            row.error += stress * slope.error
+            e.scores[output] += e.nodes[row.leaves[0]].fitted
+            count_in_leaf(
+                e, plan, damping, row, to_integer(row.share * slope.g * G_SCALE),
+                to_integer(row.share * slope.h * e.scale.h_scale),
+            )

@@ -1,9 +1,5 @@
 # The logistic loss for two classes, with one score for the second, and the softmax loss for more.
 
-cdef enum:
-    TILE = 128  # rows
-
-
 cdef double log_loss_start(const Targets* targets, double* base) noexcept nogil:
     cdef int32_t rank
     if targets.classes == 2:
@@ -39,50 +35,55 @@ cdef void softmax_row(const double* scores, int32_t n, double target, Slope* out
         out[output] = softmax_slope(out[output].g / total, target == output, n)
 
 
-cdef vectorized sum_odds(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
+cdef vectorized find_chances(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
     """All of a round's trees take their gradients at the scores with which the round began."""
-    cdef double* tops = batch.notes
-    cdef double* totals = batch.notes + batch.rows
+    cdef double[TILE] tops, totals
     cdef const double* scores
-    cdef int64_t output, row
-    for row in range(begin, end):
-        tops[row], totals[row] = batch.scores[row], 0
-    for output in range(1, batch.outputs):
-        scores = batch.scores + output * batch.rows
-        for row in range(begin, end):
-            tops[row] = max(tops[row], scores[row])
-    for output in range(batch.outputs):
-        scores = batch.scores + output * batch.rows
-        for row in range(begin, end):
-            totals[row] += portable_exp(scores[row] - tops[row])
+    cdef double* chances
+    cdef int64_t output, at, count
+    while begin < end:
+        count = min(<int64_t>TILE, end - begin)
+        for at in range(count):
+            tops[at], totals[at] = -INFINITY, 0
+        for output in range(batch.outputs):
+            scores = batch.scores + output * batch.rows + begin
+            for at in range(count):
+                tops[at] = max(tops[at], scores[at])
+        for output in range(batch.outputs):
+            scores = batch.scores + output * batch.rows + begin
+            chances = batch.chances + output * batch.rows + begin
+            for at in range(count):
+                chances[at] = portable_exp(scores[at] - tops[at])
+                totals[at] += chances[at]
+        for output in range(batch.outputs):
+            chances = batch.chances + output * batch.rows + begin
+            for at in range(count):
+                chances[at] /= totals[at]
+        begin += count
 
 
 cdef vectorized log_loss_slopes(
     const Batch* given, int64_t begin, int64_t end, BatchTotals* sums
 ) noexcept nogil:
-    """The odds come first, in a loop of their own. It is short, so its slow steps can overlap."""
+    """With two classes the odds come first, in a loop so short that its slow steps can overlap."""
     cdef Batch batch = given[0]
-    cdef const double* scores = batch.scores + batch.output * batch.rows
-    cdef double p, y, output = batch.output, h_scale = batch.scale.h_scale
+    cdef const double* shares = batch.shares + (begin & batch.share_mask)
+    cdef double y, output = batch.output, h_scale = batch.scale.h_scale
     cdef double[TILE] odds
     cdef BatchTotals totals = sums[0]
-    cdef int64_t row, stop
-    while begin < end:
-        stop = min(begin + TILE, end)
-        if batch.outputs == 1:
-            for row in range(begin, stop):
-                odds[row - begin] = portable_exp(-scores[row])
-            for row in range(begin, stop):
-                p = 1 / (1 + odds[row - begin])
-                put_slope(&batch, row, h_scale, binary_slope(p, batch.targets[row]), &totals)
-        else:
-            for row in range(begin, stop):
-                odds[row - begin] = portable_exp(scores[row] - batch.notes[row])
-            for row in range(begin, stop):
-                p = odds[row - begin] / batch.notes[batch.rows + row]
-                y = 1.0 if batch.targets[row] == output else 0.0
-                put_slope(&batch, row, h_scale, softmax_slope(p, y, batch.outputs), &totals)
-        begin = stop
+    cdef Slope slope
+    cdef int64_t row
+    if batch.outputs == 1:
+        for row in range(begin, end):
+            odds[row - begin] = portable_exp(-batch.scores[row])
+        for row in range(begin, end):
+            slope = binary_slope(1 / (1 + odds[row - begin]), batch.targets[row])
+            put_slope(&batch, row, shares[row - begin], h_scale, slope, &totals)
+    else:
+        for row in range(begin, end):
+            y = 1.0 if batch.targets[row] == output else 0.0
+            slope = softmax_slope(batch.chances[batch.output * batch.rows + row], y, batch.outputs)
+            put_slope(&batch, row, shares[row - begin], h_scale, slope, &totals)
     sums[0] = totals
 
 
@@ -103,7 +104,7 @@ cdef double log_loss_value(
 cdef Loss log_loss(double unused) noexcept:
     cdef Loss loss = usual_loss(LOGISTIC)
     loss.start, loss.slope, loss.slopes = log_loss_start, logistic_slope, log_loss_slopes
-    loss.class_slopes, loss.start_round = softmax_row, sum_odds
+    loss.class_slopes, loss.start_round = softmax_row, find_chances
     loss.value, loss.max_step = log_loss_value, 10
     loss.allowance = 0.75  # its errors come in lumps, so its surprise wanders further by chance
     return loss

@@ -198,3 +198,13 @@ def test_large_batches_are_compiled_and_follow_every_change(kind):
             for call in (model.predict, lambda X: zoo.answers(model, X)):
                 np.testing.assert_array_equal(call(X * repeats)[-len(X) :], call(X))
         assert model._core.compiled_for(100) is not None
+
+
+def test_small_batches_are_compiled_once_they_add_up():
+    model = zoo.trained("forest", 200, n_estimators=5)
+    X = zoo.questions(model, 100)
+    walked = model.predict_proba(X)
+    assert model._core.compiled_for(100) is None
+    for _ in range(10):
+        np.testing.assert_array_equal(model.predict_proba(X), walked)
+    assert model._core.compiled_for(100) is not None

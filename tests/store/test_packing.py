@@ -5,9 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
+from sapwood.kernels.memory import fail_allocations
 
 from sapwood import DynamicBoostingRegressor
-from sapwood.kernels.memory import fail_allocations
 
 BYTES = [0.0, 1.0, 254.0, None]
 FLOATS = [255.0, -1.0, 0.5, 2.0**24, 2.0**-149, float(np.finfo("f4").max)]

@@ -28,7 +28,7 @@ def upgrade(
         witness = np.delete(targets, added), np.delete(weights, added)
         facts = _from_version_2(facts, learner.settings, *witness)
     sums = dict.fromkeys(["g", "h", "weight"], np.zeros(len(saved["nodes"]["child"]), np.int64))
-    no_guesses = {name: np.empty(0, kind) for name, kind in booster.GUESS_FIELDS.descr}
+    no_guesses = {name: np.empty(0, kind) for name, kind, *_ in booster.GUESS_FIELDS.descr}
     live = {name: saved[name] for name in ("roots", "sets", "added")} | {
         "classes": [[*entry, 0] for entry in facts["classes"]],
         "plans": [asdict(learner.settings.plain)] if facts["base"] else [],

@@ -14,7 +14,8 @@ from sapwood.persistence.declared import Array, Records, as_columns, checked, re
 from sapwood.persistence.splits import NO_SET, check_splits
 from sapwood.table.schema import Schema
 
-Nodes, Codes = NDArray[np.void], NDArray[np.int32]
+Nodes = NDArray[np.void]
+Codes = NDArray[np.int32]
 NODE_FIELDS = np.dtype(
     [("low", "f8"), ("high", "f8"), ("column", "i4"), ("missing", "i4")]
     + [(name, "i8") for name in ("witness_rows", "stale_rows")]

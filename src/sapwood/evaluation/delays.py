@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sapwood.evaluation.rows import Examples
 from sapwood.evaluation.turn import Counts
 from sapwood.model import parameters
-from sapwood.store.inputs import NO_TIME, read_times
+from sapwood.store.checks.inputs import NO_TIME, read_times
 from sapwood.store.settings import read_window
 from sapwood.table.columns import as_values
 from sapwood.table.errors import RowValueError, located

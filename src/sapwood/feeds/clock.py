@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.store import window
+from sapwood.store.checks.inputs import NO_TIME
 from sapwood.store.contents import RowStore
-from sapwood.store.inputs import NO_TIME
 from sapwood.table.cells import to_microseconds
 
 FEWEST_WITNESSES = 20

@@ -21,8 +21,8 @@ from sapwood.model.shard_input import by_position
 from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.coordinator import Coordinator
+from sapwood.store.checks.inputs import read_keys
 from sapwood.store.contents import Keys
-from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import are_own, handed_out, mark_index
 from sapwood.table.alignment import check_aligned

@@ -12,9 +12,9 @@ from sapwood.model import parameters
 from sapwood.model.shard_input import as_dates
 from sapwood.persistence.values import storable_categories
 from sapwood.store.base import KeyedModel
+from sapwood.store.checks.inputs import read_keys
 from sapwood.store.class_weights import check_new_labels, effective_weights
 from sapwood.store.contents import Keys
-from sapwood.store.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Batch, Floats, read_examples

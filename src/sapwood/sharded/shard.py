@@ -20,8 +20,8 @@ from sapwood.sharded import ledger, rows
 from sapwood.sharded.rows import Ensemble
 from sapwood.sharded.votes import Vote
 from sapwood.store.checks import admission, wiping
+from sapwood.store.checks.inputs import NO_TIME, read_keys
 from sapwood.store.class_weights import effective_weights
-from sapwood.store.inputs import NO_TIME, read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import IndexMark, mark_index
 from sapwood.store.keyed import KeyedLearner

@@ -26,8 +26,8 @@ from sapwood.table.cells cimport to_microseconds
 
 import numpy as np
 
-from sapwood.store import class_weights, inputs, key_checks, window
-from sapwood.store.checks import admission, limits, wiping
+from sapwood.store import class_weights, key_checks, window
+from sapwood.store.checks import admission, inputs, limits, wiping
 from sapwood.store.rows import TOO_HEAVY
 from sapwood.table.errors import RowValueError, located
 from sapwood.table.pieces import as_doubles

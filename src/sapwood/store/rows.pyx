@@ -46,7 +46,6 @@ from sapwood.table.vocabulary cimport Lexicon, Word, compare_spellings, queue_id
 from sapwood.table.schema import MAX_MAGNITUDE
 
 
-
 cdef enum:
     SMALLEST_PIECE = 3 << 20  # bytes
     INDEX_WORK = 4  # what a look-up adds to `work`, or an insertion with its share of rehashing

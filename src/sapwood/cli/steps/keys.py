@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sapwood.model.base import Model
 from sapwood.store.base import KeyedModel
-from sapwood.store.inputs import read_keys
+from sapwood.store.checks.inputs import read_keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.table.conventions import Conventions
 from sapwood.table.expected import AS_NUMBER

@@ -84,5 +84,5 @@ def test_other_predictors_refuse():
     "damage", [{"scales": np.zeros(1)}, {"quantiles": np.array([1.0, 0])}, {"lowest": np.nan}]
 )
 def test_a_damaged_table_is_refused(damage):
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(ValueError, match=r"damaged|out of range"):
         restore_table(vars(tabulate(*np.ones((3, 50)), 0.0)) | damage)

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.base import is_classifier
@@ -208,3 +209,12 @@ def test_small_batches_are_compiled_once_they_add_up():
     for _ in range(10):
         np.testing.assert_array_equal(model.predict_proba(X), walked)
     assert model._core.compiled_for(100) is not None
+
+
+@pytest.mark.parametrize("kind", zoo.KINDS)
+def test_joblib_may_map_the_arrays_of_a_model_and_its_predictor(kind, tmp_path):
+    model = zoo.trained(kind, 60)
+    X = zoo.questions(model, 5)
+    joblib.dump([model, model.freeze()], tmp_path / "both")
+    for each in joblib.load(tmp_path / "both", mmap_mode="r"):
+        np.testing.assert_array_equal(zoo.answers(each, X), zoo.answers(model, X))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.persistence.declared import LARGEST, Array, Number, checked, require
 from sapwood.table.pieces import Floats
 
 MOST_COVERAGE = 0.999
@@ -18,6 +19,12 @@ _MOST_QUANTILES = 1999  # enough for that
 _MOST_BANDS, _LEAST_IN_BAND = 10, 100
 _WILD = 0.95  # past this quantile of its band, an error adds no more to the band's scale
 _LEAST_SCALE = 0.01  # of the largest
+_SAVED: dict[str, Array | Number] = {
+    "centres": Array("f8", "bands"),
+    "scales": Array("f8", "bands", within=(math.ulp(0), LARGEST)),
+    "quantiles": Array("f8", "quantiles"),
+    "lowest": Number(float, -math.inf),
+}
 
 
 @dataclass(frozen=True)
@@ -83,16 +90,7 @@ def _usual_size(sizes: Floats, weights: Floats) -> float:
 
 def restore_table(saved: dict[str, Any]) -> ErrorTable:
     """The table whose `vars` a predictor's file holds, checked."""
-    table = ErrorTable(**saved)
-    arrays = table.centres, table.scales, table.quantiles
-    if not (
-        all(type(each) is np.ndarray and each.dtype == float and each.ndim == 1 for each in arrays)
-        and np.isfinite(np.concatenate(arrays)).all()
-        and len(table.centres) == len(table.scales) > 0
-        and table.scales.min() > 0
-        and (table.quantiles[:-1] <= table.quantiles[1:]).all()
-        and type(table.lowest) is float
-        and table.lowest < math.inf
-    ):
-        raise ValueError("its table of errors is damaged")
+    table = ErrorTable(**checked(saved, _SAVED))
+    in_order = (table.quantiles[:-1] <= table.quantiles[1:]).all()
+    require(in_order and len(table.centres) > 0, "its table of errors is damaged")
     return table

@@ -41,7 +41,10 @@ class Array(NamedTuple):
 
     def read(self, name: str, value: Any, lengths: Lengths) -> NDArray[Any]:
         axes = self.shape.split()
-        fits = type(value) is np.ndarray and value.dtype == self.dtype and value.ndim == len(axes)
+        fits = isinstance(value, np.ndarray) and (value.dtype, value.ndim) == (
+            self.dtype,
+            len(axes),
+        )
         fits = fits and value.shape == tuple(map(lengths.setdefault, axes, value.shape))
         require(fits, f"{name} has the wrong type or shape")
         if self.within is not None and value.size:

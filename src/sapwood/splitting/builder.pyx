@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from sapwood.kernels.carving cimport Workspace, carve
-from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.exact cimport ExactSum, exact_add, exact_value, lost
 from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport (
     bit_length,
@@ -36,7 +36,7 @@ from sapwood.kernels.lanes cimport (
     spread,
     where,
 )
-from sapwood.kernels.memory cimport pool_give, pool_take, pool_trim
+from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
 from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_at, pause_for
 from sapwood.kernels.sorting cimport (
     MISSING_RANK,

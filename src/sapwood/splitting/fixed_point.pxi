@@ -68,6 +68,27 @@ cdef int tally_runs(Weigher* w, const Tree* tree, Node* node, const uint32_t* id
     return 0
 
 
+cdef inline int add_unit_targets(
+    Weigher* w, Tally* tally, Pool* pool, const uint32_t* ids, int32_t count
+) noexcept nogil:
+    """What `tally_add` does row by row, with the exact sum's two doubles kept in registers."""
+    cdef double target, error, high = 0, low = 0, lowest = w.lowest, highest = w.highest
+    cdef ExactSum* total = &tally.total
+    cdef int32_t i
+    for i in range(count):
+        target = w.targets[ids[i]]
+        lowest, highest = min(lowest, target), max(highest, target)
+        error, high = lost(high, target, high + target), high + target
+        if error != 0:
+            error, low = lost(low, error, low + error), low + error
+            if rarely(error != 0) and exact_add(total, error, pool) < 0:
+                return -1
+    w.lowest, w.highest = lowest, highest
+    tally.rows += count
+    tally.weight.high = tally.rows
+    return -1 if exact_add(total, high, pool) < 0 else exact_add(total, low, pool)
+
+
 cdef int tally_rows(
     Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
 ) noexcept nogil:
@@ -82,8 +103,10 @@ cdef int tally_rows(
                 return -1
             share.rows += 1
         return 0
+    if w.all_unit:
+        return add_unit_targets(w, &node.tally, tree.pool, ids, count)
     for i in range(count):
-        weight = 1 if w.all_unit else w.weights[ids[i]]
+        weight = w.weights[ids[i]]
         target = w.labels[ids[i]] if classifies else w.targets[ids[i]]
         if tally_add(&node.tally, classifies, target, weight, tree.pool) < 0:
             return -1

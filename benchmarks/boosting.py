@@ -1,14 +1,11 @@
-"""Plain boosting beside its peers: `python -m benchmarks.boosting [PART[:ARGUMENT] ...]`.
+"""Boosting's speed and memory beside its peers: `python -m benchmarks.boosting PART [ARGUMENT]`.
 
-Each part prints one table. `speed:adult` times that table alone, and `long:100000` that many rows.
-All models have 100 rounds of 31 leaves, and one thread unless it is said otherwise.
+Each part prints one table. `speed adult` times that table alone, and `long 100000` that many rows.
+Models have 100 rounds of 31 leaves and one thread, unless it is said otherwise.
 """
 
-import multiprocessing
 import os
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,10 +15,18 @@ import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 import sapwood
-from benchmarks.page import duration, figure, share
-from benchmarks.window import forget_peak, peak_megabytes
+from benchmarks.measuring import (
+    TRAINING_ROWS,
+    call_named,
+    cpu_seconds,
+    forget_peak,
+    in_new_process,
+    least_seconds,
+    peak_megabytes,
+)
+from benchmarks.page import duration, figure, heading, megabytes, report
 
-TRAINING_ROWS = 32_561
+KINDS = {"self-tuned": "auto", "plain": 100}  # by `n_estimators`
 
 
 def table(name, shuffled=False):
@@ -45,7 +50,7 @@ def made_up(rows, columns, classes=2):
 
 def ours(classifies=True, **parameters):
     kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
-    return kind(n_estimators=100, **parameters)
+    return kind(**{"n_estimators": 100, **parameters})
 
 
 def peer(classifies=True, **parameters):
@@ -65,32 +70,6 @@ def xgboost_peer():
         enable_categorical=True,
         n_jobs=1,
     )
-
-
-def least_seconds(calls, repeats, clock=time.process_time):
-    """The calls take turns, so that a busy spell of the machine slows them all."""
-    times = np.empty((repeats, len(calls)))
-    for repeat in range(repeats):
-        for at, call in enumerate(calls):
-            start = clock()
-            call()
-            times[repeat, at] = clock() - start
-    return times.min(axis=0)
-
-
-def report(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(*cells):
-    report(*cells)
-    print("|" + "---|" * len(cells))
-
-
-def in_new_process(function, *arguments):
-    """So that memory which an earlier measurement freed is not used again unseen."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def replace_rows(model, rows, y, count):
@@ -123,8 +102,8 @@ def speed(*names):
         models = ours(), peer(), peer(use_quantized_grad=True), xgboost_peer()
         title = "{:,} × {}".format(*X.shape) + f" ({name})" * name.isalpha()
         for method, arguments, repeats in [
-            ("fit", (X, y), 7 if X.size < 10**6 else 2),
-            ("predict_proba", (X,), 3),
+            ("fit", (X, y), 5 if X.size < 10**6 else 2),
+            ("predict_proba", (X,), 3 if X.size < 10**6 else 2),
         ]:
             calls = [partial(getattr(model, method), *arguments) for model in models]
             seconds = least_seconds(calls, repeats)
@@ -137,38 +116,50 @@ def updates():
     train, labels = X[:TRAINING_ROWS], y[:TRAINING_ROWS]
     count = int(0.3 * TRAINING_ROWS)
     rows = X[TRAINING_ROWS:][:count].to_dict("records")
-    heading("Schedule", "L", "Mean update", "Slowest update")
-    for schedule in ("worst-case", "amortized"):
-        runs, units = [], []
-        for _ in range(5):
-            model = ours(schedule=schedule).fit(train, labels)
-            runs.append(replace_rows(model, rows, y[TRAINING_ROWS:], count))
-            units += [*least_seconds([lambda: peer().fit(train, labels)], 1)]
-        mean, slowest, unit = np.mean(runs, axis=1).min(), np.min(runs, axis=0).max(), min(units)
-        report(f"`{schedule}`", duration(unit), share(mean, unit, "L"), share(slowest, unit, "L"))
+    models = {
+        "self-tuned": ours(n_estimators="auto"),
+        "plain": ours(),
+        'plain, `schedule="amortized"`': ours(schedule="amortized"),
+    }
+    runs, refit = {name: [] for name in models}, np.inf
+    for _ in range(3):
+        for name, model in models.items():
+            model.fit(train, labels)
+            runs[name].append(replace_rows(model, rows, y[TRAINING_ROWS:], count))
+            refit = min(refit, cpu_seconds(lambda: peer().fit(train, labels)))
+    heading("", "Mean update", "Slowest update", "Updates in the time of a refit")
+    for name, seconds in runs.items():
+        mean, slowest = np.mean(seconds, axis=1).min(), np.min(seconds, axis=0).max()
+        report(name, duration(mean), duration(slowest), figure(refit / mean))
+    report("LightGBM, refitted", duration(refit), "", "1")
 
 
-def one_row():
+def seconds_a_row(model, X):
+    """Of our `predict_proba_one` on dicts, and of ONNX Runtime on rows that are already encoded."""
     import onnxruntime
 
-    X, y = table("adult")
-    model = ours().fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString(), options)
-    test = X[TRAINING_ROWS:][:3000]
-    rows, feeds = test.to_dict("records"), [{"X": row[None]} for row in model.encode(test)]
+    rows, feeds = X.to_dict("records"), [{"X": row[None]} for row in model.encode(X)]
     calls = [
         lambda: [model.predict_proba_one(row) for row in rows],
         lambda: [session.run(None, feed) for feed in feeds],
     ]
-    heading("", "sapwood, from a dict", "ONNX Runtime")
-    report("one row of Adult", *map(duration, least_seconds(calls, 9) / len(rows)))
+    return least_seconds(calls, 5) / len(rows)
+
+
+def one_row():
+    X, y = table("adult")
+    heading("One row of Adult", "sapwood", "ONNX Runtime")
+    for name, rounds in KINDS.items():
+        model = ours(n_estimators=rounds).fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
+        report(name, *map(duration, seconds_a_row(model, X[TRAINING_ROWS:][:3000])))
 
 
 def accuracy():
     """Four fifths of the shuffled rows are for training, and LightGBM gets the same L2 term."""
-    heading("", "sapwood", "LightGBM")
+    heading("", "Plain boosting", "LightGBM")
     for name in ("adult", "bank_marketing", "airlines", "covertype", "diamonds"):
         X, y = table(name, shuffled=True)
         cut, classifies, losses = len(y) * 4 // 5, name != "diamonds", []
@@ -192,45 +183,43 @@ def accuracy():
     )
 
 
-def streams():
+def streams(kind="plain"):
     """Test-then-train. On covertype the window is first filled with the rows before."""
-    heading("Stream", "Window", "Score", "`responsiveness=20`", "`responsiveness=1`")
+    heading(f"{kind.capitalize()} boosting", "Window", "Score", "Time a row")
     for name, window, scored in [
         ("electricity", 2000, None),
         ("covertype", 2000, 20_000),
         ("bike_hourly", 4000, None),
     ]:
         X, y = table(name)
-        classifies = name != "bike_hourly"
-        start, figures = len(y) - (scored or len(y)), []
-        for responsiveness in (20, 1):
-            model = ours(classifies, window=window, responsiveness=responsiveness)
-            if scored:
-                model.fit(X[start - window : start], y[start - window : start])
-            result = sapwood.evaluate(model, X[start:], y[start:])
-            scores, seconds = result.scores, result.seconds / (len(y) - start)
-            score = f"{scores['accuracy']:.2%}" if classifies else f"{scores['mae']:.2f}"
-            figures.append(f"{score}, {duration(seconds)} a row")
-        report(name, f"{window:,}", "accuracy" if classifies else "MAE", *figures)
+        classifies, start = name != "bike_hourly", len(y) - (scored or len(y))
+        model = ours(classifies, n_estimators=KINDS[kind], window=window, responsiveness=20)
+        if scored:
+            model.fit(X[start - window : start], y[start - window : start])
+        result = sapwood.evaluate(model, X[start:], y[start:])
+        score = ("accuracy {accuracy:.2%}" if classifies else "MAE {mae:.2f}").format(
+            **result.scores
+        )
+        report(name, f"{window:,}", score, duration(result.seconds / (len(y) - start)))
 
 
 def threads(rows=1_000_000):
     X, y = made_up(int(rows), 28)
-    heading(f"{len(y):,} × 28, wall time", "One thread", "Two threads", "Times as fast")
+    heading(f"{len(y):,} × 28, by the clock", "One thread", "Two threads", "Times as fast")
     models = [ours(n_jobs=jobs) for jobs in (1, 2)]
     for method, arguments in ("fit", (X, y)), ("predict_proba", (X,)):
         calls = [partial(getattr(model, method), *arguments) for model in models]
-        one, two = least_seconds(calls, 3, time.perf_counter)
+        one, two = least_seconds(calls, 2, time.perf_counter)
         report(f"`{method}`", duration(one), duration(two), f"{one / two:.2f}")
 
 
-def measure_ours(rows, columns, classes, updated):
+def measure_ours(rows, columns, classes, updated, kind="plain"):
     """The seconds of `fit` and of a mean insert, and the peak MB added."""
     steps = int(0.21 * rows) * updated  # a few more than epsilon allows, so the next fit lands
     X, y = made_up(rows + steps, columns, classes)
     ours().fit(X[:100], y[:100])  # so that all is imported
-    model, before = ours(), forget_peak()
-    (fit,) = least_seconds([lambda: model.fit(X[:rows], y[:rows])], 1)
+    model, before = ours(n_estimators=KINDS[kind]), forget_peak()
+    fit = cpu_seconds(lambda: model.fit(X[:rows], y[:rows]))
     start = time.process_time()
     for at in range(steps):
         model.learn_one(X[rows + at], y[rows + at])
@@ -240,7 +229,7 @@ def measure_ours(rows, columns, classes, updated):
 def measure_peer(rows, columns, classes):
     X, y = made_up(rows, columns, classes)
     before = forget_peak()
-    return *least_seconds([lambda: peer().fit(X, y)], 1), peak_megabytes() - before
+    return cpu_seconds(lambda: peer().fit(X, y)), peak_megabytes() - before
 
 
 def compare_sizes(shapes, updated):
@@ -252,7 +241,7 @@ def compare_sizes(shapes, updated):
         report(
             *(f"{number:,}" for number in shape),
             *map(duration, (fit, their_fit)),
-            *(f"{figure(megabytes)} MB" for megabytes in (memory, their_memory)),
+            *map(megabytes, (memory, their_memory)),
             *[duration(update)] * updated,
         )
 
@@ -274,9 +263,4 @@ def long(rows=10_000_000):
 
 
 if __name__ == "__main__":
-    parts = speed, updates, one_row, accuracy, streams, threads, growth, long
-    by_name = {part.__name__: part for part in parts}
-    for given in sys.argv[1:] or by_name:
-        name, *arguments = given.split(":")
-        by_name[name](*arguments)
-        print()
+    call_named(speed, updates, one_row, accuracy, streams, threads, growth, long)

@@ -1,4 +1,4 @@
-"""Dynamic boosting against LightGBM that is refitted as often as the same CPU time allows.
+"""Plain boosting against LightGBM that is refitted as often as the same CPU time allows.
 
 Both have 100 rounds, 31 leaves, an L2 term of 1 and one thread. Each starts from one window of
 rows, and then predicts every later row before it learns it. LightGBM predicts all the rows between
@@ -13,7 +13,8 @@ import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 import sapwood
-from benchmarks.real_tables import read
+from benchmarks.measuring import read
+from benchmarks.page import heading, report
 from sapwood.evaluation.baselines import baseline
 
 # The window, how many of the last rows are scored (None for all after the first window), and
@@ -57,7 +58,13 @@ def compare(name, delay, most_rows):
     kind = sapwood.DynamicBoostingClassifier if classifies else sapwood.DynamicBoostingRegressor
     first = X.slice(0, window - delay), y[: window - delay]
     (ours, budget), (default, default_seconds) = (
-        scored(kind(window=window, responsiveness=each).fit(*first), X, y, window, delay)
+        scored(
+            kind(n_estimators=100, window=window, responsiveness=each).fit(*first),
+            X,
+            y,
+            window,
+            delay,
+        )
         for each in (20, 1)
     )
     previous, _ = scored(baseline("no-change", classifies), X, y, window, delay)
@@ -90,12 +97,11 @@ def main():
     parser.add_argument("--only", default=",".join(STREAMS), help="streams, parted by commas")
     parser.add_argument("--rows", type=int, help="score only this many of each stream's last rows")
     options = parser.parse_args()
-    ours = "Boosting, `responsiveness=20` | At the default"
-    print(f"| Stream | Labels | {ours} | LightGBM | Refitted every | Previous label |")
-    print("|---|---|---|---|---|---|---|")
+    settings = "`responsiveness=20`", "`responsiveness=1`"
+    heading("Stream", "Labels", *settings, "LightGBM", "Refitted every", "Previous label")
     for name in options.only.split(","):
         for delay in DELAYS:
-            print("|", " | ".join(compare(name, delay, options.rows)), "|", flush=True)
+            report(*compare(name, delay, options.rows))
 
 
 if __name__ == "__main__":

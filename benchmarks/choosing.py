@@ -2,7 +2,7 @@
 
 The table is Adult: a fit on its first 32,561 rows, the AUC on the others, and the mean time of
 `learn_one` over 6,000 of those. The stream is Electricity, test-then-train, where a model that
-holds its rows has a window of 2,000. Times are multiples of boosting's.
+holds its rows has a window of 2,000.
 """
 
 import time
@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import sapwood
-from benchmarks.boosting import TRAINING_ROWS, least_seconds, peer, table
-from benchmarks.page import figure
+from benchmarks.boosting import peer, table
+from benchmarks.measuring import TRAINING_ROWS, cpu_seconds
+from benchmarks.page import duration, heading, report
 from sapwood import catalog
 
-MODELS = ("boosting", "forest", "fudy-wc", "fudyadt", "plastic-forest", "plastic", "ht")
+OTHERS = ("forest", "fudy-wc", "fudyadt", "plastic-forest", "plastic", "ht")
 LEARNED, WINDOW = 6_000, 2_000
 
 
@@ -26,42 +27,43 @@ def make(name, **parameters):
     return model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})
 
 
-def auc_on_adult(model, X, y):
-    return roc_auc_score(y[TRAINING_ROWS:], model.predict_proba(X[TRAINING_ROWS:])[:, 1])
+def fit_on_adult(model, X, y):
+    fit = cpu_seconds(lambda: model.fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS]), 2)
+    auc = roc_auc_score(y[TRAINING_ROWS:], model.predict_proba(X[TRAINING_ROWS:])[:, 1])
+    return f"{auc:.3f}", duration(fit)
 
 
-def on_adult(model, X, y):
-    (fit,) = least_seconds([lambda: model.fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])], 5)
-    auc = auc_on_adult(model, X, y)
+def new_row(model, X, y):
     rows, start = X[-LEARNED:].to_dict("records"), time.process_time()
     for row, label in zip(rows, y[-LEARNED:], strict=True):
         model.learn_one(row, label)
-    return auc, fit, time.process_time() - start
+    return duration((time.process_time() - start) / LEARNED)
 
 
 def on_stream(model, X, y):
     result = sapwood.evaluate(model, X, y, probabilities=False)
-    return result.scores["accuracy"], result.seconds
+    return f"{result.scores['accuracy']:.1%}", duration(result.seconds / len(y))
+
+
+def main():
+    adult, stream = table("adult"), table("electricity")
+    heading("Model", "Adult: AUC", "`fit`", "one new row", "Electricity: accuracy", "time a row")
+    for title, name, parameters in [
+        ("`boosting`, self-tuned", "boosting", {}),
+        ("`boosting`, plain", "boosting", {"n_estimators": 100}),
+        *((f"`{name}`", name, {}) for name in OTHERS),
+    ]:
+        model, windowed = make(name, **parameters), make(name, window=WINDOW, **parameters)
+        on_table = *fit_on_adult(model, *adult), new_row(model, *adult)
+        report(title, *on_table, *on_stream(windowed, *stream))
+    report(
+        "LightGBM, refitted (on the stream, every 500 rows)",
+        *fit_on_adult(peer(), *adult),
+        "",
+        *on_stream(sapwood.Refit(peer(), every=500, window=WINDOW), *stream),
+    )
+    report("the previous label", "", "", "", f"{np.mean(stream[1][1:] == stream[1][:-1]):.1%}", "")
 
 
 if __name__ == "__main__":
-    adult, stream = table("adult"), table("electricity")
-    print("| Model | Adult: AUC | `fit` | one new row | Electricity: accuracy | time a row |")
-    print("|---|---|---|---|---|---|")
-    units = None
-    for name in MODELS:
-        auc, *seconds = on_adult(make(name), *adult)
-        accuracy, streaming = on_stream(make(name, window=WINDOW), *stream)
-        seconds = np.array([*seconds, streaming])
-        units = seconds if units is None else units
-        fit, update, row = (figure(ratio, 2) for ratio in seconds / units)
-        print(f"| `{name}` | {auc:.3f} | {fit} | {update} | {accuracy:.1%} | {row} |", flush=True)
-        if name == "boosting":
-            accuracy, streaming = on_stream(make(name, window=WINDOW, responsiveness=20), *stream)
-            row = figure(streaming / units[2], 2)
-            print(f"| `boosting`, `responsiveness=20` | | | | {accuracy:.1%} | {row} |")
-    accuracy, streaming = on_stream(sapwood.Refit(peer(), every=500, window=WINDOW), *stream)
-    cells = f"{accuracy:.1%} | {figure(streaming / units[2], 2)}"
-    auc = auc_on_adult(peer().fit(adult[0][:TRAINING_ROWS], adult[1][:TRAINING_ROWS]), *adult)
-    print(f"| LightGBM, refitted (on the stream, every 500 rows) | {auc:.3f} | | | {cells} |")
-    print(f"| the previous label | | | | {np.mean(stream[1][1:] == stream[1][:-1]):.1%} | |")
+    main()

@@ -1,19 +1,16 @@
 """Events a second into a model of 100,000 rows and 10 columns at the defaults, and its memory.
 
-The model is a single tree, except in `file_boosting`. Events are 40% updates, 30% inserts and 30%
-deletes. Each run is a new process that resumes a saved model; its time includes test-then-train,
-forgetting and the saves. `per_s` is by the follower's CPU time, and `wall_per_s` by the clock.
-`over_parsing` is its CPU time over that of only `json.loads` on the same lines. `rss_mb` is
-resident memory after each fifth of the events, and needs Linux.
+The model is a single tree, unless plain boosting is named. Events are 40% updates, 30% inserts and
+30% deletes. Each run is a new process that resumes a saved model; its time includes live scores,
+forgetting and the saves. Memory is resident, after a fifth of the events and at the end.
 
-`commit_to_http` runs `sapwood follow --publish` and `sapwood serve` at their default timers, with a
-tree on that table while it gets 100 changes a second. It is the time by the clock from a commit
-until a request gets the answer that the commit leads to.
+`http` runs `sapwood follow --publish` and `sapwood serve` at their default timers, with a tree on
+that table while it gets 100 changes a second. It is the time by the clock from a commit until a
+request gets the answer that the commit leads to.
 """
 
 import argparse
 import json
-import multiprocessing
 import random
 import socket
 import statistics
@@ -23,7 +20,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import islice
@@ -31,6 +27,8 @@ from pathlib import Path
 from typing import Any
 
 import sapwood
+from benchmarks.measuring import in_new_process, resident_megabytes
+from benchmarks.page import duration, figure, heading, megabytes, report
 
 NUMBERS = [f"x{index}" for index in range(8)]
 CATEGORIES = {"plan": ["basic", "plus", "pro"], "country": [f"c{index}" for index in range(20)]}
@@ -59,7 +57,7 @@ STATEMENTS = {
     "u": f"UPDATE customers SET {', '.join(f'{n} = %({n})s' for n in TYPES)} WHERE id = %(id)s",
     "d": "DELETE FROM customers WHERE id = %(id)s",
 }
-TARGET_S = 3.0  # from a commit to a changed answer
+TITLES = "Events a second", "By the clock", "Memory"
 
 Change = tuple[str, dict[str, Any]]
 
@@ -103,63 +101,54 @@ def append_events(file: Path, some: Iterable[Change], wrapped: bool) -> None:
             print(f'{{"schema":{schema},"payload":{text}}}' if wrapped else text, file=out)
 
 
-def megabytes(field: str) -> int:
-    status = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) >> 10 for line in status if line.startswith(field))
-
-
-def catch_up(source: str, path: Path, events: int, options: dict[str, Any]) -> dict[str, Any]:
+def catch_up(source: str, path: Path, events: int, options: dict[str, Any]) -> list[str]:
     model = sapwood.load(path) if path.exists() else sapwood.DynamicTreeClassifier()
-    follow, memory = sapwood.follow, [megabytes("VmRSS")]
+    follow, early = sapwood.follow, None
     cpu, wall = time.process_time(), time.perf_counter()
     follower = follow(source, model, save_to=path, watch=False, **options)
     while not follower.wait(0.1):
-        if follower.status.events >= len(memory) * events / 5 and len(memory) < 5:
-            memory.append(megabytes("VmRSS"))
+        if early is None and follower.status.events >= events / 5:
+            early = resident_megabytes()
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     if follower.status.events != events:
         raise RuntimeError(f"{follower.status.events} events were applied, not {events}")
-    return {
-        "events": events,
-        "per_s": round(events / cpu),
-        "wall_per_s": round(events / wall),
-        "rss_mb": [*memory, megabytes("VmRSS")],
-        "peak_mb": megabytes("VmHWM"),
-    }
+    late = resident_megabytes()
+    return [
+        figure(events / cpu),
+        figure(events / wall),
+        f"{figure(early or late)}, {megabytes(late)}",
+    ]
 
 
-def measure(source: object, path: Path, events: int, **options: Any) -> dict[str, Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(catch_up, str(source), path, events, options).result()
+def measure(source: object, path: Path, events: int, **options: Any) -> list[str]:
+    return in_new_process(catch_up, str(source), path, events, options)
 
 
-def from_file(folder: Path, rows: int, events: int, name: str) -> dict[str, Any]:
-    wrapped = name == "file_with_schema"
-    file, path, history = folder / f"{name}.jsonl", folder / f"{name}.sapwood", changes(rows)
-    if name == "file_boosting":
-        sapwood.DynamicBoostingClassifier().save(path)
-    append_events(file, islice(history, rows), wrapped)
-    results = {f"{name}_load": measure(file, path, rows, key="id", target="churned")}
-    append_events(file, islice(history, events), wrapped)
-    results[name] = measure(file, path, events)
-    with file.open() as lines:
-        start = time.process_time()
-        for line in lines:
-            json.loads(line)
-        parsed_per_s = (rows + events) / (time.process_time() - start)
-    results[name]["over_parsing"] = round(parsed_per_s / results[name]["per_s"], 2)
-    file.unlink()
-    return results
+def from_file(folder: Path, rows: int, events: int) -> None:
+    heading("From a file", *TITLES)
+    file, path = folder / "events.jsonl", folder / "model.sapwood"
+    for title, model, wrapped in [
+        ("a tree", sapwood.DynamicTreeClassifier(), False),
+        ("a tree, events with their schema", sapwood.DynamicTreeClassifier(), True),
+        ("plain boosting", sapwood.DynamicBoostingClassifier(n_estimators=100), False),
+    ]:
+        history = changes(rows)
+        model.save(path)
+        append_events(file, islice(history, rows), wrapped)
+        measure(file, path, rows, key="id", target="churned")
+        append_events(file, islice(history, events), wrapped)
+        report(title, *measure(file, path, events))
+        file.unlink()
+        path.unlink()
 
 
 @contextmanager
 def database(first_rows: Iterable[Change]) -> Iterator[tuple[str, Any]]:
     """A server on loopback that has the table. Gives its URL and a connection."""
-    sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.feeds.server import Server, find_programs
 
     if not find_programs():
-        raise SystemExit("no PostgreSQL server is installed; give --only file")
+        raise SystemExit("no PostgreSQL server is installed")
     import psycopg
 
     with Server() as server, psycopg.connect(server.url(), autocommit=True) as db:
@@ -170,19 +159,19 @@ def database(first_rows: Iterable[Change]) -> Iterator[tuple[str, Any]]:
         yield server.url(), db
 
 
-def from_postgres(folder: Path, rows: int, events: int) -> dict[str, Any]:
-    path, history, results = folder / "postgres.sapwood", changes(rows), {}
+def from_postgres(folder: Path, rows: int, events: int) -> None:
+    path, history = folder / "postgres.sapwood", changes(rows)
+    heading("From PostgreSQL, into a tree", *TITLES)
     with database(islice(history, rows)) as (url, db):
-        results["postgres_snapshot"] = measure(url, path, rows, table="customers", target="churned")
+        report("the snapshot", *measure(url, path, rows, table="customers", target="churned"))
         for size in (1, 100, events):
             for _ in range(events // size):
                 db.execute("BEGIN")
                 for op, row in islice(history, size):
                     db.execute(STATEMENTS[op], row)
                 db.execute("COMMIT")
-            name = "postgres_one_transaction" if size == events else f"postgres_{size}_per_commit"
-            results[name] = measure(url, path, events // size * size)
-    return results
+            title = "one transaction" if size == events else f"{size} a commit"
+            report(title, *measure(url, path, events // size * size))
 
 
 def wait_for(condition: Callable[[], object]) -> None:
@@ -193,7 +182,7 @@ def wait_for(condition: Callable[[], object]) -> None:
         time.sleep(0.01)
 
 
-def commit_to_http(folder: Path, rows: int, commits: int) -> dict[str, Any]:
+def commit_to_http(folder: Path, rows: int, commits: int) -> None:
     """Each commit brings a new class, so an answer that lists it has surely seen that commit."""
     history, rng, live = changes(rows), random.Random(1), folder / "live.sapwood"
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -243,36 +232,24 @@ def commit_to_http(folder: Path, rows: int, commits: int) -> dict[str, Any]:
             db.execute("INSERT INTO customers (id, churned) VALUES (%s, %s)", [-1 - number, label])
             wait_for(lambda label=label: label in classes())
             delays.append(time.perf_counter() - began)
-    figures = {
-        "median_s": statistics.median(delays),
-        "slowest_s": max(delays),
-        "target_s": TARGET_S,
-    }
-    return {"commit_to_http": {name: round(value, 2) for name, value in figures.items()}}
+    median, slowest = duration(statistics.median(delays)), duration(max(delays))
+    print(f"A commit changes the answer after {median} in the median, and {slowest} at most.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--events", type=int, default=500_000, help="a fifth for PostgreSQL")
-    parser.add_argument("--only", choices=["file", "postgres", "http"])
+    parser.add_argument("part", choices=["file", "postgres", "http"])
     parser.add_argument("--commits", type=int, default=20, help="for the time until HTTP")
-    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    results: dict[str, Any] = {}
+    part, count = {
+        "file": (from_file, options.events),
+        "postgres": (from_postgres, options.events // 5),
+        "http": (commit_to_http, options.commits),
+    }[options.part]
     with tempfile.TemporaryDirectory() as folder:
-        if options.only in (None, "file"):
-            for name in ("file_boosting", "file", "file_with_schema"):
-                results |= from_file(Path(folder), options.rows, options.events, name)
-        if options.only in (None, "postgres"):
-            results |= from_postgres(Path(folder), options.rows, options.events // 5)
-        if options.only in (None, "http"):
-            results |= commit_to_http(Path(folder), options.rows, options.commits)
-    if options.json:
-        print(json.dumps(results))
-        return
-    for name, result in results.items():
-        print(f"{name:26}", "  ".join(f"{key} {value}" for key, value in result.items()))
+        part(Path(folder), options.rows, count)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,14 @@
 """The forests: unlearning on Adult, drifting streams, threads, and the cost of a shard's row.
 
-    SAPWOOD_DATA=folder python -m benchmarks.forests [--only adult,threads] [--json]
+    SAPWOOD_DATA=folder python -m benchmarks.forests PART
 
-R is one fit of scikit-learn's RandomForestClassifier(100) on Adult's one-hot columns. `--only
-defaults` gives the accuracies behind the default parameters.
+`defaults` gives the accuracies behind the default parameters.
 """
 
-import argparse
 import gc
-import json
-import subprocess
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +19,20 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import roc_auc_score
 
 import sapwood
-from benchmarks.real_tables import read
-from benchmarks.window import cpu_seconds, forget_peak, peak_megabytes, workload
+from benchmarks.measuring import (
+    TRAINING_ROWS,
+    call_named,
+    cpu_seconds,
+    forget_peak,
+    in_new_process,
+    least_seconds,
+    peak_megabytes,
+    read,
+)
+from benchmarks.page import duration, figure, heading, megabytes, report
+from benchmarks.trees.window import workload
 from sapwood import DynamicForestClassifier, DynamicForestRegressor, PlasticForestClassifier
 
-ADULT_TRAIN = 32_561
 ADULT_DELETES = 8000  # a quarter of the rows, so that every root is rebuilt several times
 STREAMS = ("electricity", "rialto", "covertype", "poker_lsn")
 WINDOWED_ROWS = 50_000
@@ -53,11 +58,6 @@ def each_time(call, items):
     return np.array(seconds)
 
 
-def in_own_process(call):
-    code = f"from benchmarks import forests; print(forests.{call})"
-    return float(subprocess.check_output([sys.executable, "-c", code]))
-
-
 def megabytes_added(action):
     before = forget_peak()
     action()
@@ -65,91 +65,72 @@ def megabytes_added(action):
 
 
 def doomed_keys():
-    return np.random.default_rng(0).permutation(ADULT_TRAIN)[:ADULT_DELETES].tolist()
+    return np.random.default_rng(0).permutation(TRAINING_ROWS)[:ADULT_DELETES].tolist()
 
 
-def adult_memory(model=LIGHT):
+def adult_memory(model):
     (X, y), keys = read("adult"), doomed_keys()
     return megabytes_added(
-        lambda: each_time(clone(model).fit(X[:ADULT_TRAIN], y[:ADULT_TRAIN]).delete_one, keys)
+        lambda: each_time(clone(model).fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS]).delete_one, keys)
     )
 
 
-def adult():
-    (X, y), keys = read("adult"), doomed_keys()
-    train, labels, test = X[:ADULT_TRAIN], y[:ADULT_TRAIN], X[ADULT_TRAIN:]
-    numbers, queries = one_hot(train), test[:2000].to_pylist()
-    R = cpu_seconds(lambda: RandomForestClassifier(100).fit(numbers, labels), 2)
-    fresh = clone(LIGHT)
-    fit = cpu_seconds(lambda: fresh.fit(train, labels), 3)
-    runs = []
+def unlearning(model, X, y):
+    """One forest's figures on Adult. An exact one must end as a fresh fit on the rows left."""
+    train, test, keys = X[:TRAINING_ROWS], X[TRAINING_ROWS:], doomed_keys()
+    labels, truth, fresh = y[:TRAINING_ROWS], y[TRAINING_ROWS:], clone(model)
+    fit, runs = cpu_seconds(lambda: fresh.fit(train, labels), 3), []
     for _ in range(3):
-        used = clone(LIGHT).fit(train, labels)
+        used = clone(model).fit(train, labels)
         runs.append(each_time(used.delete_one, keys))
-    for key in keys:  # back to the same rows, so that the two forests are of one size
-        used.learn_one(train[key : key + 1].to_pylist()[0], labels[key], key=key)
-    asked = [[each_time(m.predict_one, queries).mean() for m in (fresh, used)] for _ in range(7)]
-    before, after = np.min(asked, axis=0)
-    truth = y[ADULT_TRAIN:]
-    return {
-        "R, seconds": R,
-        "accuracy": fresh.score(test, truth),
-        "AUC": roc_auc_score(truth == fresh.classes_[1], fresh.predict_proba(test)[:, 1]),
-        "R / fit": R / fit,
-        "R / mean delete": R / min(run.mean() for run in runs),
-        "R / slowest delete": R / np.min(runs, axis=0).max(),
-        "R / delete and refresh": R
-        / each_time(lambda key: (fresh.delete_one(key), fresh.refresh()), keys[:200]).mean(),
-        **default_refresh(train, labels, keys),
-        "predict_one, after updates / before": after / before,
-        "peak MB added": in_own_process("adult_memory()"),
-    }
-
-
-def default_refresh(X, y, keys):
-    """What `refresh()` costs in the default forest, as a share of its `fit`."""
-    model = DynamicForestClassifier(random_state=0)
-    fit = each_time(lambda _: model.fit(X, y), range(2)).min()
-
-    def cost(batches):
-        return each_time(lambda some: (model.delete(some), model.refresh()), batches).mean() / fit
-
-    return {
-        "default forest, refresh after 1 / fit": cost([[key] for key in keys[:20]]),
-        "default forest, refresh after 100 / fit": cost([keys[100:200], keys[200:300]]),
-    }
-
-
-def exact():
-    """With `n_thresholds`, on Adult. The forest must end as a fresh fit on the rows left."""
-    (X, y), keys = read("adult"), doomed_keys()
-    train, labels, test, truth = X[:ADULT_TRAIN], y[:ADULT_TRAIN], X[ADULT_TRAIN:], y[ADULT_TRAIN:]
-    numbers, fresh = one_hot(train), clone(EXACT)
-    R = cpu_seconds(lambda: RandomForestClassifier(100).fit(numbers, labels), 2)
-    fit = cpu_seconds(lambda: fresh.fit(train, labels), 3)
-    runs = []
-    for _ in range(3):
-        used = clone(EXACT).fit(train, labels)
-        runs.append(each_time(used.delete_one, keys))
-    left = np.setdiff1d(np.arange(ADULT_TRAIN), keys)
-    if used.to_dict() != clone(EXACT).fit(train.take(left), labels[left], keys=left).to_dict():
-        raise AssertionError("after the deletes, the forest differs from a fresh fit")
+    if model is EXACT:
+        left = np.setdiff1d(np.arange(TRAINING_ROWS), keys)
+        if used.to_dict() != clone(model).fit(train.take(left), labels[left], keys=left).to_dict():
+            raise AssertionError("after the deletes, the forest differs from a fresh fit")
+    # The rows come back, so that the two forests are of one size when they predict.
     rows = zip(train.take(keys).to_pylist(), labels[keys].tolist(), keys, strict=True)
     inserts = each_time(lambda row: used.learn_one(row[0], row[1], key=row[2]), list(rows))
+    queries = test[:2000].to_pylist()
+    asked = [[each_time(m.predict_one, queries).mean() for m in (fresh, used)] for _ in range(7)]
+    auc = roc_auc_score(truth == fresh.classes_[1], fresh.predict_proba(test)[:, 1])
     return {
-        "R, seconds": R,
-        "accuracy": fresh.score(test, truth),
-        "AUC": roc_auc_score(truth == fresh.classes_[1], fresh.predict_proba(test)[:, 1]),
-        "R / fit": R / fit,
-        "R / mean delete": R / min(run.mean() for run in runs),
-        "R / slowest delete": R / np.min(runs, axis=0).max(),
-        "R / mean insert": R / inserts.mean(),
-        "peak MB added": in_own_process("adult_memory(forests.EXACT)"),
+        "test accuracy, AUC": f"{fresh.score(test, truth):.3f}, {auc:.3f}",
+        "`fit`": duration(fit),
+        "`delete_one`, mean": duration(min(run.mean() for run in runs)),
+        "`delete_one`, slowest": duration(np.min(runs, axis=0).max()),
+        "`delete_one` and `refresh()`": duration(
+            each_time(lambda key: (fresh.delete_one(key), fresh.refresh()), keys[:200]).mean()
+        ),
+        "`learn_one`, mean": duration(inserts.mean()),
+        "`predict_one`, before and after the updates": ", ".join(map(duration, np.min(asked, 0))),
+        "peak memory added": megabytes(in_new_process(adult_memory, model)),
     }
+
+
+def adult():
+    X, y = read("adult")
+    numbers = one_hot(X[:TRAINING_ROWS])
+    refit = cpu_seconds(lambda: RandomForestClassifier(100).fit(numbers, y[:TRAINING_ROWS]), 2)
+    light, exact = (unlearning(model, X, y) for model in (LIGHT, EXACT))
+    heading("", "Dynamic", "Exact", "scikit-learn")
+    for name in light:
+        report(name, light[name], exact[name], duration(refit) if name == "`fit`" else "")
+
+
+def refresh():
+    (X, y), keys = (part[:TRAINING_ROWS] for part in read("adult")), doomed_keys()
+    model = DynamicForestClassifier(random_state=0)
+    fit = cpu_seconds(lambda: model.fit(X, y), 2)
+    one, hundred = (
+        each_time(lambda some: (model.delete(some), model.refresh()), batches).mean()
+        for batches in ([[key] for key in keys[:20]], [keys[100:200], keys[200:300]])
+    )
+    print(f"In the default forest, `refresh()` takes {duration(one)} after a single deletion")
+    print(f"and {duration(hundred)} after a hundred, where a `fit` takes {duration(fit)}.")
 
 
 def race(X, y):
-    """River's time over ours, both through `predict_one` and `learn_one` on dicts."""
+    """Our seconds a row and river's, both through `predict_one` and `learn_one` on dicts."""
     from river.forest import ARFClassifier
 
     rows = list(zip(X[:RACE_ROWS].to_pylist(), y[:RACE_ROWS].tolist(), strict=True))
@@ -159,13 +140,25 @@ def race(X, y):
 
     nominal = [name for name, value in rows[0][0].items() if isinstance(value, str)]
     peer = ARFClassifier(10, nominal_attributes=nominal, seed=0)
-    theirs, ours = np.min([[seconds(peer.clone()), seconds(clone(PLASTIC))] for _ in range(3)], 0)
-    return theirs / ours
+    turns = [[seconds(clone(PLASTIC)), seconds(peer.clone())] for _ in range(2)]
+    return np.min(turns, axis=0) / len(rows)
+
+
+def races():
+    heading("A row of", "sapwood", "river", "Times its speed")
+    for name in STREAMS:
+        ours, theirs = race(*read(name))
+        report(name, duration(ours), duration(theirs), figure(theirs / ours))
+
+
+def listed(found):
+    for name, value in found.items():
+        print(f"{name}: {value:,.{4 if value < 10 else 1}f}")
 
 
 def streams():
     """Test-then-train accuracy of the PLASTIC forest on each whole stream."""
-    return {name: accuracy(PLASTIC, *read(name)) for name in STREAMS}
+    listed({name: accuracy(PLASTIC, *read(name)) for name in STREAMS})
 
 
 def accuracy(model, X, y):
@@ -183,15 +176,11 @@ def rivals():
             found[f"{name}: {kind} accuracy"] = accuracy(model, X, y)
             seconds.append(time.process_time() - start)
         found[f"{name}: windowed time / plastic's"] = seconds[1] / seconds[0]
-    return found
-
-
-def races():
-    return {f"{name}: river's time / plastic's": race(*read(name)) for name in STREAMS}
+    listed(found)
 
 
 def threads():
-    """Wall time, which needs two idle cores; and the share of CPU time outside the main thread."""
+    """By the clock, which needs two idle cores."""
     X, y = workload(40_000)
     dynamic = clone(LIGHT).fit(X[:40_000], y[:40_000])
     plastic = clone(PLASTIC).fit(X[:20_000], y[:20_000])
@@ -207,22 +196,16 @@ def threads():
         "plastic fit": (plastic, lambda model: clone(model).fit(X[:20_000], y[:20_000])),
         "plastic predict": (plastic, lambda model: model.predict_proba(X)),
     }
-    clocks, found = (time.perf_counter, time.process_time, time.thread_time), {}
+    heading("By the clock", "One thread", "Two threads", "Times as fast")
     for name, (model, job) in jobs.items():
         runs = {1: [], 2: []}
-        for n_jobs in (1, 2) * 7:
+        for n_jobs in (1, 2) * 5:
             model.set_params(n_jobs=n_jobs)
             if job is churn:  # its cost depends on how stale the trees are
                 model.fit(X[:40_000], y[:40_000])
-            start = np.array([clock() for clock in clocks])
-            result = job(model)
-            runs[n_jobs].append([clock() for clock in clocks] - start)
-            del result
-        (wall_1, cpu_1, _), (wall_2, cpu_2, main) = (np.min(runs[n], axis=0) for n in (1, 2))
-        found[f"{name}: speed-up"] = wall_1 / wall_2
-        found[f"{name}: parallel share"] = 1 - main / cpu_2
-        found[f"{name}: CPU time, two threads / one"] = cpu_2 / cpu_1
-    return found
+            runs[n_jobs].extend(least_seconds([partial(job, model)], 1, time.perf_counter))
+        one, two = map(min, runs.values())
+        report(name, duration(one), duration(two), f"{one / two:.2f}")
 
 
 def slide(model, X, y, rows, steps):
@@ -244,6 +227,7 @@ def shard_bytes(rows):
 
 def sizing(rows=500_000):
     """One shard's costs per row, on 10 numeric columns."""
+    rows = int(rows)
     (X, y), model, steps = workload(rows), clone(LIGHT), rows // 20
     seconds = {
         "fit": cpu_seconds(lambda: model.fit(X[:rows], y[:rows])) / rows,
@@ -255,11 +239,12 @@ def sizing(rows=500_000):
         seconds["checkpoint"] = cpu_seconds(lambda: model.save(path)) / rows
         seconds["load"] = cpu_seconds(lambda: sapwood.load(path)) / rows
         size = path.stat().st_size
-    return {
+    found = {
         **{f"{name}, µs per row": each * 1e6 for name, each in seconds.items()},
         "checkpoint, bytes per row": size / rows,
-        "peak memory, bytes per row": in_own_process(f"shard_bytes({rows})"),
+        "peak memory, bytes per row": in_new_process(shard_bytes, rows),
     }
+    listed(found)
 
 
 def defaults():
@@ -281,34 +266,8 @@ def defaults():
         for label, (model, table) in {**models, "scikit-learn": (peer, numbers)}.items():
             model.set_params(random_state=0).fit(table.iloc[train], y[train])
             found[f"{name}: {label}"] = model.score(table.iloc[test], y[test])
-    return found
-
-
-PARTS = {
-    part.__name__: part
-    for part in (adult, exact, streams, rivals, races, threads, sizing, defaults)
-}
-TARGETS = {
-    ("exact", "AUC"): "at least 0.910",
-    ("exact", "R / mean delete"): "at least 15,000",
-    ("exact", "R / slowest delete"): "at least 300",
-    ("exact", "peak MB added"): "under 190",
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", default=",".join(list(PARTS)[:-1]), help=", ".join(PARTS))
-    parser.add_argument("--json", action="store_true")
-    options, found = parser.parse_args(), {}
-    for name in options.only.split(","):
-        found[name] = PARTS[name]()
-        for figure, value in () if options.json else found[name].items():
-            target = f" (target: {TARGETS[name, figure]})" if (name, figure) in TARGETS else ""
-            print(f"{name}, {figure}: {value:,.{4 if value < 10 else 1}f}{target}", flush=True)
-    if options.json:
-        print(json.dumps(found))
+    listed(found)
 
 
 if __name__ == "__main__":
-    main()
+    call_named(adult, refresh, races, threads, streams, rivals, sizing, defaults)

@@ -15,8 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import hostile, window
+from benchmarks import hostile
 from benchmarks.hostile import REFRESH, RELOAD, WORKLOADS, Scene
+from benchmarks.measuring import cpu_seconds, resident_megabytes
+from benchmarks.page import duration
+from benchmarks.trees import window
 from sapwood import DynamicTreeClassifier
 
 SCHEDULES = ("worst-case", "amortized")
@@ -58,9 +61,7 @@ def refit_seconds(rows):
     from sklearn.tree import DecisionTreeClassifier
 
     X, y = window.workload(rows)
-    return window.cpu_seconds(
-        lambda: DecisionTreeClassifier(max_depth=10).fit(X[:rows], y[:rows]), 3
-    )
+    return cpu_seconds(lambda: DecisionTreeClassifier(max_depth=10).fit(X[:rows], y[:rows]), 3)
 
 
 def stalls(rows):
@@ -116,11 +117,6 @@ def regrets(workload, audits=8, **parameters):
     }
 
 
-def resident_megabytes():
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmRSS")) / 1e3
-
-
 def memory(rows, updates=20_000_000):
     """Ever-new string keys, categories and classes through a fixed window. An expiry counts."""
     size = rows // 10
@@ -138,10 +134,10 @@ def memory(rows, updates=20_000_000):
 
 def report(found):
     if part := found.get("stalls"):
-        print(f"n = {part['rows']:,}, F = {part['F']:.2f} s")
+        print(f"n = {part['rows']:,}, a refit takes {duration(part['F'])}")
         print(f"{'workload':14}{'updates':>9}{'mean':>11}{'slowest':>10}{'most work':>11}")
         for name, one in part["workloads"].items():
-            mean, slowest = (f"F/{part['F'] / one[key]:,.0f}" for key in ("mean", "slowest"))
+            mean, slowest = (duration(one[key]) for key in ("mean", "slowest"))
             print(f"{name:14}{one['updates']:9,}{mean:>11}{slowest:>10}{one['most work']:11,}")
     if part := found.get("scaling"):
         print(f"\nThe most work in one update, n = {part['sizes'][0]:,} to {part['sizes'][-1]:,}")
@@ -181,7 +177,7 @@ def main():
     else:
         report(found)
     if options.plots:
-        from benchmarks.guarantee_plots import draw
+        from benchmarks.plots import draw
 
         draw(found, options.plots)
 

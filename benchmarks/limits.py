@@ -6,10 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.page import duration, heading, megabytes, report
 from sapwood.streams import read
 from tests.streams import oversized
 
-SECONDS, MEGABYTES = 2, 500
+MEGABYTES = 500
 # The child runs under the cap on memory. It measures itself, from Linux's /proc.
 CHILD = """
 import resource, sys, time
@@ -22,7 +23,7 @@ print(time.process_time(), int(peak[0]) / 1000)
 
 
 def main():
-    print(f"CPU seconds and peak MB of the whole command; the limits are {SECONDS} and {MEGABYTES}")
+    heading("File", "Refused after", "Peak memory")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data")
         for name, (make, message) in oversized.cases(
@@ -34,16 +35,18 @@ def main():
             )
             assert message in done.stderr, done.stderr
             seconds, peak = map(float, done.stdout.split())
-            print(f"{name:44} {seconds:5.2f} s {peak:5.0f} MB")
+            report(name, duration(seconds), megabytes(peak))
         took = []
         for cell in ('<c r="C{0}" s="0"/>', '<c r="XFD{0}" s="0"/>'):
             path.write_bytes(oversized.far_cells(20_000, cell))
             start = time.process_time()
             read(path).read_all()
             took.append(time.process_time() - start)
+        near, far = map(duration, took)
         print(
-            f"an empty cell in column XFD of each row takes {took[1] / took[0]:.2f} times as long"
+            f"\nA sheet of 20,000 rows that each have an empty cell in column XFD is read in {far},"
         )
+        print(f"and in {near} if those cells are in column C.")
 
 
 if __name__ == "__main__":

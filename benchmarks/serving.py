@@ -13,7 +13,6 @@ import json
 import os
 import selectors
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,10 +21,13 @@ from contextlib import ExitStack, contextmanager
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.real_tables import read
+import numpy as np
+
+from benchmarks.measuring import TRAINING_ROWS, read
+from benchmarks.page import figure, heading, report
 from sapwood import catalog
 
-TARGET, WATCHED_TARGET, CONNECTIONS = 0.55, 0.9, 16
+CONNECTIONS = 16
 EMPTY = """
 import sys, uvicorn
 from starlette.applications import Starlette
@@ -64,7 +66,7 @@ def running(*arguments):
             process.terminate()
 
 
-def cpu_seconds(pid):
+def server_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -79,7 +81,7 @@ def load(pid, port, requests, seconds):
     """Requests a second, by the clock and by the server's CPU time."""
     requests, received, count = cycle(requests), {}, 0
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
-        began, cpu = time.perf_counter(), cpu_seconds(pid)
+        began, cpu = time.perf_counter(), server_seconds(pid)
         for _ in range(CONNECTIONS):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
             selector.register(client, selectors.EVENT_READ)
@@ -94,31 +96,29 @@ def load(pid, port, requests, seconds):
                     client.sendall(next(requests))
                 else:
                     received[client] = answer
-    return count / elapsed, count / (cpu_seconds(pid) - cpu)
+    return count / elapsed, count / (server_seconds(pid) - cpu)
 
 
 def measure(model, rounds, seconds):
     X, y = read("adult")
-    requests = [request(row) for row in X.slice(32_561, 2000).to_pylist()]
+    requests = [request(row) for row in X.slice(TRAINING_ROWS, 2000).to_pylist()]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         path = f"{folder}/adult.sapwood"
-        catalog.make(model, True).fit(X.slice(0, 32_561), y[:32_561]).freeze().save(path)
+        catalog.make(model, True).fit(X.slice(0, TRAINING_ROWS), y[:TRAINING_ROWS]).freeze().save(
+            path
+        )
         servers = {
-            "empty": stack.enter_context(running("-c", EMPTY)),
-            "predict": stack.enter_context(running("-m", "sapwood", "serve", path)),
-            "unwatched": stack.enter_context(running("-c", UNWATCHED, "serve", path)),
+            "`/predict`": stack.enter_context(running("-m", "sapwood", "serve", path)),
+            "the same, without watching for drift": stack.enter_context(
+                running("-c", UNWATCHED, "serve", path)
+            ),
+            "an empty route": stack.enter_context(running("-c", EMPTY)),
         }
         rates = {name: [] for name in servers}
         for _ in range(rounds):
             for name, server in servers.items():
                 rates[name].append(load(*server, requests, seconds))
-    return {
-        name: {
-            "per_s": statistics.median(wall for wall, _ in found),
-            "per_cpu_s": statistics.median(cpu for _, cpu in found),
-        }
-        for name, found in rates.items()
-    }
+    return {name: np.median(found, axis=0) for name, found in rates.items()}
 
 
 def main():
@@ -126,19 +126,11 @@ def main():
     parser.add_argument("--model", default="boosting")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     found = measure(options.model, options.rounds, options.seconds)
-    if options.json:
-        return print(json.dumps(found))
-    print("| One-row requests a second | /predict | Compared with | Its rate | Ratio | Target |")
-    print("|---|---|---|---|---|---|")
-    for name, target in [("empty", TARGET), ("unwatched", WATCHED_TARGET)]:
-        for label, rate in [("by the clock", "per_s"), ("by CPU", "per_cpu_s")]:
-            own, other = found["predict"][rate], found[name][rate]
-            print(
-                f"| {label} | {own:,.0f} | {name} | {other:,.0f} | {own / other:.2f} | {target} |"
-            )
+    heading(f"Requests a second, default `{options.model}`", "By the clock", "By CPU")
+    for name, rates in found.items():
+        report(name, *map(figure, rates))
 
 
 if __name__ == "__main__":

@@ -1,29 +1,40 @@
-"""Boosting that tunes itself, beside the tuned peers: `python -m benchmarks.tuning [part ...]`.
+"""Boosting that tunes itself, beside the tuned peers: `python -m benchmarks.tuning PART`.
 
-The parts are tables, order, next and intervals. Each of eleven tables is shuffled and cut to 50,000
-rows, and a fifth of it is kept to test. Those under 5,000 rows are shuffled five times. A loss is
-the log loss or the squared error, and a time is CPU time on one thread.
+Each of eleven tables is shuffled and cut to 50,000 rows, and a fifth of it is kept to test. Those
+under 5,000 rows are shuffled five times. A loss is the log loss or the squared error, and a time is
+CPU time on one thread.
+
+The peers take many minutes, so `tables normal high` measures only those methods, and takes the
+others from tuning.json. LightGBM is in every run, to show how the machine's speed differed.
 """
 
 import json
 import os
 import sys
 import time
+from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.metrics import log_loss, mean_squared_error
 
 import sapwood
+from benchmarks import boosting
 from benchmarks.boosting import peer, table
+from benchmarks.measuring import call_named, in_new_process
+from benchmarks.page import duration, figure, heading, megabytes, report
+from benchmarks.plots import loss_against_time
 
 PARQUET = ["adult", "bank_marketing", "airlines", "covertype", "electricity", "diamonds"]
 PARQUET += ["bike_hourly"]
 TABLES = [*PARQUET, "abalone", "credit-g", "breast_cancer", "diabetes"]
 REGRESSIONS = {"diamonds", "bike_hourly", "abalone", "diabetes"}
 MOST_ROWS = 50_000
+RUNS = Path(__file__).with_suffix(".json")
 
 
 def read(name):
@@ -128,15 +139,22 @@ def tuned_lightgbm(X, y, tested):
     return model.fit(X, y), tested
 
 
+def sorted_by_label(X, y, tested):
+    order = np.argsort(y, kind="stable")
+    return ours()(X.iloc[order], y[order], tested)
+
+
 METHODS = {
-    "sapwood": ours(),
-    'sapwood, effort="high"': ours(effort="high"),
-    "sapwood, plain": ours(n_estimators=100),
+    "normal": ours(),
+    "high": ours(effort="high"),
+    "plain": ours(n_estimators=100),
     "CatBoost": default_catboost,
     "LightGBM": default_lightgbm,
-    "LightGBM after Optuna": tuned_lightgbm,
+    "Optuna": tuned_lightgbm,
     "Perpetual": default_perpetual,
+    "sorted": sorted_by_label,
 }
+PEERS = ("CatBoost", "LightGBM", "Optuna", "Perpetual")
 
 
 def measure(fit, parts):
@@ -150,45 +168,104 @@ def measure(fit, parts):
     return np.mean(found, axis=0).tolist()
 
 
-def on_tables():
-    return {
-        name: {method: measure(fit, splits(name)) for method, fit in METHODS.items()}
-        for name in TABLES
-    }
-
-
-def sorted_by_label():
-    """The loss after fitting rows that are sorted by their target, over that after shuffling."""
-    found = {}
+def add_run(methods):
+    """Measure some methods, and give the runs, oldest first, in which each is only once."""
+    methods = {*methods, "LightGBM"}
+    results = {method: {} for method in METHODS if method in methods}
     for name in TABLES:
         parts = list(splits(name))
-        ordered = []
-        for X, y, *tested in parts:
-            order = np.argsort(y, kind="stable")
-            ordered.append((X.iloc[order], y[order], *tested))
-        found[name] = measure(ours(), ordered)[0] / measure(ours(), parts)[0]
-    return found
+        for method, found in results.items():
+            found[name] = [float(f"{each:.6g}") for each in measure(METHODS[method], parts)]
+    runs = json.loads(RUNS.read_text()) if RUNS.exists() else []
+    for run in runs:
+        for method in methods - {"LightGBM"}:
+            run["results"].pop(method, None)
+    runs = [run for run in runs if len(run["results"]) > 1]
+    versions = {method: version(method) for method in PEERS if method in methods}
+    runs.append({"date": str(date.today()), "versions": versions, "results": results})
+    RUNS.write_text(json.dumps(runs) + "\n")
+    return runs
 
 
-def on_next_rows():
-    """The first 50,000 rows in their own order: the loss on the last fifth, over LightGBM's."""
-    found = {}
+def describe(run):
+    methods = [f"{name} {run['versions'].get(name, '')}".strip() for name in run["results"]]
+    pace = gmean([seconds for _, seconds in run["results"]["LightGBM"].values()])
+    return f"{', '.join(methods)} ({run['date']}; LightGBM took {duration(pace)})"
+
+
+def summarise(runs):
+    latest = {method: found for run in runs for method, found in run["results"].items()}
+    losses, seconds = (
+        {
+            method: np.array([latest[method][name][at] for name in TABLES])
+            for method in METHODS
+            if method in latest
+        }
+        for at in (0, 1)
+    )
+    shown = [method for method in losses if method != "sorted"]
+    ratios = {method: losses[method] / losses["CatBoost"] for method in shown}
+    points = {method: (gmean(seconds[method]), gmean(ratios[method])) for method in shown}
+    loss_against_time(points, len(TABLES))
+
+    others = [method for method in shown if method != "CatBoost"]
+    heading("Test loss over CatBoost's", *others, "CatBoost's loss")
+    for at, name in enumerate(TABLES):
+        cells = (f"{ratios[method][at]:.3f}" for method in others)
+        report(name, *cells, figure(losses["CatBoost"][at], 4))
+    report("**geometric mean**", *(f"**{points[method][1]:.3f}**" for method in others), "")
+    print()
+    heading("CPU time of a fit", *shown)
+    for at, name in enumerate(TABLES):
+        report(name, *(duration(seconds[method][at]) for method in shown))
+    report("**geometric mean**", *(f"**{duration(mean)}**" for mean, _ in points.values()))
+    shares = (figure(mean / points["CatBoost"][0], 2) for mean, _ in points.values())
+    report("the same, over CatBoost's", *shares)
+
+    if {"sorted", "normal"} <= losses.keys():
+        worse = losses["sorted"] / losses["normal"]
+        print(
+            f"\nWith its rows sorted by their label, *normal* has {gmean(worse):.3f} times the loss"
+        )
+        print(
+            f"in the geometric mean, and at worst {worse.max():.3f}, on {TABLES[worse.argmax()]}."
+        )
+    if len(runs) == 1:
+        print(f"\nAll are from one run: {describe(runs[0])}.")
+    else:
+        print(
+            "\nThese are from separate runs, so their times compare only roughly. LightGBM's mean"
+        )
+        print("time shows how fast the machine was in each; the tables have its last.\n")
+        print("\n".join(f"- {describe(run)}" for run in runs))
+
+
+def tables(*methods):
+    if unknown := set(methods) - set(METHODS):
+        sys.exit(f"there is no method {unknown.pop()!r}; there are {', '.join(METHODS)}")
+    summarise(add_run(methods or METHODS))
+
+
+def next_rows():
+    """The first 50,000 rows in their own order: the loss on the last fifth."""
+    heading("Loss on the next rows", "Self-tuned", "LightGBM", "Ratio")
     for name in ("electricity", "bank_marketing", "bike_hourly", "airlines"):
         X, y = (part[:MOST_ROWS] for part in read(name))
         cut = len(y) * 4 // 5
         parts = [(X[:cut], y[:cut], X[cut:], y[cut:])]
-        found[name] = measure(ours(), parts)[0] / measure(default_lightgbm, parts)[0]
-    return found
+        own, theirs = (measure(fit, parts)[0] for fit in (ours(), default_lightgbm))
+        report(name, figure(own, 4), figure(theirs, 4), f"{own / theirs:.3f}")
 
 
-def of_intervals():
+def intervals():
     """90% intervals: on shuffled diamonds, and on bike_hourly's later half, a day at a time."""
     ((X, y, tested, truth),) = splits("diamonds")
     model = sapwood.DynamicBoostingRegressor().fit(X, y)
     low, high = model.predict_interval(tested).T
     covered = np.mean((low <= truth) & (truth <= high))
     constant = 2 * np.quantile(abs(truth - model.predict(tested)), covered)
-    found = {"diamonds": covered, "width": np.mean(high - low), "constant": constant}
+    heading("90% intervals", "Rows covered", "Mean width", "One width that covers as many")
+    report("diamonds", f"{covered:.1%}", figure(np.mean(high - low)), figure(constant))
 
     X, y = read("bike_hourly")
     half, inside = len(y) // 2, []
@@ -198,15 +275,19 @@ def of_intervals():
         low, high = model.predict_interval(day).T
         inside.extend((low <= truth) & (truth <= high))
         model.insert(day, truth)
-    return found | {"bike_hourly": np.mean(inside)}
+    report("bike_hourly", f"{np.mean(inside):.1%}", "", "")
 
 
-PARTS = {
-    "tables": on_tables,
-    "order": sorted_by_label,
-    "next": on_next_rows,
-    "intervals": of_intervals,
-}
+def streams():
+    boosting.streams("self-tuned")
+
+
+def memory(rows=1_000_000):
+    rows = int(rows)
+    fit, insert, added = in_new_process(boosting.measure_ours, rows, 10, 2, True, "self-tuned")
+    print(f"Self-tuned, {rows:,} rows of 10 columns take {duration(fit)} to fit and add")
+    print(f"{megabytes(added)}; an insert takes {duration(insert)}.")
+
 
 if __name__ == "__main__":
-    print(json.dumps({part: PARTS[part]() for part in sys.argv[1:] or PARTS}, indent=1))
+    call_named(tables, next_rows, intervals, streams, memory)

@@ -1,17 +1,8 @@
 """Time and memory on a long table and on a wide one, beside one binned tree of LightGBM's."""
 
-import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
-from benchmarks.window import (
-    cpu_seconds,
-    forget_peak,
-    lightgbm_tree,
-    peak_megabytes,
-    slide,
-    workload,
-)
+from benchmarks.measuring import cpu_seconds, forget_peak, in_new_process, peak_megabytes
+from benchmarks.page import duration, heading, megabytes, report
+from benchmarks.trees.window import lightgbm_tree, slide, workload
 from sapwood import DynamicTreeClassifier
 
 SHAPES = ((10_000_000, 10), (20_000, 1_000))
@@ -25,17 +16,11 @@ def measure(rows, columns):
     update = slide(model, X, y, rows, steps)[1] / (2 * steps)
     memory = peak_megabytes() - before
     peer = cpu_seconds(lambda: lightgbm_tree().fit(X[:rows], y[:rows]))
-    return {
-        "rows": rows,
-        "columns": columns,
-        "fit": fit,
-        "update": update,
-        "memory": memory,
-        "LightGBM": peer,
-    }
+    return f"{rows:,} × {columns:,}", *map(duration, (fit, peer, update)), megabytes(memory)
 
 
 if __name__ == "__main__":
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        print(json.dumps(list(pool.map(measure, *zip(*SHAPES, strict=True))), indent=1))
+    peer = "One binned tree of LightGBM's"
+    heading("Rows × columns", "`fit`", peer, "Mean update", "Peak memory added")
+    for shape in SHAPES:
+        report(*in_new_process(measure, *shape))

@@ -4,15 +4,16 @@ Every model holds a window of rows, predicts each row before it learns it, and h
 peers predict all the rows between two refits in one call, which favours them.
 """
 
-import json
 import time
 
 import numpy as np
 from lightgbm import LGBMClassifier
+from matplotlib.figure import Figure
 from sklearn.tree import DecisionTreeClassifier
 
 import sapwood
-from benchmarks.real_tables import as_numbers, read
+from benchmarks.measuring import as_numbers, read
+from benchmarks.page import duration, figure, heading, report, show
 
 STREAMS = ("electricity", "covertype", "rialto")
 WINDOW, ROWS = 2_000, 20_000
@@ -24,6 +25,12 @@ PEERS = {
     "LightGBM": (lambda: LGBMClassifier(n_estimators=30, n_jobs=1, verbose=-1), (2000, 500, 200)),
 }
 EPSILONS = (0.5, 0.2, 0.1, 0.05)
+COLOURS = {
+    "FuDyADT": "#1b7837",
+    "FuDy-WC": "#2166ac",
+    "scikit-learn": "#e08214",
+    "LightGBM": "#762a83",
+}
 
 
 def refit(make, period, X, y):
@@ -61,5 +68,37 @@ def measure(name):
     }
 
 
+def plot(streams):
+    drawing = Figure(figsize=(10, 3.6), layout="constrained")
+    panels = drawing.subplots(1, len(streams))
+    for axes, (stream, found) in zip(panels, streams.items(), strict=True):
+        for name, colour in COLOURS.items():
+            points = [(run["seconds"], 100 * run["accuracy"]) for run in found[name]]
+            axes.semilogx(*zip(*points, strict=True), "o-", color=colour, label=name, markersize=4)
+        if (previous := found["previous label"]) > 0.1:
+            axes.axhline(100 * previous, color="grey", ls=":", label="previous label")
+        axes.set(title=stream, xlabel="CPU seconds")
+    panels[0].set_ylabel("accuracy, %")
+    labels = panels[0].get_legend_handles_labels()
+    drawing.legend(*labels, loc="outside lower center", ncols=5, frameon=False)
+    show(drawing, "refitting", "Accuracy against CPU time")
+
+
+def main():
+    streams = {name: measure(name) for name in STREAMS}
+    plot(streams)
+    peers = (f"{peer} every {periods[-1]} rows" for peer, (_, periods) in PEERS.items())
+    heading("Stream", "FuDyADT", "FuDy-WC", *peers, "Previous label", "Break-even")
+    for name, found in streams.items():
+        ours = [found[model][EPSILONS.index(0.1)] for model in ("FuDyADT", "FuDy-WC")]
+        runs, busiest = ours + [found[peer][-1] for peer in PEERS], found["scikit-learn"][-1]
+        report(
+            name,
+            *(f"{run['accuracy']:.1%} in {duration(run['seconds'])}" for run in runs),
+            f"{found['previous label']:.1%}",
+            f"{figure(busiest['setting'] * busiest['seconds'] / ours[0]['seconds'])} rows",
+        )
+
+
 if __name__ == "__main__":
-    print(json.dumps({name: measure(name) for name in STREAMS}, indent=1))
+    main()

@@ -1,6 +1,6 @@
-"""What category subsets and shrinkage gain in accuracy, beside their targets.
+"""What category subsets and shrinkage gain in accuracy.
 
-    SAPWOOD_DATA=folder python -m benchmarks.tree_quality
+    SAPWOOD_DATA=folder python -m benchmarks.trees.quality
 
 A table's rows are shuffled with seed 0. A model is fitted on three quarters and scored on the rest.
 """
@@ -11,7 +11,8 @@ import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 
-from benchmarks.real_tables import as_numbers, read
+from benchmarks.measuring import as_numbers, read
+from benchmarks.page import heading, report
 from sapwood import DynamicForestClassifier, DynamicTreeClassifier
 
 SPLITS = ("one", "subset")
@@ -24,8 +25,8 @@ def shuffled_parts(X, y):
     return [(X[rows] if isinstance(X, np.ndarray) else X.take(rows), y[rows]) for rows in parts]
 
 
-def report(title, without, with_it, target):
-    print(f"| {title} | {without:.3f} | {with_it:.3f} | {target} |", flush=True)
+def compare(title, *scores):
+    report(title, *(f"{score:.3f}" for score in scores))
 
 
 def many_levels():
@@ -40,7 +41,7 @@ def many_levels():
             DynamicTreeClassifier(categorical_splits=splits, max_depth=depth).fit(X, y).score(X, y)
             for splits in SPLITS
         )
-        report(f"training accuracy, {title}", one, subset, "1")
+        compare(f"training accuracy, {title}", one, subset)
 
 
 def airlines(rows):
@@ -51,7 +52,7 @@ def airlines(rows):
     numbers, (test_numbers, _) = shuffled_parts(as_numbers(X), y)
     peer = LGBMClassifier(n_jobs=1, verbose=-1)
     peer.fit(*numbers, categorical_feature=list(range(X.num_columns)))
-    goal = roc_auc_score(truth, peer.predict_proba(test_numbers)[:, 1])
+    theirs = roc_auc_score(truth, peer.predict_proba(test_numbers)[:, 1])
     for options in [{}, {"min_samples_leaf": 50}, {"shrinkage": 300}]:
         scores = []
         for splits in SPLITS:
@@ -59,7 +60,8 @@ def airlines(rows):
             scores.append(roc_auc_score(truth, forest.fit(*train).predict_proba(test)[:, 1]))
         given = ", ".join(f"`{name}={value}`" for name, value in options.items()) or "the defaults"
         title = f"AUC on airlines' categories, a forest with {given}"
-        report(title, *scores, f"LightGBM's {goal:.3f}, less 0.005")
+        compare(title, *scores)
+    report("the same, LightGBM", "", f"{theirs:.3f}")
 
 
 def probabilities():
@@ -71,17 +73,18 @@ def probabilities():
             for s in (0, "auto")
         )
         title = " without ".join([name, *unused])
-        report(f"log loss of a tree on {title}", plain, shrunk, "at most 0.32")
+        compare(f"log loss of a tree on {title}", plain, shrunk)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--airlines-rows", type=int, default=200_000)
     options = parser.parse_args()
-    print('| `categorical_splits` | `"one"` | `"subset"` | Target |\n|---|---|---|---|')
+    heading("`categorical_splits`", '`"one"`', '`"subset"`')
     many_levels()
     airlines(options.airlines_rows)
-    print('\n| `shrinkage` | 0 | `"auto"`, the default | Target |\n|---|---|---|---|')
+    print()
+    heading("`shrinkage`", "0", '`"auto"`, the default')
     probabilities()
 
 

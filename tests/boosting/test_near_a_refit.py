@@ -134,7 +134,7 @@ def test_a_new_region_is_learned_as_soon_as_it_fills_a_leaf():
     X, y = made_up("squared_error", 1121, np.random.default_rng(0), noise=0.03)
     X[1000:, -1] += 2
     y[1000:] += 7
-    model = DynamicBoostingRegressor().fit(X[:1015], y[:1015])
+    model = DynamicBoostingRegressor(100).fit(X[:1015], y[:1015])
     learn_each(model, X[1015:1020], y[1015:1020])
     found, right = (losses_of(each, X[1021:], y[1021:]) for each in (model, refitted(model)))
     assert found < 1.2 * right

@@ -52,7 +52,9 @@ def read_settings(given: Mapping[str, Any], classifies: bool) -> BoostingSetting
         return parameters.number(name, given[name], interval)
 
     def is_auto(name: str) -> bool:
-        return isinstance(given[name], str) and bool(parameters.choice(name, given[name], ["auto"]))
+        if isinstance(given[name], str) and given[name] != "auto":
+            raise ValueError(f"{name} must be 'auto' or a number, got {given[name]!r:.60}")
+        return isinstance(given[name], str)
 
     rows, micros = read_window(given["window"])
     loss, loss_parameter = _read_loss(given, classifies)

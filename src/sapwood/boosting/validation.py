@@ -27,7 +27,9 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
     most = min(max(held_out.shape[1], arrivals.shape[1]), _MOST_ERRORS)
     kept = np.linspace(0, held_out.shape[1] - 1, max(most - arrivals.shape[1], 0)).astype(int)
     targets, weights, _, answers = np.hstack([held_out[:, kept], arrivals[:, -most:]])
-    factors = np.where(np.arange(len(targets)) < len(kept), _FINAL_OVER_HELD_OUT, 1)
+    # Many targets may lie on a floor such as 0, and bounds from shrunk errors would miss them all.
+    shrinks = (np.arange(len(targets)) < len(kept)) & (targets > targets.min(initial=np.inf))
+    factors = np.where(shrinks, _FINAL_OVER_HELD_OUT, 1)
     with np.errstate(over="ignore"):
         return answers, factors * (targets - answers), weights
 

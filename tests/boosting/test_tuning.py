@@ -170,6 +170,61 @@ def test_a_table_that_is_sorted_by_its_target_is_tuned_as_well(loss):
     assert found[1] < 1.1 * found[0]
 
 
+def shops(name_of):
+    """Fifty shops of 12 rows, one after the other, and the level that each shop's targets have."""
+    rng = np.random.default_rng(0)
+    levels = np.repeat(rng.normal(0, 3, 50), 12)
+    return [{"shop": name_of(at // 12)} for at in range(600)], levels + rng.normal(size=600), levels
+
+
+@pytest.mark.parametrize("name_of", [str, int])
+def test_a_table_that_is_sorted_by_groups_learns_the_groups(name_of):
+    X, y, levels = shops(name_of)
+    assert DynamicBoostingRegressor().fit(X, y).score(X, levels) > 0.95
+
+
+@pytest.mark.parametrize("by", ["times", "dates"])
+def test_groups_in_time_are_held_out_whole(by):
+    hours = np.datetime64("2020-01-01") + np.arange(600).astype("m8[h]")
+    X, y, _ = shops(str if by == "times" else lambda shop: hours[12 * shop])
+    model = DynamicBoostingRegressor().fit(X, y, times=hours if by == "times" else None)
+    assert model.validation_["r2"] < 0.3
+
+
+@pytest.mark.parametrize("odd", ["weight", "class"])
+def test_one_heavy_row_does_not_make_a_constant_win(odd):
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    y, weights = (X[:, 0] > 0).astype(int), np.ones(500)
+    if odd == "class":
+        y[7] = 2
+    else:
+        weights[7] = 1e4
+    model = DynamicBoostingClassifier(class_weight="balanced" if odd == "class" else None)
+    found = model.fit(X[:500], y[:500], weights).predict_proba(X[500:])
+    assert found[np.arange(1000), y[500:]].mean() > 0.85
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
+def test_one_wild_amount_does_not_make_a_constant_win(loss):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.exp(X[:, 0])
+    y[9] = 1e5
+    assert np.median(abs(DynamicBoostingRegressor(loss=loss).fit(X, y).predict(X) - y)) < 0.3
+
+
+def test_intervals_cover_targets_that_are_often_0():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    y = rng.poisson(np.exp(X[:, 0] - 1)) * rng.gamma(2, size=4000)
+    model = DynamicBoostingRegressor(loss="tweedie").fit(X[:1000], y[:1000])
+    assert np.mean(y[1000:] < model.predict_interval(X[1000:])[:, 0]) < 0.065
+
+
+def test_a_word_other_than_auto_is_refused():
+    with pytest.raises(ValueError, match="max_features must be 'auto' or a number, got 'sqrt'"):
+        DynamicBoostingRegressor(max_features="sqrt").fit([[0]], [0])
+
+
 def test_constraints_hold_in_every_member():
     X, y = table("squared_error", 700)
     model = DynamicBoostingRegressor(monotonic_cst={1: 1}).fit(X[:650], y[:650])

@@ -1,6 +1,6 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, ceil, exp, fabs, ldexp, log, sqrt
+from libc.math cimport INFINITY, NAN, ceil, exp, fabs, ldexp, log, sqrt
 from libc.stdint cimport INT32_MAX, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcmp, memcpy, memmove, memset
@@ -45,6 +45,7 @@ from sapwood.boosting.job cimport (
     BinnedRows,
     Bundle,
     CodeMap,
+    Course,
     CutKind,
     Grower,
     GrowingNode,

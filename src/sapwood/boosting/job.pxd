@@ -248,6 +248,14 @@ cdef struct Probe:
     int32_t picks    # how often the blend has chosen it
     int32_t kept     # and how often, in the best blend so far
 
+# How a column's value, or the target, moves from each row to the next.
+cdef struct Course:
+    double last     # missing values are passed over
+    int32_t rises
+    int32_t falls
+    int32_t stays
+    double jumps    # the sum of the target's moves where this value moves
+
 # What `tuning` keeps.
 cdef struct Tuner:
     uint32_t* order  # the rows by time and key
@@ -255,10 +263,13 @@ cdef struct Tuner:
     int64_t run      # these three are the sort's
     int64_t left
     int64_t right
-    int32_t rises    # how often the target rises from one row to the next, and falls
-    int32_t falls
+    Course target
+    Course* courses  # by place in `BinnedRows.columns`
+    int32_t short_run  # the rows in a run, where ten runs to a fold would be too long; otherwise 0
     int32_t fold_count
     int32_t held_out
+    double heaviest  # the most weight that a held-out row is judged with
+    double wild      # a row's weight times its target, from which on it is not judged
     double* scores   # a member's for each fold
     double* errors
     double* member_scores  # the member's own, while it points to those

@@ -1,5 +1,8 @@
 # Which rows the tuning holds out. It sorts them by time and key, and deals runs of them to folds.
 
+cdef double LIKE_A_DATE = 1e7  # in seconds, or written as 20240131
+cdef double GROUP_JUMP = 1.3   # times the usual one between neighbours
+
 cdef Step[5] HOLDING_OUT = [list_all_rows, next_merge, survey_order, deal_rows, NULL]
 cdef Step[3] MERGE = [merge_runs, end_merge, NULL]
 
@@ -64,15 +67,81 @@ cdef Outcome end_merge(Fit* fit) noexcept nogil:
 
 
 cdef Outcome survey_order(Fit* fit) noexcept nogil:
-    return in_order(fit, count_turns, fit.rows.count - 1, 4)
+    cdef int32_t place
+    fit.tuner.target = Course(NAN, 0, 0, 0, 0)
+    for place in range(fit.bins.column_count):
+        fit.tuner.courses[place] = fit.tuner.target
+    return in_order(fit, follow_rows, fit.rows.count, 8 + 2 * fit.bins.column_count)
 
 
-cdef void count_turns(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef void follow_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    cdef const Ensemble* e = fit.member.result
     cdef Tuner* t = &fit.tuner
-    cdef int64_t at
+    cdef int64_t at, row, place
+    cdef double jump, value
     for at in range(begin, end):
-        t.rises += fit.rows.targets[t.order[at]] < fit.rows.targets[t.order[at + 1]]
-        t.falls += fit.rows.targets[t.order[at]] > fit.rows.targets[t.order[at + 1]]
+        row = t.order[at]
+        jump = fabs(fit.rows.targets[row] - t.target.last) if at else 0
+        jump = min(jump, 1.0) if e.class_count else jump
+        follow(&t.target, fit.rows.targets[row], jump)
+        for place in range(fit.bins.column_count):
+            value = value_at(fit.store, e.slots[row], fit.bins.columns[place].column)
+            follow(&t.courses[place], value, jump)
+
+
+cdef inline void follow(Course* course, double value, double jump) noexcept nogil:
+    cdef bint rises = value > course.last, falls = value < course.last
+    course.rises += rises
+    course.falls += falls
+    course.stays += value == course.last
+    course.jumps += jump if rises | falls else 0
+    course.last = value if value == value else course.last
+
+
+cdef inline bint is_sorted(const Course* course, int32_t turns) noexcept nogil:
+    return min(course.rises, course.falls) <= turns + (course.rises + course.falls) // 50
+
+
+cdef int32_t count_groups(const Fit* fit) noexcept nogil:
+    """How many groups, such as shops, the table lists one after the other; 0 if it goes by time.
+
+    A column names them if each of its values has one stretch of rows. If it holds numbers, it might
+    instead count days, so the target must also jump from one stretch to the next.
+    """
+    cdef const Tuner* t = &fit.tuner
+    cdef const uint32_t* slots = fit.member.result.slots
+    cdef uint32_t first = slots[t.order[0]], last = slots[t.order[fit.rows.count - 1]]
+    cdef double usual_jump = t.target.jumps / fit.rows.count
+    cdef const Course* course
+    cdef int32_t place, moves, groups = 0
+    cdef bint names_groups
+    if time_of(fit.store, first) != time_of(fit.store, last):
+        return 0
+    for place in range(fit.bins.column_count):
+        course = &t.courses[place]
+        moves = course.rises + course.falls
+        if fit.bins.columns[place].categories:
+            names_groups = moves <= 2 * fit.bins.columns[place].bins
+        elif not is_sorted(course, 0) or moves + 1 < FEWEST_GROUPS:
+            names_groups = False
+        elif fabs(course.last) > LIKE_A_DATE:
+            return 0
+        else:
+            names_groups = course.jumps > GROUP_JUMP * usual_jump * moves
+        if names_groups and course.stays >= 2 * moves:
+            groups = max(groups, moves + 1)
+    return groups if groups >= FEWEST_GROUPS else 0
+
+
+cdef int32_t find_short_run(const Fit* fit) noexcept nogil:
+    """If the table is sorted by its target or by groups, a long run would hide some of them wholly.
+
+    No probe could then predict that run, though the model will be asked about those very groups.
+    """
+    cdef int32_t groups = count_groups(fit)
+    if is_sorted(&fit.tuner.target, fit.member.result.class_count):
+        return 1
+    return max(fit.rows.count // FOLDS // groups, 1) if groups else 0
 
 
 cdef inline int32_t count_folds(const Fit* fit, int64_t evidence, double outputs) noexcept nogil:
@@ -89,23 +158,23 @@ cdef Outcome deal_rows(Fit* fit) noexcept nogil:
     for at in range(e.class_count):
         evidence = min(evidence, 4 * <int64_t>(fit.rows.count - e.classes[at].witness_rows))
     fit.tuner.fold_count = count_folds(fit, evidence, e.outputs)
+    fit.tuner.short_run = find_short_run(fit)
     return in_order(fit, assign_folds, fit.rows.count, 4)
 
 
 cdef void assign_folds(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """The first fold has the latest run.
+    """The first fold has the latest long run.
 
-    If the table is sorted by its target, its order is not that of time, and a run would take all
-    the rows of some targets away. Its rows are then dealt one by one, beginning each deal at a
-    random fold, so that targets which repeat in a cycle do not all go to one.
+    Each deal of short runs begins at a random fold, so that rows which repeat in a cycle do not all
+    go to one.
     """
     cdef Tuner* t = &fit.tuner
-    cdef int32_t turns = fit.member.result.class_count + (<int64_t>t.rises + t.falls) // 50
     cdef int64_t at, run, rows = fit.rows.count
     for at in range(begin, end):
         run = at * FOLDS * RUNS // rows
-        if min(t.rises, t.falls) <= turns:
-            run = at + mix(at // FOLDS) % FOLDS
+        if t.short_run:
+            run = at // t.short_run
+            run += mix(run // FOLDS) % FOLDS
         fit.rows.folds[t.order[at]] = FOLDS - 1 - run % FOLDS
         if fit.rows.folds[t.order[at]] < t.fold_count:
             t.spare[t.held_out] = t.order[at]

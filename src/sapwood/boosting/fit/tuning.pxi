@@ -12,6 +12,7 @@
 cdef enum:
     FOLDS = 5
     RUNS = 10                # of neighbours, in each fold
+    FEWEST_GROUPS = 25       # with fewer, a group is longer than two runs
     FOLD_SCORES = 1 << 23    # several folds may keep this many scores between them
     MOST_TREES = 8000        # of a member or a probe, so that many classes get fewer rounds
     ROUNDS_ANYWAY = 100      # but no fewer than these
@@ -39,13 +40,16 @@ cdef inline bint tunes(const Fit* fit) noexcept nogil:
 cdef void lay_out_tuning(Fit* fit, Workspace* space, size_t outputs) noexcept nogil:
     cdef size_t rows = fit.rows.count * tunes(fit), one_fold = rows * outputs
     cdef size_t scores = max(one_fold, min(FOLDS * one_fold, <size_t>FOLD_SCORES))
-    cdef size_t held_out = scores // FOLDS + FOLDS * RUNS * outputs
+    # A fold can be too large by one short run, or by a row for each of its long ones.
+    cdef size_t held_out = scores // FOLDS + scores // (FOLDS * FEWEST_GROUPS)
+    held_out += FOLDS * RUNS * outputs
     cdef Tuner* t = &fit.tuner
     cdef int32_t at
     if not rows:
         return
     t.order = <uint32_t*>carve_lines(space, 4 * rows)
     t.spare = <uint32_t*>carve_lines(space, 4 * rows)
+    t.courses = <Course*>carve_lines(space, fit.rows.width * sizeof(Course))
     fit.rows.folds = <uint8_t*>carve_lines(space, rows)
     t.scores = <double*>carve_lines(space, 8 * scores)
     t.errors = <double*>carve_lines(space, 8 * min(FOLDS * rows, scores))
@@ -105,7 +109,20 @@ cdef Outcome tune(Fit* fit) noexcept nogil:
     if reserve_trees(e, e.outputs, e.outputs * (2 * <int64_t>fit.grower.max_leaves - 1)) < 0:
         return NO_MEMORY
     fit.tuner.member_scores, fit.tuner.member_errors = fit.member.scores, fit.member.errors
+    limit_single_rows(fit)
     return take(fit, TUNING)
+
+
+cdef void limit_single_rows(Fit* fit) noexcept nogil:
+    """No probe can predict a row that is like no other. If that row decided, a constant would win.
+
+    So weights are truncated as in importance sampling (Ionides, 2008). Under the exp link a row's
+    loss also grows with its target, and one with a quarter of all the targets' sum is left out.
+    """
+    cdef const Ensemble* e = fit.member.result
+    cdef double weight = e.witness_weight / weight_unit(e)
+    fit.tuner.heaviest = weight / sqrt(fit.rows.count)
+    fit.tuner.wild = weight * exp(e.base[0]) / 4 if e.recipe.loss.link == EXP else INFINITY
 
 
 # Probes. All folds take each round together, and are judged by the sum of their losses.
@@ -194,9 +211,11 @@ cdef inline double weighted_loss(const Fit* fit, uint32_t row, const double* sco
     """A regressor's counts from the base score's, or one wild target would drown all the others."""
     cdef const Ensemble* e = fit.member.result
     cdef double loss = loss_at(e, scores, fit.rows.targets[row])
+    if share_of(fit, row) * fit.rows.targets[row] > fit.tuner.wild:
+        return 0
     if e.recipe.loss.link != LOGISTIC:
         loss -= loss_at(e, e.base, fit.rows.targets[row])
-    return share_of(fit, row) * loss
+    return min(share_of(fit, row), fit.tuner.heaviest) * loss
 
 
 cdef Outcome find_probe_loss(Fit* fit) noexcept nogil:

@@ -9,6 +9,7 @@ import pytest
 import sapwood
 from sapwood.feeds.debezium import lines as lines_module
 from sapwood.feeds.debezium import unsent
+from sapwood.feeds.debezium.unsent import saved_texts
 from tests.feeds.helpers import MARKER, catch_up, event, held, lines, row, until, wrapped
 
 ROLES = {"key": "id", "target": "y"}
@@ -137,7 +138,7 @@ def test_an_update_that_lacks_a_column_wipes_no_value(apply, path):
 def test_the_rows_that_wait_for_a_label_are_bounded(apply, path, monkeypatch):
     monkeypatch.setattr(unsent, "MAX_WAITING", 3)
     apply(*(event("c", row(key, y=None)) for key in range(9)), event("d", before={"id": 7}))
-    assert [key for key, _ in sapwood.load(path).metadata_["feed"]["waiting"]] == [6, 8]
+    assert [key for key, _ in saved_texts(sapwood.load(path).metadata_["feed"])] == [6, 8]
 
 
 MALFORMED = [

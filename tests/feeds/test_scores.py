@@ -205,6 +205,7 @@ def test_a_change_of_key_without_a_position_is_told_by_its_values(apply):
 
 def test_the_oldest_waiting_rows_go_unscored(apply, monkeypatch):
     monkeypatch.setattr(recording, "MOST_ROWS", 110)
+    monkeypatch.setattr(recording, "FEW_BYTES", 0)  # so they are saved as many would be
     apply(event("r", row(-1, 0, y=False)), event("r", row(-2, 200)), model=exact())
     apply(*(event("c", row(n, n, y=None)) for n in range(60)))
     apply(*(event("c", row(n, n, y=None)) for n in range(60, 115)))
@@ -219,7 +220,10 @@ def test_fewer_rows_wait_when_classes_make_their_answers_long(apply, path, monke
     apply(*(event("c", row(n, y=None)) for n in range(150)))
     apply(*(event("r", row(-n, n, y=f"class {n}")) for n in range(2, 11)))
     apply(event("c", row(150, y=None)))
-    assert sapwood.load(path).metadata_["feed"]["scores"]["waiting"][0].shape == (91, 27 + 4 * 10)
+    assert sapwood.load(path).metadata_["feed"]["scores"]["waiting"]["tables"][0].shape == (
+        91,
+        27 + 4 * 10,
+    )
     apply(*(event("u", row(n, y="early" if n >= 60 else "late")) for n in range(150)))
     assert outline(apply.status) == (90, 1, 1)
 
@@ -229,7 +233,7 @@ def test_nothing_is_written_of_a_deleted_row(apply, path, by_event):
     rows = [row("ann", y="no"), row("bob", 2, y="yes"), row("waits", y=None)]
     apply(*(event("c", each) for each in [*rows, row("scored", 3, y="unheard")]), model=exact())
     state = sapwood.load(path).metadata_["feed"]["scores"]
-    assert WAITS in state["waiting"][0].tobytes()
+    assert WAITS in state["waiting"]["tables"][0].tobytes()
     assert "unheard" in state["labels"]
     if by_event:
         apply(event("d", before={"id": "waits"}), event("d", before={"id": "scored"}))

@@ -35,7 +35,8 @@ def _plus(total: float, values: Floats) -> float:
 
 
 def log_losses(p_truth: Floats) -> Floats:
-    return np.negative(np.log(p_truth.clip(_EPSILON, 1 - _EPSILON)))
+    losses: Floats = -np.log(p_truth.clip(_EPSILON, 1 - _EPSILON))
+    return losses
 
 
 def _ratio(above: float, below: float) -> float:

@@ -257,8 +257,6 @@ class Mirror:
         self._remember(roles)
         self._review()
         position, version = position_of(), self._version()  # another thread may refresh meanwhile
-        if "feed" in metadata:  # the old copy of the waiting rows goes before a new one is made
-            metadata["feed"] = metadata["feed"] | {"scores": {}}
         if receipts is not None:
             if self.forgetting.is_done:
                 receipts.note_all_forgotten()
@@ -295,9 +293,18 @@ class Mirror:
     def _review(self) -> None:
         began = time.monotonic()
         self.scores.review()
+        if self._reviewed != self.scores.ledger.revision:
+            self._drop_saved_waiting()
         self._reviewed = self.scores.ledger.revision
         least = REVIEW_EVERY if self._publisher is None else 0.0  # a publisher has its own timer
         self._next_review = began + max((time.monotonic() - began) / REVIEWING_SHARE, least)
+
+    def _drop_saved_waiting(self) -> None:
+        """Once outdated, the waiting rows of the last save would only double the memory."""
+        feed = saved_feed(self.model.metadata_)
+        if "waiting" in (scores := feed.get("scores", {})):
+            scores = {name: entry for name, entry in scores.items() if name != "waiting"}
+            self.model.metadata_["feed"] = feed | {"scores": scores}
 
     def _remember(self, roles: Roles) -> None:
         metadata = self.model.metadata_

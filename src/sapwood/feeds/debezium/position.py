@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sapwood.feeds.changes import Key
+from sapwood.feeds.debezium.unsent import pack_texts, saved_texts
 from sapwood.feeds.mirror import saved_feed
 from sapwood.feeds.scores.live import erase_scores
 from sapwood.store.base import KeyedModel
@@ -13,10 +14,13 @@ from sapwood.store.interface import KeyedHandle
 def erase_keys(model: KeyedModel[Any], keys: Iterable[Key]) -> list[Key]:
     """Gives those of the keys that it had, as of rows that wait for a label. 7 and "7" are one."""
     position, erased = saved_feed(model.metadata_), {str(key): key for key in keys}
-    found = [erased[str(key)] for key, _ in position.get("waiting", ()) if str(key) in erased]
+    texts = list(saved_texts(position))
+    found = [erased[str(key)] for key, _ in texts if str(key) in erased]
+    if found:
+        position["waiting"] = pack_texts(row for row in texts if str(row[0]) not in erased)
     position.pop("deleted", None)  # an earlier release kept the text of the row deleted last
-    for name in position.keys() & {"waiting", "doubts"}:
-        position[name] = [entry for entry in position[name] if str(entry[0]) not in erased]
+    if "doubts" in position:
+        position["doubts"] = [entry for entry in position["doubts"] if str(entry[0]) not in erased]
     for held in position.get("rows_by_table", {}).values():
         held[:] = [key for key in held if str(key) not in erased]
     if position.get("scores"):

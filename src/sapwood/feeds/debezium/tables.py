@@ -1,7 +1,7 @@
 """Which tables' events are followed, and which of those tables each row came from."""
 
 import logging
-from collections.abc import Container
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -107,13 +107,13 @@ class Owners:
     """
 
     def __init__(
-        self, mirror: Mirror, tables: Tables, waiting: Container[Key], state: dict[str, Any]
+        self, mirror: Mirror, tables: Tables, waiting: Collection[Key], state: dict[str, Any]
     ) -> None:
         self.mirror, self.waiting = mirror, waiting
         self.table_of: dict[Key, str] = {}
         if tables.sole and mirror.handle.n_rows:  # until now, it followed that one alone
             self.table_of = dict.fromkeys(mirror.held_keys(), ".".join(tables.sole))
-        self.table_of |= {key: ".".join(tables.sole) for key, _ in state.get("waiting", ())}
+        self.table_of |= {key: ".".join(tables.sole) for key in waiting}
         saved = state.get("rows_by_table", {})
         self.table_of |= {key: name for name, keys in saved.items() for key in keys}
 

@@ -1,8 +1,13 @@
 """Finds the large values that an update leaves out because they did not change."""
 
+import io
+import json
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from sapwood.feeds.changes import UNCHANGED, Change, Key, Row, Sight
 from sapwood.feeds.debezium.events import Event
@@ -19,11 +24,11 @@ class Unsent:
 
     def __init__(self, mirror: Mirror, roles: Roles, state: dict[str, Any]) -> None:
         self.mirror, self.roles = mirror, roles
-        self.waiting: OrderedDict[Key, Row] = OrderedDict(map(tuple, state.get("waiting", [])))
+        self.waiting: OrderedDict[Key, Row] = OrderedDict(saved_texts(state))
         self.deleted: Row = state.get("deleted", {})  # an earlier release did save it
 
     def state(self) -> dict[str, Any]:
-        return {"waiting": list(map(list, self.waiting.items()))}
+        return {"waiting": pack_texts(self.waiting.items())}
 
     def stored(self, key: Key | None) -> Row:
         if key is None:
@@ -83,7 +88,7 @@ class Unsent:
                 if name is not None:
                     self.waiting.pop(name, None)
         if y is None and key is not None and x and (texts := _texts(x)):
-            self.waiting[key] = texts
+            self.waiting[key] = _shared(*texts.items())
             if len(self.waiting) > MAX_WAITING:
                 self.waiting.popitem(last=False)
 
@@ -92,6 +97,26 @@ def lacking(change: Change, target: str) -> list[str]:
     """The columns whose values are not known."""
     row = {**(change.x or {}), target: change.y}
     return [name for name, value in row.items() if value is UNCHANGED]
+
+
+def pack_texts(rows: Iterable[tuple[Key, Row]]) -> Any:
+    """Lines of JSON in an array, which a file takes and gives without a copy of every object."""
+    lines = bytearray()
+    for row in rows:
+        lines += f"{json.dumps(row)}\n".encode()
+    return np.frombuffer(lines, np.uint8) if lines else []
+
+
+def saved_texts(state: dict[str, Any]) -> Iterator[tuple[Key, Row]]:
+    saved = state.get("waiting", [])  # an earlier release saved a list
+    for key, texts in saved if isinstance(saved, list) else map(json.loads, io.BytesIO(saved)):
+        yield key, _shared(*texts.items())
+
+
+@lru_cache(maxsize=4096)
+def _shared(*texts: tuple[str, str]) -> Row:
+    """Most text is a few categories, so many rows can have one dict. It must not be changed."""
+    return dict(texts)
 
 
 def _texts(row: Row) -> Row:

@@ -51,17 +51,17 @@ class Ledger(Recorder):
         return new
 
     def state(self) -> dict[str, Any]:
-        """The waiting rows are an array, since as text they would be copied several times."""
+        """The waiting rows are arrays, since as text they would be copied several times."""
         scored = {"keys": np.array([*self.scored], "<u8"), "rows": self.table()}
         state: dict[str, Any] = {
             name: base64.b64encode(array.tobytes()).decode() for name, array in scored.items()
         }
         state |= {} if self.labels is None else {"labels": list(self.labels.values)}
-        return state | ({"waiting": list(self.waiting.state())} if self.waiting.count else {})
+        return state | ({"waiting": self.waiting.state()} if self.waiting.count else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         keys, rows = (base64.b64decode(state[name]) for name in ("keys", "rows"))
         digests = np.frombuffer(keys, "<u8").tolist()
         self._take_scored(digests, np.frombuffer(rows, self.table().dtype))
         if "waiting" in state:
-            self.waiting.restore(*state["waiting"])
+            self.waiting.restore(state["waiting"])

@@ -37,7 +37,8 @@ class LiveScores:
     def _answered(self) -> Outcomes:
         rows = self.ledger.table()
         answers = rows["answer"]
-        return rows.compress(answers.any(1) if self.handle.classifies else ~np.isnan(answers[:, 0]))
+        has_answer = answers.any(1) if self.handle.classifies else ~np.isnan(answers[:, 0])
+        return rows[np.flatnonzero(has_answer)]
 
     def _figures(self) -> Figures:
         scorings, (computed_at, found) = self.ledger.scorings, self._computed

@@ -1,8 +1,5 @@
 from collections import OrderedDict
-from typing import Final, Self, final
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Final, Self, final
 
 from sapwood.feeds.changes import Change, Key, Sight
 from sapwood.feeds.scores.labels import Labels
@@ -10,6 +7,7 @@ from sapwood.store.interface import KeyedHandle
 
 MOST_ROWS: int
 MOST_BYTES: int
+FEW_BYTES: int
 MOST_SCORED: int
 WATCHED: int
 SCORE_FIELDS: list[tuple[str, str]]
@@ -19,8 +17,8 @@ def digest_of(value: object) -> int: ...
 @final
 class Waiting:
     count: Final[int]
-    def state(self) -> tuple[NDArray[np.uint8], int]: ...
-    def restore(self, table: NDArray[np.uint8], serial: int) -> None: ...
+    def state(self) -> dict[str, Any]: ...
+    def restore(self, state: dict[str, Any]) -> None: ...
 
 class Recorder:
     labels: Final[Labels | None]

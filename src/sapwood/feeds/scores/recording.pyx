@@ -4,7 +4,6 @@ This runs at every event, and as Python would take a third of a follower's time.
 """
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_Resize
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DATA
 from libc.math cimport NAN, isnan

@@ -55,7 +55,8 @@ def test_the_raw_score_is_the_mean_of_plain_members(shapes, loss):
 def test_a_probe_stops_where_a_plain_fit_does_best_on_ten_runs(shapes, loss):
     shapes(6, evidence=1, least_rounds=1, stretch=1.0)
     X, y = table(loss, 2000)
-    X, held = X.round(1), np.arange(2000) // 40 % 5 == 4  # both fits then have the same bins
+    X = X.round(1)  # both fits then have the same bins
+    held = np.isin(np.arange(2000) // 40, [0, 6, 12, 18, 24, 25, 31, 37, 43, 49])
     model = model_for(loss, n_estimators="auto", learning_rate=0.3).fit(X, y)
     (member,) = model.plan_
     by_rounds = [
@@ -183,10 +184,17 @@ def test_a_table_that_is_sorted_by_groups_learns_the_groups(name_of):
     assert DynamicBoostingRegressor().fit(X, y).score(X, levels) > 0.95
 
 
-@pytest.mark.parametrize("by", ["times", "dates"])
+def test_groups_that_come_in_ten_cycles_are_learned():
+    X, y, levels = shops(str)
+    order = np.arange(600).reshape(50, 12).T[:10].ravel()
+    assert DynamicBoostingRegressor().fit([X[at] for at in order], y[order]).score(X, levels) > 0.95
+
+
+@pytest.mark.parametrize("by", ["times", "dates", "fractions"])
 def test_groups_in_time_are_held_out_whole(by):
     hours = np.datetime64("2020-01-01") + np.arange(600).astype("m8[h]")
-    X, y, _ = shops(str if by == "times" else lambda shop: hours[12 * shop])
+    names = {"times": str, "dates": lambda shop: hours[12 * shop], "fractions": lambda s: s / 50}
+    X, y, _ = shops(names[by])
     model = DynamicBoostingRegressor().fit(X, y, times=hours if by == "times" else None)
     assert model.validation_["r2"] < 0.3
 

@@ -1,7 +1,7 @@
 # Which rows the tuning holds out. It sorts them by time and key, and deals runs of them to folds.
 
 cdef double LIKE_A_DATE = 1e7  # in seconds, or written as 20240131
-cdef double GROUP_JUMP = 1.3   # times the usual one between neighbours
+cdef double GROUP_JUMP = 1.6   # times the usual one between neighbours
 
 cdef Step[5] HOLDING_OUT = [list_all_rows, next_merge, survey_order, deal_rows, NULL]
 cdef Step[3] MERGE = [merge_runs, end_merge, NULL]
@@ -106,7 +106,7 @@ cdef int32_t count_groups(const Fit* fit) noexcept nogil:
     """How many groups, such as shops, the table lists one after the other; 0 if it goes by time.
 
     A column names them if each of its values has one stretch of rows. If it holds numbers, it might
-    instead count days, so the target must also jump from one stretch to the next.
+    instead count days, so they must be whole, and the target must jump between stretches.
     """
     cdef const Tuner* t = &fit.tuner
     cdef const uint32_t* slots = fit.member.result.slots
@@ -127,7 +127,8 @@ cdef int32_t count_groups(const Fit* fit) noexcept nogil:
         elif fabs(course.last) > LIKE_A_DATE:
             return 0
         else:
-            names_groups = course.jumps > GROUP_JUMP * usual_jump * moves
+            names_groups = course.last == ceil(course.last)
+            names_groups &= course.jumps > GROUP_JUMP * usual_jump * moves
         if names_groups and course.stays >= 2 * moves:
             groups = max(groups, moves + 1)
     return groups if groups >= FEWEST_GROUPS else 0
@@ -165,16 +166,18 @@ cdef Outcome deal_rows(Fit* fit) noexcept nogil:
 cdef void assign_folds(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     """The first fold has the latest long run.
 
-    Each deal of short runs begins at a random fold, so that rows which repeat in a cycle do not all
-    go to one.
+    Each deal of five runs begins at another fold than the last, or for short runs at a random one,
+    so that rows which repeat in a cycle do not all go to one fold.
     """
     cdef Tuner* t = &fit.tuner
     cdef int64_t at, run, rows = fit.rows.count
     for at in range(begin, end):
-        run = at * FOLDS * RUNS // rows
         if t.short_run:
             run = at // t.short_run
             run += mix(run // FOLDS) % FOLDS
+        else:
+            run = at * FOLDS * RUNS // rows
+            run += RUNS - 1 - run // FOLDS
         fit.rows.folds[t.order[at]] = FOLDS - 1 - run % FOLDS
         if fit.rows.folds[t.order[at]] < t.fold_count:
             t.spare[t.held_out] = t.order[at]

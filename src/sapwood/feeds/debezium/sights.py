@@ -8,6 +8,8 @@ from sapwood.feeds.debezium.events import Event
 from sapwood.feeds.mirror import Mirror
 from sapwood.table.roles import Roles
 
+_NEW, _UPDATED = Sight.NEW, Sight.UPDATED  # an enum's members are slow to look up
+
 
 class Sights:
     """A change of key comes as a delete and a create from one place in the database's log.
@@ -41,7 +43,7 @@ class Sights:
             if when < self._latest:
                 return Sight.REPLAYED
             self._latest = when if when <= 1000 * time.time() else self._latest
-        return Sight.MOVED if has_moved else Sight.NEW if event.created else Sight.UPDATED
+        return Sight.MOVED if has_moved else _NEW if event.created else _UPDATED
 
     def _note_delete(self, event: Event, following: Event | None) -> None:
         if following is None or following.source == event.source:

@@ -164,7 +164,8 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     lay_out_tuning(fit, space, outputs)
     fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
     fit.member.chances = <double*>carve_lines(space, 8 * rows * outputs * (outputs > 1))
-    fit.member.errors = <double*>carve_lines(space, 8 * rows)
+    if fit.recipe.loss.link != LOGISTIC:
+        fit.member.errors = <double*>carve_lines(space, 8 * rows)
     lay_out_rows(fit, space)
     room = lay_out_bins(fit, space)
     lay_out_nodes(fit, space, room)
@@ -338,7 +339,9 @@ cdef void rescale_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcep
     for row in range(begin, end):
         if row == row & rows.share_mask:
             rows.shares[row] /= unit
-        fit.grower.orders[0][row], fit.member.scores[row], fit.member.errors[row] = row, 0, 0
+        fit.grower.orders[0][row], fit.member.scores[row] = row, 0
+        if fit.member.errors:
+            fit.member.errors[row] = 0
         if rows.label_codes:
             rows.targets[row] = rows.class_ranks[<int32_t>rows.targets[row]]
         if rows.hashes:  # it takes in a class but no number, whose unit must not change a sample

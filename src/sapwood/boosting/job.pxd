@@ -231,6 +231,7 @@ cdef struct Member:
     int64_t grown      # how many trees the fit has grown, probes' too
     double* scores     # by output, then by row
     double* errors     # by row: summed over the trees so far, by their `emphasis`
+    double total_error  # a classifier has no wild errors, so it keeps only their weighted sum
     double* chances    # see `Batch`
     Batch batch        # of the tree at hand
     int32_t leaf       # the one at hand, as a node of the grower

@@ -70,7 +70,7 @@ cdef struct Batch:
     const double* scores   # by output, then by row
     double* chances        # with several outputs, the probabilities that `start_round` finds
     Sums* gradients
-    double* errors
+    double* errors         # the log loss allows NULL, as its errors add up to `squares`
 
 cdef struct BatchTotals:
     Sums sums

@@ -43,7 +43,6 @@ cdef inline void put_slope(
     cdef int64_t g = to_integer(share * slope.g * G_SCALE)
     cdef int64_t h = (to_integer(share * slope.h * h_scale) << batch.count_bits) + 1
     batch.gradients[row].g, batch.gradients[row].h = g, h
-    batch.errors[row] += batch.emphasis * slope.error
     totals.sums.g += g
     totals.sums.h += h
     totals.squares += to_integer(share * slope.g * slope.g * G_SCALE)
@@ -59,12 +58,12 @@ cdef inline void each_slope(
     cdef GradientScale scale = batch.scale[0]
     cdef BatchTotals totals = sums[0]
     cdef const double* shares = batch.shares + (begin & batch.share_mask)
+    cdef Slope found
     cdef int64_t row
     for row in range(begin, end):
-        put_slope(
-            &batch, row, shares[row - begin], scale.h_scale,
-            slope(&scale, batch.scores[row], batch.targets[row]), &totals,
-        )
+        found = slope(&scale, batch.scores[row], batch.targets[row])
+        put_slope(&batch, row, shares[row - begin], scale.h_scale, found, &totals)
+        batch.errors[row] += batch.emphasis * found.error
     sums[0] = totals
 
 

@@ -82,7 +82,6 @@ cdef inline Bundler* bundler_of(const Fit* fit) noexcept nogil:
 cdef BinRoom lay_out_bins(Fit* fit, Workspace* space) noexcept nogil:
     """This borrows the rounds' arrays by row, so those must have their places."""
     cdef size_t rows = fit.rows.count, width = fit.rows.width, size, codes = 0, bytes_by_row = 0
-    cdef size_t row_bytes
     cdef BinRoom room = BinRoom(0, 0, 0, 0)
     cdef BinnedColumn column
     cdef Bundler b
@@ -117,8 +116,7 @@ cdef BinRoom lay_out_bins(Fit* fit, Workspace* space) noexcept nogil:
     b.lots = <uint32_t*>carve_lines(space, 4 * room.widest)
     b.merged = <uint8_t*>carve_lines(space, rows)
     b.unused = <uint8_t*>carve_lines(space, (rows + 1) * bytes_by_row)
-    row_bytes = width - width % BLOCK + (stride_of(width % BLOCK) if width % BLOCK else 0)
-    fit.bins.blocks = <uint8_t*>carve_lines(space, rows * row_bytes + 8)  # for whole words
+    fit.bins.blocks = <uint8_t*>carve_lines(space, rows * width + 8)  # for whole words
     b.binner_count = min(fit.lane_count, max(b.given // COLUMNS_PER_BINNER, 2))
     b.binners = <Binner*>carve_lines(space, b.binner_count * sizeof(Binner))
     for at in range(b.binner_count):

@@ -15,17 +15,6 @@ cdef inline bint is_wide(const Bundle* bundle) noexcept nogil:
     return bundle.size > BYTE_CODES
 
 
-cdef inline size_t stride_of(size_t bundles) noexcept nogil:
-    """The bytes of one row in the next block, with this many narrow bundles still to come.
-
-    It is a power of two, so that no row crosses a cache line.
-    """
-    cdef size_t stride = 1
-    while stride < min(bundles, <size_t>BLOCK):
-        stride *= 2
-    return stride
-
-
 cdef void clear_numbering(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef Bundler* b = bundler_of(fit)
     memset(b.numbering + begin * b.limit, 0, 2 * (end - begin) * b.limit)
@@ -186,7 +175,7 @@ cdef void fill_blocks(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
                 continue
             place = bundle.first // PITCH
             block = place - place % BLOCK
-            codes, stride = <uint8_t*>bundle.by_row, stride_of(fit.bins.narrow_count - block)
+            codes, stride = <uint8_t*>bundle.by_row, min(fit.bins.narrow_count - block, <int>BLOCK)
             target = fit.bins.blocks + block * fit.rows.count + place % BLOCK
             for row in range(begin, stop):
                 target[row * stride] = codes[row]

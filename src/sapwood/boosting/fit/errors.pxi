@@ -13,8 +13,10 @@ cdef Step[3] SUMMING = [add_tame_errors, add_wild_errors, NULL]
 
 cdef Outcome sum_errors(Fit* fit) noexcept nogil:
     """A few wild targets must not make the sum so large that no other change is ever noticed."""
-    if fit.recipe.loss.link != LOGISTIC:  # whose errors are at most 1
-        fit.member.wild_rows = min(fit.rows.count // ROWS_PER_WILD, <int32_t>MOST_WILD)
+    if not fit.member.errors:
+        fit.member.result.witness_error = fit.member.total_error
+        return NEXT
+    fit.member.wild_rows = min(fit.rows.count // ROWS_PER_WILD, <int32_t>MOST_WILD)
     return take(fit, SUMMING)
 
 

@@ -19,7 +19,7 @@ cdef enum:
 cdef Step[9] ROUND = [
     start_tree,
     take_gradients,
-    find_noise,
+    use_squares,
     pack_gradients,
     sample_rows,
     grow_tree,
@@ -97,8 +97,8 @@ cdef double tree_work(const Fit* fit, const Plan* plan, double bins, double bund
     """An estimate from above. If a tree is deeper still, the schedule speeds the fit up."""
     cdef double rows = fit.rows.count, leaves = most_leaves(fit, plan)
     cdef double halvings = bit_length(<uint64_t>leaves - 1) if leaves > 1 else 0
-    cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 4 * halvings)
-    cdef double work = rows * (7 + levels + (1 + halvings / 2) * (2 + bundles * 5 / 8))
+    cdef double levels = min(leaves - 1, <double>fit.recipe.max_depth, 2.5 * halvings)
+    cdef double work = rows * (7 + levels + (1 + halvings / 3) * (2 + bundles * 5 / 8))
     work += BIN_WORK * min(leaves * bins, bins + levels * rows * fit.bins.column_count)
     work += leaves * (400 + (COLUMN_WORK + 4) * fit.bins.column_count + fit.bins.mapped_codes)
     return work + (40 * rows + 2000 * leaves) * fit.recipe.loss.quantile_leaves
@@ -181,7 +181,8 @@ cdef void take_slopes(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
         begin = stop
 
 
-cdef Outcome find_noise(Fit* fit) noexcept nogil:
+cdef Outcome use_squares(Fit* fit) noexcept nogil:
+    """The sum of the squared gradients gives their noise, and is a classifier's error."""
     cdef Grower* g = &fit.grower
     cdef double row_weight = fit.member.result.witness_weight / g.scale.weight_unit / fit.rows.count
     cdef int64_t h = 0, squares = 0
@@ -189,6 +190,8 @@ cdef Outcome find_noise(Fit* fit) noexcept nogil:
     for at in range(fit.lane_count):
         h, squares = h + fit.lanes[at].totals.sums.h, squares + fit.lanes[at].totals.squares
     g.noise = squares * G_SCALE * row_weight / max(h >> g.count_bits, 1)
+    if not fit.member.errors:
+        fit.member.total_error += fit.member.batch.emphasis * squares / G_SCALE
     return NEXT
 
 

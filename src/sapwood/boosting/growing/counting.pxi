@@ -24,28 +24,42 @@ cdef inline void count_word(
         histogram[at * PITCH + (word >> 8 * (7 - at if IS_BIG_ENDIAN else at) & 255)] += gradient
 
 
+cdef inline void count_block(
+    const uint32_t* rows, int64_t count, const uint8_t* block, size_t bundles,
+    const Entry* gradients, Entry* histogram,
+) noexcept nogil:
+    cdef const uint8_t* codes
+    cdef Entry gradient
+    cdef size_t at
+    cdef int64_t i
+    for i in range(count):
+        codes = block + rows[i + AHEAD] * bundles
+        prefetch(codes)
+        if bundles > 8:  # the row may well cross into the next cache line
+            prefetch(codes + bundles - 1)
+        prefetch(gradients + rows[i + AHEAD])
+        codes, gradient = block + rows[i] * bundles, gradients[rows[i]]
+        for at in range(0, <size_t>BLOCK, 8):
+            if at + 8 >= bundles:
+                count_word(histogram + at * PITCH, codes + at, bundles - at, gradient)
+                break
+            count_word(histogram + at * PITCH, codes + at, 8, gradient)
+
+
 cdef inline void count_blocks(
     const Fit* fit, const Entry* gradients, Entry* histogram, int64_t begin, int64_t end
 ) noexcept nogil:
-    cdef const uint32_t* rows = rows_of_node(&fit.grower, fit.grower.smaller)
-    cdef const uint8_t* block
-    cdef const uint8_t* codes
-    cdef size_t bundles, stride, at, first = 0
-    cdef int64_t i
-    cdef Entry gradient
-    while first < <size_t>fit.bins.narrow_count:
-        bundles = min(fit.bins.narrow_count - first, <size_t>BLOCK)
-        block, stride = fit.bins.blocks + first * fit.rows.count, stride_of(bundles)
-        for i in range(begin, end):
-            prefetch(block + rows[i + AHEAD] * stride)
-            prefetch(gradients + rows[i + AHEAD])
-            codes, gradient = block + rows[i] * stride, gradients[rows[i]]
-            for at in range(0, <size_t>BLOCK, 8):
-                if at + 8 >= bundles:
-                    count_word(histogram + at * PITCH, codes + at, bundles - at, gradient)
-                    break
-                count_word(histogram + at * PITCH, codes + at, 8, gradient)
-        first, histogram = first + BLOCK, histogram + BLOCK * PITCH
+    cdef const uint32_t* rows = rows_of_node(&fit.grower, fit.grower.smaller) + begin
+    cdef const uint8_t* block = fit.bins.blocks
+    cdef int64_t bundles, left = fit.bins.narrow_count
+    while left > 0:
+        bundles = min(left, <int64_t>BLOCK)
+        if bundles <= 8:  # the compiler makes a shorter loop for this case
+            count_block(rows, end - begin, block, bundles, gradients, histogram)
+        else:
+            count_block(rows, end - begin, block, bundles, gradients, histogram)
+        block, left = block + <size_t>BLOCK * fit.rows.count, left - BLOCK
+        histogram += BLOCK * PITCH
 
 
 cdef void count_packed(const Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:

@@ -10,17 +10,17 @@ cdef double log_loss_start(const Targets* targets, double* base) noexcept nogil:
     return 1
 
 
+cdef inline Slope class_slope(double p, double y, double factor) noexcept nogil:
+    return Slope(p - y, p * (1 - p) * factor, (p - y) * (p - y))
+
+
+cdef inline double softmax_factor(int32_t outputs) noexcept nogil:
+    """Of several scores one is redundant, so the steps overshoot; Friedman's factor mends that."""
+    return outputs / (outputs - 1.0) if outputs > 1 else 1
+
+
 cdef inline Slope logistic_slope(const GradientScale* s, double score, double y) noexcept nogil:
-    return binary_slope(1 / (1 + portable_exp(-score)), y)
-
-
-cdef inline Slope binary_slope(double p, double y) noexcept nogil:
-    return Slope(p - y, p * (1 - p), (p - y) * (p - y))
-
-
-cdef inline Slope softmax_slope(double p, double y, int32_t classes) noexcept nogil:
-    """One score is redundant, so all steps together overshoot; Friedman's factor mends that."""
-    return Slope(p - y, p * (1 - p) * (classes / (classes - 1.0)), (p - y) * (p - y))
+    return class_slope(1 / (1 + portable_exp(-score)), y, 1)
 
 
 cdef void softmax_row(const double* scores, int32_t n, double target, Slope* out) noexcept nogil:
@@ -32,7 +32,7 @@ cdef void softmax_row(const double* scores, int32_t n, double target, Slope* out
         out[output].g = portable_exp(scores[output] - top)
         total += out[output].g
     for output in range(n):
-        out[output] = softmax_slope(out[output].g / total, target == output, n)
+        out[output] = class_slope(out[output].g / total, target == output, softmax_factor(n))
 
 
 cdef vectorized find_chances(const Batch* batch, int64_t begin, int64_t end) noexcept nogil:
@@ -68,22 +68,27 @@ cdef vectorized log_loss_slopes(
     """With two classes the odds come first, in a loop so short that its slow steps can overlap."""
     cdef Batch batch = given[0]
     cdef const double* shares = batch.shares + (begin & batch.share_mask)
-    cdef double y, output = batch.output, h_scale = batch.scale.h_scale
-    cdef double[TILE] odds
+    cdef const double* targets = batch.targets + begin
+    cdef double y, h_scale = batch.scale.h_scale
+    cdef double own_class = batch.output if batch.outputs > 1 else 1
+    cdef double factor = softmax_factor(batch.outputs)
+    cdef double[TILE] found
+    cdef const double* p = found
     cdef BatchTotals totals = sums[0]
-    cdef Slope slope
-    cdef int64_t row
-    if batch.outputs == 1:
-        for row in range(begin, end):
-            odds[row - begin] = portable_exp(-batch.scores[row])
-        for row in range(begin, end):
-            slope = binary_slope(1 / (1 + odds[row - begin]), batch.targets[row])
-            put_slope(&batch, row, shares[row - begin], h_scale, slope, &totals)
+    cdef int64_t at
+    if batch.outputs > 1:
+        p = batch.chances + batch.output * batch.rows + begin
     else:
-        for row in range(begin, end):
-            y = 1.0 if batch.targets[row] == output else 0.0
-            slope = softmax_slope(batch.chances[batch.output * batch.rows + row], y, batch.outputs)
-            put_slope(&batch, row, shares[row - begin], h_scale, slope, &totals)
+        for at in range(end - begin):
+            found[at] = portable_exp(-batch.scores[begin + at])
+        for at in range(end - begin):
+            found[at] = 1 / (1 + found[at])
+    for at in range(end - begin):
+        y = 1.0 if targets[at] == own_class else 0.0
+        put_slope(&batch, begin + at, shares[at], h_scale, class_slope(p[at], y, factor), &totals)
+    for at in range(end - begin if batch.errors else 0):
+        y = 1.0 if targets[at] == own_class else 0.0
+        batch.errors[begin + at] += batch.emphasis * class_slope(p[at], y, factor).error
     sums[0] = totals
 
 

@@ -3,7 +3,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, ceil, exp, fabs, ldexp, log, sqrt
 from libc.stdint cimport INT32_MAX, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs, qsort
-from libc.string cimport memcmp, memcpy, memmove, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from sapwood.boosting.ensemble cimport (
     MAX_CLASSES,

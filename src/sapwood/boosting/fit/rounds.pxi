@@ -11,7 +11,7 @@ cdef extern from * nogil:
 
 cdef enum:
     COLUMN_WORK = 60  # of searching two children in one column, besides its bins
-    BIN_WORK = 3
+    BIN_WORK = 4
     PADDING = 16      # items past the end of an array, which a loop may read and ignore
 
 
@@ -214,31 +214,26 @@ cdef vectorized list_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noex
 
 
 cdef Outcome draw_rows(Fit* fit) noexcept nogil:
-    return on_rows(fit, draw_sample, 3)
+    return on_rows(fit, draw_sample, 1)
 
 
 cdef void draw_sample(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
-    """The sample fills the lane's range from the front, and the riders from the back.
-
-    A held-out row rides without a gradient, so that it is scored but teaches nothing.
-    """
+    """The sample fills the lane's range from the front, and the riders from the back."""
     cdef const uint32_t* hashes = fit.rows.hashes
     cdef const uint8_t* folds = fit.rows.folds if fit.member.fold != NO_FOLD else NULL
     cdef uint32_t* order = fit.grower.orders[0]
-    cdef Grower g = fit.grower  # a copy stays in registers
-    cdef Sums sums, left_out = Sums(0, 0)
+    cdef uint8_t fold = fit.member.fold
     cdef uint64_t factor = fit.grower.seed | 1, shift = mix(fit.grower.seed)
     cdef uint64_t bar = <uint64_t>(fit.member.plan.subsample * 4294967296.0)
     cdef int64_t row, rides, front = lane.unsorted.start, back = lane.unsorted.stop
     for row in range(begin, end):
-        sums, rides = gradient_of(&g, row), (hashes[row] * factor + shift) >> 32 >= bar
-        if folds and folds[row] == fit.member.fold:
-            g.gradients[row], rides = Sums(0, 0), True
-        left_out = plus(left_out, Sums(sums.g & -rides, sums.h & -rides))
+        rides = (hashes[row] * factor + shift) >> 32 >= bar
+        if folds:
+            rides |= folds[row] == fold
         order[front] = order[back - 1] = row
         front += 1 - rides
         back -= rides
-    lane.unsorted, lane.totals.sums = Range(front, back), minus(lane.totals.sums, left_out)
+    lane.unsorted = Range(front, back)
 
 
 cdef Outcome divide_rows(Fit* fit) noexcept nogil:
@@ -248,4 +243,19 @@ cdef Outcome divide_rows(Fit* fit) noexcept nogil:
         lane = &fit.lanes[at]
         lane.riders[0] = Range(lane.unsorted.start, lane.ranges[0].stop)
         lane.ranges[0].stop = lane.unsorted.start
-    return NEXT
+    return on_riders(fit, leave_out, 0, 2)
+
+
+cdef void leave_out(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+    """A held-out row rides without a gradient, so that it is scored but teaches nothing."""
+    cdef Grower g = fit.grower  # a copy stays in registers
+    cdef const uint8_t* folds = fit.rows.folds if fit.member.fold != NO_FOLD else NULL
+    cdef uint8_t fold = fit.member.fold
+    cdef Sums total = lane.totals.sums
+    cdef int64_t i, row
+    for i in range(begin, end):
+        row = g.orders[0][i]
+        total = minus(total, gradient_of(&g, row))
+        if folds:
+            (<Pair*>g.gradients)[row] &= -<uint64_t>(folds[row] != fold)
+    lane.totals.sums = total

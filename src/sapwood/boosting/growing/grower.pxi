@@ -235,6 +235,8 @@ cdef int32_t choose_threshold(const Grower* g, GrowingNode* node) noexcept nogil
     """
     cdef Span span = node.spans[node.best.place]
     cdef int64_t below = span.start + node.best.cut, above = below + 1
+    while g.entries[below].h == g.entries[below - 1].h:
+        below -= 1
     while g.entries[above].h == g.entries[below].h:
         above += 1
     if g.entries[span.start + span.count - 1].h == node.total.h:

@@ -5,7 +5,7 @@ cdef int64_t reserve_spans(Grower* g) noexcept nogil:
     """The larger child takes over its parent's room. Gives how long the parent's lists are."""
     cdef GrowingNode* smaller = &g.nodes[g.smaller]
     cdef const Span* parent = g.nodes[g.parent].spans
-    cdef int32_t place, bins, rows = rows_in(g, smaller.total) if g.larger >= 0 else INT32_MAX
+    cdef int32_t place, bins, rows = rows_in(g, smaller.total)
     cdef int64_t total = 0
     smaller.spans = g.spans + g.spans_used
     g.spans_used += g.bins.column_count
@@ -39,52 +39,54 @@ cdef inline Pair* gather_lanes(Grower* g, const Bundle* bundle) noexcept nogil:
     return counted
 
 
-cdef inline void add_up_bins(
-    Pair* counted, const uint16_t* bins, int64_t count, Pair* sums
-) noexcept nogil:
-    """For a column that has its bundle to itself. This clears the histogram's bins."""
-    cdef Pair running = no_pair()
-    cdef int64_t i, at
-    for i in range(count):
-        at = bins[i]
-        running += counted[at]
-        counted[at], sums[i] = no_pair(), running
-
-
 cdef inline void add_up_codes(
-    const Grower* g, int32_t place, const Pair* counted, const uint16_t* bins, int64_t count,
-    Pair* sums,
+    const Grower* g, int32_t place, const Pair* counted, Pair* by_bin
 ) noexcept nogil:
     """For a column that shares its bundle. Its fullest bin has what the others leave."""
+    cdef const BinnedColumn* column = &g.bins.columns[place]
     cdef const CodeMap* codes = &g.bins.maps[place]
-    cdef int64_t i, common = g.bins.columns[place].common
     cdef Pair[BYTE_CODES] before
-    cdef Pair rest, running = no_pair()
+    cdef Pair running = no_pair(), last = no_pair()
+    cdef int64_t i
     before[0] = running
-    for i in range(codes.stops[g.bins.columns[place].bins]):
+    for i in range(codes.stops[column.bins]):
         running += counted[codes.by_bin[i]]
         before[i + 1] = running
-    rest = (<Pair*>&g.nodes[g.smaller].total)[0] - running
-    for i in range(count):
-        sums[i] = before[codes.stops[bins[i]]] + (rest & -<uint64_t>(bins[i] >= common))
+    for i in range(column.bins):
+        by_bin[i], last = before[codes.stops[i]] - last, before[codes.stops[i]]
+    by_bin[column.common] = (<Pair*>&g.nodes[g.smaller].total)[0] - running
 
 
-cdef inline bint is_sparse(
-    const Grower* g, int32_t node, const BinnedColumn* column, int32_t count
-) noexcept nogil:
-    """Whether to drop the node's empty bins. Thresholds are drawn between those that have rows."""
-    return g.draws_thresholds or rows_in(g, g.nodes[node].total) * column.spread < count
+cdef inline void take_bins(Grower* g, Pair* counted, Span* own, const Span* parent) noexcept nogil:
+    """Move the bins that have rows from the histogram to the smaller child's list.
+
+    The parent's list says which can have any, and becomes the larger child's. A root has none.
+    """
+    cdef Pair* sums = <Pair*>g.entries + own.start
+    cdef uint16_t* bins = g.entry_bins + own.start
+    cdef Pair* rest = <Pair*>g.entries + (parent.start if parent else 0)
+    cdef const uint16_t* listed = g.entry_bins + (parent.start if parent else 0)
+    cdef Pair running = no_pair()
+    cdef size_t i, at, kept = 0
+    cdef bint has_rows
+    sums[-1] = running
+    for i in range(<size_t>(parent.count if parent else own.count)):
+        at = listed[i] if parent else i
+        running, has_rows = running + counted[at], (<Sums*>counted)[at].h != 0
+        counted[at], sums[kept], bins[kept] = no_pair(), running, at
+        kept += has_rows
+        if parent:
+            rest[i] -= running
+    own.count = kept
 
 
-cdef inline void drop_empty_bins(
-    Grower* g, const Sums* sums, const uint16_t* bins, int64_t count, Span* span
-) noexcept nogil:
-    cdef Pair* kept_sums = <Pair*>g.entries + span.start
-    cdef uint16_t* kept_bins = g.entry_bins + span.start
+cdef inline void drop_empty_bins(Grower* g, Span* span) noexcept nogil:
+    cdef Pair* sums = <Pair*>g.entries + span.start
+    cdef uint16_t* bins = g.entry_bins + span.start
     cdef int64_t i, h, before = 0, kept = 0
-    for i in range(count):
-        h = sums[i].h
-        kept_sums[kept], kept_bins[kept] = (<const Pair*>sums)[i], bins[i]
+    for i in range(span.count):
+        h = (<Sums*>sums)[i].h
+        sums[kept], bins[kept] = sums[i], bins[i]
         kept += h != before
         before = h
     span.count = kept
@@ -107,34 +109,21 @@ cdef inline bint list_column(Grower* g, Lane* lane, int32_t place, Pair* counted
     """
     cdef const BinnedColumn* column = &g.bins.columns[place]
     cdef Span* own = &g.nodes[g.smaller].spans[place]
-    cdef Span* other = &g.nodes[g.larger].spans[place] if g.larger >= 0 else own
-    cdef uint16_t* bins = g.entry_bins + other.start
-    cdef Pair* rest = <Pair*>g.entries + other.start
-    cdef int64_t i, count = other.count if g.larger >= 0 else column.bins
-    cdef bint sparse = is_sparse(g, g.smaller, column, count)
-    cdef Sums* sums = lane.sums if sparse else g.entries + own.start
-    g.entries[own.start - 1] = Sums(0, 0)
-    if g.larger >= 0 and count < 2 and g.bins.bundles[column.bundle].members > 1:
-        if not count or g.entries[other.start].h == g.nodes[g.parent].total.h:
-            other.count = 0
-            return False
-    for i in range(count if g.larger < 0 else 0):
-        bins[i] = i
+    cdef Span* other = &g.nodes[g.larger].spans[place] if g.larger >= 0 else NULL
     if g.bins.bundles[column.bundle].members > 1:
-        add_up_codes(g, place, counted, bins, count, <Pair*>sums)
-    else:
-        add_up_bins(counted, bins, count, <Pair*>sums)
-        counted[column.bins] = no_pair()
-    if sparse:
-        drop_empty_bins(g, sums, bins, count, own)
-    else:
-        memmove(g.entry_bins + own.start, bins, 2 * count)
-        own.count = count
-    if g.larger >= 0:
-        for i in range(count):
-            rest[i] -= (<Pair*>sums)[i]
-        if is_sparse(g, g.larger, column, count):
-            drop_empty_bins(g, <Sums*>rest, bins, count, other)
-        trim(g, other)
-    trim(g, own)
+        if other and other.count < 2:
+            if not other.count or g.entries[other.start].h == g.nodes[g.parent].total.h:
+                other.count = 0
+                return False
+        add_up_codes(g, place, counted, <Pair*>lane.sums)
+        counted = <Pair*>lane.sums
+    counted[column.bins] = no_pair()
+    if not other:
+        own.count = column.bins
+        take_bins(g, counted, own, NULL)
+        return True
+    take_bins(g, counted, own, other)
+    if 1.25 * rows_in(g, g.nodes[g.larger].total) * column.spread + 2 < other.count:
+        drop_empty_bins(g, other)  # only now and then, once there must be many
+    trim(g, other)
     return True

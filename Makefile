@@ -1,6 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS := dask,mlflow,onnx,shap,river,postgres,serve
+EXTRAS := dask mlflow onnx shap river postgres serve
+READY := $(VENV)/.library $(VENV)/.extras
+# The library builds while pip fetches the others. Ninja must not inherit this limit.
+MAKEFLAGS += --jobs=2
+unexport MAKEFLAGS
 # The editable install recompiles on import, and needs the environment's ninja for it.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 # pip would compile every file of every library. Python compiles only those that are imported, and
@@ -8,34 +12,45 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 INSTALL := $(VENV)/bin/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: sanitize sanitized-build setup benchmarks demo test lint
+.PHONY: sanitize installed setup benchmarks demo test lint
 
 # For work outside make, where Python may be forbidden to keep what it compiles.
-setup: $(VENV)/.ready
+setup: $(READY)
 	-$(VENV)/bin/python -m compileall -qq -j0 -x /tests/ $(VENV)/lib
 
-# The library alone, which is all that the demo needs.
-$(VENV)/.built: pyproject.toml
+$(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) "pip>=25.1" meson-python ninja "cython>=3.1"
-	$(INSTALL) --no-build-isolation --editable .
 	touch $@
 
-$(VENV)/.ready: $(VENV)/.built
-	$(INSTALL) --group dev --no-build-isolation --editable ".[$(EXTRAS)]"
+$(VENV)/.library: $(VENV)/.tools
+	$(INSTALL) --no-build-isolation --no-deps --editable .
 	touch $@
 
-demo: $(VENV)/.built
+$(VENV)/.dependencies: $(VENV)/.tools
+	$(VENV)/bin/python tools/requirements.py >$@.txt
+	$(INSTALL) --requirement $@.txt
+	touch $@
+
+$(VENV)/.extras: $(VENV)/.dependencies
+	$(VENV)/bin/python tools/requirements.py $(EXTRAS) >$@.txt
+	$(INSTALL) --requirement $@.txt --group dev
+	touch $@
+
+installed: $(READY)
+
+demo: $(VENV)/.library $(VENV)/.dependencies
 	$(VENV)/bin/python examples/demo.py
 
-benchmarks: $(VENV)/.ready
+benchmarks: $(READY)
 	$(INSTALL) --group benchmarks
 	$(VENV)/bin/python -m benchmarks.run
 
-test: $(VENV)/.ready
-	$(VENV)/bin/python -m pytest -n auto
+# Each worker takes a stretch of the tests, so that few servers and other fixtures are made twice.
+test: $(READY)
+	$(VENV)/bin/python -m pytest -n auto --dist worksteal
 
-lint: $(VENV)/.ready
+lint: $(READY)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint $$(find src -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
@@ -43,8 +58,5 @@ lint: $(VENV)/.ready
 	$(VENV)/bin/stubtest --ignore-missing-stub --ignore-disjoint-bases --mypy-config-file pyproject.toml \
 	  --allowlist .ci/stubtest-allowlist $$(cd src && find sapwood -name '*.pyi' | sed 's/.pyi$$//' | tr / .)
 
-sanitize: $(VENV)/.ready
+sanitize: $(READY)
 	.ci/sanitize
-
-sanitized-build: $(VENV)/.ready
-	.ci/sanitize --build-only

@@ -13,7 +13,7 @@ from sapwood.cli.steps.predicting import CELLS, Answerer
 from sapwood.evaluation.metrics import CLASS_OUTCOME, VALUE_OUTCOME, ClassScores, ValueScores
 from sapwood.evaluation.summary import SCORES
 from sapwood.table.columns import Coded, as_coded, as_column, as_numbers
-from sapwood.table.errors import RowValueError
+from sapwood.table.errors import RowValueError, UnlabelledError
 
 # These rows have no order, so there is no temporal kappa. A line has room for a longer name.
 SHOWN = {name: look for name, look in SCORES.items() if name != "temporal_kappa"}
@@ -39,7 +39,7 @@ class Scorer:
             else:
                 outcomes = np.zeros(len(batch), VALUE_OUTCOME)
                 outcomes["truth"], outcomes["guess"] = as_numbers(y, "y"), model.predict(X)
-                _refuse(np.isnan(outcomes["truth"]), "the target is missing (NaN)")
+                _refuse(np.isnan(outcomes["truth"]), "the target is missing (NaN)", UnlabelledError)
                 _refuse(np.isinf(outcomes["truth"]), "infinity is not allowed")
             is_held = np.zeros(len(batch), bool)
             if (key := source.roles.key_column) in batch.schema.names:
@@ -53,7 +53,7 @@ class Scorer:
             pass
 
     def _class_outcomes(self, truth: Coded, classes: list[Any], model: Answerer, X: Any) -> Any:
-        _refuse(truth.indexes < 0, "the label is missing")
+        _refuse(truth.indexes < 0, "the label is missing", UnlabelledError)
         assert isinstance(self._scores, ClassScores)
         numbers, places = self._numbers, {label: place for place, label in enumerate(classes)}
         for label in [*classes, *truth.levels]:
@@ -80,6 +80,6 @@ class Scorer:
         return {SHOWN[name][0]: format(value, SHOWN[name][1]) for name, value in defined.items()}
 
 
-def _refuse(bad: Any, cause: str) -> None:
+def _refuse(bad: Any, cause: str, kind: type[RowValueError] = RowValueError) -> None:
     if bad.any():
-        raise RowValueError(cause, "y", int(bad.argmax()))
+        raise kind(cause, "y", int(bad.argmax()))

@@ -33,11 +33,10 @@ folder.mkdir(parents=True, exist_ok=True)
 os.chdir(folder)
 write_files()
 
-print("# 569 real biopsies: predict each one, then learn it.")
-sapwood("evaluate biopsies.csv --key id --model boosting,refit-boosting,fudy-wc,no-change")
-
-print("\n# Keep a saved model current: add rows, erase three without a trace, and check it.")
+print("# Real biopsies. Boosting chooses its own settings, by its scores on held-out rows.")
 sapwood("fit first.csv --key id -o biopsies.sapwood")
+
+print("\n# Keep the model current: add rows, erase three without a trace, and check it.")
 sapwood("update biopsies.sapwood --upsert later.csv --delete 3,14,15")
 sapwood("audit biopsies.sapwood")
 
@@ -48,9 +47,15 @@ print("\n# A single tree gives rules that you can read.")
 sapwood("fit biopsies.csv --key id --model fudy-wc --set max_depth=2 -o rules.sapwood")
 sapwood("show rules.sapwood")
 
+print("\n# Predict each biopsy, then learn it. A set number of rounds spares boosting its tuning.")
+sapwood(
+    "evaluate biopsies.csv --key id --set n_estimators=50 "
+    "--model boosting,refit-boosting,fudy-wc,no-change"
+)
+
 print("\n# A generated stream whose rule changes every 4,000 rows.")
 sapwood(
-    "evaluate agrawal:concept=1/2/3,every=4000 --limit 12000 --window 1000 "
+    "evaluate agrawal:concept=1/2/3,every=4000 --limit 12000 --window 1000 --set n_estimators=50 "
     "--model boosting,fudy-wc,plastic-a --report report.html"
 )
 print(f"\nOpen {(folder / 'report.html').as_uri()}")

@@ -34,7 +34,7 @@ LAYERS = [
     {"kernels"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
-MAX_MODULES = 22
+MAX_MODULES = 20
 IMPORT = re.compile(
     r"^[ \t]*(?:from (?P<base>[\w.]+) )?c?import (?P<names>\([^)]*\)|[^#\n]*)", re.MULTILINE
 )
@@ -181,6 +181,7 @@ def test_models_are_used_through_their_interface():
 
 
 def test_no_folder_is_crowded():
-    modules = {path.with_suffix("") for path in FILES if path.stem != "__init__"}
-    sizes = Counter(path.parent.name for path in modules)
+    files = [*FILES, *SOURCE.rglob("*.pxi")]
+    modules = {path.with_suffix("") for path in files if path.stem != "__init__"}
+    sizes = Counter(path.parent for path in modules)
     assert {folder: size for folder, size in sizes.items() if size > MAX_MODULES} == {}

@@ -39,7 +39,7 @@ import numpy as np
 
 from sapwood.table.errors import located
 
-include "keys.pxi"
+include "parts/keys.pxi"
 
 
 cdef inline int check_held(const Store* store, uint32_t slot) except -1:

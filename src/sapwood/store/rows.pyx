@@ -50,9 +50,9 @@ cdef enum:
     SMALLEST_PIECE = 3 << 20  # bytes
     INDEX_WORK = 4  # what a look-up adds to `work`, or an insertion with its share of rehashing
 
-include "blocks.pxi"
-include "indexes.pxi"
-include "changes.pxi"
+include "parts/blocks.pxi"
+include "parts/indexes.pxi"
+include "parts/changes.pxi"
 
 
 cdef inline uint32_t* holders_of(const Store* store, uint32_t slot) noexcept nogil:

@@ -11,8 +11,8 @@ import numpy as np
 
 from sapwood.table.errors import located
 
-include "matrix.pxi"
-include "texts.pxi"
+include "parts/matrix.pxi"
+include "parts/texts.pxi"
 
 
 cdef object EPOCH = dt.datetime(1970, 1, 1)

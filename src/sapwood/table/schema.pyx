@@ -26,10 +26,10 @@ cdef double largest = MAX_MAGNITUDE
 # Up to this many classes, one that has lost its rows is never displaced by a new one.
 cdef int REMEMBERED_CLASSES = 256
 
-include "flags.pxi"
-include "date_parts.pxi"
-include "quick_values.pxi"
-include "schema_state.pxi"
+include "parts/flags.pxi"
+include "parts/date_parts.pxi"
+include "parts/quick_values.pxi"
+include "parts/schema_state.pxi"
 
 
 @cython.final

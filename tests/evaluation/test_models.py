@@ -1,6 +1,7 @@
 """Every real model's evaluation against a plain loop of its one-row calls."""
 
 import datetime as dt
+from copy import deepcopy
 
 import numpy as np
 import pyarrow as pa
@@ -145,7 +146,7 @@ def test_a_delay_that_is_a_duration(model):
     expected["temporal_kappa"] = (expected["accuracy"] * len(y) - repeats) / (len(y) - repeats)
     table = pa.Table.from_pylist(X).append_column("y", [y]).append_column("on", [times])
     for size, delay in [(500, "6h"), (7, dt.timedelta(hours=6)), (99, np.timedelta64(6, "h"))]:
-        result = sapwood.evaluate(clone(model), table.to_batches(size), times="on", delay=delay)
+        result = sapwood.evaluate(deepcopy(model), table.to_batches(size), times="on", delay=delay)
         assert result.scores == pytest.approx(expected, nan_ok=True)
 
 

@@ -69,7 +69,7 @@ cdef inline void take_bins(Grower* g, Pair* counted, Span* own, const Span* pare
     cdef Pair running = no_pair()
     cdef size_t i, at, kept = 0
     cdef bint has_rows
-    sums[-1] = running
+    g.entries[own.start - 1] = Sums(0, 0)
     for i in range(<size_t>(parent.count if parent else own.count)):
         at = listed[i] if parent else i
         running, has_rows = running + counted[at], (<Sums*>counted)[at].h != 0

@@ -114,17 +114,16 @@ cdef vectorized search_bundles(Fit* fit, Lane* lane, int64_t begin, int64_t end)
     cdef Grower* g = &fit.grower
     cdef const Bundle* bundle
     cdef Pair* counted
-    cdef bint varies
     cdef int32_t at, place, child, choice
     for at in range(begin, end):
         bundle = &g.bins.bundles[at]
         counted, place = gather_lanes(g, bundle), bundle.place
         while place >= 0:
-            varies = list_column(g, lane, place, counted)
+            list_column(g, lane, place, counted)
             for child in range(2):
                 choice = child * g.bins.column_count + place
                 g.candidates[choice].gain = 0
-                if varies and g.drawn[choice]:
+                if g.drawn[choice]:
                     search_column(
                         g, lane, &g.nodes[g.larger if child else g.smaller], place,
                         &g.candidates[choice],

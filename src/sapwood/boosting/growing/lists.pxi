@@ -101,29 +101,20 @@ cdef inline void trim(const Grower* g, Span* span) noexcept nogil:
     span[0] = Span(start, stop - start)
 
 
-cdef inline bint list_column(Grower* g, Lane* lane, int32_t place, Pair* counted) noexcept nogil:
-    """Only the bins that the parent lists are looked at, so a tiny node costs little.
-
-    Where the parent's rows all lie in one bin, the lists are left empty and this gives False. That
-    soon holds for most one-hot columns.
-    """
+cdef inline void list_column(Grower* g, Lane* lane, int32_t place, Pair* counted) noexcept nogil:
+    """Only the bins that the parent lists are looked at, so a tiny node costs little."""
     cdef const BinnedColumn* column = &g.bins.columns[place]
     cdef Span* own = &g.nodes[g.smaller].spans[place]
     cdef Span* other = &g.nodes[g.larger].spans[place] if g.larger >= 0 else NULL
     if g.bins.bundles[column.bundle].members > 1:
-        if other and other.count < 2:
-            if not other.count or g.entries[other.start].h == g.nodes[g.parent].total.h:
-                other.count = 0
-                return False
         add_up_codes(g, place, counted, <Pair*>lane.sums)
         counted = <Pair*>lane.sums
     counted[column.bins] = no_pair()
     if not other:
         own.count = column.bins
         take_bins(g, counted, own, NULL)
-        return True
+        return
     take_bins(g, counted, own, other)
     if 1.25 * rows_in(g, g.nodes[g.larger].total) * column.spread + 2 < other.count:
         drop_empty_bins(g, other)  # only now and then, once there must be many
     trim(g, other)
-    return True

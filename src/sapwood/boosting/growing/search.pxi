@@ -13,7 +13,6 @@ cdef enum:
     SMOOTHING = 10   # a category is ranked as if it also had this many rows without a gradient
     SET_SIZE = 32    # a set holds up to this many categories, or up to a quarter of them
     FEW = 4          # so few categories cannot fit much noise
-    COUNTED = 64     # up to this many categories are ordered by counting those before each
 
 cdef struct Found:
     double gain  # 0 if no side will do
@@ -148,25 +147,6 @@ cdef inline bint ranks_first(const Ranked* a, const Ranked* b, const Lexicon* wo
     return a.ratio < b.ratio or (rarely(a.ratio == b.ratio) and precedes(words, a.code, b.code))
 
 
-cdef vectorized order_roughly(Ranked* ranked, int32_t count) noexcept nogil:
-    """By counting in single precision, which takes no branch that is hard to predict."""
-    cdef Ranked[COUNTED] given
-    cdef float[COUNTED + 8] ratios
-    cdef uint8_t[COUNTED] ties
-    cdef int32_t i, other, before
-    memset(ties, 0, COUNTED)
-    for i in range(8):
-        ratios[count + i] = INFINITY
-    for i in range(count):
-        given[i], ratios[i] = ranked[i], ranked[i].ratio
-    for i in range(count):
-        before = 0
-        for other in range((count + 7) & ~7):
-            before += ratios[other] < ratios[i]
-        ranked[before + ties[before]] = given[i]
-        ties[before] += 1
-
-
 cdef int32_t rank_categories(
     const Grower* g, const GrowingNode* node, int32_t place, Ranked* ranked
 ) noexcept nogil:
@@ -184,9 +164,7 @@ cdef int32_t rank_categories(
         ranked[count].ratio = own.g / ((own.h >> g.count_bits) + smoothing)
         ranked[count].entry, ranked[count].code = i, <int32_t>column.marks[bins[i]]
         count += rows_in(g, own) >= fewest
-    if count <= COUNTED:
-        order_roughly(ranked, count)
-    while count > COUNTED and 9 * gap < count:  # Shell's sort, whose last pass is an insertion sort
+    while 9 * gap < count:  # Shell's sort, which is an insertion sort for a few categories
         gap = 3 * gap + 1
     while gap:
         for i in range(gap, count):

@@ -76,3 +76,10 @@ def test_damaged_shares_are_refused(column, field, value):
     contents["summary"]["shares"][column][field] = value
     with pytest.raises(ValueError, match="damaged"):
         restore_predictor(contents)
+
+
+@pytest.mark.parametrize("low", [-1.7e308, 1.5e308])
+def test_an_edge_is_found_between_the_largest_numbers(low):
+    model = sapwood.DynamicTreeRegressor().fit({"x": [low, 1.79e308] * 50}, [0, 1] * 50)
+    [edge] = PredictorHandle(model.freeze()).shares[0].edges
+    assert low < edge <= 1.79e308

@@ -5,7 +5,9 @@ that only a few rows have.
 """
 
 import math
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cmp_to_key
 from typing import Any, NamedTuple
 
@@ -111,10 +113,11 @@ def _edges(ordered: Floats) -> list[float]:
 
 def _roundest(low: float, high: float) -> float:
     """A number of few digits that is above `low`, and not above `high`."""
-    coarsest = -math.ceil(math.log10(high - low)) - 1
+    coarsest = -math.ceil(math.log10(min(high - low, sys.float_info.max))) - 1
     for digits in range(coarsest, coarsest + 4):
-        if low < (edge := round(low / 2 + high / 2, digits) + 0.0) <= high:  # never -0.0
-            return edge
+        with suppress(OverflowError):  # it was rounded up past the largest float
+            if low < (edge := round(low / 2 + high / 2, digits) + 0.0) <= high:  # never -0.0
+                return edge
     return high  # they differ in the last bit
 
 

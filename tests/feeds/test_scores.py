@@ -118,15 +118,14 @@ def test_a_table_is_scored_likewise(db, sync):
     db(TABLE.format("bool"))
     sync(exact())
     for part in changes[:100], changes[100:]:
-        with db.connection.transaction():
-            for old, new in part:
-                if not old:
-                    db("INSERT INTO t VALUES (%s, %s, %s, %s)", *new.values())
-                elif not new:
-                    db("DELETE FROM t WHERE id = %s", old["id"])
-                else:
-                    update = "UPDATE t SET id = %s, x = %s, note = %s, y = %s WHERE id = %s"
-                    db(update, *new.values(), old["id"])
+        for old, new in part:
+            if not old:
+                db("INSERT INTO t VALUES (%s, %s, %s, %s)", *new.values())
+            elif not new:
+                db("DELETE FROM t WHERE id = %s", old["id"])
+            else:
+                update = "UPDATE t SET id = %s, x = %s, note = %s, y = %s WHERE id = %s"
+                db(update, *new.values(), old["id"])
         sync()
     check(sync.status.scores, "bool", changes)
 
@@ -155,6 +154,29 @@ def test_a_snapshot_scores_only_the_rows_that_waited(db, sync):
     db("TRUNCATE t")
     sync()
     assert outline(sync.status) == (0, 0, None)
+
+
+def test_a_row_halfway_through_a_transaction_is_not_scored(db, sync):
+    db(TABLE.format("bool"))
+    db("INSERT INTO t VALUES (1, 0, 'a', false), (2, 9, 'a', true), (3, 0, 'a', NULL)")
+    sync(exact())
+    db("BEGIN; UPDATE t SET x = 9 WHERE id = 3; UPDATE t SET y = true WHERE id = 3; COMMIT")
+    sync()
+    assert (sync.status.scores["rows"], sync.status.scores["accuracy"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("transactions", "room", "accuracy"),
+    [([1, 2, 2, 2], 9, 0), ([1, 2, 2, 2], 0, 0), ([1, 2, 2, 3], 9, 1), ([None] * 4, 9, 1)],
+)
+def test_nor_is_it_among_events(apply, monkeypatch, transactions, room, accuracy):
+    monkeypatch.setattr(recording, "MOST_REDONE", room)
+    events = [event("c", row(3, 0, y=None)), *(event("u", row(3, x, y=None)) for x in (8, 9))]
+    events.append(event("u", row(3, 9)))
+    for each, number in zip(events, transactions, strict=True):
+        each["source"]["txId"] = number
+    apply(event("r", row(1, 0, y=False)), event("r", row(2, 9)), *events, model=exact())
+    assert (apply.status.scores["rows"], apply.status.scores["accuracy"]) == (1, accuracy)
 
 
 def test_rows_that_swap_keys_are_not_scored_by_each_others_answers(db, sync):

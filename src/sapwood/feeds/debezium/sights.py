@@ -36,7 +36,8 @@ class Sights:
             self._is_certain, self._deleted = False, {}
         if event.change.key is None and (following is None or following.created):
             self._note_delete(event, following)
-        self._source = event.source
+        self._source = source = event.source
+        self.mirror.scores.ledger.enter(source.get("txId") if source else None)
         if event.snapshot:
             return Sight.READ
         if self.mirror.has_window and (when := event.milliseconds) is not None:

@@ -112,6 +112,7 @@ class Transaction:
     def apply(self) -> None:
         if not self._count:
             return
+        self.mirror.scores.ledger.enter(self.xid)
         with self.mirror.handle.long_write(self._count):
             for entry in net_effect(self._all) if self._keys_may_collide else self._all():
                 self._apply(entry)

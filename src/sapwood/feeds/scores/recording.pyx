@@ -28,6 +28,7 @@ cdef enum:
 
 WATCHED = MARKS  # columns in a group
 MOST_SCORED = 10_000
+MOST_REDONE = 100_000  # waiting rows that one transaction has predicted again
 SCORE_FIELDS = [("truth", "<f8"), ("after", "<f8"), ("group", "<u2"), ("changed", "<u2")]
 
 # A scored row is this, and then its answer.
@@ -107,16 +108,43 @@ cdef class Recorder:
     cdef readonly bint has_window
     cdef public Py_ssize_t revision, scorings
     cdef bytes no_answer, last_wait, last_score  # the last two are of the row removed last
+    cdef object transaction
+    cdef uint32_t began  # the serial number of the last wait before that transaction
+    cdef dict earlier    # by digest, the waits that it has replaced
 
     def __cinit__(self, labels, has_window):
         """`labels` is None for a regressor."""
         cdef double nothing = NAN
         self.labels, self.has_window = labels, has_window
         self.no_answer = (<char*>&nothing)[:sizeof(double) if labels is None else 0]
-        self.scored, self.waiting = OrderedDict(), Waiting()
+        self.scored, self.waiting, self.earlier = OrderedDict(), Waiting(), {}
+
+    def enter(self, transaction):
+        """Name the transaction of the next changes. With None, the next change is one of its own.
+
+        Nobody could ask about a row halfway through one. So where one statement fills in a column
+        and the next the label, the answer from before both is scored.
+        """
+        if transaction is None or transaction != self.transaction:
+            self.transaction, self.began = transaction, self.waiting.serial
+            self.earlier.clear()
+
+    cdef bytes as_committed(self, uint64_t digest, bytes record):
+        """What this wait was before the transaction."""
+        return self.earlier.get(digest, record) if self.earlier and record else record
+
+    cdef bint keep_committed(self, uint64_t digest, bytes record) except -1:
+        """Call it before a wait is replaced. False if there is no room, so that it must stay."""
+        if len(self.earlier) >= MOST_REDONE:
+            return False
+        cdef uint32_t age = self.waiting.serial - wait_in(record).serial
+        if age >= <uint32_t>(self.waiting.serial - self.began):  # it is older than the transaction
+            self.earlier[digest] = record
+        return True
 
     def drop_waiting(self):
         self.waiting, self.last_wait = Waiting(), None
+        self.enter(None)
         self.revision += 1
 
     def clear(self):
@@ -133,7 +161,8 @@ cdef class Recorder:
     cpdef bint remove(self, key) except -1:
         """Says whether anything was known of the row."""
         cdef uint64_t digest = digest_of(key)
-        self.last_wait = self.waiting.get(digest, True)
+        self.last_wait = self.as_committed(digest, self.waiting.get(digest, True))
+        self.earlier.pop(digest, None)
         self.last_score = self.scored.pop(digest, None)
         cdef bint was_known = self.last_wait is not None or self.last_score is not None
         self.revision += was_known
@@ -156,11 +185,13 @@ cdef class Recorder:
         if key is None or x is None:
             return self.no_answer
         cdef bytes record
+        cdef uint64_t digest
         if y is None or sight is NEW:
             if handle.holds(key) or (gone is not None and handle.holds(gone)):
                 return None
         elif self.waiting.count:
-            record = self.waiting.get(digest_of(key if gone is None else gone), False)
+            digest = digest_of(key if gone is None else gone)
+            record = self.as_committed(digest, self.waiting.get(digest, False))
             if record is None or not changes_since(wait_in(record), x, features_of(handle)):
                 return self.no_answer
         else:
@@ -207,6 +238,7 @@ cdef class Recorder:
         if y is None:
             self.wait(handle, digest, x or {}, record, guess, sight)
         elif record is not None:
+            record = self.as_committed(digest, record)
             self.score_waiting(handle, digest, change, record, None if sight is READ else guess)
         elif (entry := self.scored.get(digest)) is not None:
             truth = self.truth(handle, y)
@@ -228,10 +260,13 @@ cdef class Recorder:
             wait.was_learned = True
         elif record is None and (sight is REPLAYED or (sight is UPDATED and self.has_window)):
             return 0  # it may have been learned, and have left the window since
-        elif (record is not None and wait_in(record).was_learned) or lacks_a_value(x):
-            if record is not None:
-                wait, answer = wait_in(record), record[sizeof(Wait):]
-        else:
+        elif record is not None and (
+            not self.keep_committed(digest, record)
+            or wait_in(record).was_learned
+            or lacks_a_value(x)
+        ):
+            wait, answer = wait_in(record), record[sizeof(Wait):]
+        elif not lacks_a_value(x):
             features, answer = features_of(handle), guess
             wait.group = (digest >> 32) % max((len(features) + MARKS - 1) // MARKS, 1)
             mark(&wait, x, features)

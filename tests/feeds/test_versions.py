@@ -14,9 +14,14 @@ import sapwood
 from sapwood.cli.main import main
 from sapwood.feeds.publisher import Publisher, check_guards
 from sapwood.feeds.versions import MOST_KEPT, Versions
-from tests.feeds.helpers import until
+from tests.feeds.helpers import event, lines, row, until
 
 HOUR = 3600
+
+
+def level_with(rows, level):
+    targets = [level - 1, level + 1] * (rows // 2)
+    return sapwood.DynamicTreeRegressor().fit({"x": [0] * rows}, targets)
 
 
 class Run:
@@ -34,7 +39,7 @@ class Run:
 
     def publish(self, level=None, after=1, model=None):
         if level is not None:
-            model = sapwood.DynamicTreeRegressor().fit({"x": [0] * 4}, [level - 1, level + 1] * 2)
+            model = level_with(4, level)
         if model is not None:
             self.model, self.version = model, next(self.numbers)
         self.now += after
@@ -142,9 +147,47 @@ def test_a_slow_change_passes_and_a_sudden_one_waits_for_its_release(run):
 
 def test_wild_targets_do_not_hide_their_own_shift_and_an_emptied_table_is_held(run):
     run.start(max_shift=0.25)
-    run.publish(0)
+    run.publish(model=level_with(100, 0))
     wild = sapwood.DynamicTreeRegressor().fit({"x": [0] * 100}, [1e6] + [-1, 1, 0] * 33)
     assert run.publish(model=wild) == run.publish(model=wild.clear()) == 0
+
+
+def test_wild_targets_are_held_also_if_they_came_while_the_follower_was_stopped(apply, path):
+    options = {"publish": path.with_name("live.sapwood"), "max_shift": 0.25}
+    rows = (event("c", row(n, y=n % 2 + 0.5)) for n in range(100))
+    apply(*rows, model=sapwood.DynamicTreeRegressor(), **options)
+    apply(event("u", row(0, y=1e6)), **options)
+    assert apply.status.publishing == "held"
+
+
+def test_a_young_model_may_shift_by_as_much_as_it_grows(run):
+    run.start(max_shift=0.25)
+    steps = [(4, 0), (100, 9), (120, 9.4), (130, 10), (190, 10), (1000, 5), (4000, 6)]
+    served = [run.publish(model=level_with(*step)) for step in steps]
+    assert served == [0, 9, 9.4, 9.4, 10, 5, 5]
+
+
+def test_a_new_model_is_not_held_until_it_has_caught_up(file, path):
+    def rows(start, stop, y):
+        return lines(*(event("c", row(n, y=y)) for n in range(start, stop)))
+
+    file.write_text(rows(0, 1300, False) + rows(1300, 2000, True))
+    live, model = path.with_name("live.sapwood"), sapwood.DynamicTreeClassifier()
+    options = {"publish": live, "publish_every": 1e-9, "max_shift": 0.05, "watch": True}
+    with sapwood.follow(file, model, key="id", target="y", **options) as follower:
+        until(lambda: follower.status.events == 2000 and follower.status.lag == 0)
+        assert follower.status.publishing is None
+        with file.open("a") as out:
+            out.write(rows(2000, 2400, True))
+        until(lambda: follower.status.publishing == "held")
+
+
+def test_a_pin_on_an_idle_table_has_the_followers_scores(run):
+    run.start(keep="1h")
+    run.publish(1), run.publish(2)
+    run.model.metadata_["live"] = {"rows": 7}
+    run.rollback(), run.publish()
+    assert run.versions.stop().live == {"rows": 7}
 
 
 @pytest.mark.parametrize(("limit", "state"), [(0.3, "held"), (0.5, None)])

@@ -76,6 +76,7 @@ class Mirror:
         self.has_window = self.handle.parameters.get("window") is not None
         self.events = self.skipped = 0
         self.can_replay = True  # whether the source can send again what a kill has lost
+        self.is_loading = False  # whether rows of an initial load came since the last publication
         self.lag: float | None = None
         self.on_adopting: Callable[[], None] = lambda: None  # the model has another schema object
         self._publisher, self._revision = publisher, 0
@@ -94,6 +95,8 @@ class Mirror:
     def open(self) -> None:
         """Raise now what an output would, when the source may already have been moved on."""
         self._check_may_save()
+        if self._publisher is not None:
+            self._publisher.begin(self.model)
         if self.receipts is not None:
             self.receipts.open()
             if self.receipts.keys:  # their receipt follows a save
@@ -282,7 +285,8 @@ class Mirror:
             self._review()
         if publisher is not None:
             self._remember(roles)
-            publisher.publish(self.model, (self._model_version(), self._reviewed))
+            publisher.publish(self.model, (self._model_version(), self._reviewed), self.is_loading)
+            self.is_loading = False
         if self.receipts is None or not self.receipts.are_ready or self.path is None:
             return
         if publisher is None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from sapwood import catalog
 from sapwood.feeds.changes import log
-from sapwood.feeds.shift import Guard, Sample, has_answers
+from sapwood.feeds.shift import Basis, Guard, Sample, basis_of, has_answers
 from sapwood.feeds.versions import Stop, Versions, digest_of
 from sapwood.model import parameters
 from sapwood.model.predictor import Predictor
@@ -57,10 +57,15 @@ class Publisher:
         self.path, self.every, self._write = path, every, write
         self._keep, self._max_shift = None if keep is None else _seconds(keep), max_shift
         self._versions, self._guard = Versions(path), Guard()
+        self._first_basis = Basis()
         self.digest: str | None = None  # of the file that this run last published
         self.state: str | None = None  # "pinned" or "held"
         self._version: object = None
         self._next = time.monotonic() + every
+
+    def begin(self, model: KeyedModel[Any]) -> None:
+        """Call it before any change, while the model is about as an earlier run published it."""
+        self._first_basis = basis_of(model)
 
     @property
     def is_current(self) -> bool:
@@ -74,7 +79,7 @@ class Publisher:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def publish(self, model: KeyedModel[Any], version: object) -> None:
+    def publish(self, model: KeyedModel[Any], version: object, is_loading: bool = False) -> None:
         """Replace the file, unless it has this version of the model already, or must stay."""
         if version == self._version:
             return
@@ -82,7 +87,7 @@ class Publisher:
             self._versions.folder.mkdir(exist_ok=True)
         with self._versions.locked():
             stop = self._versions.stop()
-            after = self._attempt(model, stop if os.path.isfile(self.path) else None)
+            after = self._attempt(model, stop if os.path.isfile(self.path) else None, is_loading)
             if after is not None:
                 after = replace(after, live=model.metadata_.get("live"))
             if after != stop:
@@ -91,7 +96,7 @@ class Publisher:
             self._note(after)
             self._version, self._next = version, time.monotonic() + self.every
 
-    def _attempt(self, model: KeyedModel[Any], stop: Stop | None) -> Stop | None:
+    def _attempt(self, model: KeyedModel[Any], stop: Stop | None, is_loading: bool) -> Stop | None:
         """Publish the model, or give what stops that."""
         is_released = stop is not None and stop.released
         was_pinned = stop is not None and stop.kind == "pinned"
@@ -107,7 +112,9 @@ class Publisher:
         if self._version is None and self._guard.published is None:
             self._resume(saved)
         sample, published = Sample(model, predictor), self._guard.published
-        if limit is not None and (shift := self._guard.shift(sample)) > limit:
+        shift = 0.0 if limit is None else self._guard.shift(sample)
+        allowance = self._guard.allowance(sample, is_loading)
+        if limit is not None and shift > limit + allowance:
             if stop is not None:
                 return replace(stop, guard=saved | {"limit": limit})
             log.warning("%s", self._why_held(shift, limit))
@@ -115,16 +122,15 @@ class Publisher:
         # A pinned version has had its time among the kept ones, and gets no more.
         keeps = self._keep is not None and published is not None and not was_pinned
         self._replace(predictor, sample.shift_from(published) if keeps and published else None)
-        self._guard.note(
-            predictor if has_answers(predictor) else None, sample.spread, anew=is_released
-        )
+        anew = is_released or allowance > 0
+        self._guard.note(predictor if has_answers(predictor) else None, sample.basis, anew)
         return None
 
     def _resume(self, saved: dict[str, float]) -> None:
         with suppress(FileNotFoundError, ValueError):  # a damaged file is not worth keeping
             found = catalog.load(self.path)
             if isinstance(found, Predictor) and has_answers(found):
-                self._guard.resume(found, saved)
+                self._guard.resume(found, self._first_basis, saved)
 
     def _replace(self, predictor: Predictor, shift: float | None) -> None:
         """With a `shift`, the version that is replaced is kept."""
@@ -168,7 +174,8 @@ class Publisher:
             with self._versions.locked():
                 self._versions.prune(self._keep)
                 stop = self._versions.stop()
-                if (self.state and stop is None) or (stop is not None and stop.released):
+                # A new pin gets a turn too, which gives it the model's live scores.
+                if self.state != (stop and stop.kind) or (stop is not None and stop.released):
                     self._version, self._next = None, 0.0
                 self._note(stop)
 

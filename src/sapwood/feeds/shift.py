@@ -15,6 +15,7 @@ from sapwood.store.tables import describe_rows
 from sapwood.table.batch import Floats
 
 SAMPLE_ROWS = 1000
+YOUNG_ROWS = 1000  # a model of fewer changes its answers a lot as it grows
 LOOK_BACK = 3600.0  # seconds
 _SPACING = LOOK_BACK / 6  # between the versions that stay in memory for that
 
@@ -24,16 +25,30 @@ def has_answers(predictor: Predictor) -> bool:
     return predictor.predict_one({}) is not None
 
 
+class Basis(NamedTuple):
+    """What a version was learned from. 0 stands for unknown."""
+
+    rows: int = 0
+    spread: float = 0.0  # the target's standard deviation, in which a regressor's shift counts
+
+
+def basis_of(model: KeyedModel[Any]) -> Basis:
+    if not (handle := KeyedHandle(model)).n_rows:
+        return Basis()
+    with handle.locked() as learner:
+        targets = learner.rows.read(learner.rows.sample(SAMPLE_ROWS))[2]
+    return Basis(handle.n_rows, float(targets.std()))
+
+
 class Sample:
     """Some of the rows that a model holds, and its newest version's answers to them."""
 
     def __init__(self, model: KeyedModel[Any], newest: Predictor) -> None:
         with KeyedHandle(model).locked() as learner:
-            size = len(slots := learner.rows.sample(SAMPLE_ROWS))
-            self._rows, targets = describe_rows(learner.rows, slots), learner.rows.read(slots)[2]
-        self._classifies = PredictorHandle(newest).classifies
-        self.spread = 1.0 if self._classifies else float(targets.std()) if size else 0.0
-        self._answers = self._answers_of(newest) if size and has_answers(newest) else None
+            self._rows = describe_rows(learner.rows, learner.rows.sample(SAMPLE_ROWS))
+        self.basis, self._classifies = basis_of(model), PredictorHandle(newest).classifies
+        can_answer = self.basis.rows and has_answers(newest)
+        self._answers = self._answers_of(newest) if can_answer else None
 
     def _answers_of(self, predictor: Predictor) -> dict[Any, Floats]:
         """Each class's probabilities, or the values under None."""
@@ -59,7 +74,7 @@ class Sample:
         change = sum(float(np.abs(new.get(c, 0) - old.get(c, 0)).mean()) for c in {*new, *old})
         if self._classifies:
             return change / 2  # what one class gains, the others lose
-        if spread := spread or self.spread:
+        if spread := spread or self.basis.spread:
             return change / spread
         return 0.0 if np.allclose(new[None], old[None], atol=0) else math.inf
 
@@ -67,7 +82,7 @@ class Sample:
 class _Reference(NamedTuple):
     since: float  # when it was published, in seconds since 1970
     predictor: Predictor
-    spread: float
+    basis: Basis
     # How far it was from the true reference, if that was lost in a restart during a hold.
     spent: float = 0.0
 
@@ -83,17 +98,19 @@ class Guard:
     def published(self) -> Predictor | None:
         return None if self._latest is None else self._latest.predictor
 
-    def resume(self, published: Predictor, saved: dict[str, float]) -> None:
+    def resume(self, published: Predictor, basis: Basis, saved: dict[str, float]) -> None:
         """Begin with the file that an earlier run left, and what `saved` gave for its hold."""
-        self._latest = _Reference(time.time(), published, saved.get("spread", 0.0))
+        if saved:
+            basis = Basis(int(saved.get("rows", 0)), saved.get("spread", 0.0))
+        self._latest = _Reference(time.time(), published, basis)
         self._references = deque([self._latest._replace(spent=saved.get("spent", 0.0))])
 
-    def note(self, published: Predictor | None, spread: float = 0.0, anew: bool = False) -> None:
+    def note(self, published: Predictor | None, basis: Basis, anew: bool) -> None:
         """A version was published; None for one without rows, which nothing is compared with."""
         if anew or published is None:
             self._references.clear()
         now, before = time.time(), self._latest
-        self._latest = None if published is None else _Reference(now, published, spread)
+        self._latest = None if published is None else _Reference(now, published, basis)
         if self._latest is not None and not self._references:
             self._references.append(self._latest)
         elif before is not None and self._references:
@@ -109,9 +126,18 @@ class Guard:
             references.append(self._latest)
         while len(references) > 1 and references[1].since <= long_ago:
             references.popleft()
-        return (
-            sample.shift_from(references[0].predictor, references[0].spread) + references[0].spent
-        )
+        _, predictor, basis, spent = references[0]
+        return sample.shift_from(predictor, basis.spread) + spent
+
+    def allowance(self, sample: Sample, is_loading: bool) -> float:
+        """How much of that shift a young model's growth explains. Call it after `shift`.
+
+        New rows move a mean by at most their share, and a model that has doubled is another one.
+        """
+        rows = self._references[0].basis.rows if self._references else 0
+        if not rows or (rows >= YOUNG_ROWS and not is_loading):
+            return 0.0
+        return max(sample.basis.rows / rows - 1, 0.0) if sample.basis.rows < 2 * rows else math.inf
 
     def saved(self, sample: Sample) -> dict[str, float]:
         """What lets a later run, which has only the published version, keep up this hold.
@@ -119,6 +145,6 @@ class Guard:
         The reference itself is not written, since it may show rows that receipts call forgotten.
         """
         assert self._latest is not None
-        spread = self._references[0].spread
+        rows, spread = self._references[0].basis
         beyond = self.shift(sample) - sample.shift_from(self._latest.predictor, spread)
-        return {"spread": spread, "spent": beyond if 0 < beyond < math.inf else 0.0}
+        return {"rows": rows, "spread": spread, "spent": beyond if 0 < beyond < math.inf else 0.0}

@@ -68,6 +68,7 @@ class DebeziumSource:
             raise
         self.events = self._new_events(self.tables)
         self._names: list[str] = []  # the columns of a new feed's first row
+        self._is_backlog = not request.position  # a new model has yet to catch up
 
     def _new_events(self, tables: Tables) -> Events:
         events = Events(self.roles, self.features, tables, self.notes)
@@ -189,6 +190,7 @@ class DebeziumSource:
                 self._apply_some()
             elif not lines.fill():
                 mirror.lag = 0.0
+                self._is_backlog &= not mirror.events
                 has_ended = lines.at_end and not self.watch
                 if has_ended and lines.take_unfinished():
                     self._apply_some()
@@ -231,6 +233,8 @@ class DebeziumSource:
         # Fetching a row before it is deleted is slow, and of use only to a create that follows.
         moves = any(type(event) is Event and event.partial for event in read)
         changes = [event for event in read if type(event) is Event]
+        if changes and (self._is_backlog or changes[0].snapshot):
+            self.mirror.is_loading = True
         later = iter(changes[1:])
         for event in read:
             try:

@@ -99,17 +99,17 @@ cdef struct Lane:
     Range* ranges       # by node: where this lane's rows of it lie in `Grower.orders`
     Range* riders       # likewise for the rows outside the sample, which choose no split
     Sums* histogram     # by the codes of all bundles; zero between uses
-    uint64_t* packed    # the same, for packed gradients
-    int32_t packed_rows  # that it holds
+    uint64_t* packed    # the same for packed gradients, and how many rows it holds
+    int32_t packed_rows
     Sums* sums          # these two are scratch for one column
     Ranked* ranked
     Sums* leaf_sums     # `WAYS` for each node
     Range unsorted      # of a partition: the places that no row has yet
     int32_t offset      # of a selection: from a row's place to its residual's
-    BatchTotals totals  # these four are results of a pass
-    Sums rounded
-    Sums resolved
-    int64_t weight
+    BatchTotals totals
+    Sums rounded        # the packed gradients' sums, in steps
+    Sums resolved       # how many of them have RESOLVED steps or more
+    int64_t weight      # of its rows in the leaf at hand
     int64_t claimed     # the last shared pass that a thread took on, and the last that it finished
     int64_t done
     char apart[64]      # so that two lanes share no cache line

@@ -209,6 +209,8 @@ cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
     cdef uint64_t* keys = binner_of(fit).keys
     cdef int32_t column = binner_of(fit).column.column
     cdef int64_t row
+    # The bins are written in no order. Their pages must arrive one by one, not in one update.
+    memset(binner_of(fit).by_row + begin, 0, 2 * (end - begin))
     for row in range(begin, end):
         prefetch(place_of(fit.store, slots[min(row + 16, end - 1)], column))
         keys[row] = order_key(value_at(fit.store, slots[row], column))

@@ -14,7 +14,6 @@ cdef enum:
     BIN_WORK = 4
     PADDING = 16      # items past the end of an array, which a loop may read and ignore
 
-
 # With more than two classes, a round goes through these once for each class.
 cdef Step[9] ROUND = [
     start_tree,
@@ -127,6 +126,7 @@ cdef void copy_base(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept n
     for output in range(member.result.outputs):
         for row in range(begin, end):
             member.scores[output * fit.rows.count + row] = member.result.base[output]
+    memset(fit.grower.leaves + begin, 0, 4 * (end - begin))  # so that their pages arrive one by one
 
 
 cdef Outcome add_round(Fit* fit) noexcept nogil:

@@ -12,7 +12,7 @@ import pytest
 
 import sapwood
 from sapwood.cli.main import main
-from sapwood.feeds.publisher import Publisher, check_guards
+from sapwood.feeds.publisher import Publisher, publisher_for
 from sapwood.feeds.versions import MOST_KEPT, Versions
 from tests.feeds.helpers import event, lines, row, until
 
@@ -248,6 +248,6 @@ def test_refusals_change_nothing(run):
     assert "holds a saved model" in run.rollback(status=1)
     for keep, limit in ("24", None), (0, None), (True, None), (None, 0), (None, float("nan")):
         with pytest.raises(ValueError, match=r"keep|max_shift"):
-            check_guards("file", keep, limit)
+            publisher_for("file", 1, keep, limit)
     with pytest.raises(ValueError, match="publish"):
-        check_guards(None, "1h", None)
+        publisher_for(None, 1, "1h", None)

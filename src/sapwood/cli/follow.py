@@ -98,21 +98,15 @@ def follow(
     """
     from sapwood.cli import models
     from sapwood.cli.steps import status
-    from sapwood.feeds.follower import (
-        Follower,
-        check_model,
-        check_outputs,
-        feature_list,
-        open_source,
-    )
-    from sapwood.feeds.mirror import Mirror, saved_position
-    from sapwood.feeds.publisher import Publisher, check_guards
-    from sapwood.feeds.source import Request, agreed_roles
+    from sapwood.feeds.follower import Follower, check_model, check_outputs, open_source
+    from sapwood.feeds.mirror import Mirror
+    from sapwood.feeds.publisher import publisher_for
+    from sapwood.feeds.source import Request
     from sapwood.table.conventions import Conventions
     from sapwood.table.roles import Roles
 
     check_outputs(source, model_file, save_every, publish, publish_every, receipts)
-    check_guards(publish, keep, max_shift)
+    publisher = publisher_for(publish, publish_every, keep, max_shift, write=save_model)
     for output in [model_file] if publish is None else [model_file, publish]:
         check_model_output(output, source)
     models.check_names([model or DEFAULT_MODEL])
@@ -128,14 +122,9 @@ def follow(
         else:
             check_model(made)
             _check_same(made, model_file, model, parameters, task)
-        named = feature_list(features and names_in(features))
+        named = features and names_in(features)
         roles = Roles.named(target, names_in(key), time, names_in(drop))
-        roles = agreed_roles(roles, metadata, named)
-        request = Request(roles, saved_position(metadata), table, watch, resnapshot, named)
-        publisher = None
-        if publish is not None:
-            publisher = Publisher(publish, publish_every, save_model, keep, max_shift)
-        opened = open_source(source, request)
+        opened = open_source(source, Request.of(metadata, roles, named, table, watch, resnapshot))
         try:
             if made is None:
                 name, words = model or DEFAULT_MODEL, conventions.missing

@@ -69,7 +69,7 @@ def _list(versions: "Versions") -> None:
         stop, kept = versions.stop(), versions.kept()
         if versions.published.exists():
             state = "now" if stop is None or stop.released else f"now, {stop.kind}"
-            rows.append([digest_of(versions.published.read_bytes())[:12], state, "-", "-"])
+            rows.append([digest_of(versions.published)[:12], state, "-", "-"])
     rows += [[v.digest[:12], _when(v.replaced), f"{v.shift:.4f}", _when(v.expires)] for v in kept]
     print_table(rows)
     if not kept:

@@ -81,7 +81,8 @@ def update(
     """
     from sapwood.cli.columns import roles_of_flags
     from sapwood.cli.settings import parse_settings
-    from sapwood.cli.steps.updating import Update, sha256
+    from sapwood.cli.steps.updating import Update
+    from sapwood.feeds.versions import digest_of
     from sapwood.model.base import Model
     from sapwood.model.interface import Handle
 
@@ -110,7 +111,7 @@ def update(
     with ExitStack() as held:
         if not dry_run:
             held.enter_context(locked(saved_to))
-        before = "" if receipt is None else sha256(model_file)
+        before = "" if receipt is None else digest_of(model_file)
         model = sapwood.load(model_file)
         if not isinstance(model, Model):
             raise ValueError(
@@ -144,13 +145,13 @@ def _check_not_following(model_file: str, only_erases: bool) -> None:
 def _save_with_receipt(
     model: "Model[Any]", saved_to: str, receipt: str, evidence: dict[str, Any]
 ) -> None:
-    from sapwood.cli.steps.updating import sha256
+    from sapwood.feeds.versions import digest_of
 
     text = None
     try:
         with writing(receipt, private=True) as file:  # first: a failure to open it stops the update
             save_model(model, saved_to)
-            text = json.dumps({**evidence, "sha256_after": sha256(saved_to)}, indent=2)
+            text = json.dumps({**evidence, "sha256_after": digest_of(saved_to)}, indent=2)
             file.write(f"{text}\n".encode())
     except OSError as error:
         if text is None or isinstance(error, BrokenPipeError):

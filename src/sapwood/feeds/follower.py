@@ -9,10 +9,10 @@ from contextlib import closing
 from typing import Any, Self
 
 from sapwood.feeds.debezium.source import DebeziumSource
-from sapwood.feeds.mirror import Mirror, Status, saved_position
-from sapwood.feeds.publisher import Duration, Publisher, check_guards
+from sapwood.feeds.mirror import Mirror, Status
+from sapwood.feeds.publisher import Duration, publisher_for
 from sapwood.feeds.receipts import check_holds_receipts
-from sapwood.feeds.source import Request, Source, agreed_roles, holds_address, postgres_url
+from sapwood.feeds.source import Request, Source, holds_address, postgres_url
 from sapwood.model import parameters
 from sapwood.persistence.overwriting import check_holds_no_model
 from sapwood.store.base import KeyedModel
@@ -113,22 +113,11 @@ def follow(
     """
     check_model(model)
     check_outputs(source, save_to, save_every, publish, publish_every, receipts)
-    check_guards(publish, keep, max_shift)
-    named = feature_list(features)
-    roles = agreed_roles(Roles.named(target, key, time, drop), model.metadata_, named)
-    request = Request(roles, saved_position(model.metadata_), table, watch, resnapshot, named)
-    publisher = None
-    if publish is not None:
-        publisher = Publisher(publish, publish_every, keep=keep, max_shift=max_shift)
+    publisher = publisher_for(publish, publish_every, keep, max_shift)
+    roles = Roles.named(target, key, time, drop)
+    request = Request.of(model.metadata_, roles, features, table, watch, resnapshot)
     mirror = Mirror(model, save_to, save_every, skip_malformed, publisher, receipts=receipts)
     return Follower(open_source(os.fspath(source), request), mirror)
-
-
-def feature_list(features: str | Sequence[str] | None) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(Roles.named(drop=features).drop))  # which checks that they are text
-    if features is not None and not names:
-        raise ValueError("--features names no column")
-    return names
 
 
 def open_source(name: str, request: Request) -> Source:

@@ -18,6 +18,7 @@ from sapwood.feeds.versions import Stop, Versions, digest_of
 from sapwood.model import parameters
 from sapwood.model.predictor import Predictor
 from sapwood.model.threads import repeating
+from sapwood.persistence.format import FilePath
 from sapwood.store.base import KeyedModel
 from sapwood.store.settings import read_window
 
@@ -27,14 +28,15 @@ _LONGEST_KEEP = 100 * 365 * 86400
 Duration = str | float | dt.timedelta
 
 
-def check_guards(publish: object, keep: Duration | None, max_shift: float | None) -> None:
-    for name, value in ("keep", keep), ("max_shift", max_shift):
-        if value is not None and publish is None:
-            raise ValueError(f"{name} is for a published predictor; name its file with publish")
-    if keep is not None:
-        _seconds(keep)
-    if max_shift is not None:
-        parameters.number("max_shift", max_shift, "(0, inf)")
+def publisher_for(
+    path: FilePath | None, every: float, keep: Duration | None, max_shift: float | None, **more: Any
+) -> "Publisher | None":
+    if path is not None:
+        return Publisher(path, every, keep=keep, max_shift=max_shift, **more)
+    if keep is not None or max_shift is not None:
+        name = "max_shift" if keep is None else "keep"
+        raise ValueError(f"{name} is for a published predictor; name its file with publish")
+    return None
 
 
 def _seconds(keep: Duration) -> float:
@@ -47,13 +49,14 @@ def _seconds(keep: Duration) -> float:
 class Publisher:
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: FilePath,
         every: float,
         write: Callable[[Any, Any], None] = lambda predictor, path: predictor.save(path),
         keep: Duration | None = None,
         max_shift: float | None = None,
     ) -> None:
-        check_guards(path, keep, max_shift)
+        if max_shift is not None:
+            parameters.number("max_shift", max_shift, "(0, inf)")
         self.path, self.every, self._write = path, every, write
         self._keep, self._max_shift = None if keep is None else _seconds(keep), max_shift
         self._versions, self._guard = Versions(path), Guard()
@@ -138,7 +141,7 @@ class Publisher:
             if self._keep is not None and shift is not None and os.path.isfile(self.path):
                 self._versions.keep_published(self._keep, shift)
             self._write(predictor, self.path)
-        self.digest = digest_of(self._versions.published.read_bytes())
+        self.digest = digest_of(self.path)
 
     def _is_in_file(self, predictor: Predictor) -> bool:
         """Whether an earlier run left this very predictor there."""
@@ -168,16 +171,15 @@ class Publisher:
 
     def look(self) -> None:
         """Notice a pin or a release, and remove the versions that have reached their age."""
-        stop = self._versions.stop()
-        is_released = stop is not None and stop.released
-        if is_released or self.state != (stop and stop.kind) or self._versions.expired(self._keep):
+        if self._is_news(self._versions.stop()) or self._versions.expired(self._keep):
             with self._versions.locked():
                 self._versions.prune(self._keep)
-                stop = self._versions.stop()
-                # A new pin gets a turn too, which gives it the model's live scores.
-                if self.state != (stop and stop.kind) or (stop is not None and stop.released):
-                    self._version, self._next = None, 0.0
+                if self._is_news(stop := self._versions.stop()):
+                    self._version, self._next = None, 0.0  # to publish, or to give a pin the scores
                 self._note(stop)
+
+    def _is_news(self, stop: Stop | None) -> bool:
+        return self.state != (stop and stop.kind) or (stop is not None and stop.released)
 
     def tending(self) -> AbstractContextManager[None]:
         """Look from another thread, since the feed's own may wait or read a table for hours."""

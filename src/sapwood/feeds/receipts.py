@@ -7,7 +7,6 @@ that the model's file has too.
 """
 
 import fcntl
-import hashlib
 import json
 import math
 import os
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from sapwood.feeds.changes import Key
+from sapwood.feeds.versions import digest_of
 from sapwood.persistence.atomic import replacing, sync_folder, unless_unsupported
 from sapwood.persistence.format import FilePath
 
@@ -104,7 +104,7 @@ class Receipts:
             "time": _shown(time.time()),
             "keys": list(dict.fromkeys(self.keys[:count])),
             "position": self._position,
-            "model_sha256": _sha256(model),
+            "model_sha256": digest_of(model),
             "predictor_sha256": predictor,
             "kept_until": kept_until and _shown(math.ceil(kept_until)),
         }
@@ -148,8 +148,3 @@ def check_holds_receipts(path: FilePath) -> None:
 
 def _shown(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
-
-def _sha256(path: FilePath) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

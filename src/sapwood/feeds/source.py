@@ -5,9 +5,9 @@ import re
 import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from sapwood.feeds.mirror import Mirror
+from sapwood.feeds.mirror import Mirror, saved_position
 from sapwood.table.roles import Roles
 from sapwood.table.spellings import spelt_as
 from sapwood.table.wording import listed
@@ -32,7 +32,28 @@ class Request:
     table: str | None
     watch: bool | None
     resnapshot: bool
-    features: tuple[str, ...] = ()
+    features: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        metadata: dict[str, Any],
+        named: Roles,
+        features: str | Sequence[str] | None,
+        table: str | None,
+        watch: bool | None,
+        resnapshot: bool,
+    ) -> Self:
+        """What a caller names, joined with what the model remembers."""
+        names = tuple(dict.fromkeys(Roles.named(drop=features).drop))  # checks that they are text
+        if features is not None and not names:
+            raise ValueError("--features names no column")
+        saved = Roles.saved(metadata)
+        wanted = {spelt_as(name, saved.drop) for name in names}  # they are dropped no longer
+        saved = replace(saved, drop=tuple(name for name in saved.drop if name not in wanted))
+        roles = spelt_like(named, [*saved.needed(), *saved.drop]).agreed_with(saved)
+        check_features(roles, names)
+        return cls(roles, saved_position(metadata), table, watch, resnapshot, names)
 
 
 class Source(Protocol):
@@ -58,19 +79,6 @@ def spelt_like(roles: Roles, columns: Collection[str]) -> Roles:
     """The roles, with each name as the one column has it that differs only in case or spaces."""
     names = [name for name in (*roles.needed(), *roles.drop) if name not in columns]
     return roles.respelt({name: spelt_as(name, columns) for name in names})
-
-
-def agreed_roles(named: Roles, metadata: dict[str, Any], features: Sequence[str] = ()) -> Roles:
-    """The roles that a caller names, joined with those that the model remembers.
-
-    A column that the model has dropped so far may be named as a feature.
-    """
-    saved = Roles.saved(metadata)
-    wanted = {spelt_as(name, saved.drop) for name in features}
-    saved = replace(saved, drop=tuple(name for name in saved.drop if name not in wanted))
-    roles = spelt_like(named, [*saved.needed(), *saved.drop]).agreed_with(saved)
-    check_features(roles, features)
-    return roles
 
 
 def check_features(roles: Roles, features: Sequence[str]) -> None:

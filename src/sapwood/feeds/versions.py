@@ -42,8 +42,9 @@ class Stop:
     guard: dict[str, float] | None = None  # what `Guard` needs to keep up a hold after a restart
 
 
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def digest_of(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Versions:
@@ -86,11 +87,11 @@ class Versions:
 
     def keep_published(self, seconds: float, shift: float) -> None:
         """Keep a copy of the published file, which is about to be replaced."""
-        now, data = time.time(), self.published.read_bytes()
+        now, digest = time.time(), digest_of(self.published)
         last = max([now, *(each.replaced + 1e-3 for each in self.kept())])  # a clock can go back
-        name = f"{last * 1e6:.0f}-{(now + seconds) * 1e6:.0f}-{shift:.9f}-{digest_of(data)}.sapwood"
+        name = f"{last * 1e6:.0f}-{(now + seconds) * 1e6:.0f}-{shift:.9f}-{digest}.sapwood"
         with replacing(self.folder / name, private=True) as file:
-            file.write(data)
+            file.write(self.published.read_bytes())
 
     def expired(self, keep: float | None = None) -> list[Version]:
         """A shorter `keep` brings a removal forward, but none puts it off: receipts name it."""
@@ -115,17 +116,17 @@ class Versions:
         with self.locked():
             self.prune()
             kept, stop = self.kept(), self.stop()
-            now = digest_of(self.published.read_bytes()) if self.published.exists() else None
+            now = digest_of(self.published) if self.published.exists() else None
             is_pinned = stop is not None and stop.kind == "pinned"
             chosen = _before(kept, now, is_pinned) if digest is None else _named(kept, digest)
-            if digest_of(data := chosen.path.read_bytes()) != chosen.digest:
+            if digest_of(chosen.path) != chosen.digest:
                 raise ValueError(f"the kept version {chosen.digest:.12} is damaged; choose another")
             if now is not None and not is_pinned:  # so that the rollback can be undone
                 self.keep_published(max(kept[0].expires - kept[0].replaced, 0.0), 0.0)
             # The pin comes first, or after a kill the follower would publish over this version.
             self.set_stop(Stop("pinned", time.time(), live=stop.live if stop else None))
             with replacing(self.published) as file:
-                file.write(data)
+                file.write(chosen.path.read_bytes())
             return chosen
 
     def release(self) -> Stop | None:

@@ -1,6 +1,5 @@
 """The steps of `update`, in their order, on a model in memory."""
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -119,8 +118,3 @@ def _refit(model: KeyedModel[Any], now: Any) -> None:
         model.refit()
     if now is not None:
         model.expire(now)  # a refit takes the clock back
-
-
-def sha256(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -23,7 +23,7 @@ class Selection:
         self, table: Table, roles: Roles, features: Sequence[str], expected: Expected, grows: bool
     ) -> None:
         self.grows = grows  # whether a column that is added to the table becomes a feature
-        self.expect(expected)
+        self.expected = expected
         self.table, self.roles, self.features = table, roles, list(features)
         self.names = list(dict.fromkeys([*roles.needed(), *features]))
         self.decoders = {
@@ -36,9 +36,6 @@ class Selection:
         self._notes = Notes()
         self._identity: list[int] = []  # the places of the cells that a delete carries
         self.arrange(self.names)
-
-    def expect(self, expected: Expected) -> None:
-        self.expected = expected
 
     def types(self) -> dict[str, ValueType]:
         return {name: self.table.type_of(name) for name in self.features}

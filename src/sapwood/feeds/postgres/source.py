@@ -165,7 +165,7 @@ class PostgresSource:
         self.mirror.empty_twin(self.selection.types())  # checks categorical_features
 
     def _expect(self) -> None:
-        self.selection.expect(self.mirror.expected(self.roles))
+        self.selection.expected = self.mirror.expected(self.roles)
 
     def _check_readable(self, names: list[str]) -> None:
         try:

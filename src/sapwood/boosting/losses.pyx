@@ -29,7 +29,10 @@ cdef LossKind register(name, Loss (*make)(double) noexcept, parameter=None):
 
 
 cdef Loss usual_loss(Link link) noexcept:
-    """A record with the usual values, for a loss to complete."""
+    """A record with the usual values, for a loss to complete.
+
+    A `vectorized` function needs an assignment of its own: Clang refuses a temporary of its type.
+    """
     return Loss(
         link=link, parameter=0, start=NULL, slope=NULL, slopes=NULL, value=NULL, class_slopes=NULL,
         start_round=NULL, quantile=0, quantile_leaves=False, max_step=5 if link == EXP else 1,

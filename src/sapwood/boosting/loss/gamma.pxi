@@ -26,7 +26,8 @@ cdef double gamma_value(
 
 cdef Loss gamma_loss(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
-    loss.start, loss.slope, loss.slopes = gamma_start, gamma_slope, gamma_slopes
+    loss.start, loss.slope = gamma_start, gamma_slope
+    loss.slopes = gamma_slopes
     loss.value, loss.lumps = gamma_value, 4
     return loss
 

@@ -26,7 +26,8 @@ cdef vectorized huber_slopes(
 
 cdef Loss huber(double unused) noexcept:
     cdef Loss loss = usual_loss(IDENTITY)
-    loss.start, loss.slope, loss.slopes = huber_start, huber_slope, huber_slopes
+    loss.start, loss.slope = huber_start, huber_slope
+    loss.slopes = huber_slopes
     loss.quantile, loss.max_step, loss.flattens = 0.5, 30, True
     return loss
 

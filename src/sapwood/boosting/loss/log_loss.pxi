@@ -108,8 +108,10 @@ cdef double log_loss_value(
 
 cdef Loss log_loss(double unused) noexcept:
     cdef Loss loss = usual_loss(LOGISTIC)
-    loss.start, loss.slope, loss.slopes = log_loss_start, logistic_slope, log_loss_slopes
-    loss.class_slopes, loss.start_round = softmax_row, find_chances
+    loss.start, loss.slope = log_loss_start, logistic_slope
+    loss.slopes = log_loss_slopes
+    loss.class_slopes = softmax_row
+    loss.start_round = find_chances
     loss.value, loss.max_step = log_loss_value, 10
     loss.allowance = 0.75  # its errors come in lumps, so its surprise wanders further by chance
     return loss

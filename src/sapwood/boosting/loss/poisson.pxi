@@ -30,7 +30,8 @@ cdef double poisson_value(
 
 cdef Loss poisson(double unused) noexcept:
     cdef Loss loss = usual_loss(EXP)
-    loss.start, loss.slope, loss.slopes = poisson_start, poisson_slope, poisson_slopes
+    loss.start, loss.slope = poisson_start, poisson_slope
+    loss.slopes = poisson_slopes
     loss.value, loss.degree = poisson_value, 1
     loss.lumps = 4  # an error grows only in proportion to its target, so a wild one says more
     return loss

@@ -18,7 +18,8 @@ cdef vectorized quantile_slopes(
 
 cdef Loss quantile_loss(double quantile) noexcept:
     cdef Loss loss = usual_loss(IDENTITY)
-    loss.start, loss.slope, loss.slopes = quantile_start, quantile_slope, quantile_slopes
+    loss.start, loss.slope = quantile_start, quantile_slope
+    loss.slopes = quantile_slopes
     loss.parameter, loss.quantile, loss.quantile_leaves = quantile, quantile, True
     # Its leaves follow a change only roughly, so it allows little surprise. Ordinary new rows err
     # more than fitted ones, and without some slack they would use that little up.

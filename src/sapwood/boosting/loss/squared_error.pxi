@@ -19,7 +19,8 @@ cdef vectorized squared_slopes(
 
 cdef Loss squared_error(double unused) noexcept:
     cdef Loss loss = usual_loss(IDENTITY)
-    loss.start, loss.slope, loss.slopes = squared_start, squared_slope, squared_slopes
+    loss.start, loss.slope = squared_start, squared_slope
+    loss.slopes = squared_slopes
     return loss
 
 

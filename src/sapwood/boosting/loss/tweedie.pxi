@@ -34,7 +34,8 @@ cdef double tweedie_value(
 
 cdef Loss tweedie(double power) noexcept:
     cdef Loss loss = usual_loss(EXP)
-    loss.start, loss.slope, loss.slopes = tweedie_start, tweedie_slope, tweedie_slopes
+    loss.start, loss.slope = tweedie_start, tweedie_slope
+    loss.slopes = tweedie_slopes
     loss.parameter, loss.degree, loss.lumps = power, 2 - power, 4
     loss.value = tweedie_value
     return loss

@@ -58,7 +58,8 @@ class LiveScores:
     def _classes(self, labels: Labels, rows: Outcomes) -> Outcomes:
         scored = np.unique(rows["truth"]).astype(np.intp).tolist()
         order = labels.in_order(self.handle, scored)
-        return order[order < rows["answer"].shape[1]]  # a class may have come since, in a thread
+        # A class may have come since, in another thread.
+        return np.compress(order < rows["answer"].shape[1], order)
 
     def now(self) -> Figures:
         """Another thread may call this."""

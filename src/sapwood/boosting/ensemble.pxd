@@ -48,6 +48,7 @@ cdef struct Effort:
     int32_t picks         # the most steps of the forward selection
     int32_t evidence      # a table with fewer rows gets more than one fold
     int32_t least_rounds  # a member that needs fewer gets a lower learning rate instead
+    double margin         # the share of the loss by which a larger blend must be better
     double l2_regularization
     double stretch        # how much further a member goes than its probe, which saw fewer rows
 

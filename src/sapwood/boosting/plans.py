@@ -28,6 +28,7 @@ class Effort:
     patience: int
     picks: int
     least_rounds: int
+    margin: float = 0.0
     evidence: int = 8000
     l2_regularization: float = 4.0
     stretch: float = 1.2
@@ -44,7 +45,9 @@ _SHAPES = (
 _MORE_SHAPES = (Plan(4, 10, 0.4, 0.7), Plan(127, 3, 0.9, 1.0, draws_thresholds=True))
 EFFORTS = {
     "normal": (
-        Effort(probe_rate=0.3, probe_rounds=150, patience=6, picks=3, least_rounds=120),
+        Effort(
+            probe_rate=0.2, probe_rounds=200, patience=8, picks=3, least_rounds=120, margin=0.005
+        ),
         _SHAPES,
     ),
     "high": (

@@ -326,11 +326,18 @@ cdef Outcome compare_blend(Fit* fit) noexcept nogil:
 
 
 cdef Outcome end_pick(Fit* fit) noexcept nogil:
+    """More members slow every update and prediction, so a larger blend must be clearly better.
+
+    The margin is a share of the loss, and only a classifier's is known in full. A table that is
+    small enough for several folds gains most from a blend, and has no margin.
+    """
     cdef Tuner* t = &fit.tuner
+    cdef bint is_frugal = fit.rows.label_codes and t.fold_count == 1
+    cdef double margin = fit.recipe.effort.margin * t.least if is_frugal else 0
     cdef int32_t shape
     t.probes[t.chosen].picks += 1
     t.picks += 1
-    if t.picks == 1 or t.first < t.least:
+    if t.picks == 1 or t.first < t.least - margin:
         t.least = t.first
         for shape in range(fit.recipe.shape_count):
             t.probes[shape].kept = t.probes[shape].picks

@@ -228,6 +228,14 @@ def test_intervals_cover_targets_that_are_often_0():
     assert np.mean(y[1000:] < model.predict_interval(X[1000:])[:, 0]) < 0.065
 
 
+def test_a_large_load_is_not_judged_by_the_small_model_before_it():
+    X, y = table("squared_error", 400)
+    model = DynamicBoostingRegressor().fit(X[:10], y[:10])
+    model.insert(X[10:], y[10:])
+    fresh = DynamicBoostingRegressor().fit(X, y)
+    assert np.array_equal(model.predict_interval(X), fresh.predict_interval(X))
+
+
 def test_a_word_other_than_auto_is_refused():
     with pytest.raises(ValueError, match="max_features must be 'auto' or a number, got 'sqrt'"):
         DynamicBoostingRegressor(max_features="sqrt").fit([[0]], [0])

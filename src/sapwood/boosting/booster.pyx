@@ -27,6 +27,7 @@ from sapwood.boosting.ensemble cimport (
     set_scale,
     set_split,
     staleness,
+    tunes_on,
 )
 from sapwood.boosting.fitting cimport fit_begin, fit_end, fit_finish, fit_run
 from sapwood.boosting.losses cimport (

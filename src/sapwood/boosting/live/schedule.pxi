@@ -137,12 +137,15 @@ cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
 cdef int guess_arrivals(Booster* b) except -1 nogil:
     """Predict the new rows of a call before any of them is learned, as its caller could have.
 
-    A corrected row is passed over, since the trees may know it already.
+    A corrected row is passed over, since the trees may know it already. So is a call that more than
+    doubles a self-tuned model's rows: the fit that follows is far better, and holds rows out.
     """
     cdef const History* history = b.store.histories
     cdef Cursor cursor = history.applied
     cdef uint32_t before, slot = 0
     cdef Guess* guess
+    if tunes_on(&b.recipe, history.rows) and history.rows // 2 > b.live.witness_rows:
+        return 0
     while cursor.count < history.log.count:
         before, slot = slot, log_read(&history.log, &cursor)
         if slot & DELETION or history.log.count - cursor.count >= 2 * RECENT:

@@ -250,21 +250,27 @@ def test_fewer_rows_wait_when_classes_make_their_answers_long(apply, path, monke
     assert outline(apply.status) == (90, 1, 1)
 
 
-@pytest.mark.parametrize("by_event", [True, False])
-def test_nothing_is_written_of_a_deleted_row(apply, path, by_event):
+@pytest.mark.parametrize("by", ["event", "command", "delete", "delete_one", "clear"])
+def test_nothing_is_written_of_a_deleted_row(apply, path, by):
     rows = [row("ann", y="no"), row("bob", 2, y="yes"), row("waits", y=None)]
     apply(*(event("c", each) for each in [*rows, row("scored", 3, y="unheard")]), model=exact())
     state = sapwood.load(path).metadata_["feed"]["scores"]
     assert WAITS in state["waiting"]["tables"][0].tobytes()
     assert "unheard" in state["labels"]
-    if by_event:
+    if by == "event":
         apply(event("d", before={"id": "waits"}), event("d", before={"id": "scored"}))
-    else:
+    elif by == "command":
         assert main(["update", str(path), "--delete", "waits,scored"]) == 0
+    else:
+        model = sapwood.load(path)
+        model.clear() if by == "clear" else getattr(model, by)("scored")
+        model.save(path)
+        apply(event("c", row("later", y="no")))
     live = sapwood.load(path).metadata_["live"]
-    assert (live["rows"], live["waiting"]) == (1, 0)
-    for trace in b"waits", WAITS, b"unheard":
+    assert (live["rows"], live["waiting"]) == (by != "clear", 0)
+    for trace in WAITS, b"unheard":
         assert trace not in path.read_bytes()
+    assert (b"waits" in path.read_bytes()) == (by not in ("event", "command"))  # it was not deleted
 
 
 @pytest.mark.parametrize("leaks", [True, False])

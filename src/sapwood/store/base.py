@@ -286,6 +286,7 @@ class KeyedModel(Model[Keyed]):
             elif not slots.all():
                 note_expired_erasure(core.rows)
             before_writing(core, len(slots))
+            self._drop_live_scores()
             return core.delete(slots)
 
         return self._update(change)
@@ -300,6 +301,7 @@ class KeyedModel(Model[Keyed]):
         """
         if self._core is None or not self._core.discard_one(key):
             raise _not_held(key)
+        self._drop_live_scores()
 
     def delete_rows(self, X: Any, y: Any) -> int:
         """Delete rows by value: the oldest copy of each. A row that is not held is a KeyError.
@@ -309,7 +311,19 @@ class KeyedModel(Model[Keyed]):
         int
             How many rows were deleted.
         """
-        return self._update(lambda core: core.delete(core.rows.find_copies(self._read(core, X, y))))
+        count = self._update(
+            lambda core: core.delete(core.rows.find_copies(self._read(core, X, y)))
+        )
+        self._drop_live_scores()
+        return count
+
+    def _drop_live_scores(self) -> None:
+        """A follower leaves its rows' predictions in the metadata, where one could outlast its row.
+
+        One that is running writes them again at its next save.
+        """
+        if isinstance(feed := self.metadata_.get("feed"), dict) and "scores" in feed:
+            self.metadata_["feed"] = {name: part for name, part in feed.items() if name != "scores"}
 
     def expire(self, now: Any) -> int:
         """Move a window of time forward without adding a row.
@@ -355,6 +369,7 @@ class KeyedModel(Model[Keyed]):
 
         self.__dict__.pop("_early_clock", None)
         self._update(change)
+        self._drop_live_scores()
         return self
 
     def refresh(self) -> Self:

@@ -39,7 +39,7 @@ class Erasure:
         keys = _read_keys(model, flags, name, given, reading) if is_file else _parse(model, given)
         are_held = held(model, keys)
         # A follower keeps some values of rows that wait for a label, outside the model's rows.
-        follows = isinstance(model.metadata_.get("feed"), dict)
+        follows = isinstance(feed := model.metadata_.get("feed"), dict)
         waiting = set(erase_keys(model, keys) if follows else ())
         waiting -= set(compress(keys, are_held))
         found = [
@@ -59,6 +59,8 @@ class Erasure:
             if not is_file and kind is not int and len(keys) == 1:
                 cause += ", and no file has that name"
             raise ValueError(f"{cause}; nothing was changed (--missing-ok skips it)") from None
+        if follows:  # `delete` drops all live scores, but these keys have left them already
+            model.metadata_["feed"] = feed
         if absent:
             doubt = "" if len(absent) < len(set(keys)) else "; it held none of this list"
             say(f"note: skipped {counted(len(absent), 'key')} that the model does not hold{doubt}")

@@ -19,7 +19,7 @@ py.extension_module(
 # Each of these packages lists its Cython modules, without their ending, in its own meson.build.
 # No two of them may have the same name.
 compiled = ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental']
-compiled += ['dynamic', 'unlearning', 'forest']
+compiled += ['dynamic', 'unlearning']
 compiled += ['boosting', 'feeds/scores']
 modules = []
 sources = []

@@ -14,7 +14,7 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def held(model):
-    return model._core.member.count_bytes()
+    return model._core.count_bytes()
 
 
 def noisy(rows):
@@ -73,7 +73,7 @@ def test_a_failed_allocation_leaves_a_usable_model(kind):
         assert depth_of(train(model, rows)) <= 4
         assert model.events_["splits"] > 0
         # Nothing has leaked: emptied, the tree counts no bytes.
-        model._core.member._clear()
+        model._core._clear()
         assert held(model) == 0
     assert failures > 50
 
@@ -94,7 +94,7 @@ def test_every_failure_within_a_restructuring():
                 break
             tried += 1
             train(pickle.loads(pickle.dumps(copy)), rows[:20])
-            copy._core.member._clear()
+            copy._core._clear()
             assert held(copy) == 0
         assert numbers_of(copy) == numbers_of(model)
     assert tried > 300

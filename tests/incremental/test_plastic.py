@@ -44,7 +44,7 @@ def steps_to(tree, index):
 
 def force(model, index, test, stage="all"):
     path = [t.codes[i] if t.multiway else i for t, i in steps_to(snapshot(model), index)]
-    assert model._core.member._restructure(path, test, stage) == 0
+    assert model._core._restructure(path, test, stage) == 0
     return snapshot(model)
 
 

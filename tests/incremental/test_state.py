@@ -22,7 +22,7 @@ def test_a_copy_continues_exactly(kind, cap, tmp_path):
         for each in (model, other):
             train(each, rows[start : start + 170])
         assert numbers_of(other) == numbers_of(model)
-        assert other._core.member.count_bytes() == model._core.member.count_bytes()
+        assert other._core.count_bytes() == model._core.count_bytes()
     assert other.events_ == model.events_
 
 

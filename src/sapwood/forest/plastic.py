@@ -3,14 +3,16 @@
 from dataclasses import field
 from typing import Any
 
-from sapwood.forest.adaptive import AdaptiveForest
-from sapwood.forest.bagging import Bagging
+import numpy as np
+from numpy.typing import NDArray
+
 from sapwood.forest.base import Forest
 from sapwood.incremental.base import StreamModel
+from sapwood.incremental.core import AdaptiveForest
 from sapwood.incremental.options import Options
 from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import number
-from sapwood.table.schema import Schema
+from sapwood.table.schema import MAX_COLUMNS, Schema
 
 
 @declares_parameters
@@ -55,18 +57,30 @@ class PlasticForestClassifier(Forest[AdaptiveForest], StreamModel[AdaptiveForest
     unknown_features: str = "error"
 
     def _make_core(self, schema: Schema) -> AdaptiveForest:
-        bagging = Bagging(
+        return AdaptiveForest(
+            schema,
+            Options.among(self.get_params(deep=False)),
             self._tree_count(),
-            self._columns_per_node("sqrt+1"),
+            _subset_sizes(self._columns_per_node("sqrt+1")),
             number("poisson_rate", self.poisson_rate, "(0, 100]"),
             number("warning_confidence", self.warning_confidence, "(0, 1)"),
             number("drift_confidence", self.drift_confidence, "(0, 1)"),
             self.random_state,
         )
-        return AdaptiveForest(schema, Options.among(self.get_params(deep=False)), bagging)
 
     @property
     def events_(self) -> dict[str, int]:
         """How many background trees were started (`warnings`) and put in place (`swaps`)."""
         with self._locked() as core:
             return core.events()
+
+
+def _subset_sizes(wanted: int | float | str) -> NDArray[np.int32]:
+    """How many columns a node watches, for each number of columns that there may be."""
+    widths = np.maximum(np.arange(MAX_COLUMNS + 1), 1)
+    if isinstance(wanted, str):
+        counts = np.log2(widths) if wanted == "log2" else np.sqrt(widths)
+        counts = np.minimum(counts + (wanted == "sqrt+1"), widths)
+    else:
+        counts = np.minimum(widths, wanted) if isinstance(wanted, int) else wanted * widths
+    return np.asarray(np.maximum(counts, 1), dtype=np.int32)

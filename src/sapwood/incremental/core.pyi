@@ -1,16 +1,28 @@
-from typing import Final, final
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sapwood.incremental.options import Options
 from sapwood.model.learner import Learner
 from sapwood.table.schema import Schema
 
 @final
-class StreamTree:
+class StreamLearner(Learner):
+    def __init__(self, schema: Schema, options: Options) -> None: ...
     def events(self) -> dict[str, int]: ...
 
 @final
-class StreamLearner(Learner):
+class AdaptiveForest(Learner):
     def __init__(
-        self, schema: Schema, options: Options, subset: int = 0, seed: int = 0
+        self,
+        schema: Schema,
+        options: Options,
+        size: int,
+        subsets: NDArray[np.int32],
+        rate: float,
+        warning_confidence: float,
+        drift_confidence: float,
+        seed: int,
     ) -> None: ...
-    member: Final[StreamTree]
+    def events(self) -> dict[str, int]: ...

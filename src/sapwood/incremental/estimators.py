@@ -39,7 +39,7 @@ class StreamClassifier(StreamModel[StreamLearner]):
     def events_(self) -> dict[str, int]:
         """The `splits`, `revisions`, `restructurings` and `swaps` in the tree that predicts."""
         with self._locked() as core:
-            return core.member.events()
+            return core.events()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ from sapwood.model.constructors import declares_parameters
 from sapwood.model.parameters import auto_or_zero, choice, number, whole
 from sapwood.store.settings import read_class_weight
 
-# In the order of the enums in nodes.pxd.
+# In the order of the enums in nodes.pxi.
 REVISIONS = ("never", "replace", "restructure")
 ADAPTATIONS = ("static", "every-node", "whole-tree")
 PREDICTORS = ("majority", "naive-bayes", "adaptive")

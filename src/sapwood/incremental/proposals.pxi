@@ -1,4 +1,21 @@
-"""Finding a node's best test, and its gain."""
+"""The tests that a node's observers propose, with their gains in bits."""
+
+
+cdef enum Form:
+    NO_TEST
+    THRESHOLD  # outcome 0 for x <= value, else 1
+    EQUALS     # outcome 0 for the category `value`, else 1
+    MULTIWAY   # the outcome is the category's code
+
+cdef struct StreamTest:
+    Form form
+    int32_t column
+    double value
+
+cdef struct Proposal:
+    StreamTest test   # NO_TEST if no column has a valid one
+    double gain
+    double runner_up  # with `ranks_two`, the best gain of another column; 0 if there is none
 
 cdef double ROUNDING = 1e-12  # gains this close are tied
 

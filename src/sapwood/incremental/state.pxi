@@ -93,6 +93,21 @@ cdef dict tree_state(TreeState* tree):
 
 
 cdef int tree_restore(TreeState* tree, object state) except -1:
+    """Take `tree_state` back, checking all of it. If that fails, the tree stays as it was."""
+    cdef TreeState fresh
+    memset(&fresh, 0, sizeof(TreeState))
+    fresh.settings, fresh.features.layout = tree.settings, tree.features.layout
+    fresh.features.max_multiway = tree.features.max_multiway
+    fresh.features.subset = tree.features.subset
+    try:
+        read_tree(&fresh, state)
+        tree[0], fresh = fresh, tree[0]
+    finally:
+        clear(&fresh)
+    return 0
+
+
+cdef int read_tree(TreeState* tree, object state) except -1:
     """Fill an empty tree that has its settings and layout. Every value is checked as it is read;
     after an error the tree is fit only to be cleared."""
     cdef Tape tape = Tape()

@@ -1,35 +1,28 @@
 """Stream trees as flat arrays, for predictors and views."""
 
 
-cdef object flatten_trees(
-    Schema schema, const TreeState** trees, const double* votes, int count, bint smooths,
-    double unit, along,
-):
-    """Without `votes`, there is one tree, which answers alone. `unit` turns the trees' weights into
-    those that the user gave."""
-    cdef Flattener flattener = Flattener(schema, along)
+cdef int add_tree(Flattener flattener, const TreeState* tree, double vote) except -1:
     cdef Buffer codes = Buffer(sizeof(int32_t)), children = Buffer(sizeof(void*))
-    cdef bint always_bayes = trees[0].settings.predictor == NAIVE_BAYES
+    cdef bint always_bayes = tree.settings.predictor == NAIVE_BAYES
     cdef const StreamNode* node
-    cdef int index
     with nogil:
-        for index in range(count):
-            flattener.add_tree(trees[index].root, votes[index] if votes else 1)
-            while flattener.next_node():
-                node = <const StreamNode*>flattener.node
-                if not node:
-                    continue  # an absent child becomes a leaf without weight
-                add_counts(flattener, node)
-                if node.test.form:
-                    add_test(flattener, node, codes, children)
-                elif node.observers.classes.count and (always_bayes or node.bayes_lead > 0):
-                    add_evidence(flattener, node, codes)
-    bayes = trees[0].settings.predictor != MAJORITY
-    flat = flattener.finish("averaged" if votes else "single", "entropy", bayes=bayes)
-    if smooths:
-        flat = smoothed(flat, schema, flat.nodes["weight"].copy())
-    flat.nodes["weight"] *= unit
-    flat.answers["amount"] *= unit
+        flattener.add_tree(tree.root, vote)
+        while flattener.next_node():
+            node = <const StreamNode*>flattener.node
+            if not node:
+                continue  # an absent child becomes a leaf without weight
+            add_counts(flattener, node)
+            if node.test.form:
+                add_test(flattener, node, codes, children)
+            elif node.observers.classes.count and (always_bayes or node.bayes_lead > 0):
+                add_evidence(flattener, node, codes)
+    return 0
+
+
+cdef object in_given_weights(flat, const Units* units):
+    """Turn the trees' weights into those that the user gave."""
+    flat.nodes["weight"] *= units.unit
+    flat.answers["amount"] *= units.unit
     return flat
 
 

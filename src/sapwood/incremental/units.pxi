@@ -4,6 +4,11 @@ A tree's periods and bounds are about rows. So it learns each weight divided by 
 until the weights are clearly of another size.
 """
 
+cdef struct Units:
+    double unit
+    bint follows  # a model that was stored without units keeps the unit 1
+    double rows, total, logarithms  # of the weights so far
+
 
 cdef Units new_units() noexcept nogil:
     return Units(1, True, 0, 0, 0)

@@ -4,14 +4,6 @@ A failed allocation gives -1 and leaves the container valid. A container's size 
 contents alone, so a restored tree meets its memory cap at the same row as the original.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
-
-from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport Pool, allocate, pool_destroy, pool_give, pool_take, reallocate
-from sapwood.table.vocabulary cimport Lexicon, precedes
-
 
 cdef enum:
     OVERHEAD = 24  # a block's length, and about what malloc adds

@@ -5,52 +5,6 @@ a background tree, and a drift puts that tree in its place. Members share nothin
 through them one after another, or in threads, with the same result.
 """
 
-cimport cython
-from libc.math cimport exp
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memset
-
-from sapwood.incremental.adwin cimport Adwin
-from sapwood.incremental.core cimport (
-    ClassFactors,
-    StreamTree,
-    Units,
-    add_proba,
-    adwin_add,
-    adwin_restore,
-    adwin_state,
-    clear,
-    flatten_trees,
-    in_rows,
-    learn,
-    new_units,
-    note_row,
-    note_weight,
-    predict,
-    read_units,
-    rescale,
-    units_state,
-)
-from sapwood.incremental.nodes cimport MAJORITY, StreamNode, TreeState, next_on_path
-from sapwood.incremental.storage cimport Counts, counts_total
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport allocate
-from sapwood.model.learner cimport Learner, row_in
-from sapwood.table.schema cimport Schema
-from sapwood.tree.flattening cimport Buffer
-
-from dataclasses import replace
-from functools import partial
-
-import numpy as np
-
-from sapwood.model.parameters import number, whole
-from sapwood.model.threads import run_all, strides
-from sapwood.store.class_weights import check_named_labels
-
-
 cdef enum:
     ABREAST = 16
     FEW_CLASSES = 256     # whose scratch fits on the stack
@@ -60,8 +14,8 @@ cdef enum:
 cdef double FADING = 0.1  # the latest row's part in a member's accuracy
 
 cdef struct Member:
-    TreeState* tree
-    TreeState* background
+    TreeState tree
+    TreeState background
     bint warned  # whether the background tree is growing
     double accuracy
     Units units  # the same in every member, but each meets the rows in its own time
@@ -87,23 +41,23 @@ cdef int train(
         return 0
     cdef double factor = note_weight(&member.units, weight)
     if factor != 1:
-        rescale(member.tree, factor)
-        rescale(member.background, factor)
-    cdef bint error = predict(member.tree, x) != label
+        rescale(&member.tree, factor)
+        rescale(&member.background, factor)
+    cdef bint error = predict(&member.tree, x) != label
     member.accuracy += FADING * ((not error) - member.accuracy)
     weight = in_rows(&member.units, weight) * poisson(&member.random, policy)
-    if grow(member.tree, policy, x, label, weight) < 0:
+    if train_tree(&member.tree, policy, x, label, weight) < 0:
         return -1
-    if member.warned and grow(member.background, policy, x, label, weight) < 0:
+    if member.warned and train_tree(&member.background, policy, x, label, weight) < 0:
         return -1
     if adwin_add(&member.warning, error, policy.warning_confidence):
-        clear(member.background)
+        clear(&member.background)
         memset(&member.warning, 0, sizeof(Adwin))
         member.warned = True
         member.warnings += 1
     if adwin_add(&member.drift, error, policy.drift_confidence):
-        member.tree[0], member.background[0] = member.background[0], member.tree[0]
-        clear(member.background)
+        member.tree, member.background = member.background, member.tree
+        clear(&member.background)
         memset(&member.warning, 0, sizeof(Adwin))
         memset(&member.drift, 0, sizeof(Adwin))
         member.warned = False
@@ -111,7 +65,7 @@ cdef int train(
     return 0
 
 
-cdef inline int grow(
+cdef inline int train_tree(
     TreeState* tree, const Policy* policy, const double* x, int32_t label, double weight
 ) noexcept nogil:
     if weight == 0:
@@ -196,64 +150,54 @@ cdef void warm_paths(const Member* members, int32_t size, const double* x) noexc
 
 
 @cython.final
-cdef class AdaptiveForest(Learner):
+cdef class AdaptiveForest(WeighingLearner):
     cdef Member* members
     cdef int32_t size
     cdef Policy policy
-    cdef list foreground, background  # own the members' trees
     cdef const int32_t[::1] subsets
-    cdef ClassFactors factors  # None without `class_weight`
     cdef bint smooths
 
-    def __cinit__(self, Schema schema not None, options, bagging):
-        cdef uint64_t seed
+    def __cinit__(
+        self, schema, options, int32_t size, const int32_t[::1] subsets, double rate,
+        double warning_confidence, double drift_confidence, uint64_t seed,
+    ):
+        cdef Member* member
         cdef int32_t index
-        self.subsets = bagging.subsets()
-        self.policy = Policy(
-            bagging.rate, exp(-bagging.rate), bagging.warning_confidence, bagging.drift_confidence,
-            &self.subsets[0],
-        )
-        self.foreground, self.background, self.smooths = [], [], options.shrinkage == "auto"
-        if options.class_weight:
-            self.factors = ClassFactors(schema.labels, options.class_weight)
-        self.members = <Member*>allocate(bagging.tree_count * sizeof(Member))
+        self.policy = Policy(rate, exp(-rate), warning_confidence, drift_confidence, &subsets[0])
+        self.subsets, self.smooths = subsets, options.shrinkage == "auto"
+        self.members = <Member*>allocate(size * sizeof(Member))
         if not self.members:
             raise MemoryError
-        memset(self.members, 0, bagging.tree_count * sizeof(Member))
-        for index in range(bagging.tree_count):
-            seed = mix(mix(bagging.seed) + index)
-            self.foreground.append(StreamTree(schema, options, 0, mix(seed + 1)))
-            self.background.append(StreamTree(schema, options, 0, mix(seed + 2)))
-            self.members[index].tree = &(<StreamTree>self.foreground[index]).tree
-            self.members[index].background = &(<StreamTree>self.background[index]).tree
-            self.members[index].random, self.members[index].units = seed, new_units()
-        self.size = bagging.tree_count
+        memset(self.members, 0, size * sizeof(Member))
+        self.size = size
+        for index in range(size):
+            member = &self.members[index]
+            member.random, member.units = mix(mix(seed) + index), new_units()
+            open_tree(&member.tree, schema, options, mix(member.random + 1))
+            open_tree(&member.background, schema, options, mix(member.random + 2))
 
     def __dealloc__(self):
+        cdef int32_t index
+        for index in range(self.size):
+            clear(&self.members[index].tree)
+            clear(&self.members[index].background)
         free(self.members)
 
     # Learning
 
     cdef int learn_row(self, const double* x, double target, double weight) except -1 nogil:
         cdef int32_t index
-        if self.factors is not None:
-            weight = self.factors.weigh(<int32_t>target, weight)
+        weight = weigh(self, <int32_t>target, weight)
         for index in range(self.size):
             if train(&self.members[index], &self.policy, x, <int32_t>target, weight) < 0:
                 raise MemoryError
         return 0
 
-    def check_labels(self, labels):
-        if self.factors is not None:
-            check_named_labels(self.parameters["class_weight"], labels)
-
     def learn(self, batch):
         """In strides that every member finishes, so that Ctrl-C leaves them all at one row."""
         self.check_batch(batch)
         batch.adopt()
-        weights = batch.weights
-        if self.factors is not None:
-            weights = self.factors.weigh_all(batch.targets, weights)
+        weights = self.weigh_all(batch.targets, batch.weights)
         for part in strides(len(batch), max(FIRST_STRIDE // self.size, 1)):
             rows = batch.values[part], batch.targets[part], weights[part]
             threads = self.threads if 2 * len(rows[0]) * self.size > WORTH_THREADS else 1
@@ -300,7 +244,7 @@ cdef class AdaptiveForest(Learner):
         if self.smooths:
             total = overall_shares(self.members, self.size, classes, out)
         for index in range(self.size if work else 0):
-            tree, vote = self.members[index].tree, vote_of(&self.members[index]) / doubt
+            tree, vote = &self.members[index].tree, vote_of(&self.members[index]) / doubt
             if tree.settings.predictor != MAJORITY:
                 # Naive Bayes needs scratch of its own, for other threads may be asking this tree.
                 copy = tree[0]
@@ -321,21 +265,19 @@ cdef class AdaptiveForest(Learner):
         return rows >= 2000 + 16 * self.members.tree.events.splits  # as a guide to the trees' size
 
     def flatten(self, along=None):
-        cdef Buffer trees = Buffer(sizeof(void*)), votes = Buffer(sizeof(double))
         cdef double doubt = doubt_of(self.members, self.size) if self.smooths else 1
-        cdef int32_t index
-        for index in range(self.size):
-            (<TreeState**>trees.append(1))[0] = self.members[index].tree
-            (<double*>votes.append(1))[0] = vote_of(&self.members[index]) / doubt
-        flat = flatten_trees(
-            self.schema, <const TreeState**>trees.data, <double*>votes.data, self.size, False,
-            self.members.units.unit, along,
-        )
         cdef double[::1] base = np.zeros(self.schema.layout.labels.size + 1)
+        cdef int32_t index
+        flattener = Flattener(self.schema, along)
+        for index in range(self.size):
+            add_tree(flattener, &self.members[index].tree, vote_of(&self.members[index]) / doubt)
         if self.smooths:
             overall_shares(self.members, self.size, base.shape[0], &base[0])
-        labels = np.flatnonzero(base).astype(np.int32)
-        return replace(flat, base=base.base[labels], labels=labels)
+        labels, bayes = np.flatnonzero(base), self.members.tree.settings.predictor != MAJORITY
+        flat = flattener.finish(
+            "averaged", "entropy", base=base.base[labels], labels=labels, bayes=bayes
+        )
+        return in_given_weights(flat, &self.members.units)
 
     def events(self):
         return {
@@ -347,10 +289,10 @@ cdef class AdaptiveForest(Learner):
         return {"members": [self.member_state(index) for index in range(self.size)]}
 
     cdef dict member_state(self, int32_t index):
-        cdef const Member* member = &self.members[index]
+        cdef Member* member = &self.members[index]
         return {
-            "tree": self.foreground[index].state(),
-            "background": self.background[index].state(),
+            "tree": tree_state(&member.tree),
+            "background": tree_state(&member.background),
             "warned": member.warned,
             "accuracy": member.accuracy,
             "random": member.random,
@@ -372,8 +314,8 @@ cdef class AdaptiveForest(Learner):
 
     cdef int restore_member(self, int32_t index, dict saved) except -1:
         cdef Member* member = &self.members[index]
-        self.foreground[index].restore(saved["tree"])
-        self.background[index].restore(saved["background"])
+        tree_restore(&member.tree, saved["tree"])
+        tree_restore(&member.background, saved["background"])
         if type(saved["warned"]) is not bool or (member.background.root and not saved["warned"]):
             raise ValueError("a background tree does not match its warning")
         member.warned, member.units = saved["warned"], read_units(saved)

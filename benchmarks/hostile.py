@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sapwood.dynamic.tree_set import SHARES
+from sapwood.dynamic.tree_learner import SHARES
 
 # An update is (key, x, y, weight) to insert, (key,) to delete, or one of these. They cost O(n) by
 # design, and are never timed.

@@ -25,6 +25,34 @@ cdef double MARGIN = 1.2, MOST_RISE = 3
 # A single tree's window and the shares above, for the benchmark that times its updates to them.
 SHARES = (0.25, START, ROOT_END - 0.25, FIRST_MARK)
 
+cdef enum:
+    MOST_ROUNDS = 32  # of a shadow
+
+# A moment in a shadow's window. Time is a share of the node's witness.
+cdef struct Clock:
+    int round
+    double left       # of the window
+    double round_end  # the value of `left` at which this round is due
+
+# A node's replacement in the making: DELAY-APX (Algorithm 3).
+cdef struct Shadow:
+    Node* root           # NULL during the first round
+    Build build
+    Node* rebuilt        # the node of the shadow that `build` replaces
+    int64_t tick         # of the last deletion replayed
+    Cursor replayed      # in the log of the node that it shadows
+    int64_t batch        # updates to replay in this round
+    Node* marked
+    Node* topmost        # those marked that have no marked ancestor
+    int64_t bound        # on the work of this round's builds
+    int64_t noise_bound  # the same if their labels prove to be noise; 0 in a forest
+    int64_t spent
+    int rounds
+    double window        # its whole time
+    Clock now
+    Clock done           # how far its work has come, which may be behind
+    int64_t batch_ends[MOST_ROUNDS + 1]  # by round, the length of the log when that began
+
 
 cdef int fudy_wc(Tree* tree, uint32_t slot) except -1 nogil:
     """Restore the promises after an update to this row was counted."""
@@ -234,6 +262,7 @@ cdef int build(Tree* tree, Shadow* shadow, int64_t budget) except -1 nogil:
 
 
 cdef int resume_shadows(Tree* tree) except -1 nogil:
+    """After loading: build the shadows that should be under way, so that no update has to."""
     # A finished shadow can land on the next update that reaches it, so those below it need none.
     cdef Node* waiting = tree.root
     cdef Node* node

@@ -1,1 +1,1 @@
-extensions = ['tree_learner', 'tree_set']
+extensions = ['tree_learner']

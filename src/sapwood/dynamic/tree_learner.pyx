@@ -1,35 +1,28 @@
 """The learner of dynamic trees and forests: it keeps the trees level with the store."""
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, ceil, floor, ldexp
 from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdlib cimport free
+from libc.string cimport memset
 
-from sapwood.dynamic.descent cimport TREES_ABREAST, add_shares, walk, walk_trees
-from sapwood.dynamic.shrinkage cimport (
-    add_shrunk_shares,
-    class_weight,
-    own_share,
-    shrunk_mean,
-    step_mean,
-    step_scale,
-    step_share,
-)
-from sapwood.dynamic.smoothing cimport overall_shares, rows_at, smooth_shares, weighs_repeats
-from sapwood.dynamic.tree_set cimport (
-    Shadow,
-    catch_up_all,
-    catch_up_tree,
-    refresh_tree,
-    resume_shadows,
-    share_pools,
-    tidy,
-    total_work,
-    tree_set_disown,
-    tree_set_free,
-    tree_set_new,
-)
 from sapwood.kernels.exact cimport exact_value
-from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport pool_take
+from sapwood.kernels.hashing cimport mix
+from sapwood.kernels.intrinsics cimport bit_length, prefetch
+from sapwood.kernels.memory cimport allocate, pool_destroy, pool_give, pool_take, pool_trim
+from sapwood.kernels.pausing cimport UNLIMITED
+from sapwood.kernels.workspace cimport empty_shelf
+from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
+from sapwood.splitting.builder cimport (
+    STALE_NODES,
+    SUBTREE,
+    WHOLE_TREE,
+    Build,
+    Scope,
+    build_begin,
+    build_bound,
+    build_end,
+    build_run,
+)
 from sapwood.splitting.node cimport (
     COUNT,
     ENTROPY,
@@ -40,19 +33,47 @@ from sapwood.splitting.node cimport (
     SQUARED_ERROR,
     Base,
     Node,
-    Rule,
-    Tree,
     add_to_subset,
+    child_for,
     count_split,
     decides,
+    discard,
     features_wanted,
+    is_past,
+    is_small,
+    is_stub,
     new_node,
     open_subset,
+    prefetch_node,
+    prefetch_totals,
+    release_base,
+    replace,
+    shrink_subset,
+    signed_weight,
 )
-from sapwood.splitting.tally cimport Share, Tally, tally_add, tally_majority, tally_mean
+from sapwood.splitting.tally cimport (
+    Share,
+    Tally,
+    probe,
+    tally_add,
+    tally_free,
+    tally_majority,
+    tally_mean,
+    tally_reserve,
+)
 from sapwood.store.contents cimport RowStore
-from sapwood.store.rows cimport ALIVE, Row, row_at, value_at, values_of
-from sapwood.store.update_log cimport DELETION, Cursor, log_read
+from sapwood.store.rows cimport ALIVE, Row, release_rows, row_at, store_disown, value_at, values_of
+from sapwood.store.update_log cimport (
+    DELETION,
+    Cursor,
+    log_append,
+    log_drop_page,
+    log_end,
+    log_peek,
+    log_read,
+    log_reserve,
+    log_step,
+)
 from sapwood.table.vocabulary cimport Lexicon
 from sapwood.tree.flattening cimport Answer, Buffer, FlatNode, Flattener
 from sapwood.tree.split cimport Split, branch, set_codes
@@ -66,6 +87,15 @@ from sapwood.model.learner import smoothed
 from sapwood.model.threads import run_all
 from sapwood.store.state import restore_rows, save_rows
 
+# Keeping the trees current. Start reading at `tree_set`.
+include "rebuilding.pxi"
+include "fudy_adt.pxi"
+include "fudy_wc.pxi"
+include "tree_set.pxi"
+
+# Reading them
+include "shrinkage.pxi"
+include "smoothing.pxi"
 include "voting.pxi"
 include "freezing.pxi"
 include "snapshot.pxi"

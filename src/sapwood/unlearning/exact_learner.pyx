@@ -10,8 +10,7 @@ from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8
 from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcpy, memset
 
-from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner
-from sapwood.dynamic.tree_set cimport collect_garbage, tidy, total_work
+from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner, collect_garbage, tidy, total_work
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
 from sapwood.kernels.intrinsics cimport bit_length, int128, prefetch, rarely

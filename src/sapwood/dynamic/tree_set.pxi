@@ -1,60 +1,9 @@
-from libc.math cimport INFINITY, ceil, ldexp
-from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.stdlib cimport free
-from libc.string cimport memset
+"""The trees grown on one store of rows: a single tree, or a forest.
 
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.intrinsics cimport bit_length
-from sapwood.kernels.memory cimport allocate, pool_destroy, pool_give, pool_take, pool_trim
-from sapwood.kernels.pausing cimport UNLIMITED
-from sapwood.kernels.workspace cimport empty_shelf
-from sapwood.splitting.builder cimport (
-    STALE_NODES,
-    SUBTREE,
-    WHOLE_TREE,
-    Scope,
-    build_begin,
-    build_bound,
-    build_end,
-    build_run,
-)
-from sapwood.splitting.node cimport (
-    SQUARED_ERROR,
-    Base,
-    Node,
-    Tree,
-    child_for,
-    count_split,
-    decides,
-    discard,
-    is_past,
-    is_small,
-    is_stub,
-    new_node,
-    prefetch_node,
-    prefetch_totals,
-    release_base,
-    replace,
-    shrink_subset,
-    signed_weight,
-)
-from sapwood.splitting.tally cimport tally_add, tally_free, tally_reserve
-from sapwood.store.rows cimport Row, release_rows, row_at, store_disown
-from sapwood.store.update_log cimport (
-    DELETION,
-    log_append,
-    log_drop_page,
-    log_end,
-    log_peek,
-    log_read,
-    log_reserve,
-    log_step,
-)
-
-include "rebuilding.pxi"
-include "fudy_adt.pxi"
-include "fudy_wc.pxi"
-
+Each tree is a reader of the store. `catch_up_tree` brings it level with its history, update by
+update or, if that is long, by one rebuild. Trees may catch up in parallel; all else is for one
+thread.
+"""
 
 cdef enum:
     # Tidying per update. It also rises with the work done, and so keeps ahead of any build.
@@ -102,6 +51,7 @@ cdef void tree_set_free(TreeSet* forest) noexcept nogil:
 
 
 cdef void tree_set_disown(TreeSet* forest) noexcept nogil:
+    """Stop counting the trees' and rows' uses of categories and labels. Their schema lives on."""
     cdef int32_t index
     for index in range(forest.count):
         discard(&forest.trees[index], forest.trees[index].root)
@@ -175,6 +125,7 @@ cdef void load_paths(Tree** trees, int count) noexcept nogil:
 
 
 cdef int catch_up_all(TreeSet* forest) except -1 nogil:
+    """`catch_up_tree` for every tree, in one thread."""
     cdef Tree* behind[TREES_AT_ONCE]
     cdef int32_t lane, count, index = 0
     cdef Tree* tree

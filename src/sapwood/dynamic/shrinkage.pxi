@@ -4,14 +4,6 @@ It starts as the root's own answer. Each step down the path then adds the change
 child, scaled by 1 / (1 + shrinkage / the parent's weight). Only current totals go into it.
 """
 
-from libc.stdint cimport uint32_t
-
-from sapwood.kernels.exact cimport exact_value
-from sapwood.splitting.node cimport Node
-from sapwood.splitting.tally cimport Share, probe, tally_mean
-from sapwood.tree.split cimport branch
-
-
 cdef enum:
     CLASSES_ABREAST = 16
 

@@ -1,17 +1,5 @@
 """`shrinkage="auto"` in dynamic models. A forest needs far less of it than a single tree."""
 
-from libc.math cimport floor
-from libc.stdint cimport int32_t
-
-from sapwood.dynamic.descent cimport add_shares
-from sapwood.dynamic.shrinkage cimport next_with_rows
-from sapwood.dynamic.tree_set cimport TreeSet
-from sapwood.kernels.exact cimport exact_value
-from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
-from sapwood.splitting.node cimport Node
-from sapwood.splitting.tally cimport tally_majority
-from sapwood.table.vocabulary cimport Lexicon
-
 
 cdef inline bint weighs_repeats(const Node* root) noexcept nogil:
     """Whether the weights look like counts of repeated rows: small, and whole in total.

@@ -1,1 +1,0 @@
-SHARES: tuple[float, float, float, float]

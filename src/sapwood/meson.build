@@ -1,6 +1,6 @@
 # These modules are mostly calls into Python, for which -O3 takes far longer than -O2 and gains
 # little. At -O1, predicting one row would be slower. Loops over rows do not belong in them.
-glue = ['schema', 'keyed', 'learner', 'contents']
+glue = ['schema', 'keyed', 'learner']
 glue += ['recording', 'boosting_learner']
 glue_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 

@@ -50,12 +50,12 @@ from sapwood.kernels.memory cimport (
     pool_trim,
 )
 from sapwood.kernels.pausing cimport UNLIMITED
-from sapwood.store.contents cimport RowStore
 from sapwood.store.keys cimport Key, same_key
 from sapwood.store.rows cimport (
     ALIVE,
     History,
     Row,
+    RowStore,
     given_weight_of,
     key_of,
     read_row,

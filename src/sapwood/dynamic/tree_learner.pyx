@@ -61,8 +61,16 @@ from sapwood.splitting.tally cimport (
     tally_mean,
     tally_reserve,
 )
-from sapwood.store.contents cimport RowStore
-from sapwood.store.rows cimport ALIVE, Row, release_rows, row_at, store_disown, value_at, values_of
+from sapwood.store.rows cimport (
+    ALIVE,
+    Row,
+    RowStore,
+    release_rows,
+    row_at,
+    store_disown,
+    value_at,
+    values_of,
+)
 from sapwood.store.update_log cimport (
     DELETION,
     Cursor,

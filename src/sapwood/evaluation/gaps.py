@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.evaluation.rows import Examples
 from sapwood.store.checks.inputs import NO_TIME, read_times
-from sapwood.store.contents import RowStore
+from sapwood.store.rows import RowStore
 from sapwood.store.window import Times, WindowJumpError, check_times
 from sapwood.table.errors import rows_from
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from sapwood.store import window
 from sapwood.store.checks.inputs import NO_TIME
-from sapwood.store.contents import RowStore
+from sapwood.store.rows import RowStore
 from sapwood.table.cells import to_microseconds
 
 FEWEST_WITNESSES = 20

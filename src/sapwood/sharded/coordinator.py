@@ -22,9 +22,9 @@ from sapwood.persistence.format import save
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.ledger import Manifest
 from sapwood.store.class_weights import check_fit_labels
-from sapwood.store.contents import Keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import check_key_types, check_not_index
+from sapwood.store.rows import Keys
 from sapwood.table.batch import Floats
 from sapwood.table.columns import Frame
 from sapwood.table.errors import RowError

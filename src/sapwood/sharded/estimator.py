@@ -22,9 +22,9 @@ from sapwood.persistence.values import storable_parameters
 from sapwood.sharded import ledger, rows, shard
 from sapwood.sharded.coordinator import Coordinator
 from sapwood.store.checks.inputs import read_keys
-from sapwood.store.contents import Keys
 from sapwood.store.interface import KeyedHandle
 from sapwood.store.key_checks import are_own, handed_out, mark_index
+from sapwood.store.rows import Keys
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Floats, read_rows, sorted_labels
 from sapwood.table.cells import plain

@@ -14,8 +14,8 @@ from sapwood.persistence.values import storable_categories
 from sapwood.store.base import KeyedModel
 from sapwood.store.checks.inputs import read_keys
 from sapwood.store.class_weights import check_new_labels, effective_weights
-from sapwood.store.contents import Keys
 from sapwood.store.interface import KeyedHandle
+from sapwood.store.rows import Keys
 from sapwood.table.alignment import check_aligned
 from sapwood.table.batch import Batch, Floats, read_examples
 from sapwood.table.cells import Kind

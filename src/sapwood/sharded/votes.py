@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.store.contents import Keys
 from sapwood.store.keyed import KeyedLearner
+from sapwood.store.rows import Keys
 
 _ROWS_AT_ONCE = 1 << 14  # reading a row's weight also copies its values
 _LEAST_TRUSTED = 1e-3  # of the largest total so far; below that, rounding errors could show

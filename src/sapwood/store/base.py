@@ -15,11 +15,11 @@ from sapwood.model.stand_in import before_writing, lending
 from sapwood.store.checks import wiping
 from sapwood.store.checks.inputs import NO_TIME, check_not_dates, read_keys, read_times
 from sapwood.store.class_weights import check_fit_labels, labels_of
-from sapwood.store.contents import Keys
 from sapwood.store.in_use import schema_in_use
 from sapwood.store.key_checks import are_own, check_absent, check_keys, handed_out, noting_keys
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.refitting import HeldRows
+from sapwood.store.rows import Keys
 from sapwood.store.tables import describe_rows
 from sapwood.store.window import guess_expiries, note_expired_erasure
 from sapwood.table.alignment import check_aligned

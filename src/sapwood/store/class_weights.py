@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.store.contents import RowStore
-from sapwood.store.rows import TOO_HEAVY
+from sapwood.store.rows import TOO_HEAVY, RowStore
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.errors import RowValueError
 from sapwood.table.schema import MAX_MAGNITUDE

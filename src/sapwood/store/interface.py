@@ -9,9 +9,9 @@ from sapwood.model.interface import Handle
 from sapwood.store import window
 from sapwood.store.base import KeyedModel
 from sapwood.store.checks.inputs import NO_TIME, read_times
-from sapwood.store.contents import Keys
 from sapwood.store.keyed import KeyedLearner
 from sapwood.store.refitting import HeldRows
+from sapwood.store.rows import Keys
 from sapwood.store.tables import describe_row
 
 

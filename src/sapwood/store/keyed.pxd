@@ -7,8 +7,7 @@ histories in that store.
 from libc.stdint cimport int64_t, uint32_t
 
 from sapwood.model.learner cimport Learner
-from sapwood.store.contents cimport RowStore
-from sapwood.store.rows cimport Store
+from sapwood.store.rows cimport RowStore, Store
 
 
 # What a window of time has lost during a call, for the warnings at its end.

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.model.learner import Learner
-from sapwood.store.contents import Keys, RowStore
+from sapwood.store.rows import Keys, RowStore
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Columns
 
 class KeyedLearner(Learner):
-    def check_batch(self, batch: Batch) -> None: ...
     def learn_one(
         self, x: Any, y: Any, weight: float, key: Any = None, time: Any = None
     ) -> int | str: ...

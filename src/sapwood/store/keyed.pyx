@@ -1,26 +1,30 @@
 """The calls that change a model's rows. Each checks all its input before it changes anything."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport INT64_MAX, int64_t, uint32_t
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 from sapwood.kernels.hashing cimport index_prefetch
 from sapwood.model.learner cimport row_in
-from sapwood.store.balance cimport MOST_FITS, Balance, balance_is_due
-from sapwood.store.checks.glances cimport has_other_keys, is_lopsided, loses_values, may_jump
-from sapwood.store.contents cimport Keys, key_object, read_key
+from sapwood.store.balance cimport MOST_FITS, TOLERANCE_PERCENT, Balance, balance_is_due
 from sapwood.store.keys cimport Key
 from sapwood.store.rows cimport (
     ALIVE,
     NO_TIME,
+    Keys,
     delete_row,
     expire_rows,
+    find_expiring,
     find_key,
     hash_row,
     is_too_old,
     keeps_ages,
+    key_object,
     put_row,
+    read_key,
     row_at,
     store_make_room,
+    value_at,
 )
 from sapwood.table.cells cimport to_microseconds
 
@@ -32,6 +36,8 @@ from sapwood.store.rows import TOO_HEAVY
 from sapwood.table.errors import RowValueError, located
 from sapwood.table.pieces import as_doubles
 from sapwood.table.schema import MAX_MAGNITUDE
+
+include "checks/glances.pxi"
 
 
 cdef enum:
@@ -53,12 +59,10 @@ cdef inline void look_ahead(
     index_prefetch(&store.by_value, hashes[(row + LOOKAHEAD // 2) % LOOKAHEAD], True)
 
 
-cdef inline int slide_window(
-    Store* store, Balance* balance, int64_t time, Losses* losses
-) except -1 nogil:
+cdef inline int slide_window(Store* store, int64_t time, Losses* losses) except -1 nogil:
     """Expire what the row just put has pushed out, and note any loss that deserves a warning."""
     cdef int64_t held = <int64_t>store.rows - 1
-    cdef int64_t expired = expire_rows(store, balance)
+    cdef int64_t expired = expire_rows(store)
     if store.window_micros and time != NO_TIME:
         losses.too_old += is_too_old(store, time, store.latest)
         if held < min(2 * expired, FEWEST_GUARDED) and expired > losses.expired:
@@ -67,9 +71,9 @@ cdef inline int slide_window(
 
 
 cdef inline int keep_balance(KeyedLearner learner) except -1 nogil:
-    if balance_is_due(&learner.rows.balance) or is_lopsided(&learner.rows.balance):
+    if balance_is_due(&learner.store.balance) or is_lopsided(&learner.store.balance):
         with gil:
-            learner.rows.balance.fits = max(learner.rows.balance.fits - 1, 0)
+            learner.store.balance.fits = max(learner.store.balance.fits - 1, 0)
             if (factors := class_weights.new_balance(learner.rows)) is not None:
                 learner._renew(factors)
     return 0
@@ -113,7 +117,7 @@ cdef class KeyedLearner(Learner):
             return 0
         if self.busy:
             raise RuntimeError("the model was used by a signal handler in the middle of a call")
-        expire_rows(self.store, &self.rows.balance)
+        expire_rows(self.store)
         self.busy = True
         try:
             self.catch_up_batch()
@@ -148,7 +152,7 @@ cdef class KeyedLearner(Learner):
             for start in range(0, len(slots), part):
                 self.schema.note_missing(self.rows.read(slots[start:start + part])[1])
         self.store.changed = self.rows.shows_deleted = False
-        self.rows.balance.fits = MOST_FITS
+        self.store.balance.fits = MOST_FITS
 
     def hand_over(self, KeyedLearner successor not None):
         """Give way to another learner. They share the lock, so waiting threads keep their turn."""
@@ -180,8 +184,8 @@ cdef class KeyedLearner(Learner):
             raise ValueError(NO_KEYS_LEFT)
         self.unsettled = self.busy = True
         try:
-            put_row(self.store, &self.rows.balance, x, target, hashed, weight, &key, NO_TIME, 0)
-            expire_rows(self.store, &self.rows.balance)
+            put_row(self.store, x, target, hashed, weight, &key, NO_TIME, 0)
+            expire_rows(self.store)
             self.catch_up()
         finally:
             self.busy = False
@@ -245,11 +249,11 @@ cdef class KeyedLearner(Learner):
                     self.rows.keys_given = key is not None
                 self.unsettled = True
                 put_row(
-                    self.store, &self.rows.balance, self.schema.row, self.schema.target,
+                    self.store, self.schema.row, self.schema.target,
                     hash_row(self.store, self.schema.row, self.schema.target), self.schema.weight,
                     &native, micros, old,
                 )
-                slide_window(self.store, &self.rows.balance, micros, &self.losses)
+                slide_window(self.store, micros, &self.losses)
                 self.settle()
                 keep_balance(self)
                 self.warn_of_losses()
@@ -292,7 +296,7 @@ cdef class KeyedLearner(Learner):
                 key_checks.check_key(self.rows, self.find, key, True)
             if slot:
                 self.unsettled = self.rows.shows_deleted = True
-                delete_row(self.store, &self.rows.balance, slot)
+                delete_row(self.store, slot)
                 self.settle()
                 keep_balance(self)
             return slot != 0
@@ -378,7 +382,6 @@ cdef class KeyedLearner(Learner):
         `cells` is a matrix, or `Columns`. It is read in slices that fit the cache.
         """
         cdef Store* store = self.store
-        cdef Balance* balance = &self.rows.balance
         cdef Py_ssize_t row = 0, start, ahead, stop, rows = len(cells), part = BETWEEN_LOOKS
         cdef const double[:, ::1] values
         cdef int64_t[3] counts = [0, 0, 0]
@@ -414,11 +417,11 @@ cdef class KeyedLearner(Learner):
                         if replaces:
                             old = find_key(store, &key)
                         counts[put_row(
-                            store, balance, row_in(values, row - start), targets[row], hashed,
+                            store, row_in(values, row - start), targets[row], hashed,
                             weights[row], &key, time, old,
                         )] += 1
                         if keeps_ages(store):
-                            slide_window(store, balance, time, &self.losses)
+                            slide_window(store, time, &self.losses)
                         row += 1
                 PyErr_CheckSignals()
             finally:
@@ -433,7 +436,6 @@ cdef class KeyedLearner(Learner):
     def delete(self, const uint32_t[::1] slots not None):
         """Delete the rows in these slots, passing over any that is not held. Gives how many."""
         cdef Store* store = self.store
-        cdef Balance* balance = &self.rows.balance
         cdef Py_ssize_t row
         cdef uint32_t slot, before
         self.settle()
@@ -444,7 +446,7 @@ cdef class KeyedLearner(Learner):
                 slot = slots[row]
                 if 0 < slot <= store.last_slot and row_at(store, slot).died == ALIVE:
                     self.rows.shows_deleted = True
-                    delete_row(store, balance, slot)
+                    delete_row(store, slot)
         self.settle()
         keep_balance(self)
         return before - self.store.rows

@@ -1,1 +1,1 @@
-extensions = ['contents', 'keyed', 'rows']
+extensions = ['keyed', 'rows']

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sapwood.store.checks.inputs import NO_TIME
-from sapwood.store.contents import Keys
 from sapwood.store.keyed import KeyedLearner
+from sapwood.store.rows import Keys
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.cells import Kind, kind_of, to_number
 from sapwood.table.forms import as_arrow, form_of

@@ -9,6 +9,7 @@ of a slow rebuild on the rows of an earlier tick, so the values stay in the slot
 again only once every reader that had the row has let go of it.
 """
 
+cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -19,8 +20,8 @@ from sapwood.store.balance cimport Balance
 from sapwood.store.keys cimport Key
 from sapwood.store.sparse cimport Sparse, sparse_get
 from sapwood.store.update_log cimport Cursor, Log
-from sapwood.table.schema cimport Layout
-from sapwood.table.vocabulary cimport Spelling
+from sapwood.table.schema cimport Layout, Schema
+from sapwood.table.vocabulary cimport Spelling, Vocabulary
 
 
 cdef extern from "<stdint.h>":
@@ -134,6 +135,7 @@ cdef struct Store:
     int64_t work
     bint changed     # whether any row has come or gone since the learner equalled a fresh fit
     uint64_t seed    # secret, so that no input can crowd a bucket of the indexes
+    Balance balance
 
 
 cdef inline bint keeps_ages(const Store* store) noexcept nogil:
@@ -252,15 +254,8 @@ cdef inline uint32_t hash_row(const Store* store, const double* x, double target
 
 # Stop counting the rows' uses of categories and labels.
 cdef void store_disown(Store* store) noexcept nogil
-cdef void store_destroy(Store* store) noexcept nogil
 
 cdef uint32_t find_key(const Store* store, const Key* key) noexcept nogil
-cdef uint32_t find_oldest_copy(
-    const Store* store, const double* x, int32_t width, double target
-) noexcept nogil
-# Take a row out of the search by value, and put it back.
-cdef void hide_copy(Store* store, uint32_t slot) noexcept nogil
-cdef void show_copy(Store* store, uint32_t slot) noexcept nogil
 
 
 cdef enum Outcome:
@@ -281,7 +276,6 @@ cdef inline bint is_too_old(const Store* store, int64_t time, int64_t now) noexc
 # Gives an Outcome. A failure changes nothing.
 cdef int put_row(
     Store* store,
-    Balance* balance,
     const double* x,
     double target,
     uint32_t hashed,
@@ -290,9 +284,9 @@ cdef int put_row(
     int64_t time,
     uint32_t old,
 ) except -1 nogil
-cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nogil
+cdef int delete_row(Store* store, uint32_t slot) except -1 nogil
 # Delete what the window has left behind; gives how many rows.
-cdef int64_t expire_rows(Store* store, Balance* balance) except -1 nogil
+cdef int64_t expire_rows(Store* store) except -1 nogil
 # How many rows would leave a window of time that ended at `now`. Their slots go to `slots`, unless
 # that is NULL.
 cdef int64_t find_expiring(const Store* store, int64_t now, uint32_t* slots) noexcept nogil
@@ -301,3 +295,35 @@ cdef int64_t find_expiring(const Store* store, int64_t now, uint32_t* slots) noe
 cdef int64_t release_rows(
     Store* store, History* history, int64_t tick, int64_t limit
 ) noexcept nogil
+
+
+# The key borrows the text of `value`.
+cdef int read_key(object value, Key* key) except -1
+cdef object key_object(Key key)
+
+
+@cython.final
+cdef class Keys:
+    cdef Key* items  # NULL where the keys are an array
+    cdef const int64_t[:] numbers
+    cdef Py_ssize_t count
+    cdef readonly object source  # an int64 array, or a list that owns the texts
+
+    cdef inline Key at(self, Py_ssize_t row) noexcept nogil:
+        return self.items[row] if self.items else Key(NULL, self.numbers[row])
+
+
+@cython.final
+cdef class RowStore:
+    cdef Store store
+    cdef readonly Schema schema
+    cdef readonly object settings
+    cdef readonly dict class_weights  # by label: those in force, also where they are "balanced"
+    cdef Vocabulary weighted_labels
+    cdef list factors                 # by code in `weighted_labels`
+    cdef readonly set declared        # the codes of the labels that are kept even without rows
+    cdef public dict next_weights     # if set, the class weights that a copy of the rows gets
+    cdef public object keys_given     # whether the first rows came with keys; None if unknown
+    cdef public object unused_index   # from `key_checks.mark_index`
+    # Whether a row was deleted on request since the learner equalled a fresh fit.
+    cdef public bint shows_deleted

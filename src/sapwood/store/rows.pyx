@@ -1,4 +1,6 @@
-from libc.math cimport isnan
+cimport cython
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from libc.math cimport isinf, isnan
 from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -29,7 +31,7 @@ from sapwood.kernels.memory cimport (
     pool_take_huge,
     reallocate,
 )
-from sapwood.store.balance cimport balance_count, balance_reserve
+from sapwood.store.balance cimport MOST_FITS, balance_count, balance_reserve
 from sapwood.store.keys cimport hash_key, same_key
 from sapwood.store.sparse cimport sparse_destroy, sparse_find, sparse_reserve, sparse_set
 from sapwood.store.update_log cimport (
@@ -40,9 +42,15 @@ from sapwood.store.update_log cimport (
     log_reserve,
     log_step,
 )
+from sapwood.table.cells cimport UNTYPED
 from sapwood.table.schema cimport ColumnLayout
-from sapwood.table.vocabulary cimport Lexicon, Word, compare_spellings, queue_idle, word_at
+from sapwood.table.vocabulary cimport Lexicon, Word, compare_spellings, count_use, queue_idle, word_at
 
+import os
+
+import numpy as np
+
+from sapwood.table.errors import located
 from sapwood.table.schema import MAX_MAGNITUDE
 
 
@@ -53,6 +61,8 @@ cdef enum:
 include "parts/blocks.pxi"
 include "parts/indexes.pxi"
 include "parts/changes.pxi"
+include "parts/keys.pxi"
+include "parts/contents.pxi"
 
 
 cdef inline uint32_t* holders_of(const Store* store, uint32_t slot) noexcept nogil:
@@ -246,6 +256,9 @@ cdef void store_destroy(Store* store) noexcept nogil:
         sparse_destroy(&store.fields[at])
     free(store.blocks)
     free(store.unpacked)
+    free(store.histories)
+    free(store.class_weights)
+    free(store.balance.classes)
     chunks_destroy(&store.holders)
     index_destroy(&store.by_key)
     index_destroy(&store.by_value)

@@ -9,9 +9,9 @@ from sapwood.persistence.declared import Array, Number, checked, require
 from sapwood.store.checks import limits
 from sapwood.store.checks.inputs import NO_TIME
 from sapwood.store.class_weights import effective_weights
-from sapwood.store.contents import Keys
 from sapwood.store.key_checks import ANY_INTEGER
 from sapwood.store.keyed import KeyedLearner
+from sapwood.store.rows import Keys
 from sapwood.store.settings import read_class_weight
 from sapwood.table.batch import Batch, Floats
 from sapwood.table.schema import MAX_MAGNITUDE

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sapwood.store.checks.inputs import NO_TIME
-from sapwood.store.contents import RowStore
+from sapwood.store.rows import RowStore
 from sapwood.table.batch import Floats
 from sapwood.table.forms import Form, as_arrow
 from sapwood.table.vocabulary import Vocabulary

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.store.checks.inputs import NO_TIME
-from sapwood.store.contents import RowStore
+from sapwood.store.rows import RowStore
 from sapwood.store.settings import StoreSettings
 from sapwood.table.errors import RowValueError, warn
 from sapwood.table.forms import as_text

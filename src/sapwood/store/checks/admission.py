@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sapwood.store import class_weights, window
 from sapwood.store.checks import limits
-from sapwood.store.contents import Keys, RowStore
+from sapwood.store.rows import Keys, RowStore
 from sapwood.table.batch import Batch
 from sapwood.table.cells import plain
 

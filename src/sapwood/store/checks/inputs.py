@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.store.contents import Keys, RowStore
+from sapwood.store.rows import Keys, RowStore
 from sapwood.table.batch import read_column
 from sapwood.table.cells import to_microseconds
 from sapwood.table.columns import as_column, as_microseconds, as_values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.store.contents import RowStore
+from sapwood.store.rows import RowStore
 from sapwood.table.batch import Floats
 from sapwood.table.errors import RowValueError
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sapwood.store.contents import Keys, RowStore
+from sapwood.store.rows import Keys, RowStore
 from sapwood.table.batch import Batch
 from sapwood.table.errors import InColumn, RowValueError
 

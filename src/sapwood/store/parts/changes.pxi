@@ -49,22 +49,20 @@ cdef inline double class_weight(const Store* store, double target) noexcept nogi
     return 1
 
 
-cdef inline void count_class(
-    const Store* store, Balance* balance, uint32_t slot, int change
-) noexcept nogil:
+cdef inline void count_class(Store* store, uint32_t slot, int change) noexcept nogil:
     cdef double target, weight
-    if balance.is_kept:
+    if store.balance.is_kept:
         target, weight = row_at(store, slot).target, given_weight_of(store, slot)
         balance_count(
-            balance, <int32_t>target, weight, class_weight(store, target), change, store.rows
+            &store.balance, <int32_t>target, weight, class_weight(store, target), change, store.rows
         )
 
 
-cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nogil:
+cdef int delete_row(Store* store, uint32_t slot) except -1 nogil:
     cdef Key key = key_of(store, slot)
     cdef int32_t members = find_members(store, &key, row_at(store, slot).weight)
     tell_members(store, members, slot | DELETION)
-    count_class(store, balance, slot, -1)
+    count_class(store, slot, -1)
     store_delete(store, slot)
     store.changed = True
     return 0
@@ -72,7 +70,6 @@ cdef int delete_row(Store* store, Balance* balance, uint32_t slot) except -1 nog
 
 cdef int put_row(
     Store* store,
-    Balance* balance,
     const double* x,
     double target,
     uint32_t hashed,
@@ -93,15 +90,15 @@ cdef int put_row(
                 return UNCHANGED
     if weight > heaviest:  # "balanced" factors may have grown since the row was checked
         raise ValueError(TOO_HEAVY)
-    if balance.is_kept:
-        balance_reserve(balance, <int32_t>target)
+    if store.balance.is_kept:
+        balance_reserve(&store.balance, <int32_t>target)
     store.changed = True
     if not key.text and key.number >= store.next_key:
         store.keys_left = key.number < INT64_MAX
         store.next_key = key.number + store.keys_left
     if is_too_old(store, record.time, store.latest):
         if old:
-            delete_row(store, balance, old)
+            delete_row(store, old)
         return REPLACED if old else ADDED  # and expired at once
     members = find_members(store, key, max(weight, old_weight))
     slot = store_write(store, x, target, hashed, weight, &record)
@@ -109,11 +106,11 @@ cdef int put_row(
         raise MemoryError
     if old:
         tell_members(store, members if old_weight else 0, old | DELETION)
-        count_class(store, balance, old, -1)
+        count_class(store, old, -1)
         store_delete(store, old)
     members = members if weight else 0
     store_enter(store, slot, hashed, &record, members)
-    count_class(store, balance, slot, 1)
+    count_class(store, slot, 1)
     tell_members(store, members, slot)
     store.next_serial += 1
     if store.window_micros:
@@ -121,14 +118,14 @@ cdef int put_row(
     return REPLACED if old else ADDED
 
 
-cdef int64_t expire_rows(Store* store, Balance* balance) except -1 nogil:
+cdef int64_t expire_rows(Store* store) except -1 nogil:
     cdef int64_t expired = 0
     while store.oldest and (
         store.rows > store.window_rows
         if store.window_rows
         else is_too_old(store, time_of(store, store.oldest), store.latest)
     ):
-        delete_row(store, balance, store.oldest)
+        delete_row(store, store.oldest)
         expired += 1
     return expired
 

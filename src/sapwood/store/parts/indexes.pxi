@@ -146,6 +146,7 @@ cdef inline void change_copies(
 
 
 cdef void hide_copy(Store* store, uint32_t slot) noexcept nogil:
+    """Take a row out of the search by value, until `show_copy` puts it back."""
     change_copies(store, slot, hash_slot(store, slot), False)
 
 

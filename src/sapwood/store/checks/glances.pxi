@@ -1,13 +1,5 @@
 """Quick looks at one row, which decide whether the full checks in Python need to see it."""
 
-from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-
-from sapwood.store.balance cimport TOLERANCE_PERCENT, Balance
-from sapwood.store.keys cimport Key
-from sapwood.store.rows cimport Store, find_expiring, value_at
-
-
 cdef enum:
     SIZEABLE = 20  # rows, from which a class is never left out of balance
 

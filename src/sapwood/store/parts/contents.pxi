@@ -1,45 +1,4 @@
-cimport cython
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.math cimport isinf, isnan
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
-from libc.stdlib cimport free
-from libc.string cimport memset
-
-from sapwood.kernels.hashing cimport mix
-from sapwood.kernels.memory cimport allocate
-from sapwood.store.balance cimport MOST_FITS
-from sapwood.store.rows cimport (
-    ALIVE,
-    NO_TIME,
-    ClassWeight,
-    History,
-    find_expiring,
-    find_oldest_copy,
-    given_weight_of,
-    hash_row,
-    hide_copy,
-    key_of,
-    put_row,
-    read_row,
-    row_at,
-    serial_of,
-    show_copy,
-    store_destroy,
-    time_of,
-    value_at,
-    younger,
-)
-from sapwood.table.cells cimport UNTYPED
-from sapwood.table.schema cimport ColumnLayout
-from sapwood.table.vocabulary cimport Lexicon, count_use, word_at
-
-import os
-
-import numpy as np
-
-from sapwood.table.errors import located
-
-include "parts/keys.pxi"
+"""The Python object that owns a `Store`, and reads its rows out as arrays."""
 
 
 cdef inline int check_held(const Store* store, uint32_t slot) except -1:
@@ -92,14 +51,11 @@ cdef class RowStore:
         for reader in range(readers):
             store.histories[reader].pool = &store.pool
         self.declared, self.keys_given = set(), False
-        self.balance.is_kept, self.balance.fits = settings.class_weight == "balanced", MOST_FITS
+        store.balance.is_kept, store.balance.fits = settings.class_weight == "balanced", MOST_FITS
         self.weigh_classes(settings.class_weight if type(settings.class_weight) is dict else {})
 
     def __dealloc__(self):
         store_destroy(&self.store)
-        free(self.store.histories)
-        free(self.store.class_weights)
-        free(self.balance.classes)
 
     def __len__(self):
         return self.store.rows
@@ -139,13 +95,13 @@ cdef class RowStore:
     @property
     def spare_fits(self):
         """How many fits are saved up for keeping the classes in balance."""
-        return self.balance.fits
+        return self.store.balance.fits
 
     @spare_fits.setter
     def spare_fits(self, double fits):
         if not 0 <= fits <= MOST_FITS:
             raise ValueError("the spare fits are out of range")
-        self.balance.fits = fits
+        self.store.balance.fits = fits
 
     def weigh_classes(self, dict class_weights not None):
         """Set the factor of each label's rows, before any row is written. Other labels get 1."""
@@ -347,9 +303,8 @@ cdef class RowStore:
                 key, target = key_of(store, slot), row_at(store, slot).target
                 read_row(store, slot, store.layout.width, &x[0])
                 put_row(
-                    &other.store, &other.balance, &x[0], target,
-                    hash_row(&other.store, &x[0], target),
+                    &other.store, &x[0], target, hash_row(&other.store, &x[0], target),
                     given_weight_of(store, slot), &key, time_of(store, slot), 0,
                 )
         other.restore_counters(**self.counters())
-        other.shows_deleted, other.balance.fits = self.shows_deleted, self.balance.fits
+        other.shows_deleted, other.spare_fits = self.shows_deleted, self.spare_fits

@@ -46,7 +46,7 @@ from sapwood.kernels.intrinsics cimport prefetch, rarely
 from sapwood.kernels.memory cimport (
     allocate,
     pool_give,
-    pool_take,
+    pool_require,
     pool_trim,
 )
 from sapwood.kernels.pausing cimport UNLIMITED

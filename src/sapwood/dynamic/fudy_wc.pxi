@@ -90,9 +90,7 @@ cdef int start(Tree* tree, Node* node, double weight) except -1 nogil:
         (node.stale_rows - 1.0) / node.witness_rows,
         (node.stale_weight - weight) / node.witness_weight,
     )
-    cdef Shadow* shadow = <Shadow*>pool_take(tree.pool, sizeof(Shadow))
-    if not shadow:
-        raise MemoryError
+    cdef Shadow* shadow = <Shadow*>pool_require(tree.pool, sizeof(Shadow))
     memset(shadow, 0, sizeof(Shadow))
     node.shadow = shadow
     if not node.parent:

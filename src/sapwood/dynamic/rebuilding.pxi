@@ -9,15 +9,14 @@ cdef inline int reserve_update(Tree* tree, Node* node, uint32_t update) except -
     cdef const Row* row = row_at(tree.store, update & ~DELETION)
     cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
     cdef uint32_t room = node.tally.room
-    if decides(tree, node) and log_reserve(&node.log, 1, tree.pool) < 0:
-        raise MemoryError
-    if tally_reserve(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool):
-        raise MemoryError
+    if decides(tree, node):
+        log_reserve(&node.log, 1, tree.pool)
+    tally_reserve(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
     tree.work += node.tally.room - room  # rehashing the classes
     return 0
 
 
-cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept nogil:
+cdef inline int count_update(Tree* tree, Node* node, uint32_t update) except -1 nogil:
     cdef const Row* row = row_at(tree.store, update & ~DELETION)
     cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
     tally_add(&node.tally, classifies, row.target, signed_weight(row, update), tree.pool)
@@ -26,6 +25,7 @@ cdef inline void count_update(Tree* tree, Node* node, uint32_t update) noexcept 
         node.stale_rows += 1
         node.stale_weight += row.weight
     tree.work += 4
+    return 0
 
 
 cdef int count_path(Tree* tree, uint32_t update) except -1 nogil:

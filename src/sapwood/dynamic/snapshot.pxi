@@ -92,11 +92,9 @@ cdef read_members(Tree* tree):
 cdef int deal_rows(Tree* tree) except -1 nogil:
     """Give each node its totals, and its rows as a range of one base, as a build would."""
     cdef size_t size = sizeof(Base) + 4 * <size_t>tree.history.rows
-    cdef Base* base = <Base*>pool_take(tree.pool, size)
+    cdef Base* base = <Base*>pool_require(tree.pool, size)
     cdef Node* node = tree.root
     cdef int32_t at
-    if not base:
-        raise MemoryError
     base[0] = Base(0, size, <uint32_t*>(base + 1))
     for at in range(tree.history.rows):
         base.slots[at] = log_read(&tree.history.log, &tree.history.applied)
@@ -120,8 +118,7 @@ cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
         prefetch(row)
         prefetch(values_of(row) + node.split.column)
         row = row_at(tree.store, slot)
-        if tally_add(&node.tally, classifies, row.target, row.weight, tree.pool) < 0:
-            raise MemoryError
+        tally_add(&node.tally, classifies, row.target, row.weight, tree.pool)
         if node.children[0]:
             slots[at], slots[left] = slots[left], slot
             left += not branch(&node.split, value_at(tree.store, slot, node.split.column))
@@ -133,8 +130,7 @@ cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
 
 cdef int plant_subset(Tree* tree, Split* split, const int32_t[::1] codes) except -1:
     cdef Py_ssize_t at
-    if open_subset(tree, split, codes.shape[0]) < 0:
-        raise MemoryError
+    open_subset(tree, split, codes.shape[0])
     for at in range(codes.shape[0]):
         add_to_subset(tree, split, codes[at])
     return 0
@@ -154,8 +150,6 @@ cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
             raise ValueError("the nodes do not form a tree within the depth limit")
         if saved.column >= 0:
             node.children[0], node.children[1] = new_node(tree, node, 0), new_node(tree, node, 1)
-            if not node.children[0] or not node.children[1]:
-                raise MemoryError
             node.split = Split(saved.low, saved.high, saved.column, saved.missing, NULL)
             count_split(tree, &node.split, 1)
             if saved.high == -INFINITY:

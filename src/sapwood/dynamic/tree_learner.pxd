@@ -39,7 +39,7 @@ cdef class TreeLearner(KeyedLearner):
     cdef readonly object settings
     cdef bint smooths  # `shrinkage="auto"`
 
-    cdef TreeSet* plant_trees(self) except NULL
+    cdef int plant_trees(self) except -1
     cdef Tree* tree_at(self, int32_t index) except NULL
     cdef int tend(self, Chore chore) except -1
     cdef int compact(self) except -1

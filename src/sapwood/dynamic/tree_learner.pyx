@@ -8,7 +8,7 @@ from libc.string cimport memset
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport bit_length, prefetch
-from sapwood.kernels.memory cimport allocate, pool_destroy, pool_give, pool_take, pool_trim
+from sapwood.kernels.memory cimport allocate, pool_destroy, pool_give, pool_require, pool_trim
 from sapwood.kernels.pausing cimport UNLIMITED
 from sapwood.kernels.workspace cimport empty_shelf
 from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
@@ -118,12 +118,12 @@ cdef class TreeLearner(KeyedLearner):
         if (settings.criterion == "squared_error") != (self.schema.labels is None):
             raise ValueError("the criterion does not suit the kind of model")
         self.settings, self.smooths = settings, settings.shrinkage == "auto"
-        self.forest = self.plant_trees()
+        self.plant_trees()
 
     def __dealloc__(self):
         tree_set_free(self.forest)
 
-    cdef TreeSet* plant_trees(self) except NULL:
+    cdef int plant_trees(self) except -1:
         cdef Rule rule
         s = self.settings
         criteria = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
@@ -147,7 +147,7 @@ cdef class TreeLearner(KeyedLearner):
         if rule.max_depth < 1:
             raise ValueError("the settings are out of range")
         self.hold(RowStore(self.schema, s, s.tree_count, s.trees_per_row, s.seed))
-        return tree_set_new(&rule, self.store)
+        return tree_set_open(&self.forest, &rule, self.store)
 
     cdef int catch_up(self) except -1 nogil:
         catch_up_all(self.forest)

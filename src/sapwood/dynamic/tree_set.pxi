@@ -14,14 +14,14 @@ cdef enum:
     TREES_AT_ONCE = 12  # whose paths are loaded into the cache together
 
 
-cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
+cdef int tree_set_open(TreeSet** owner, const Rule* rule, Store* store) except -1:
+    """The owner must free the set, also after a failure."""
     cdef size_t size = sizeof(TreeSet) + store.readers * sizeof(Tree)
     cdef TreeSet* forest = <TreeSet*>allocate(size)
     cdef Tree* tree
     cdef int32_t index
-    if not forest:
-        raise MemoryError
     memset(forest, 0, size)
+    owner[0] = forest
     forest.rule, forest.store, forest.count = rule[0], store, store.readers
     for index in range(POOLS):
         forest.pools[index].takes_huge_pages = True
@@ -36,10 +36,7 @@ cdef TreeSet* tree_set_new(const Rule* rule, Store* store) except NULL:
         tree.phase = <double>index / forest.count
         tree.seed = mix(mix(store.sharing_seed) + index)
         tree.root = new_node(tree, NULL, 0)
-        if not tree.root:
-            tree_set_free(forest)
-            raise MemoryError
-    return forest
+    return 0
 
 
 cdef void tree_set_free(TreeSet* forest) noexcept nogil:

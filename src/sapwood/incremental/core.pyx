@@ -23,7 +23,7 @@ from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
-from sapwood.kernels.memory cimport Pool, allocate, pool_destroy, pool_give, pool_take, reallocate
+from sapwood.kernels.memory cimport Pool, allocate, pool_destroy, pool_give, pool_require, reallocate
 from sapwood.model.learner cimport Learner, row_in
 from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
 from sapwood.table.cells cimport UNTYPED
@@ -101,9 +101,7 @@ cdef class StreamLearner(WeighingLearner):
         cdef double factor = note_weight(&self.units, weight) if weight else 1
         if factor != 1:
             rescale(&self.tree, factor)
-        if learn(&self.tree, x, <int32_t>target, in_rows(&self.units, weight)) < 0:
-            raise MemoryError
-        return 0
+        return learn(&self.tree, x, <int32_t>target, in_rows(&self.units, weight))
 
     cdef double predict_row(self, const double* x) noexcept nogil:
         cdef int32_t label = predict(&self.tree, x)

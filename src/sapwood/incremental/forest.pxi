@@ -36,7 +36,7 @@ cdef struct Policy:
 
 cdef int train(
     Member* member, const Policy* policy, const double* x, int32_t label, double weight
-) noexcept nogil:
+) except -1 nogil:
     if weight == 0:
         return 0
     cdef double factor = note_weight(&member.units, weight)
@@ -46,10 +46,9 @@ cdef int train(
     cdef bint error = predict(&member.tree, x) != label
     member.accuracy += FADING * ((not error) - member.accuracy)
     weight = in_rows(&member.units, weight) * poisson(&member.random, policy)
-    if train_tree(&member.tree, policy, x, label, weight) < 0:
-        return -1
-    if member.warned and train_tree(&member.background, policy, x, label, weight) < 0:
-        return -1
+    train_tree(&member.tree, policy, x, label, weight)
+    if member.warned:
+        train_tree(&member.background, policy, x, label, weight)
     if adwin_add(&member.warning, error, policy.warning_confidence):
         clear(&member.background)
         memset(&member.warning, 0, sizeof(Adwin))
@@ -67,12 +66,12 @@ cdef int train(
 
 cdef inline int train_tree(
     TreeState* tree, const Policy* policy, const double* x, int32_t label, double weight
-) noexcept nogil:
+) except -1 nogil:
     if weight == 0:
         return 0
     # The schema may be ahead of the rows, so the subset follows the columns that the tree has met.
-    if tree.features.n_known < tree.features.layout.width and note_row(&tree.features, x) < 0:
-        return -1
+    if tree.features.n_known < tree.features.layout.width:
+        note_row(&tree.features, x)
     tree.features.subset = policy.subsets[tree.features.n_known]
     return learn(tree, x, label, weight)
 
@@ -166,8 +165,6 @@ cdef class AdaptiveForest(WeighingLearner):
         self.policy = Policy(rate, exp(-rate), warning_confidence, drift_confidence, &subsets[0])
         self.subsets, self.smooths = subsets, options.shrinkage == "auto"
         self.members = <Member*>allocate(size * sizeof(Member))
-        if not self.members:
-            raise MemoryError
         memset(self.members, 0, size * sizeof(Member))
         self.size = size
         for index in range(size):
@@ -189,8 +186,7 @@ cdef class AdaptiveForest(WeighingLearner):
         cdef int32_t index
         weight = weigh(self, <int32_t>target, weight)
         for index in range(self.size):
-            if train(&self.members[index], &self.policy, x, <int32_t>target, weight) < 0:
-                raise MemoryError
+            train(&self.members[index], &self.policy, x, <int32_t>target, weight)
         return 0
 
     def learn(self, batch):
@@ -215,6 +211,7 @@ cdef class AdaptiveForest(WeighingLearner):
     ):
         cdef Member* member
         cdef Py_ssize_t row
+        cdef int32_t label
         self.check_width(values)
         if not values.shape[0] == targets.shape[0] == weights.shape[0]:
             raise ValueError("the rows' parts differ in length")
@@ -222,11 +219,8 @@ cdef class AdaptiveForest(WeighingLearner):
             member = &self.members[<int32_t>waiting.pop()]
             with nogil:
                 for row in range(values.shape[0]):
-                    if train(
-                        member, &self.policy, row_in(values, row), <int32_t>targets[row],
-                        weights[row],
-                    ) < 0:
-                        raise MemoryError
+                    label = <int32_t>targets[row]
+                    train(member, &self.policy, row_in(values, row), label, weights[row])
 
     # Predicting
 

@@ -72,8 +72,8 @@ cdef void smooth_proba(TreeState* tree, const double* x, double* out) noexcept n
 
 # Learning
 
-cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) noexcept nogil:
-    """Gives -1 if memory ran out; the tree is valid, and may have counted the row in part."""
+cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) except -1 nogil:
+    """If memory runs out, the tree is valid, and may have counted the row in part."""
     cdef Example example = Example(x, label, weight, NULL, &tree.events)
     cdef Events unseen = Events(0, 0, 0, 0)
     cdef StreamNode* challenger
@@ -81,58 +81,50 @@ cdef int learn(TreeState* tree, const double* x, int32_t label, double weight) n
         return 0
     if not tree.root:
         tree.root = new_node(tree, NULL if tree.settings.adaptation == STATIC else &NEW_DETECTOR)
-    if not tree.root or note_row(&tree.features, x) < 0:
-        return -1
-    if tree.settings.adaptation == WHOLE_TREE and adapt_tree(tree, &example) < 0:
-        return -1
-    if descend(tree, tree.root, &example) < 0:
-        return -1
+    note_row(&tree.features, x)
+    if tree.settings.adaptation == WHOLE_TREE:
+        adapt_tree(tree, &example)
+    descend(tree, tree.root, &example)
     example.events = &unseen
     while example.challengers:
         challenger = example.challengers
         example.challengers = challenger.waiting
-        if descend(tree, challenger, &example) < 0:
-            return -1
+        descend(tree, challenger, &example)
     return keep_cap(tree)
 
 
-cdef int descend(TreeState* tree, StreamNode* node, Example* example) noexcept nogil:
+cdef int descend(TreeState* tree, StreamNode* node, Example* example) except -1 nogil:
     """Each node learns the row and takes its decision, then passes the row on."""
     cdef bint monitored = tree.settings.adaptation == EVERY_NODE
     cdef bint error = monitored and errs(tree, node, example)
     cdef int32_t outcome
     cdef StreamNode* child
     while True:
-        if monitored and adapt_node(tree, node, example, &error) < 0:
-            return -1
+        if monitored:
+            adapt_node(tree, node, example, &error)
         if node.challenger:
             node.challenger.waiting, example.challengers = example.challengers, node.challenger
-        if visit(tree, node, example) < 0:
-            return -1
+        visit(tree, node, example)
         outcome = outcome_of(&node.test, example.x) if node.test.form else -1
         if outcome < 0:
             return 0
         child = child_for(node, outcome)
         node = child if child else sprout(tree, node, outcome)
-        if not node:
-            return -1
 
 
-cdef inline int visit(TreeState* tree, StreamNode* node, const Example* example) noexcept nogil:
+cdef inline int visit(TreeState* tree, StreamNode* node, const Example* example) except -1 nogil:
     cdef const Settings* settings = &tree.settings
     cdef bint inner = node.test.form != 0
     cdef bint observing = not node.dormant and (not inner or settings.revision != NEVER)
     if observing and not inner and settings.predictor == ADAPTIVE:
         score_predictors(tree, node, example)
-    if counts_add(&tree.node_memory, &node.counts, example.label, example.weight) < 0:
-        return -1
+    counts_add(&tree.node_memory, &node.counts, example.label, example.weight)
     if not observing:
         return 0
-    if observe(
+    observe(
         &tree.features, &node.observers, node.test.column if inner else -1,
         example.x, example.label, example.weight,
-    ) < 0:
-        return -1
+    )
     node.n += example.weight
     node.clock += example.weight
     if node.clock < (settings.reevaluation_period if inner else settings.grace_period):
@@ -159,7 +151,7 @@ cdef double hoeffding_bound(const TreeState* tree, const StreamNode* node) noexc
 
 # Growth
 
-cdef int grow(TreeState* tree, StreamNode* leaf, Events* events) noexcept nogil:
+cdef int grow(TreeState* tree, StreamNode* leaf, Events* events) except -1 nogil:
     cdef const Settings* settings = &tree.settings
     if leaf.counts.labels.count < 2 or leaf.depth >= settings.max_depth:
         return 0
@@ -168,8 +160,7 @@ cdef int grow(TreeState* tree, StreamNode* leaf, Events* events) noexcept nogil:
     cdef double lead = best.gain if settings.eager else best.gain - best.runner_up
     if not (best.gain >= LEAST_GAIN and (lead > bound or bound < settings.tie_threshold)):
         return 0
-    if split(tree, leaf, best.test) < 0:
-        return -1
+    split(tree, leaf, best.test)
     if settings.revision == NEVER:
         observers_clear(&tree.features, &leaf.observers)
     leaf.bayes_lead = 0
@@ -179,7 +170,7 @@ cdef int grow(TreeState* tree, StreamNode* leaf, Events* events) noexcept nogil:
 
 # Revision
 
-cdef int revise(TreeState* tree, StreamNode* node, Events* events) noexcept nogil:
+cdef int revise(TreeState* tree, StreamNode* node, Events* events) except -1 nogil:
     cdef const Settings* settings = &tree.settings
     if settings.revision == RESTRUCTURE and node.counts.labels.count < 2:
         return 0
@@ -189,32 +180,27 @@ cdef int revise(TreeState* tree, StreamNode* node, Events* events) noexcept nogi
     if not (lead > bound or (bound < tie and lead > settings.revision_margin * tie)):
         return 0
     cdef bint only_threshold = best.test.form == THRESHOLD and best.test.column == node.test.column
-    cdef int kept = 0
     node.n = 0
     events.revisions += 1
     if settings.revision == RESTRUCTURE and settings.max_branch_length > 1:
         events.restructurings += not only_threshold
         return restructure(tree, node, best.test)
-    if settings.revision == REPLACE and only_threshold:
-        kept = keeps_a_majority(tree, node, best.test)
-    if kept > 0:
+    if settings.revision == REPLACE and only_threshold and keeps_a_majority(tree, node, best.test):
         node.test = best.test
         return 0
-    return -1 if kept < 0 else split(tree, node, best.test)
+    return split(tree, node, best.test)
 
 
-cdef int keeps_a_majority(TreeState* tree, const StreamNode* node, StreamTest test) noexcept nogil:
+cdef int keeps_a_majority(TreeState* tree, const StreamNode* node, StreamTest test) except -1 nogil:
     """Whether on either side the proposed child would predict what the present one does."""
-    cdef Counts share
+    cdef Counts share = Counts(Keys(NULL, 0), NULL)
     cdef int32_t side, label
-    cdef int status
-    memset(&share, 0, sizeof(Counts))
     for side in range(2):
-        status = estimate(&node.observers, test, side, &tree.node_memory, &share)
-        label = majority(&share, tree.features.layout.labels)
-        counts_clear(&tree.node_memory, &share)
-        if status < 0:
-            return -1
+        try:
+            estimate(&node.observers, test, side, &tree.node_memory, &share)
+            label = majority(&share, tree.features.layout.labels)
+        finally:
+            counts_clear(&tree.node_memory, &share)
         if node.children[side]:
             if label == majority(&node.children[side].counts, tree.features.layout.labels):
                 return 1
@@ -245,18 +231,18 @@ cdef bint compare(TreeState* tree, StreamNode* node, Events* events) noexcept no
 
 cdef int adapt_node(
     TreeState* tree, StreamNode* node, const Example* example, bint* error
-) noexcept nogil:
+) except -1 nogil:
     """EFHAT: an alarm at an inner node starts a challenger for its subtree."""
     node.alarmed |= adwin_add(node.detector, error[0], tree.settings.drift_confidence)
     if node.test.form and node.alarmed:
         node.alarmed = False
-        return 0 if start_challenger(tree, node, node.detector) else -1
-    if node.challenger and compare(tree, node, example.events):
+        start_challenger(tree, node, node.detector)
+    elif node.challenger and compare(tree, node, example.events):
         error[0] = errs(tree, node, example)
     return 0
 
 
-cdef int adapt_tree(TreeState* tree, const Example* example) noexcept nogil:
+cdef int adapt_tree(TreeState* tree, const Example* example) except -1 nogil:
     """PLASTIC-A: an alarm starts a background tree, and one of its own restarts it."""
     cdef StreamNode* root = tree.root
     cdef StreamNode* background = root.challenger
@@ -265,7 +251,7 @@ cdef int adapt_tree(TreeState* tree, const Example* example) noexcept nogil:
     if background:
         alarm = adwin_add(background.detector, errs(tree, background, example), confidence)
     if alarm:
-        return 0 if start_challenger(tree, root, &NEW_DETECTOR) else -1
-    if background:
+        start_challenger(tree, root, &NEW_DETECTOR)
+    elif background:
         compare(tree, root, example.events)
     return 0

@@ -1,7 +1,7 @@
 """Keeping a tree within its memory."""
 
 
-cdef inline int keep_cap(TreeState* tree) noexcept nogil:
+cdef inline int keep_cap(TreeState* tree) except -1 nogil:
     """Call after each row."""
     if (
         tree.until_review == 1
@@ -26,15 +26,13 @@ cdef struct Entry:
     double rank     # at first, the most errors of any node in its subtree
 
 
-cdef int ration(TreeState* tree) noexcept nogil:
+cdef int ration(TreeState* tree) except -1 nogil:
     """Leave observers to the most promising nodes only; prune if the nodes alone are too many."""
-    if tree.node_memory.bytes > NODES_AT_MOST * tree.settings.max_bytes and prune(tree) < 0:
-        return -1
+    if tree.node_memory.bytes > NODES_AT_MOST * tree.settings.max_bytes:
+        prune(tree)
     cdef int64_t i, count = 0, observing = 0
     cdef Entry* entries = census(tree, &count)
     cdef StreamNode* node
-    if not entries:
-        return -1
     for i in range(count):
         entries[i].rank = promise(tree, &entries[i])
         observing += entries[i].node.observers.classes.count > 0
@@ -71,21 +69,21 @@ cdef double promise(const TreeState* tree, const Entry* entry) noexcept nogil:
     return errors(entry.node) / max(entry.leaves, 1)
 
 
-cdef int prune(TreeState* tree) noexcept nogil:
+cdef int prune(TreeState* tree) except -1 nogil:
     """Collapse the subtrees with the fewest errors to save, children before their parents."""
     cdef int64_t i, count = 0
-    cdef int status = 0
     cdef Entry* entries = census(tree, &count)
-    if not entries:
-        return -1
     qsort(entries, count, sizeof(Entry), lowest_first)
-    for i in range(count):
-        if tree.node_memory.bytes <= AFTER_PRUNING * tree.settings.max_bytes:
-            break
-        drop_challenger(tree, entries[i].node)
-        status |= collapse(tree, entries[i].node)
-    free(entries)
-    return status
+    try:
+        for i in range(count):
+            if tree.node_memory.bytes <= AFTER_PRUNING * tree.settings.max_bytes:
+                break
+            drop_challenger(tree, entries[i].node)
+            sum_children(tree, entries[i].node)
+            collapse(tree, entries[i].node)
+    finally:
+        free(entries)
+    return 0
 
 
 cdef int lowest_first(const void* left, const void* right) noexcept nogil:
@@ -96,7 +94,7 @@ cdef int lowest_first(const void* left, const void* right) noexcept nogil:
     return (a.index < b.index) - (a.index > b.index)
 
 
-cdef Entry* census(TreeState* tree, int64_t* count) noexcept nogil:
+cdef Entry* census(TreeState* tree, int64_t* count) except NULL nogil:
     """An entry for each node, challengers included."""
     cdef Walk walk = walk_from(tree.root, True)
     cdef int64_t filled = 0, current = -1
@@ -105,7 +103,7 @@ cdef Entry* census(TreeState* tree, int64_t* count) noexcept nogil:
         count[0] += not walk.leaving
     cdef Entry* entries = <Entry*>allocate(count[0] * sizeof(Entry))
     walk = walk_from(tree.root, True)
-    while entries and step(&walk):
+    while step(&walk):
         if not walk.leaving:
             entries[filled] = Entry(walk.node, filled, current, not walk.node.test.form, 0)
             current = filled

@@ -1,6 +1,6 @@
 """A stream tree and the edits to it. Trees can be very deep, so nothing recurses.
 
-Whatever allocates gives -1 or NULL on failure, and leaves the tree valid.
+A failed allocation leaves the tree valid.
 """
 
 
@@ -131,15 +131,15 @@ cdef bint step(Walk* walk) noexcept nogil:
     return True
 
 
-cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) noexcept nogil:
+cdef StreamNode* new_node(TreeState* tree, const Adwin* detector) except NULL nogil:
     """An empty leaf, with a copy of the detector if one is given."""
     cdef StreamNode* node = NULL
-    if resize(&tree.node_memory, &node, sizeof(StreamNode)) < 0:
-        return NULL
+    resize(&tree.node_memory, &node, sizeof(StreamNode))
     if detector:
-        if resize(&tree.node_memory, &node.detector, sizeof(Adwin)) < 0:
-            release(&tree.node_memory, node)
-            return NULL
+        try:
+            resize(&tree.node_memory, &node.detector, sizeof(Adwin))
+        finally:
+            release(&tree.node_memory, NULL if node.detector else node)
         node.detector[0] = detector[0]
     return node
 
@@ -172,32 +172,27 @@ cdef void clear(TreeState* tree) noexcept nogil:
     tree.root, tree.until_review = NULL, 0
 
 
-cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+cdef int set_test(TreeState* tree, StreamNode* node, StreamTest test) except -1 nogil:
     """Give a childless node a test, with no children yet."""
-    if resize(&tree.node_memory, &node.children, 2 * sizeof(StreamNode*)) < 0:
-        return -1
+    resize(&tree.node_memory, &node.children, 2 * sizeof(StreamNode*))
     node.test, node.width = test, 0 if test.form == MULTIWAY else 2
     return 0
 
 
-cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noexcept nogil:
+cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) except NULL nogil:
     """The child for an outcome, made as an empty leaf if it is absent."""
     cdef StreamNode* child = child_for(node, outcome)
     cdef int32_t position = outcome
     if child:
         return child
     child = new_node(tree, node.detector if tree.settings.adaptation == EVERY_NODE else NULL)
-    if not child:
-        return NULL
     if node.test.form == MULTIWAY:
         position = node.width
-        if (
-            resize(&tree.node_memory, &node.children, room_for(position + 1) * sizeof(void*)) < 0
-            or keys_add(&tree.node_memory, &node.outcomes, outcome) < 0
-        ):
-            destroy(tree, child)
-            return NULL
-        node.width += 1
+        try:
+            resize(&tree.node_memory, &node.children, room_for(position + 1) * sizeof(void*))
+            node.width = 1 + keys_add(&tree.node_memory, &node.outcomes, outcome)
+        finally:
+            destroy(tree, child if node.width == position else NULL)
     node.children[position] = child
     child.parent, child.position, child.depth = node, position, node.depth + 1
     return child
@@ -205,18 +200,17 @@ cdef StreamNode* sprout(TreeState* tree, StreamNode* node, int32_t outcome) noex
 
 cdef StreamNode* start_challenger(
     TreeState* tree, StreamNode* node, const Adwin* detector
-) noexcept nogil:
+) except NULL nogil:
     cdef StreamNode* challenger = new_node(tree, detector)
-    if challenger:
-        drop_challenger(tree, node)
-        node.challenger = challenger
-        challenger.parent, challenger.position, challenger.depth = node, -1, node.depth
+    drop_challenger(tree, node)
+    node.challenger = challenger
+    challenger.parent, challenger.position, challenger.depth = node, -1, node.depth
     return challenger
 
 
 cdef int seed_children(
     TreeState* tree, StreamNode* node, const Observers* observers
-) noexcept nogil:
+) except -1 nogil:
     """Give each outcome a child, and each empty child its share of `observers`."""
     cdef const Tally* tally = tally_of(observers, node.test.column)
     cdef bint multiway = node.test.form == MULTIWAY
@@ -225,25 +219,22 @@ cdef int seed_children(
     for i in range(2 if not multiway else tally.values.count if tally else 0):
         outcome = tally.values.codes[i] if multiway else i
         child = sprout(tree, node, outcome)
-        if not child:
-            return -1
         if not child.counts.labels.count:
-            if estimate(observers, node.test, outcome, &tree.node_memory, &child.counts) < 0:
-                return -1
+            estimate(observers, node.test, outcome, &tree.node_memory, &child.counts)
     return 0
 
 
-cdef int split(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+cdef int split(TreeState* tree, StreamNode* node, StreamTest test) except -1 nogil:
     """Install a test with new leaves, in place of whatever was below."""
     cdef StreamNode* draft = new_node(tree, node.detector)
-    cdef int status = -1
-    if draft:
-        draft.depth = node.depth
-        if set_test(tree, draft, test) == 0 and seed_children(tree, draft, &node.observers) == 0:
-            swap_below(node, draft)
-            status = 0
+    draft.depth = node.depth
+    try:
+        set_test(tree, draft, test)
+        seed_children(tree, draft, &node.observers)
+        swap_below(node, draft)
+    finally:
         destroy(tree, draft)
-    return status
+    return 0
 
 
 cdef void claim_children(StreamNode* node) noexcept nogil:
@@ -263,27 +254,30 @@ cdef void swap_below(StreamNode* a, StreamNode* b) noexcept nogil:
     claim_children(b)
 
 
-cdef int collapse(TreeState* tree, StreamNode* node) noexcept nogil:
-    """Make a node a leaf, holding its children's summed counts.
-
-    The node becomes a leaf even on failure, and then keeps its own counts.
-    """
-    cdef Counts summed
+cdef int sum_children(TreeState* tree, StreamNode* node) except -1 nogil:
+    """Give a node its children's summed counts, if they have any. A failure changes nothing."""
+    cdef Counts summed = Counts(Keys(NULL, 0), NULL)
     cdef int32_t position
-    cdef int status = 0
-    memset(&summed, 0, sizeof(Counts))
+    try:
+        for position in range(node.width):
+            if node.children[position]:
+                counts_merge(&tree.node_memory, &summed, &node.children[position].counts, 1)
+        if summed.labels.count:
+            node.counts, summed = summed, node.counts
+    finally:
+        counts_clear(&tree.node_memory, &summed)
+    return 0
+
+
+cdef void collapse(TreeState* tree, StreamNode* node) noexcept nogil:
+    """Make a node a leaf."""
+    cdef int32_t position
     for position in range(node.width):
-        if node.children[position]:
-            status |= counts_merge(&tree.node_memory, &summed, &node.children[position].counts, 1)
-            destroy(tree, node.children[position])
-    if status == 0 and summed.labels.count:
-        node.counts, summed = summed, node.counts
-    counts_clear(&tree.node_memory, &summed)
+        destroy(tree, node.children[position])
     release(&tree.node_memory, node.children)
     release(&tree.node_memory, node.outcomes.codes)
     memset(&node.test, 0, sizeof(StreamTest))
     node.children, node.width, node.outcomes = NULL, 0, Keys(NULL, 0)
-    return status
 
 
 cdef void drop_challenger(TreeState* tree, StreamNode* node) noexcept nogil:

@@ -1,6 +1,6 @@
 """What a node remembers of the columns.
 
-Whatever allocates gives -1 on failure, and leaves everything valid.
+A failed allocation leaves everything valid.
 """
 
 
@@ -100,14 +100,11 @@ cdef inline bint is_heavy(const Tally* tally, int32_t position) noexcept nogil:
 
 # The tree's columns
 
-cdef int note_value(Features* features, int32_t column, double value) noexcept nogil:
+cdef int note_value(Features* features, int32_t column, double value) except -1 nogil:
     cdef int32_t width = features.layout.width
     if features.width < width:
-        if (
-            resize(&features.own_memory, &features.by_column, width * sizeof(Feature)) < 0
-            or resize(&features.own_memory, &features.known, width * sizeof(int32_t)) < 0
-        ):
-            return -1
+        resize(&features.own_memory, &features.by_column, width * sizeof(Feature))
+        resize(&features.own_memory, &features.known, width * sizeof(int32_t))
         features.width = width
     cdef Feature* feature = &features.by_column[column]
     cdef bint categorical = features.layout.columns[column].categories != NULL
@@ -118,19 +115,18 @@ cdef int note_value(Features* features, int32_t column, double value) noexcept n
         features.has_categories |= categorical
     if categorical and value >= 0 and feature.values.count <= features.max_multiway:
         if keys_find(&feature.values, <int32_t>value) < 0:
-            return min(keys_add(&features.own_memory, &feature.values, <int32_t>value), 0)
+            keys_add(&features.own_memory, &feature.values, <int32_t>value)
     return 0
 
 
-cdef int note_row(Features* features, const double* x) noexcept nogil:
+cdef int note_row(Features* features, const double* x) except -1 nogil:
     cdef int32_t column
     cdef bint all_known = features.n_known == features.layout.width
     if all_known and not (features.has_categories and features.max_multiway):
         return 0
     for column in range(features.layout.width):
         if (not all_known or features.layout.columns[column].categories) and not isnan(x[column]):
-            if note_value(features, column, x[column]) < 0:
-                return -1
+            note_value(features, column, x[column])
     return 0
 
 
@@ -147,26 +143,23 @@ cdef void features_clear(Features* features) noexcept nogil:
 
 # Observing
 
-cdef int watch(Features* features, Observers* observers, int32_t column) noexcept nogil:
+cdef int watch(Features* features, Observers* observers, int32_t column) except -1 nogil:
     cdef Account* used = &features.observer_memory
     cdef int32_t k
     if features.layout.columns[column].categories:
-        if resize(used, &observers.tallies, (observers.n_tallies + 1) * sizeof(Tally)) < 0:
-            return -1
+        resize(used, &observers.tallies, (observers.n_tallies + 1) * sizeof(Tally))
         observers.tallies[observers.n_tallies].column = column
         observers.n_tallies += 1
         return 0
-    if resize(used, &observers.numeric, room_for(observers.n_numeric + 1) * sizeof(int32_t)) < 0:
-        return -1
+    resize(used, &observers.numeric, room_for(observers.n_numeric + 1) * sizeof(int32_t))
     for k in range(observers.classes.count):
-        if resize(used, &observers.gaussians[k], (observers.n_numeric + 1) * sizeof(Gaussian)) < 0:
-            return -1
+        resize(used, &observers.gaussians[k], (observers.n_numeric + 1) * sizeof(Gaussian))
     observers.numeric[observers.n_numeric] = column
     observers.n_numeric += 1
     return 0
 
 
-cdef int offer_columns(Features* features, Observers* observers, int32_t tested) noexcept nogil:
+cdef int offer_columns(Features* features, Observers* observers, int32_t tested) except -1 nogil:
     """Watch the columns that are new to this node, or as many as fill its random subset."""
     cdef int32_t column
     cdef int64_t wanted, draw
@@ -176,25 +169,24 @@ cdef int offer_columns(Features* features, Observers* observers, int32_t tested)
             features.random = mix(features.random)
             wanted = features.subset - observers.n_numeric - observers.n_tallies
             draw = features.random % <uint64_t>(features.n_known - observers.offered)
-        if draw < wanted and watch(features, observers, column) < 0:
-            return -1
+        if draw < wanted:
+            watch(features, observers, column)
         observers.offered += 1
     return 0
 
 
-cdef int32_t add_class(Features* features, Observers* observers, int32_t label) noexcept nogil:
+cdef int32_t add_class(Features* features, Observers* observers, int32_t label) except -1 nogil:
     cdef Account* used = &features.observer_memory
     cdef int32_t k = observers.classes.count
     cdef Gaussian* block = NULL
-    if (
-        resize(&features.own_memory, &features.work, 2 * room_for(k + 1) * sizeof(double)) < 0
-        or resize(used, &observers.gaussians, room_for(k + 1) * sizeof(Gaussian*)) < 0
-        or resize(used, &block, observers.n_numeric * sizeof(Gaussian)) < 0
-        or keys_add(used, &observers.classes, label) < 0
-    ):
+    resize(&features.own_memory, &features.work, 2 * room_for(k + 1) * sizeof(double))
+    resize(used, &observers.gaussians, room_for(k + 1) * sizeof(Gaussian*))
+    resize(used, &block, observers.n_numeric * sizeof(Gaussian))
+    try:
+        keys_add(used, &observers.classes, label)
+        observers.gaussians[k], block = block, NULL
+    finally:
         release(used, block)
-        return -1
-    observers.gaussians[k] = block
     return k
 
 
@@ -202,11 +194,10 @@ cdef inline size_t cells_size(int32_t values, size_t stride) noexcept nogil:
     return (1 + room_for(values)) * stride * sizeof(double)
 
 
-cdef int widen(Features* features, Tally* tally, int32_t classes) noexcept nogil:
+cdef int widen(Features* features, Tally* tally, int32_t classes) except -1 nogil:
     cdef size_t row, stride = 1 + room_for(classes)
     cdef double* cells = NULL
-    if resize(&features.observer_memory, &cells, cells_size(tally.values.count, stride)) < 0:
-        return -1
+    resize(&features.observer_memory, &cells, cells_size(tally.values.count, stride))
     if tally.cells:
         for row in range(<size_t>tally.values.count + 1):
             memcpy(&cells[row * stride], &tally.cells[row * tally.stride], 8 * tally.stride)
@@ -215,23 +206,20 @@ cdef int widen(Features* features, Tally* tally, int32_t classes) noexcept nogil
     return 0
 
 
-cdef int32_t add_value(Features* features, Tally* tally, int32_t code) noexcept nogil:
+cdef int32_t add_value(Features* features, Tally* tally, int32_t code) except -1 nogil:
     cdef Account* used = &features.observer_memory
-    if resize(used, &tally.cells, cells_size(tally.values.count + 1, tally.stride)) < 0:
-        return -1
+    resize(used, &tally.cells, cells_size(tally.values.count + 1, tally.stride))
     return keys_add(used, &tally.values, code)
 
 
 cdef inline int tally_add(
     Features* features, Tally* tally, int32_t code, int32_t k, double weight
-) noexcept nogil:
+) except -1 nogil:
     cdef int32_t position = keys_find(&tally.values, code)
-    if rarely(k + 1 >= tally.stride) and widen(features, tally, k + 1) < 0:
-        return -1
+    if rarely(k + 1 >= tally.stride):
+        widen(features, tally, k + 1)
     if rarely(position < 0):
         position = add_value(features, tally, code)
-        if position < 0:
-            return -1
     cdef double* row = row_of(tally, position)
     row[0] += weight
     row[1 + k] += weight
@@ -262,24 +250,21 @@ cdef inline void gaussian_add(Gaussian* gaussian, double value, double weight) n
 cdef int observe(
     Features* features, Observers* observers, int32_t tested,
     const double* x, int32_t label, double weight,
-) noexcept nogil:
+) except -1 nogil:
     """Learn a noted row. The column `tested` (or -1) is watched, whatever the subset."""
     cdef int32_t i, k = keys_find(&observers.classes, label)
     cdef double value
     if rarely(observers.offered < features.n_known):
-        if offer_columns(features, observers, tested) < 0:
-            return -1
+        offer_columns(features, observers, tested)
     if rarely(k < 0):
         k = add_class(features, observers, label)
-        if k < 0:
-            return -1
     cdef Gaussian* gaussians = observers.gaussians[k]
     for i in range(observers.n_numeric):
         gaussian_add(&gaussians[i], x[observers.numeric[i]], weight)
     for i in range(observers.n_tallies):
         value = x[observers.tallies[i].column]
-        if value >= 0 and tally_add(features, &observers.tallies[i], <int32_t>value, k, weight) < 0:
-            return -1
+        if value >= 0:
+            tally_add(features, &observers.tallies[i], <int32_t>value, k, weight)
     return 0
 
 

@@ -1,23 +1,27 @@
 """PLASTIC's restructuring (Heyden et al., 2024): a node changes its test and keeps its subtree."""
 
 
-cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) noexcept nogil:
+cdef int restructure(TreeState* tree, StreamNode* node, StreamTest test) except -1 nogil:
     """Make an inner node ask `test`. A failed allocation leaves the tree valid, if half done."""
-    cdef int status = 0
-    if test.form == THRESHOLD and node.test.column == test.column:
-        move_threshold(tree, node, test.value)
-    elif (
-        decouple(tree, node, test) < 0
-        or reorder_and_rebuild(tree, node, test) < 0
-        or seed_children(tree, node, &node.observers) < 0
-    ):
-        status = -1
-    return status | tidy(tree, node)
+    cdef bint is_done = False
+    try:
+        if test.form == THRESHOLD and node.test.column == test.column:
+            move_threshold(tree, node, test.value)
+        else:
+            decouple(tree, node, test)
+            reorder_and_rebuild(tree, node, test)
+            seed_children(tree, node, &node.observers)
+        tidy(tree, node, True)
+        is_done = True
+    finally:
+        if not is_done:
+            tidy(tree, node, False)
+    return 0
 
 
 # 1. Decouple: every path down from the node comes to end at the new test.
 
-cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
+cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) except -1 nogil:
     cdef Walk walk = walk_from(top, False)
     cdef StreamNode* node
     while step(&walk):
@@ -27,13 +31,12 @@ cdef int decouple(TreeState* tree, StreamNode* top, StreamTest test) noexcept no
             or node.test.column == test.column
             or node.depth - top.depth + 1 >= tree.settings.max_branch_length
         ):
-            if convert(tree, node, test) < 0:
-                return -1
+            convert(tree, node, test)
             walk.leaving = True
     return 0
 
 
-cdef int convert(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
+cdef int convert(TreeState* tree, StreamNode* end, StreamTest test) except -1 nogil:
     """Make the last node of a path ask exactly `test`."""
     if not end.test.form or end.test.column != test.column:
         return force_split(tree, end, test)
@@ -65,7 +68,7 @@ cdef void move_threshold(TreeState* tree, StreamNode* node, double threshold) no
                     below.children[1 - side] = NULL
 
 
-cdef int fall_back(TreeState* tree, StreamNode* leaf, const StreamNode* former) noexcept nogil:
+cdef int fall_back(TreeState* tree, StreamNode* leaf, const StreamNode* former) except -1 nogil:
     """A leaf that the observer had nothing for answers as before, on at most one row's weight."""
     if leaf.counts.labels.count:
         return 0
@@ -73,48 +76,43 @@ cdef int fall_back(TreeState* tree, StreamNode* leaf, const StreamNode* former) 
     return counts_merge(&tree.node_memory, &leaf.counts, &former.counts, 1 / max(total, 1.0))
 
 
-cdef int force_split(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
+cdef int force_split(TreeState* tree, StreamNode* end, StreamTest test) except -1 nogil:
     cdef int32_t position
-    if split(tree, end, test) < 0:
-        return -1
+    split(tree, end, test)
     for position in range(end.width):
-        if fall_back(tree, end.children[position], end) < 0:
-            return -1
+        fall_back(tree, end.children[position], end)
     return 0
 
 
-cdef int move_under_rest(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
+cdef int move_under_rest(TreeState* tree, StreamNode* end, StreamTest test) except -1 nogil:
     """To "A = v" from another test of A, which goes under "A != v" with its subtrees."""
     cdef StreamNode* old = new_node(tree, NULL)
-    if not old:
-        return -1
+    cdef StreamNode* heir = end  # which takes the old test back after a failure
     swap_below(end, old)
-    cdef int status = force_split(tree, end, test)
-    if status < 0:
-        swap_below(end, old)
-    else:
-        swap_below(end.children[1], old)
-    destroy(tree, old)
-    return status
+    try:
+        force_split(tree, end, test)
+        heir = end.children[1]
+    finally:
+        swap_below(heir, old)
+        destroy(tree, old)
+    return 0
 
 
-cdef int widen_to_multiway(TreeState* tree, StreamNode* end, StreamTest test) noexcept nogil:
+cdef int widen_to_multiway(TreeState* tree, StreamNode* end, StreamTest test) except -1 nogil:
     """To a multiway test from "A = u": u keeps its subtree."""
     cdef StreamNode* old = new_node(tree, NULL)
-    cdef StreamNode* place = NULL
-    if not old:
-        return -1
+    cdef bint is_done = False
     swap_below(end, old)
-    cdef int status = split(tree, end, test)
-    if status == 0 and old.children[0]:
-        place = sprout(tree, end, <int32_t>old.test.value)
-        status = 0 if place else -1
-    if place:
-        exchange(place, old.children[0])
-    elif status < 0:
-        swap_below(end, old)
-    destroy(tree, old)
-    return status
+    try:
+        split(tree, end, test)
+        if old.children[0]:
+            exchange(sprout(tree, end, <int32_t>old.test.value), old.children[0])
+        is_done = True
+    finally:
+        if not is_done:
+            swap_below(end, old)
+        destroy(tree, old)
+    return 0
 
 
 cdef void exchange(StreamNode* a, StreamNode* b) noexcept nogil:
@@ -126,18 +124,22 @@ cdef void exchange(StreamNode* a, StreamNode* b) noexcept nogil:
 
 # 2 and 3. Put the new test first in each branch, and merge the branches with equal beginnings.
 
-cdef int reorder_and_rebuild(TreeState* tree, StreamNode* top, StreamTest test) noexcept nogil:
+cdef int reorder_and_rebuild(TreeState* tree, StreamNode* top, StreamTest test) except -1 nogil:
     """The new levels are drafted first, so that a failure moves nothing."""
     if top.test.column == test.column:
         return 0
     cdef StreamNode* draft = new_node(tree, NULL)
-    cdef int status = -1
-    if draft and set_test(tree, draft, test) == 0:
-        status = lay_branches(tree, top, draft)
-    if status == 0:
+    cdef StreamNode** path = NULL
+    try:
+        set_test(tree, draft, test)
+        path = <StreamNode**>allocate((longest_branch(top, test.column) + 1) * sizeof(StreamNode*))
+        lay_branches(tree, top, draft, path, False)
+        lay_branches(tree, top, draft, path, True)
         swap_below(top, draft)
-    destroy(tree, draft)
-    return status
+    finally:
+        free(path)
+        destroy(tree, draft)
+    return 0
 
 
 cdef StreamNode* next_end(Walk* walk, int32_t column) noexcept nogil:
@@ -148,46 +150,44 @@ cdef StreamNode* next_end(Walk* walk, int32_t column) noexcept nogil:
     return NULL
 
 
-cdef int lay_branches(TreeState* tree, StreamNode* top, StreamNode* draft) noexcept nogil:
-    """Go over the branches twice: to make a place for each carried subtree, then to move it."""
-    cdef int32_t position, length, longest = 0
-    cdef int moving
+cdef int32_t longest_branch(StreamNode* top, int32_t column) noexcept nogil:
+    cdef Walk walk = walk_from(top, False)
+    cdef int32_t longest = 0
+    while next_end(&walk, column):
+        longest = max(longest, walk.node.depth - top.depth)
+    return longest
+
+
+cdef int lay_branches(
+    TreeState* tree, StreamNode* top, StreamNode* draft, StreamNode** path, bint moves
+) except -1 nogil:
+    """Make a place in the draft for each carried subtree, and with `moves` put it there."""
+    cdef int32_t position, length
     cdef Walk walk = walk_from(top, False)
     cdef StreamNode* end
     cdef StreamNode* place
     while next_end(&walk, draft.test.column):
-        longest = max(longest, walk.node.depth - top.depth)
-    cdef StreamNode** path = <StreamNode**>allocate((longest + 1) * sizeof(StreamNode*))
-    if not path:
-        return -1
-    for moving in range(2):
-        walk = walk_from(top, False)
-        while next_end(&walk, draft.test.column):
-            end, length = walk.node, walk.node.depth - top.depth
-            path[length] = end
-            for position in range(length - 1, -1, -1):
-                path[position] = path[position + 1].parent
-            for position in range(end.width):
-                if end.children[position]:
-                    place = lay_branch(tree, draft, outcome_at(end, position), path, length)
-                    if not place:
-                        free(path)
-                        return -1
-                    if moving:
-                        exchange(place, end.children[position])
-    free(path)
+        end, length = walk.node, walk.node.depth - top.depth
+        path[length] = end
+        for position in range(length - 1, -1, -1):
+            path[position] = path[position + 1].parent
+        for position in range(end.width):
+            if end.children[position]:
+                place = lay_branch(tree, draft, outcome_at(end, position), path, length)
+                if moves:
+                    exchange(place, end.children[position])
     return 0
 
 
 cdef StreamNode* lay_branch(
     TreeState* tree, StreamNode* draft, int32_t outcome, StreamNode** path, int32_t length
-) noexcept nogil:
+) except NULL nogil:
     """Follow `outcome`, then the conditions of `path`, making whatever nodes are not there yet."""
     cdef StreamNode* node = sprout(tree, draft, outcome)
     cdef int32_t i
     for i in range(length):
-        if not node or (not node.test.form and set_test(tree, node, path[i].test) < 0):
-            return NULL
+        if not node.test.form:
+            set_test(tree, node, path[i].test)
         node = sprout(tree, node, outcome_at(path[i], path[i + 1].position))
     return node
 
@@ -215,11 +215,10 @@ cdef bint is_needless(const StreamNode* node) noexcept nogil:
     return True
 
 
-cdef int tidy(TreeState* tree, StreamNode* top) noexcept nogil:
-    """Renumber the depths, and collapse what is needless or too deep."""
+cdef int tidy(TreeState* tree, StreamNode* top, bint sums) except -1 nogil:
+    """Renumber the depths, and collapse what is needless or too deep. Only `sums` can fail."""
     cdef Walk walk = walk_from(top, False)
     cdef StreamNode* node
-    cdef int status = 0
     while step(&walk):
         node = walk.node
         if not walk.leaving:
@@ -230,9 +229,11 @@ cdef int tidy(TreeState* tree, StreamNode* top) noexcept nogil:
             not node.width
             or node != top and (node.depth >= tree.settings.max_depth or is_needless(node))
         ):
-            status |= collapse(tree, node)
+            if sums:
+                sum_children(tree, node)
+            collapse(tree, node)
         if not node.test.form:
             node.agreed = majority(&node.counts, tree.features.layout.labels)
         if node != top:
             node.parent.agreed = join(node.parent.agreed, node.agreed)
-    return status
+    return 0

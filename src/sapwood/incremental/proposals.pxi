@@ -32,7 +32,7 @@ cdef inline double weight_below(const Gaussian* gaussian, double sd, double t) n
 
 cdef int estimate(
     const Observers* observers, StreamTest test, int32_t outcome, Account* used, Counts* out
-) noexcept nogil:
+) except -1 nogil:
     """Add to `out` each class's estimated weight in one outcome of a test."""
     cdef int32_t k, position = -1, i = numeric_position(observers, test.column)
     cdef const Tally* tally = tally_of(observers, test.column)
@@ -52,8 +52,7 @@ cdef int estimate(
             whole, part = gaussian.weight, weight_below(gaussian, deviation(gaussian), test.value)
         if test.form != MULTIWAY and outcome:
             part = whole - part
-        if counts_add(used, out, observers.classes.codes[k], part) < 0:
-            return -1
+        counts_add(used, out, observers.classes.codes[k], part)
     return 0
 
 

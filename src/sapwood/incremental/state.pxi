@@ -64,12 +64,6 @@ cdef class Tape:
         return code
 
 
-cdef int granted(bint success) except -1:
-    if not success:
-        raise MemoryError
-    return 0
-
-
 cdef dict tree_state(TreeState* tree):
     cdef Tape tape = Tape()
     cdef Walk walk = walk_from(tree.root, True)
@@ -126,7 +120,6 @@ cdef int read_tree(TreeState* tree, object state) except -1:
     if tape.whole(1, "flag"):
         memset(&detector, 0, sizeof(Adwin))
         tree.root = new_node(tree, NULL if tree.settings.adaptation == STATIC else &detector)
-        granted(tree.root != NULL)
     read_features(tape, &tree.features)
     cdef Walk walk = walk_from(tree.root, True)
     while step(&walk):  # into the children that each node has just been given
@@ -152,12 +145,12 @@ cdef int read_features(Tape tape, Features* features) except -1:
     for i in range(tape.whole(features.layout.width, "count")):
         column = tape.whole(features.layout.width - 1, "column")
         categories = features.layout.columns[column].categories
-        granted(note_value(features, column, NAN) == 0)
+        note_value(features, column, NAN)
         tape.require(features.layout.columns[column].kind != UNTYPED, "column")
         tape.require(features.n_known == i + 1, "column")
         for _ in range(tape.whole(categories.size if categories else 0, "count")):
             code = tape.code(categories, &features.by_column[column].values)
-            granted(note_value(features, column, code) == 0)
+            note_value(features, column, code)
     return 0
 
 
@@ -212,13 +205,13 @@ cdef int read_node(Tape tape, TreeState* tree, StreamNode* node) except -1:
         label = tape.code(labels, &node.counts.labels)
         weight = tape.real(0, "weight")
         tape.require(weight > 0, "weight")
-        granted(counts_add(&tree.node_memory, &node.counts, label, weight) == 0)
+        counts_add(&tree.node_memory, &node.counts, label, weight)
     read_observers(tape, &tree.features, &node.observers)
     if node.detector:
         length = tape.whole(1000, "count")
         adwin_restore(node.detector, [tape.whole(LARGEST_COUNT, "count") for _ in range(length)])
         if tape.whole(tree.settings.adaptation == EVERY_NODE or node == tree.root, "flag"):
-            granted(start_challenger(tree, node, node.detector) != NULL)
+            start_challenger(tree, node, node.detector)
     return read_test(tape, tree, node)
 
 
@@ -234,13 +227,13 @@ cdef int read_test(Tape tape, TreeState* tree, StreamNode* node) except -1:
         test.value = tape.real(-DBL_MAX, "threshold")
     elif test.form != MULTIWAY:
         test.value = tape.code(categories, NULL)
-    granted(set_test(tree, node, test) == 0)
+    set_test(tree, node, test)
     cdef int64_t present = tape.whole(categories.size if test.form == MULTIWAY else 2, "count")
     tape.require(present > 0, "count")
     for _ in range(present):
         outcome = tape.code(categories, NULL) if test.form == MULTIWAY else tape.whole(1, "child")
         tape.require(child_for(node, outcome) == NULL, "child")
-        granted(sprout(tree, node, outcome) != NULL)
+        sprout(tree, node, outcome)
     return 0
 
 
@@ -269,14 +262,14 @@ cdef int read_observers(Tape tape, Features* features, Observers* observers) exc
     cdef int32_t i, k, label
     observers.offered = tape.whole(features.n_known, "count")
     for _ in range(tape.whole(observers.offered, "count")):
-        granted(watch(features, observers, read_column(tape, features, False)) == 0)
+        watch(features, observers, read_column(tape, features, False))
     for k in range(tape.whole(features.layout.labels.size, "count")):
         label = tape.code(features.layout.labels, &observers.classes)
-        granted(add_class(features, observers, label) == k)
+        add_class(features, observers, label)
         for i in range(observers.n_numeric):
             read_gaussian(tape, &observers.gaussians[k][i])
     for i in range(tape.whole(observers.offered - observers.n_numeric, "count")):
-        granted(watch(features, observers, read_column(tape, features, True)) == 0)
+        watch(features, observers, read_column(tape, features, True))
         read_tally(tape, features, &observers.tallies[i], observers.classes.count)
     return 0
 
@@ -298,9 +291,9 @@ cdef int read_tally(Tape tape, Features* features, Tally* tally, int32_t classes
     tape.require(stride > 1 and <size_t>stride == 1 + room_for(stride - 1), "width")
     cdef int64_t values = tape.whole(categories.size, "count")
     tape.expect((values + 1) * stride)
-    granted(widen(features, tally, stride - 1) == 0)
+    widen(features, tally, stride - 1)
     for i in range(values):
-        granted(add_value(features, tally, tape.code(categories, &tally.values)) == i)
+        add_value(features, tally, tape.code(categories, &tally.values))
     tally.reach = tape.whole(values, "count")
     for i in range((values + 1) * stride):
         tally.cells[i] = tape.real(0, "weight")

@@ -1,7 +1,7 @@
 """Small containers whose bytes are counted. All zeros is an empty one.
 
-A failed allocation gives -1 and leaves the container valid. A container's size follows from its
-contents alone, so a restored tree meets its memory cap at the same row as the original.
+A failed allocation leaves the container valid. A container's size follows from its contents alone,
+so a restored tree meets its memory cap at the same row as the original.
 """
 
 
@@ -17,7 +17,7 @@ cdef struct Account:
     Pool pool
 
 
-cdef inline int resize(Account* used, void* pointer, size_t size) noexcept nogil:
+cdef inline int resize(Account* used, void* pointer, size_t size) except -1 nogil:
     """Make the block that `pointer` is the address of at least this long. New bytes are zero."""
     cdef size_t** place = <size_t**>pointer
     cdef size_t* block = place[0] - 1 if place[0] else NULL
@@ -25,19 +25,17 @@ cdef inline int resize(Account* used, void* pointer, size_t size) noexcept nogil
     if size <= old:
         return 0
     block = <size_t*>moved(used, block, old + sizeof(size_t), size + sizeof(size_t))
-    if not block:
-        return -1
     used.bytes += size - old + (0 if old else OVERHEAD)
     block[0], place[0] = size, block + 1
     memset(<char*>place[0] + old, 0, size - old)
     return 0
 
 
-cdef inline void* moved(Account* used, void* block, size_t old, size_t size) noexcept nogil:
+cdef inline void* moved(Account* used, void* block, size_t old, size_t size) except NULL nogil:
     if block and old > POOLED:
         return reallocate(block, size)
-    cdef void* larger = pool_take(&used.pool, size) if size <= POOLED else allocate(size)
-    if larger and block:
+    cdef void* larger = pool_require(&used.pool, size) if size <= POOLED else allocate(size)
+    if block:
         memcpy(larger, block, old)
         pool_give(&used.pool, block, old)
     return larger
@@ -85,12 +83,11 @@ cdef inline int32_t keys_find(const Keys* keys, int32_t code) noexcept nogil:
     return found
 
 
-cdef inline int32_t keys_add(Account* used, Keys* keys, int32_t code) noexcept nogil:
+cdef inline int32_t keys_add(Account* used, Keys* keys, int32_t code) except -1 nogil:
     """Append a code that is not there yet; gives its position."""
     cdef size_t room = room_for(keys.count + 1)
     cdef int32_t position, first = keys.count
-    if resize(used, &keys.codes, (3 if room > SCANNED else 1) * room * sizeof(int32_t)) < 0:
-        return -1
+    resize(used, &keys.codes, (3 if room > SCANNED else 1) * room * sizeof(int32_t))
     keys.codes[keys.count] = code
     keys.count += 1
     if room > SCANNED:
@@ -110,27 +107,23 @@ cdef struct Counts:
 
 cdef inline int counts_add(
     Account* used, Counts* counts, int32_t label, double weight
-) noexcept nogil:
+) except -1 nogil:
     cdef int32_t position = keys_find(&counts.labels, label)
     if position < 0:
         if not weight > 0:
             return 0
-        if resize(used, &counts.weights, room_for(counts.labels.count + 1) * sizeof(double)) < 0:
-            return -1
+        resize(used, &counts.weights, room_for(counts.labels.count + 1) * sizeof(double))
         position = keys_add(used, &counts.labels, label)
-        if position < 0:
-            return -1
     counts.weights[position] += weight
     return 0
 
 
 cdef inline int counts_merge(
     Account* used, Counts* counts, const Counts* other, double scale
-) noexcept nogil:
+) except -1 nogil:
     cdef int32_t k
     for k in range(other.labels.count):
-        if counts_add(used, counts, other.labels.codes[k], scale * other.weights[k]) < 0:
-            return -1
+        counts_add(used, counts, other.labels.codes[k], scale * other.weights[k])
     return 0
 
 

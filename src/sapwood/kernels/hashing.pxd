@@ -67,13 +67,11 @@ cdef inline uint32_t* index_head(const Index* index, uint32_t hashed) noexcept n
     return <uint32_t*>chunks_at(&index.heads, bucket, sizeof(uint32_t))
 
 
-cdef inline int index_reserve(Index* index, uint32_t largest) noexcept nogil:
+cdef inline int index_reserve(Index* index, uint32_t largest) except -1 nogil:
     """Make room for ids up to `largest`, so that adding them cannot fail."""
     cdef size_t items = <size_t>largest + 2
-    if chunks_reserve(&index.links, items, sizeof(Link)) < 0:
-        return -1
-    if chunks_reserve(&index.heads, items, sizeof(uint32_t)) < 0:
-        return -1
+    chunks_reserve(&index.links, items, sizeof(Link))
+    chunks_reserve(&index.heads, items, sizeof(uint32_t))
     if index.count == 0 and largest > index.mask + index.split:
         while 2 * <size_t>index.mask + 1 <= largest:
             index.mask = 2 * index.mask + 1

@@ -1,14 +1,14 @@
 """Memory that grows and shrinks in bounded steps.
 
-Nothing here raises: a failed allocation gives NULL or -1, and leaves its container as it was.
+A failed allocation raises MemoryError, also without the GIL, and leaves its container as it was.
 """
 
 from libc.stdint cimport int64_t
 
 
 # malloc and realloc, but tests can make them fail. Release with libc's free.
-cdef void* allocate(size_t size) noexcept nogil
-cdef void* reallocate(void* block, size_t size) noexcept nogil
+cdef void* allocate(size_t size) except NULL nogil
+cdef void* reallocate(void* block, size_t size) except NULL nogil
 
 
 cdef enum:
@@ -36,6 +36,8 @@ cdef struct Pool:
     bint shared                # set while several threads use the pool
     int busy
 
+cdef void* pool_require(Pool* pool, size_t size) except NULL nogil
+# The same for a caller that cannot raise, or can do without the block: a failure gives NULL.
 cdef void* pool_take(Pool* pool, size_t size) noexcept nogil
 # The same, with huge pages under a large block. They are quicker in sum, but each is slow to come.
 cdef void* pool_take_huge(Pool* pool, size_t size) noexcept nogil
@@ -53,12 +55,14 @@ cdef struct Chunks:
     size_t borrowed  # so many of the first chunks lie in memory that another frees
 
 # Give an empty array its first chunks in zeroed memory. Gives where they end.
-cdef char* chunks_borrow(Chunks* array, char* memory, size_t count, size_t item_size) noexcept nogil
-cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil
+cdef char* chunks_borrow(
+    Chunks* array, char* memory, size_t count, size_t item_size
+) except NULL nogil
+cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) except -1 nogil
 cdef void chunks_destroy(Chunks* array) noexcept nogil
 
 
-cdef inline int chunks_reserve(Chunks* array, size_t items, size_t item_size) noexcept nogil:
+cdef inline int chunks_reserve(Chunks* array, size_t items, size_t item_size) except -1 nogil:
     return 0 if items <= array.count << CHUNK_SHIFT else chunks_grow(array, items, item_size)
 
 

@@ -42,12 +42,19 @@ cdef inline bint refused() noexcept nogil:
     return False
 
 
-cdef void* allocate(size_t size) noexcept nogil:
-    return NULL if refused() else malloc(size if size else 1)
+cdef inline void* granted(void* block) except NULL nogil:
+    if not block:
+        with gil:
+            raise MemoryError
+    return block
 
 
-cdef void* reallocate(void* block, size_t size) noexcept nogil:
-    return NULL if refused() else realloc(block, size if size else 1)
+cdef void* allocate(size_t size) except NULL nogil:
+    return granted(NULL if refused() else malloc(size if size else 1))
+
+
+cdef void* reallocate(void* block, size_t size) except NULL nogil:
+    return granted(NULL if refused() else realloc(block, size if size else 1))
 
 
 cdef inline int size_class(size_t size) noexcept nogil:
@@ -152,6 +159,10 @@ cdef inline void* take(Pool* pool, size_t size, bint is_huge) noexcept nogil:
     return block
 
 
+cdef void* pool_require(Pool* pool, size_t size) except NULL nogil:
+    return granted(take(pool, size, False))
+
+
 cdef void* pool_take(Pool* pool, size_t size) noexcept nogil:
     return take(pool, size, False)
 
@@ -210,28 +221,23 @@ cdef void pool_destroy(Pool* pool) noexcept nogil:
 
 cdef char* chunks_borrow(
     Chunks* array, char* memory, size_t count, size_t item_size
-) noexcept nogil:
+) except NULL nogil:
     cdef size_t i
     array.chunks = <char**>allocate(count * sizeof(char*))
-    if array.chunks:  # else the array stays empty, and grows as any other
-        array.count = array.room = array.borrowed = count
-        for i in range(count):
-            array.chunks[i] = memory + i * CHUNK_ITEMS * item_size
+    array.count = array.room = array.borrowed = count
+    for i in range(count):
+        array.chunks[i] = memory + i * CHUNK_ITEMS * item_size
     return memory + count * CHUNK_ITEMS * item_size
 
 
-cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) noexcept nogil:
-    cdef char** chunks
+cdef int chunks_grow(Chunks* array, size_t items, size_t item_size) except -1 nogil:
     cdef char* chunk
+    cdef size_t room
     while array.count << CHUNK_SHIFT < items:
         if array.count == array.room:
-            chunks = <char**>reallocate(array.chunks, (2 * array.room + 4) * sizeof(char*))
-            if not chunks:
-                return -1
-            array.chunks, array.room = chunks, 2 * array.room + 4
+            room = 2 * array.room + 4
+            array.chunks, array.room = <char**>reallocate(array.chunks, room * sizeof(char*)), room
         chunk = <char*>allocate(item_size * CHUNK_ITEMS)
-        if not chunk:
-            return -1
         memset(chunk, 0, item_size * CHUNK_ITEMS)
         array.chunks[array.count] = chunk
         array.count += 1

@@ -26,8 +26,8 @@ cdef inline bint suits_shelf(size_t size) noexcept nogil:
 
 cdef inline int take_block(
     Workspace* space, Pool* pool, Shelf* shelf, bint is_batch
-) noexcept nogil:
-    """Find a block for a measured workspace; `pool` is the tree's own. Gives -1 if memory ran out.
+) except -1 nogil:
+    """Find a block for a measured workspace; `pool` is the tree's own.
     A batch call gets huge pages, for which no single update should wait."""
     cdef Workspace* best = NULL
     cdef Workspace* place
@@ -48,7 +48,9 @@ cdef inline int take_block(
         space.block = <char*>(
             pool_take_huge(pool, space.room) if is_batch else pool_take(pool, space.room)
         )
-    return 0 if space.block else -1
+    if not space.block:
+        raise MemoryError
+    return 0
 
 
 cdef inline void give_block(Workspace* space, Pool* pool, Shelf* shelf) noexcept nogil:

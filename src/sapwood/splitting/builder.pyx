@@ -36,7 +36,7 @@ from sapwood.kernels.lanes cimport (
     spread,
     where,
 )
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
+from sapwood.kernels.memory cimport Pool, pool_give, pool_require, pool_trim
 from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, pause_at, pause_for
 from sapwood.kernels.sorting cimport (
     MISSING_RANK,
@@ -147,9 +147,7 @@ include "stages.pxi"
 cdef int build_begin(
     Build* build, Tree* tree, const Node* source, int64_t tick, Scope scope
 ) except -1 nogil:
-    cdef Builder* job = <Builder*>pool_take(tree.pool, sizeof(Builder))
-    if not job:
-        raise MemoryError
+    cdef Builder* job = <Builder*>pool_require(tree.pool, sizeof(Builder))
     memset(job, 0, sizeof(Builder))
     build.job, job.build = job, build
     job.tree, job.source, job.tick, job.scope = tree, source, tick, scope
@@ -165,14 +163,11 @@ cdef int build_begin(
 cdef int build_run(Build* build, int64_t* budget) except -1 nogil:
     cdef Builder* job = build.job
     cdef int64_t granted, left
-    cdef int failed
     while True:
         granted = left = min(budget[0], <int64_t>BETWEEN_SIGNALS)
-        failed = run_stages(job, &left)
+        run_stages(job, &left)
         budget[0] -= granted - left
         job.tree.work += granted - left
-        if failed:
-            raise MemoryError
         if job.stage == DONE or budget[0] <= 0:
             return job.stage == DONE
         with gil:

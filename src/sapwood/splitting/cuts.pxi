@@ -75,7 +75,7 @@ cdef inline bint is_on_lighter_side(const Scan* scan, int32_t place) noexcept no
 
 cdef int make_subset(
     Cutter* cutter, const Scan* scan, const Tree* tree, Split* split, int64_t* budget
-) noexcept nogil:
+) except -1 nogil:
     """The lighter side's categories take child 0, so that a new category takes the heavier."""
     cdef int32_t place, stop = pause_at(cutter.at, scan.present, budget)
     for place in range(cutter.at, stop):
@@ -97,26 +97,25 @@ cdef int make_subset(
         split.low = split.high = item_value(scan, cutter.moved)
         count_split(tree, split, 1)
         return 1
-    if open_subset(tree, split, cutter.kept) < 0:
-        return -1
+    open_subset(tree, split, cutter.kept)
     enter_cut_step(cutter, FILL_SET)
     return 0
 
 
 cdef int make_split(
     Cutter* cutter, const Scan* scan, const Tree* tree, Node* node, int64_t* budget
-) noexcept nogil:
-    """Write the node's split. Gives 1 when done, 0 when paused, and -1 if memory ran out."""
-    cdef int outcome = 1
+) except -1 nogil:
+    """Write the node's split. Gives whether it is done."""
+    cdef bint is_done = True
     if scan.tries_subsets and scan.categories and not scan.cut.is_missing:
-        outcome = make_subset(cutter, scan, tree, &node.split, budget)
+        is_done = make_subset(cutter, scan, tree, &node.split, budget)
     else:
         node.split = plain_split(scan, tree)
         count_split(tree, &node.split, 1)
-    if outcome == 1:
+    if is_done:
         enter_cut_step(cutter, MARK)
         cutter.moved = 0
-    return outcome
+    return is_done
 
 
 cdef void mark_values(Cutter* cutter, const Scan* scan, const Split* split) noexcept nogil:

@@ -55,22 +55,20 @@ cdef void tally_begin(Weigher* w) noexcept nogil:
     w.unit, w.lowest, w.highest = True, INFINITY, -INFINITY
 
 
-cdef int tally_runs(Weigher* w, const Tree* tree, Node* node, const uint32_t* ids) noexcept nogil:
+cdef int tally_runs(Weigher* w, const Tree* tree, Node* node, const uint32_t* ids) except -1 nogil:
     """In place of `tally_rows`, where there are `runs`."""
     cdef Share* share
     cdef int32_t run
     find_runs(w.runs, w.labels, ids, node.built_rows)
     for run in range(w.runs.count):
         share = tally_share(&node.tally, w.runs.labels[run], tree.pool)
-        if not share:
-            return -1
         share.rows = run_length(w.runs, run)
     return 0
 
 
 cdef inline int add_unit_targets(
     Weigher* w, Tally* tally, Pool* pool, const uint32_t* ids, int32_t count
-) noexcept nogil:
+) except -1 nogil:
     """What `tally_add` does row by row, with the exact sum's two doubles kept in registers."""
     cdef double target, error, high = 0, low = 0, lowest = w.lowest, highest = w.highest
     cdef ExactSum* total = &tally.total
@@ -82,16 +80,18 @@ cdef inline int add_unit_targets(
         if error != 0:
             error, low = lost(low, error, low + error), low + error
             if rarely(error != 0) and exact_add(total, error, pool) < 0:
-                return -1
+                raise MemoryError
     w.lowest, w.highest = lowest, highest
     tally.rows += count
     tally.weight.high = tally.rows
-    return -1 if exact_add(total, high, pool) < 0 else exact_add(total, low, pool)
+    if exact_add(total, high, pool) < 0 or exact_add(total, low, pool) < 0:
+        raise MemoryError
+    return 0
 
 
 cdef int tally_rows(
     Weigher* w, const Tree* tree, Node* node, const uint32_t* ids, int32_t count
-) noexcept nogil:
+) except -1 nogil:
     cdef bint classifies = tree.rule.criterion != SQUARED_ERROR
     cdef double weight, target
     cdef Share* share
@@ -99,8 +99,6 @@ cdef int tally_rows(
     if counts_classes(w, tree):
         for i in range(count):
             share = tally_share(&node.tally, w.labels[ids[i]], tree.pool)
-            if not share:
-                return -1
             share.rows += 1
         return 0
     if w.all_unit:
@@ -108,8 +106,7 @@ cdef int tally_rows(
     for i in range(count):
         weight = w.weights[ids[i]]
         target = w.labels[ids[i]] if classifies else w.targets[ids[i]]
-        if tally_add(&node.tally, classifies, target, weight, tree.pool) < 0:
-            return -1
+        tally_add(&node.tally, classifies, target, weight, tree.pool)
         w.unit &= weight == 1
         target = weight if classifies else target
         w.lowest, w.highest = min(w.lowest, target), max(w.highest, target)
@@ -145,20 +142,18 @@ cdef bint may_split(const Weigher* w, const Tree* tree, const Node* node) noexce
     return w.present > 1
 
 
-cdef int make_class_room(Weigher* w, const Tree* tree, Totals* t, size_t room) noexcept nogil:
+cdef int make_class_room(Weigher* w, const Tree* tree, Totals* t, size_t room) except -1 nogil:
     cdef ClassSums* by_class
     if room > w.class_room:
-        by_class = <ClassSums*>pool_take(tree.pool, room * sizeof(ClassSums))
-        if not by_class:
-            return -1
+        by_class = <ClassSums*>pool_require(tree.pool, room * sizeof(ClassSums))
         pool_give(tree.pool, t.by_class, w.class_room * sizeof(ClassSums))
         t.by_class, w.class_room = by_class, room
     memset(t.by_class, 0, room * sizeof(ClassSums))
     return 0
 
 
-cdef int weigh_begin(Weigher* w, const Tree* tree, const Node* node, Scan* scan) noexcept nogil:
-    """Gives 1 if `weigh_rows` is needed, 0 if not, and -1 if memory ran out."""
+cdef int weigh_begin(Weigher* w, const Tree* tree, const Node* node, Scan* scan) except -1 nogil:
+    """Gives whether `weigh_rows` is needed."""
     cdef const Rule* rule = tree.rule
     cdef Totals* t = &scan.totals
     cdef int exponent, row_bits = bit_length(node.tally.rows)
@@ -192,8 +187,7 @@ cdef int weigh_begin(Weigher* w, const Tree* tree, const Node* node, Scan* scan)
         return 0
     scan.kind = INFORMATION if rule.criterion == ENTROPY else UNIT_GINI if w.unit else WEIGHTED_GINI
     t.class_count = w.few_labels if t.by_label else node.tally.room
-    if make_class_room(w, tree, t, t.class_count) < 0:
-        return -1
+    make_class_room(w, tree, t, t.class_count)
     if not (w.unit and t.by_label):
         return 1
     for i in range(node.tally.room):

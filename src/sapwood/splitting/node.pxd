@@ -6,7 +6,7 @@ from libc.string cimport memcmp, memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take
+from sapwood.kernels.memory cimport Pool, pool_give, pool_require
 from sapwood.kernels.workspace cimport Shelf
 from sapwood.splitting.tally cimport Tally
 from sapwood.store.rows cimport History, Row, Store, value_at
@@ -141,11 +141,9 @@ cdef inline void count_split(const Tree* tree, const Split* split, int change) n
 # A set of categories keeps their codes likewise. It may be long, so it is filled and emptied a code
 # at a time. The number that it has room for is kept just before it.
 
-cdef inline int open_subset(const Tree* tree, Split* split, int32_t room) noexcept nogil:
-    """Give the split an empty set. Gives -1 if memory ran out."""
-    cdef int32_t* block = <int32_t*>pool_take(tree.pool, sizeof(int32_t) + set_size(room))
-    if not block:
-        return -1
+cdef inline int open_subset(const Tree* tree, Split* split, int32_t room) except -1 nogil:
+    """Give the split an empty set."""
+    cdef int32_t* block = <int32_t*>pool_require(tree.pool, sizeof(int32_t) + set_size(room))
     block[0], block[1] = room, 0
     split.low, split.high, split.subset = -INFINITY, -INFINITY, <CategorySet*>(block + 1)
     return 0
@@ -173,14 +171,13 @@ cdef inline void shrink_subset(const Tree* tree, Split* split) noexcept nogil:
         split.subset = NULL
 
 
-cdef inline Node* new_node(const Tree* tree, Node* parent, int side) noexcept nogil:
-    cdef Node* node = <Node*>pool_take(tree.pool, sizeof(Node))
-    if node:
-        memset(node, 0, sizeof(Node))
-        node.split.low = -INFINITY
-        node.parent = parent
-        node.depth = parent.depth + 1 if parent else 0
-        node.path = mix(parent.path + side) if parent else tree.seed
+cdef inline Node* new_node(const Tree* tree, Node* parent, int side) except NULL nogil:
+    cdef Node* node = <Node*>pool_require(tree.pool, sizeof(Node))
+    memset(node, 0, sizeof(Node))
+    node.split.low = -INFINITY
+    node.parent = parent
+    node.depth = parent.depth + 1 if parent else 0
+    node.path = mix(parent.path + side) if parent else tree.seed
     return node
 
 

@@ -160,28 +160,24 @@ cdef void connect_parts(Builder* job) noexcept nogil:
         job.scan.shortlist.screen = job.screen
 
 
-cdef int plant_top(Builder* job) noexcept nogil:
+cdef int plant_top(Builder* job) except -1 nogil:
     cdef size_t size = sizeof(Base) + 4 * <size_t>job.rows
-    job.base = <Base*>pool_take(job.tree.pool, size)
-    if job.base:
-        job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))
+    job.base = <Base*>pool_require(job.tree.pool, size)
+    job.base[0] = Base(1, size, <uint32_t*>(job.base + 1))
     job.top = new_node(job.tree, NULL, 0)
-    if not job.base or not job.top:
-        return -1
     job.top.depth, job.top.path = job.source.depth, job.source.path
     job.top.twin = <Node*>job.source if job.scope == STALE_NODES else NULL
     job.top.built_rows, job.waiting = job.rows, job.top
     return 0
 
 
-cdef int allocate_workspace(Builder* job, int64_t* budget) noexcept nogil:
-    """The ALLOCATE stage. -1 if there is no memory."""
+cdef int allocate_workspace(Builder* job, int64_t* budget) except -1 nogil:
+    """The ALLOCATE stage."""
     plan_columns(job)
     lay_out(job)
-    if take_block(&job.space, job.tree.pool, job.tree.shelf, job.scope != SUBTREE) < 0:
-        return -1
-    if not job.outer and plant_top(job) < 0:
-        return -1
+    take_block(&job.space, job.tree.pool, job.tree.shelf, job.scope != SUBTREE)
+    if not job.outer:
+        plant_top(job)
     lay_out(job)
     connect_parts(job)
     job.weigher.all_unit = True

@@ -1,16 +1,15 @@
 """The stages of a build, in which it decides one node after another."""
 
 
-cdef int run_stages(Builder* job, int64_t* budget) noexcept nogil:
-    cdef int failed = 0
-    while budget[0] > 0 and job.stage != DONE and not failed:
+cdef int run_stages(Builder* job, int64_t* budget) except -1 nogil:
+    while budget[0] > 0 and job.stage != DONE:
         if job.stage == ALLOCATE:
-            failed = allocate_workspace(job, budget)
+            allocate_workspace(job, budget)
         elif job.stage < TALLY:
             if collect_rows(job, budget):
                 begin_top(job)
         elif job.stage == TALLY:
-            failed = tally(job, budget)
+            tally(job, budget)
         elif job.stage == WEIGH:
             weigh(job, budget)
         elif job.stage == GATHER:
@@ -24,7 +23,7 @@ cdef int run_stages(Builder* job, int64_t* budget) noexcept nogil:
         elif job.stage == SCAN:
             search(job, budget)
         elif job.stage == SPLIT:
-            failed = split(job, budget)
+            split(job, budget)
         elif job.stage == ROUTE:
             divide(job, budget)
         elif job.stage == PARTITION:
@@ -33,8 +32,8 @@ cdef int run_stages(Builder* job, int64_t* budget) noexcept nogil:
         elif job.stage == PUBLISH:
             publish(job, budget)
         else:
-            failed = run_inner(job, budget)
-    return failed
+            run_inner(job, budget)
+    return 0
 
 
 cdef void free_workspace(Builder* job) noexcept nogil:
@@ -55,13 +54,13 @@ cdef void delegate(Builder* job) noexcept nogil:
     enter(job, DELEGATE)
 
 
-cdef int run_inner(Builder* job, int64_t* budget) noexcept nogil:
+cdef int run_inner(Builder* job, int64_t* budget) except -1 nogil:
     cdef Builder* inner = job.inner
-    cdef int failed = run_stages(inner, budget)
+    run_stages(inner, budget)
     if inner.stage == DONE:
         free_workspace(inner)
         next_node(job)
-    return failed
+    return 0
 
 
 # One node
@@ -98,18 +97,15 @@ cdef inline void weigh_siblings(Node* parent) noexcept nogil:
         parent.split.missing = right > left
 
 
-cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
+cdef int tally(Builder* job, int64_t* budget) except -1 nogil:
     cdef Node* node = job.node
     cdef const uint32_t* ids = ids_at(job, node) + node.start
     cdef int32_t at = job.at
-    cdef int outcome
     if job.weigher.runs:
-        if tally_runs(&job.weigher, job.tree, node, ids) < 0:
-            return -1
+        tally_runs(&job.weigher, job.tree, node, ids)
     else:
         job.at = pause_at(at, node.built_rows, budget)
-        if tally_rows(&job.weigher, job.tree, node, ids + at, job.at - at) < 0:
-            return -1
+        tally_rows(&job.weigher, job.tree, node, ids + at, job.at - at)
         if job.at < node.built_rows:
             return 0
     tally_end(&job.weigher, job.tree, node)
@@ -124,11 +120,10 @@ cdef int tally(Builder* job, int64_t* budget) noexcept nogil:
         pairs_begin(job.pairs, ids, node.built_rows)
         begin_choice(job)
         return 0
-    outcome = weigh_begin(&job.weigher, job.tree, node, &job.scan)
     enter(job, WEIGH)
-    if outcome == 0:
+    if not weigh_begin(&job.weigher, job.tree, node, &job.scan):
         job.at = node.built_rows
-    return min(outcome, 0)
+    return 0
 
 
 cdef void weigh(Builder* job, int64_t* budget) noexcept nogil:
@@ -275,17 +270,13 @@ cdef inline bint routes_alike(const Split* new, const Split* old) noexcept nogil
     return is_same_test(new, old) and (new.missing == old.missing or new.missing == UNWEIGHED)
 
 
-cdef int split(Builder* job, int64_t* budget) noexcept nogil:
+cdef int split(Builder* job, int64_t* budget) except -1 nogil:
     cdef Node* node = job.node
-    cdef int side, outcome
-    if not job.is_tiny:
-        outcome = make_split(&job.cutter, &job.scan, job.tree, node, budget)
-        if outcome < 1:
-            return outcome
+    cdef int side
+    if not job.is_tiny and not make_split(&job.cutter, &job.scan, job.tree, node, budget):
+        return 0
     for side in range(2):
         node.children[side] = new_node(job.tree, node, side)
-        if not node.children[side]:
-            return -1
         if node.twin and node.twin.children[0] and routes_alike(&node.split, &node.twin.split):
             node.children[side].twin = node.twin.children[side]
     enter(job, ROUTE)

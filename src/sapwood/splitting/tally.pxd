@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_reserve, exact_value
 from sapwood.kernels.intrinsics cimport rarely
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take
+from sapwood.kernels.memory cimport Pool, pool_give, pool_require
 from sapwood.table.vocabulary cimport Lexicon, precedes
 
 
@@ -35,11 +35,9 @@ cdef inline Share* probe(Share* shares, uint32_t room, uint32_t tag) noexcept no
     return NULL
 
 
-cdef inline int tally_grow(Tally* tally, Pool* pool) noexcept nogil:
+cdef inline int tally_grow(Tally* tally, Pool* pool) except -1 nogil:
     cdef uint32_t i, room = 2 * tally.room if tally.room else 2
-    cdef Share* shares = <Share*>pool_take(pool, room * sizeof(Share))
-    if not shares:
-        return -1
+    cdef Share* shares = <Share*>pool_require(pool, room * sizeof(Share))
     memset(shares, 0, room * sizeof(Share))
     for i in range(tally.room):
         if tally.shares[i].tag:
@@ -49,13 +47,12 @@ cdef inline int tally_grow(Tally* tally, Pool* pool) noexcept nogil:
     return 0
 
 
-cdef inline Share* tally_share(Tally* tally, uint32_t label, Pool* pool) noexcept nogil:
-    """The class's share, made if need be; NULL if memory ran out."""
+cdef inline Share* tally_share(Tally* tally, uint32_t label, Pool* pool) except NULL nogil:
+    """The class's share, made if need be."""
     cdef Share* share = probe(tally.shares, tally.room, label + 1)
     if rarely(not share or not share.tag):
         if not share or (tally.room > 8 and 4 * tally.used >= 3 * tally.room):
-            if tally_grow(tally, pool) < 0:
-                return NULL
+            tally_grow(tally, pool)
             share = probe(tally.shares, tally.room, label + 1)
         share.tag = label + 1
         tally.used += 1
@@ -64,33 +61,32 @@ cdef inline Share* tally_share(Tally* tally, uint32_t label, Pool* pool) noexcep
 
 cdef inline int tally_reserve(
     Tally* tally, bint classifies, double target, double weight, Pool* pool
-) noexcept nogil:
+) except -1 nogil:
     """Make sure that `tally_add` with the same arguments cannot fail."""
-    cdef Share* share
-    if exact_reserve(&tally.weight, weight, pool) < 0:
-        return -1
-    if not classifies:
-        return exact_reserve(&tally.total, weight * target, pool)
-    share = tally_share(tally, <uint32_t>target, pool)
-    return exact_reserve(&share.weight, weight, pool) if share else -1
+    cdef ExactSum* own = &tally.total
+    cdef double term = weight if classifies else weight * target
+    if classifies:
+        own = &tally_share(tally, <uint32_t>target, pool).weight
+    if exact_reserve(&tally.weight, weight, pool) < 0 or exact_reserve(own, term, pool) < 0:
+        raise MemoryError
+    return 0
 
 
 cdef inline int tally_add(
     Tally* tally, bint classifies, double target, double weight, Pool* pool
-) noexcept nogil:
+) except -1 nogil:
     """A negative weight takes a row out."""
     cdef Share* share
+    cdef ExactSum* own = &tally.total
+    cdef double term = weight if classifies else weight * target
     cdef int32_t rows = 1 if weight > 0 else -1
     tally.rows += rows
-    if exact_add(&tally.weight, weight, pool) < 0:
-        return -1
-    if not classifies:
-        return exact_add(&tally.total, weight * target, pool)
-    share = tally_share(tally, <uint32_t>target, pool)
-    if not share:
-        return -1
-    share.rows += rows
-    return exact_add(&share.weight, weight, pool)
+    if classifies:
+        share = tally_share(tally, <uint32_t>target, pool)
+        own, share.rows = &share.weight, share.rows + rows
+    if exact_add(&tally.weight, weight, pool) < 0 or exact_add(own, term, pool) < 0:
+        raise MemoryError
+    return 0
 
 
 cdef inline double tally_mean(const Tally* tally) noexcept nogil:

@@ -31,10 +31,7 @@ cdef inline int balance_reserve(Balance* balance, int32_t code) except -1 nogil:
     if code < balance.room:
         return 0
     cdef int32_t room = code + code // 2 + 2
-    cdef void* moved = reallocate(balance.classes, room * sizeof(ClassTotal))
-    if not moved:
-        raise MemoryError
-    balance.classes = <ClassTotal*>moved
+    balance.classes = <ClassTotal*>reallocate(balance.classes, room * sizeof(ClassTotal))
     memset(balance.classes + balance.room, 0, (room - balance.room) * sizeof(ClassTotal))
     balance.room = room
     return 0

@@ -244,7 +244,7 @@ cdef inline uint32_t younger(const Store* store, uint32_t slot, int side) noexce
 
 
 # Give an empty store its memory for this many rows at once. Without it, that comes bit by bit.
-cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil
+cdef int store_make_room(Store* store, uint32_t rows) except -1 nogil
 cdef uint32_t hash_value(
     const Store* store, const double* x, int32_t width, double target
 ) noexcept nogil

@@ -27,6 +27,7 @@ from sapwood.kernels.memory cimport (
     chunks_reserve,
     pool_destroy,
     pool_give,
+    pool_require,
     pool_take,
     pool_take_huge,
     reallocate,
@@ -69,17 +70,16 @@ cdef inline uint32_t* holders_of(const Store* store, uint32_t slot) noexcept nog
     return <uint32_t*>chunks_at(&store.holders, slot, sizeof(uint32_t))
 
 
-cdef int reserve_slots(Store* store, uint32_t last) noexcept nogil:
+cdef int reserve_slots(Store* store, uint32_t last) except -1 nogil:
     last = ((last + 1) | (CHUNK_ITEMS - 1)) - 1  # an index needs a place beyond its last item
-    if index_reserve(&store.by_key, last) < 0 or index_reserve(&store.by_value, last) < 0:
-        return -1
-    if chunks_reserve(&store.holders, last + 1, sizeof(uint32_t)) < 0:
-        return -1
+    index_reserve(&store.by_key, last)
+    index_reserve(&store.by_value, last)
+    chunks_reserve(&store.holders, last + 1, sizeof(uint32_t))
     store.last_reserved = last
     return 0
 
 
-cdef void take_one_piece(Store* store, uint32_t rows) noexcept nogil:
+cdef int take_one_piece(Store* store, uint32_t rows) except -1 nogil:
     """One piece can have huge pages. They arrive sooner, and builds read all over them faster."""
     cdef size_t blocks = rows >> BLOCK_SHIFT, chunks = rows >> CHUNK_SHIFT
     cdef size_t index_size = chunks * CHUNK_ITEMS * (sizeof(Link) + sizeof(uint32_t))
@@ -88,7 +88,7 @@ cdef void take_one_piece(Store* store, uint32_t rows) noexcept nogil:
     cdef size_t size = index_size + chunks * CHUNK_ITEMS * sizeof(uint32_t) + rows_size
     cdef char* memory = <char*>pool_take_huge(&store.pool, size) if size >= SMALLEST_PIECE else NULL
     if not memory:
-        return
+        return 0
     if SANITIZED:  # otherwise so large a block is a new mapping, which is zero already
         memset(memory, 0, size)
     memory = chunks_borrow(&store.holders, memory, chunks, sizeof(uint32_t))
@@ -100,17 +100,19 @@ cdef void take_one_piece(Store* store, uint32_t rows) noexcept nogil:
         if SANITIZED:
             memset(memory, 0, index_size)
         borrow_index(&store.by_key, memory, chunks)
+    return 0
 
 
-cdef inline char* borrow_index(Index* index, char* memory, size_t chunks) noexcept nogil:
+cdef inline char* borrow_index(Index* index, char* memory, size_t chunks) except NULL nogil:
     memory = chunks_borrow(&index.links, memory, chunks, sizeof(Link))
     return chunks_borrow(&index.heads, memory, chunks, sizeof(uint32_t))
 
 
-cdef void store_make_room(Store* store, uint32_t rows) noexcept nogil:
+cdef int store_make_room(Store* store, uint32_t rows) except -1 nogil:
     if not store.by_key.links.chunks:
         take_one_piece(store, rows)
         reserve_slots(store, rows)
+    return 0
 
 
 cdef inline void count_word(Lexicon* lexicon, double code, int change) noexcept nogil:
@@ -139,46 +141,44 @@ cdef inline void forget_words(Store* store, uint32_t slot) noexcept nogil:
     count_words(store, unpack(store, slot), width_of(store, slot), row_at(store, slot).target, -1)
 
 
-cdef inline bint write_record(
+cdef inline int write_record(
     Store* store, uint32_t slot, const Record* record, double weight
-) noexcept nogil:
-    """The inverse of `key_of` and its like. False if memory ran out."""
+) except -1 nogil:
+    """The inverse of `key_of` and its like."""
     cdef Sparse* fields = store.fields
-    cdef uint64_t weight_bits = bits_of(record.given_weight) ^ bits_of(weight)
-    cdef char* text = NULL
-    if (
-        sparse_set(fields + <int>KEY_NUMBER, slot, record.key.number ^ (slot - 1))
-        or sparse_set(fields + <int>SERIAL, slot, record.serial ^ (slot - 1))
-        or sparse_set(fields + <int>TIME, slot, record.time ^ NO_TIME)
-        or sparse_set(fields + <int>GIVEN_WEIGHT, slot, weight_bits)
-        or (keeps_ages(store) and sparse_reserve(fields + <int>AGES, slot))
-    ):
-        return False
+    cdef char* text
+    sparse_set(fields + <int>KEY_NUMBER, slot, record.key.number ^ (slot - 1))
+    sparse_set(fields + <int>SERIAL, slot, record.serial ^ (slot - 1))
+    sparse_set(fields + <int>TIME, slot, record.time ^ NO_TIME)
+    sparse_set(fields + <int>GIVEN_WEIGHT, slot, bits_of(record.given_weight) ^ bits_of(weight))
+    if keeps_ages(store):
+        sparse_reserve(fields + <int>AGES, slot)
     if record.key.text:
-        if sparse_reserve(fields + <int>KEY_TEXT, slot) == 0:
-            text = <char*>pool_take(&store.pool, record.key.number)
-        if not text:
-            return False
+        sparse_reserve(fields + <int>KEY_TEXT, slot)
+        text = <char*>pool_require(&store.pool, record.key.number)
         memcpy(text, record.key.text, record.key.number)
         sparse_set(fields + <int>KEY_TEXT, slot, <size_t>text)
         store.work += record.key.number >> 3
-    return True
+    return 0
 
 
 cdef inline uint32_t store_write(
     Store* store, const double* x, double target, uint32_t hashed, double weight,
     const Record* record,
-) noexcept nogil:
-    """Copy a row into a slot that no index knows yet. Gives 0 if memory ran out."""
+) except 0 nogil:
+    """Copy a row into a slot that no index knows yet, and give that slot."""
     cdef uint32_t slot = store.free_slot if store.free_slot else store.last_slot + 1
     cdef uint32_t copy = find_hashed(store, x, store.layout.width, target, hashed)
     cdef Sparse* copies = &store.fields[<int>COPIES]
-    if slot > store.last_reserved and (slot == INT32_MAX or reserve_slots(store, slot) < 0):
-        return 0
-    if copy and (sparse_reserve(copies, copy) or sparse_reserve(copies, slot)):
-        return 0
-    if write_row(store, slot, x) < 0 or not write_record(store, slot, record, weight):
-        return 0
+    if slot > store.last_reserved:
+        if slot == INT32_MAX:
+            raise MemoryError
+        reserve_slots(store, slot)
+    if copy:
+        sparse_reserve(copies, copy)
+        sparse_reserve(copies, slot)
+    write_row(store, slot, x)
+    write_record(store, slot, record, weight)
     if store.free_slot:
         store.free_slot = holders_of(store, slot)[0]
     else:

@@ -29,32 +29,26 @@ cdef inline uint64_t sparse_get(const Sparse* array, uint32_t index) noexcept no
     return word[0] if word else 0
 
 
-cdef inline int sparse_reserve(Sparse* array, uint32_t index) noexcept nogil:
-    """Make the word's page exist. Gives -1 if memory ran out."""
+cdef inline int sparse_reserve(Sparse* array, uint32_t index) except -1 nogil:
+    """Make the word's page exist."""
     cdef size_t page = index >> CHUNK_SHIFT, room = 2 * page + 4
-    cdef uint64_t** pages
     if page >= array.room:
-        pages = <uint64_t**>reallocate(array.pages, room * sizeof(uint64_t*))
-        if not pages:
-            return -1
-        memset(pages + array.room, 0, (room - array.room) * sizeof(uint64_t*))
-        array.pages, array.room = pages, room
+        array.pages = <uint64_t**>reallocate(array.pages, room * sizeof(uint64_t*))
+        memset(array.pages + array.room, 0, (room - array.room) * sizeof(uint64_t*))
+        array.room = room
     if not array.pages[page]:
         array.pages[page] = <uint64_t*>allocate(CHUNK_ITEMS * sizeof(uint64_t))
-        if not array.pages[page]:
-            return -1
         memset(array.pages[page], 0, CHUNK_ITEMS * sizeof(uint64_t))
     return 0
 
 
-cdef inline int sparse_set(Sparse* array, uint32_t index, uint64_t word) noexcept nogil:
-    """Gives -1 if memory ran out, which cannot happen for 0 or after `sparse_reserve`."""
+cdef inline int sparse_set(Sparse* array, uint32_t index, uint64_t word) except -1 nogil:
+    """It cannot fail for 0, or after `sparse_reserve`."""
     cdef uint64_t* place = sparse_find(array, index)
     if place:
         place[0] = word
     elif word:
-        if sparse_reserve(array, index) < 0:
-            return -1
+        sparse_reserve(array, index)
         sparse_find(array, index)[0] = word
     return 0
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from sapwood.kernels.intrinsics cimport prefetch
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take
+from sapwood.kernels.memory cimport Pool, pool_give, pool_require
 
 
 cdef extern from *:
@@ -29,14 +29,12 @@ cdef struct Cursor:
     int64_t count  # the updates before it
 
 
-cdef inline int log_reserve(Log* log, uint32_t updates, Pool* pool) noexcept nogil:
+cdef inline int log_reserve(Log* log, uint32_t updates, Pool* pool) except -1 nogil:
     """Make sure that the next few appends cannot fail."""
     cdef Page* page
     if log.last and log.last.count + updates <= PAGE_UPDATES:
         return 0
-    page = <Page*>pool_take(pool, sizeof(Page))
-    if not page:
-        return -1
+    page = <Page*>pool_require(pool, sizeof(Page))
     page.next, page.count = NULL, 0
     if log.last:
         log.last.next = page

@@ -97,12 +97,10 @@ cdef class Vocabulary:
             return code
         value = plain(value)
         holder = spell(value, &spelling)
-        if (
-            self.lexicon.size == INT32_MAX
-            or chunks_reserve(&self.lexicon.words, self.lexicon.size + 1, sizeof(Word)) < 0
-            or index_reserve(&self.index, self.lexicon.size + 1) < 0
-        ):
+        if self.lexicon.size == INT32_MAX:
             raise MemoryError
+        chunks_reserve(&self.lexicon.words, self.lexicon.size + 1, sizeof(Word))
+        index_reserve(&self.index, self.lexicon.size + 1)
         if self.index.count >= self.recycle_from:
             self.recycle(call)
         if self.vacant:

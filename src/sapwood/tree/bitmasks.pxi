@@ -107,8 +107,6 @@ cdef class MaskScorer:
         cdef Outcome[TOGETHER] outcomes
         cdef const Scale* scale
         cdef int32_t index, output, count = 0
-        if not masks:
-            raise MemoryError
         columns = <Column*>(<char*>masks + size)
         memset(columns, 0, ADJACENT * sizeof(Column) * (rows < MASK_ROWS))
         for index in range(self.scale_count):

@@ -119,8 +119,6 @@ cdef class CompiledTrees:
         block = min(block, MOST_SCRATCH // (keys + self.outputs + 1) + 1)
         keys *= groups(block) * LANES
         scratch.keys = <uint64_t*>allocate(8 * (keys + block * self.outputs + 2 * labels + 1))
-        if not scratch.keys:
-            raise MemoryError
         scratch.sums = <double*>(scratch.keys + keys)
         scratch.classes = scratch.sums + block * self.outputs
         try:

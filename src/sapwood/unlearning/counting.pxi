@@ -87,8 +87,6 @@ cdef inline int add_rows(Tally* tally, uint32_t label, int32_t rows, Pool* pool)
     cdef Share* share
     if rows:
         share = tally_share(tally, label, pool)
-        if not share:
-            raise MemoryError
         share.rows += rows
         tally.rows += rows
         share.weight.high, tally.weight.high = share.rows, tally.rows
@@ -104,8 +102,7 @@ cdef int tally_rows(const Job* job, Node* node) except -1 nogil:
     if not may_count_rows(job):
         for i in range(job.rows):
             row = job.items[i].row
-            if tally_add(tally, classifies, row.target, row.weight, job.tree.pool) < 0:
-                raise MemoryError
+            tally_add(tally, classifies, row.target, row.weight, job.tree.pool)
         return 0
     if job.tree.store.layout.labels.size > 2:
         for i in range(job.rows):
@@ -156,7 +153,7 @@ cdef int count_rows(Job* job, Node* node) except -1 nogil:
     """Give a node its scales and totals, but no draws. Its rows must be the job's."""
     cdef int32_t i, classes = count_classes(&node.tally)
     cdef int32_t stride = (classes if classes else 2) + job.plan.sized
-    cdef Counts* counts = <Counts*>take(job.tree.pool, counts_size(stride, classes))
+    cdef Counts* counts = <Counts*>pool_require(job.tree.pool, counts_size(stride, classes))
     memset(counts, 0, counts_size(stride, classes))
     counts.classes, counts.stride, counts.counts_rows = classes, stride, may_count_rows(job)
     node.shadow, job.weighed = counts, False

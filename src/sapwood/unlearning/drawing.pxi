@@ -41,7 +41,7 @@ cdef int fill_bins(Job* job, const Counts* counts, Draw* draw, const int32_t* bi
     cdef bint regresses = not counts.classes
     cdef const Item* items = job.items
     cdef int32_t i, rows = job.rows
-    cdef int64_t* sums = <int64_t*>take(job.tree.pool, size)
+    cdef int64_t* sums = <int64_t*>pool_require(job.tree.pool, size)
     draw.bins = sums
     memset(sums, 0, size)
     if counts.plain:
@@ -227,7 +227,7 @@ cdef int draw_columns(Job* job, const Node* node) except -1 nogil:
             tried += 1
             draw_values(job, node, &draws[tried - 1])
             varying += draws[tried - 1].bins != NULL
-        counts.draws = <Draw*>take(job.tree.pool, tried * sizeof(Draw))
+        counts.draws = <Draw*>pool_require(job.tree.pool, tried * sizeof(Draw))
         counts.draw_count = tried
         memcpy(counts.draws, draws, tried * sizeof(Draw))
     finally:

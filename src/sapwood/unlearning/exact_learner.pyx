@@ -14,7 +14,7 @@ from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner, collect_garbage
 from sapwood.kernels.exact cimport exact_value
 from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
 from sapwood.kernels.intrinsics cimport bit_length, int128, prefetch, rarely
-from sapwood.kernels.memory cimport Pool, pool_give, pool_take, pool_trim
+from sapwood.kernels.memory cimport Pool, pool_give, pool_require, pool_trim
 from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, UNLIMITED
 from sapwood.kernels.sorting cimport FEW
 from sapwood.splitting.builder cimport x_log_x_table

@@ -6,8 +6,7 @@ cdef int set_split(const Tree* tree, Node* node, const Split* split) except -1 n
     cdef Split own = split[0]
     cdef int32_t i
     if split.subset:
-        if open_subset(tree, &own, split.subset.count) < 0:
-            raise MemoryError
+        open_subset(tree, &own, split.subset.count)
         for i in range(split.subset.count):
             add_to_subset(tree, &own, set_codes(split.subset)[i])
     count_split(tree, &own, 1)
@@ -68,10 +67,11 @@ cdef int sprout(Job* job, Node* node, Node** children) except -1 nogil:
     cdef int32_t rows = gather_side(job, &node.split)
     cdef int32_t start = job.items - <Item*>job.for_items.data
     cdef Node* first = new_node(job.tree, node, side)
-    cdef Node* second = new_node(job.tree, node, 1 - side)
-    if not first or not second:
-        free_subtree(job.tree, first if first else second)
-        raise MemoryError
+    cdef Node* second = NULL
+    try:
+        second = new_node(job.tree, node, 1 - side)
+    finally:
+        free_subtree(job.tree, NULL if second else first)
     first.start, first.built_rows = start, rows
     second.start, second.built_rows = start + rows, job.rows - rows
     children[side], children[1 - side] = first, second
@@ -150,8 +150,6 @@ cdef int regrow_tree(Job* job) except -1 nogil:
         slots[kept] = slots[i]
         kept += row_at(tree.store, slots[i]).died == ALIVE
     node = job.sprouts[0] = new_node(tree, NULL, 0)
-    if not node:
-        raise MemoryError
     node.built_rows = kept
     look_up(job, slots, kept)
     grow(job, node)

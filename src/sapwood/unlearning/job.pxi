@@ -80,20 +80,12 @@ cdef inline void release(const Job* job, Buffer* buffer) noexcept nogil:
         buffer.data, buffer.size = NULL, 0
 
 
-cdef inline void* take(Pool* pool, size_t size) except NULL nogil:
-    cdef void* block = pool_take(pool, size)
-    if not block:
-        with gil:
-            raise MemoryError
-    return block
-
-
 cdef inline void* reserve(const Job* job, Buffer* buffer, size_t size) except NULL nogil:
     """At least this much memory. What the buffer held may be lost."""
     if size > buffer.size or not buffer.data:
         release(job, buffer)
         size = max(size, 4096)
-        buffer.data = take(pool_for(job, size), size)
+        buffer.data = pool_require(pool_for(job, size), size)
         buffer.size = size
     return buffer.data
 

@@ -30,7 +30,7 @@ cdef inline void put_slot(Node* leaf, uint32_t slot) noexcept nogil:
 cdef inline int make_room(const Tree* tree, Node* leaf, int32_t rows) except -1 nogil:
     """Give the node a new, empty set. A failure changes nothing."""
     cdef size_t size = sizeof(Base) + 8 * (<size_t>rows + 1)
-    leaf.base = <Base*>take(tree.pool, size)
+    leaf.base = <Base*>pool_require(tree.pool, size)
     memset(leaf.base, 0, size)
     leaf.base[0] = Base(1, size, <uint32_t*>(leaf.base + 1))
     return 0

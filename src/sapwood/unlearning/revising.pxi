@@ -37,8 +37,7 @@ cdef int send_down(Job* job, Node* top, uint32_t update) except -1 nogil:
         remove_from_leaf(tree, leaf, slot)
     node = leaf
     while node != top.parent:
-        if tally_add(&node.tally, classifies, row.target, weight, tree.pool) < 0:
-            raise MemoryError
+        tally_add(&node.tally, classifies, row.target, weight, tree.pool)
         if counts_of(node) and not follow_update(job, node, slot, 1 if weight > 0 else -1):
             drop_counts(node, tree.pool)
         node = node.parent

@@ -13,8 +13,6 @@ cdef double GROWTH = 2          # a tuned fit is expected to cost at most this m
 
 cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:
     cdef Booster* b = <Booster*>allocate(sizeof(Booster))
-    if not b:
-        raise MemoryError
     memset(b, 0, sizeof(Booster))
     b.recipe, b.store = recipe[0], store
     b.live = ensemble_new(&b.recipe, &store.pool, 0)
@@ -58,9 +56,10 @@ cdef inline double* lead_of(const Booster* b, const Ensemble* e, uint32_t slot) 
 
 cdef inline double* new_lead(Booster* b, Ensemble* e, uint32_t slot) except NULL nogil:
     cdef double* lead = <double*>ensemble_take(e, e.outputs * sizeof(double))
-    if not lead or sparse_set(&b.leads[e.parity], slot, <size_t>lead) < 0:
+    if not lead:
         with gil:
             raise MemoryError
+    sparse_set(&b.leads[e.parity], slot, <size_t>lead)
     return lead
 
 
@@ -163,10 +162,7 @@ cdef int guess_arrivals(Booster* b) except -1 nogil:
 
 cdef Guess* next_arrival(Booster* b) except NULL nogil:
     if not b.arrivals:
-        b.arrivals = <Guess*>pool_take(&b.store.pool, RECENT * sizeof(Guess))
-        if not b.arrivals:
-            with gil:
-                raise MemoryError
+        b.arrivals = <Guess*>pool_require(&b.store.pool, RECENT * sizeof(Guess))
     b.arrived += 1
     return b.arrivals + (b.arrived - 1) % RECENT
 

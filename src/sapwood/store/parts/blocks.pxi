@@ -44,14 +44,12 @@ cdef inline bint write_values(const Block* block, Row* row, const double* x) noe
     return True
 
 
-cdef int note_cells(Store* store, const double* x) noexcept nogil:
+cdef int note_cells(Store* store, const double* x) except -1 nogil:
     """Widen the store's cells so that they hold this row too."""
     cdef int32_t column, width = store.layout.width
     cdef double* grown
     if width > store.cell_count:  # one allocation has `unpacked`, and then `cells`
         grown = <double*>allocate(width * (sizeof(double) + 1))
-        if not grown:
-            return -1
         for column in range(width):
             (<uint8_t*>(grown + width))[column] = (
                 store.cells[column] if column < store.cell_count else <uint8_t>BYTE
@@ -91,7 +89,7 @@ cdef void free_block(Store* store, const Block* block) noexcept nogil:
         store.uncut = block.rows
 
 
-cdef int lay_out(Store* store, uint32_t number, const double* x) noexcept nogil:
+cdef int lay_out(Store* store, uint32_t number, const double* x) except -1 nogil:
     """Make the block of this number, or make it anew, so that it can hold the row `x`."""
     cdef Block* old = &store.blocks[number]
     cdef Block new = Block(NULL, store.layout.width, plain_stride(store.layout.width))
@@ -100,8 +98,7 @@ cdef int lay_out(Store* store, uint32_t number, const double* x) noexcept nogil:
     cdef int32_t column
     cdef char* row
     if store.packs:
-        if note_cells(store, x) < 0:
-            return -1
+        note_cells(store, x)
         new.stride = min(new.stride, place_cells(store, NULL))
         # A plain block takes any value without noting it, so from then on none can be packed.
         store.packs = is_packed(&new)
@@ -109,8 +106,6 @@ cdef int lay_out(Store* store, uint32_t number, const double* x) noexcept nogil:
         new.rows, store.uncut = store.uncut, store.uncut + block_size(&new)
     else:
         new.rows = <char*>allocate(block_size(&new))
-    if not new.rows:
-        return -1
     if store.packs:
         place_cells(store, places_of(&new))
     if old.rows:
@@ -125,22 +120,19 @@ cdef int lay_out(Store* store, uint32_t number, const double* x) noexcept nogil:
     return 0
 
 
-cdef inline int write_row(Store* store, uint32_t slot, const double* x) noexcept nogil:
-    """Put the values in a slot that holds no row. Gives -1 if memory ran out."""
+cdef inline int write_row(Store* store, uint32_t slot, const double* x) except -1 nogil:
+    """Put the values in a slot that holds no row."""
     cdef uint32_t number = slot >> BLOCK_SHIFT
     cdef Block* block
     if number == store.block_room:
         block = <Block*>reallocate(store.blocks, (2 * store.block_room + 4) * sizeof(Block))
-        if not block:
-            return -1
         store.blocks, store.block_room = block, 2 * store.block_room + 4
     block = &store.blocks[number]
     if number == store.block_count:
         block[0] = Block(NULL, -1, 0)
         store.block_count += 1
     if block.width < store.layout.width or not write_values(block, row_at(store, slot), x):
-        if lay_out(store, number, x) < 0:
-            return -1
+        lay_out(store, number, x)
         write_values(block, row_at(store, slot), x)
     return 0
 

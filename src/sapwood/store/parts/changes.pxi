@@ -19,8 +19,7 @@ cdef inline int32_t find_members(Store* store, const Key* key, double weight) ex
         store.members[found] = &store.histories[index]
         found += (mix(state + index) >> 32) * (count - index) >> 32 < <uint64_t>(wanted - found)
     for index in range(found):
-        if log_reserve(&store.members[index].log, 2, store.members[index].pool) < 0:
-            raise MemoryError
+        log_reserve(&store.members[index].log, 2, store.members[index].pool)
     store.work += count
     return found
 
@@ -102,8 +101,6 @@ cdef int put_row(
         return REPLACED if old else ADDED  # and expired at once
     members = find_members(store, key, max(weight, old_weight))
     slot = store_write(store, x, target, hashed, weight, &record)
-    if not slot:
-        raise MemoryError
     if old:
         tell_members(store, members if old_weight else 0, old | DELETION)
         count_class(store, old, -1)

@@ -44,8 +44,6 @@ cdef class RowStore:
         store.latest, store.keys_left, store.packs = NO_TIME, True, packs
         store.readers, store.readers_per_row, store.sharing_seed = readers, per_row, seed
         store.histories = <History*>allocate(size)
-        if not store.histories:
-            raise MemoryError
         memset(store.histories, 0, size)
         store.members = <History**>(store.histories + readers)
         for reader in range(readers):
@@ -112,8 +110,6 @@ cdef class RowStore:
         by_code = {labels.add(label, 0): float(factor) for label, factor in class_weights.items()}
         factors, order = list(by_code.values()), labels.codes()
         cdef ClassWeight* table = <ClassWeight*>allocate(len(order) * sizeof(ClassWeight))
-        if not table:
-            raise MemoryError
         for place, code in enumerate(order):
             table[place] = ClassWeight(word_at(&labels.lexicon, code).spelling, factors[code])
         free(self.store.class_weights)

@@ -32,8 +32,6 @@ cdef class Keys:
             self.numbers = source
             return
         self.items = <Key*>allocate(self.count * sizeof(Key))
-        if not self.items:
-            raise MemoryError
         try:
             for row in range(self.count):
                 read_key(source[row], &self.items[row])

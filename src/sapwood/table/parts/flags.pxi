@@ -24,9 +24,10 @@ cdef inline unsigned char* had(Schema schema) noexcept:
 cdef int widen(Schema schema, name, int flags) except -1:
     """Append an encoded column that has no kind yet."""
     cdef int32_t column = schema.layout.width
-    resize(<void**>&schema.layout.columns, (column + 1) * sizeof(ColumnLayout))
-    resize(<void**>&schema.row, (column + 1) * sizeof(double))
-    resize(<void**>&schema.recent_columns, (column + 1) * sizeof(int32_t))
+    cdef size_t size = (column + 1) * sizeof(ColumnLayout)
+    schema.layout.columns = <ColumnLayout*>reallocate(schema.layout.columns, size)
+    schema.row = <double*>reallocate(schema.row, (column + 1) * sizeof(double))
+    schema.recent_columns = <int32_t*>reallocate(schema.recent_columns, 4 * (column + 1))
     schema.layout.columns[column] = ColumnLayout(UNTYPED, NULL)
     schema.row[column], schema.recent_columns[column] = NAN, -1
     schema.names.append(name)
@@ -34,14 +35,6 @@ cdef int widen(Schema schema, name, int flags) except -1:
     schema.recent_keys.append(schema.positions)  # a dict is never a key
     schema.flags.append(flags)
     schema.layout.width += 1
-    return 0
-
-
-cdef int resize(void** block, size_t size) except -1:
-    cdef void* moved = reallocate(block[0], size)
-    if not moved:
-        raise MemoryError
-    block[0] = moved
     return 0
 
 

@@ -15,19 +15,11 @@ cdef packed struct Saved:
     double witness_high
 
 
-cdef inline Node* next_in_preorder(Node* node) noexcept nogil:
-    if node.children[0]:
-        return node.children[0]
-    while node.parent and node == node.parent.children[1]:
-        node = node.parent
-    return node.parent.children[1] if node.parent else NULL
-
-
 cdef count_nodes(Tree* tree):
     cdef Node* node = tree.root
     cdef Py_ssize_t count = 0
     while node:
-        node, count = next_in_preorder(node), count + 1
+        node, count = next_below(tree.root, node), count + 1
     return count
 
 
@@ -44,7 +36,7 @@ cdef read_nodes(Tree* tree):
         if node.children[0]:
             nodes[at].low, nodes[at].high = node.split.low, node.split.high
             nodes[at].column, nodes[at].missing = node.split.column, node.split.missing
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     return nodes.base
 
 
@@ -56,7 +48,7 @@ cdef read_subsets(Tree* tree):
         if node.split.subset:
             count = node.split.subset.count
             subsets.append(np.array(<int32_t[:count]>set_codes(node.split.subset)))
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     return subsets
 
 
@@ -67,7 +59,7 @@ cdef read_shadows(Tree* tree):
     while node:
         if node.shadow:
             shadows.append((node.depth, (<Shadow*>node.shadow).now.round))
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     return shadows
 
 
@@ -104,7 +96,7 @@ cdef int deal_rows(Tree* tree) except -1 nogil:
             node.base = base
             base.users += 1
         deal_node(tree, node, base.slots + node.start)
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     return 0
 
 
@@ -128,14 +120,6 @@ cdef int deal_node(Tree* tree, Node* node, uint32_t* slots) except -1 nogil:
     return 0
 
 
-cdef int plant_subset(Tree* tree, Split* split, const int32_t[::1] codes) except -1:
-    cdef Py_ssize_t at
-    open_subset(tree, split, codes.shape[0])
-    for at in range(codes.shape[0]):
-        add_to_subset(tree, split, codes[at])
-    return 0
-
-
 cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
     """Give a tree that has applied nothing these checked nodes, and count its rows into them.
 
@@ -143,6 +127,7 @@ cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
     """
     cdef Node* node = tree.root
     cdef const Saved* saved
+    cdef const int32_t[::1] codes
     cdef Py_ssize_t at
     for at in range(nodes.shape[0]):
         saved = &nodes[at]
@@ -153,9 +138,10 @@ cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
             node.split = Split(saved.low, saved.high, saved.column, saved.missing, NULL)
             count_split(tree, &node.split, 1)
             if saved.high == -INFINITY:
-                plant_subset(tree, &node.split, next(subsets))
+                codes = next(subsets)
+                copy_subset(tree, &node.split, &codes[0], codes.shape[0])
         tree.height = max(tree.height, node.depth)
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     if node:
         raise ValueError("the nodes do not form a tree")
     if tree.history.applied.count or tree.history.log.count != tree.history.rows:
@@ -170,7 +156,7 @@ cdef plant(Tree* tree, const Saved[::1] nodes, subsets):
         node.witness_rows, node.witness_weight = saved.witness_rows, saved.witness_weight
         node.stale_rows, node.stale_weight = saved.stale_rows, saved.stale_weight
         node.witness_low, node.witness_high = saved.witness_low, saved.witness_high
-        node = next_in_preorder(node)
+        node = next_below(tree.root, node)
     if tree.rule.worst_case:
         with nogil:
             resume_shadows(tree)

@@ -117,6 +117,15 @@ cdef inline Node* child_for(const Tree* tree, const Node* node, uint32_t slot) n
     return node.children[branch(&node.split, value_at(tree.store, slot, node.split.column))]
 
 
+cdef inline Node* next_below(const Node* top, Node* node) noexcept nogil:
+    """The next node in the preorder of `top`'s subtree, or NULL."""
+    if node.children[0]:
+        return node.children[0]
+    while node != top and node == node.parent.children[1]:
+        node = node.parent
+    return NULL if node == top else node.parent.children[1]
+
+
 cdef inline double threshold_between(double value, double above) noexcept nogil:
     """Midway, unless that rounds up to the higher value."""
     cdef double middle = value / 2 + above / 2
@@ -155,6 +164,16 @@ cdef inline void add_to_subset(const Tree* tree, Split* split, int32_t code) noe
     set_codes(subset)[subset.count] = code
     subset.count += 1
     count_use(tree.store.layout.columns[split.column].categories, code, 1)
+
+
+cdef inline int copy_subset(
+    const Tree* tree, Split* split, const int32_t* codes, int32_t count
+) except -1 nogil:
+    cdef int32_t i
+    open_subset(tree, split, count)
+    for i in range(count):
+        add_to_subset(tree, split, codes[i])
+    return 0
 
 
 cdef inline void shrink_subset(const Tree* tree, Split* split) noexcept nogil:

@@ -1,7 +1,10 @@
+cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isinf, isnan, llround
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint16_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
 
 from sapwood.kernels.hashing cimport bits_of
+from sapwood.kernels.intrinsics cimport prefetch
 
 import datetime as dt
 import numbers

@@ -12,7 +12,7 @@ from sapwood.kernels.sorting cimport order_key
 from sapwood.table.schema cimport Schema
 from sapwood.table.vocabulary cimport Lexicon, precedes
 from sapwood.tree.evidence cimport multiply, multiply_by_density, settle_odds
-from sapwood.tree.flattening cimport Answer, Evidence, FlatNode
+from sapwood.tree.flattening cimport Answer, Evidence, FlatNode, split_of
 from sapwood.tree.link cimport Link, apply_link, likeliest
 from sapwood.tree.split cimport CategorySet, Split, follow, set_codes, set_find
 

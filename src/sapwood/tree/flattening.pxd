@@ -19,7 +19,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from sapwood.table.schema cimport Schema
-from sapwood.tree.split cimport Split
+from sapwood.tree.split cimport CategorySet, Split
 
 
 # The records of `flat.NODE`, `flat.ANSWER` and `flat.EVIDENCE`.
@@ -45,6 +45,11 @@ cdef struct Evidence:
     int32_t column
     int32_t subset
     int32_t first_number
+
+
+cdef inline Split split_of(const FlatNode* node, const int32_t* sets) noexcept nogil:
+    cdef const int32_t* subset = sets + node.subset if node.subset >= 0 else NULL
+    return Split(node.low, node.high, node.column, node.missing, <const CategorySet*>subset)
 
 
 @cython.final

@@ -17,8 +17,8 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 
 from sapwood.kernels.intrinsics cimport vectorized
-from sapwood.tree.flattening cimport FlatNode
-from sapwood.tree.split cimport CategorySet, Split, count_branches, follow
+from sapwood.tree.flattening cimport FlatNode, split_of
+from sapwood.tree.split cimport Split, count_branches, follow
 
 import numpy as np
 
@@ -122,7 +122,7 @@ def sum_of_leaves(flat, const double[::1] values, const double[::1] factors, row
     for index in range(roots.shape[0]):
         node = roots[index]
         while tree.nodes[node].column >= 0:
-            split = split_at(&tree, node)
+            split = split_of(&tree.nodes[node], tree.sets)
             branch = follow(&split, x[split.column])
             if branch < 0:
                 break
@@ -160,19 +160,11 @@ cdef const Point* gauss_legendre(Point* rules, int32_t count) noexcept nogil:
 
 # A tree's edges
 
-cdef inline Split split_at(const Tree* tree, int32_t index) noexcept nogil:
-    cdef const FlatNode* node = &tree.nodes[index]
-    cdef const CategorySet* subset = NULL
-    if node.subset >= 0:
-        subset = <const CategorySet*>(tree.sets + node.subset)
-    return Split(node.low, node.high, node.column, node.missing, subset)
-
-
 cdef inline Visit visit_of(
     const Tree* tree, int32_t index, double cover, double reach
 ) noexcept nogil:
     cdef const FlatNode* node = &tree.nodes[index]
-    cdef Split split = split_at(tree, index)
+    cdef Split split = split_of(node, tree.sets)
     cdef int32_t branch, branches = count_branches(&split)
     cdef bint stops = node.missing < 0
     cdef double stopping, total = 0
@@ -275,6 +267,7 @@ cdef inline void walk(
     cdef const Edge* edge
     cdef Py_ssize_t index, at
     cdef int32_t level, next_level
+    cdef Split split
     for at in range(count):
         levels.inverse[at], levels.slope[at] = 1, 0
     for at in range(count * lanes):
@@ -286,7 +279,8 @@ cdef inline void walk(
         if index:
             descend(edge, points, count, levels, lanes)
         if edge.below >= 0:
-            choose_branches(split_at(tree, edge.below), block, levels[edge.level].taken, lanes)
+            split = split_of(&tree.nodes[edge.below], tree.sets)
+            choose_branches(split, block, levels[edge.level].taken, lanes)
             continue
         next_level = edge[1].level if index + 1 < tree.edge_count else 1
         for level in range(edge.level, next_level - 1, -1):

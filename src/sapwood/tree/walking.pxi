@@ -151,11 +151,6 @@ cdef class Walker:
         descend(self, x, keys, 0, True, nodes)
 
 
-cdef inline Split split_of(const FlatNode* node, const int32_t* sets) noexcept nogil:
-    cdef const int32_t* subset = sets + node.subset if node.subset >= 0 else NULL
-    return Split(node.low, node.high, node.column, node.missing, <const CategorySet*>subset)
-
-
 cdef inline uint64_t make_key(KeySource source, const double* x) noexcept nogil:
     cdef double value = x[source.column] if source.column >= 0 else 0
     if value != value:

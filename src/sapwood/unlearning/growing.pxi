@@ -4,11 +4,8 @@
 cdef int set_split(const Tree* tree, Node* node, const Split* split) except -1 nogil:
     """Change only the node's test. It gets its own copy of a subset."""
     cdef Split own = split[0]
-    cdef int32_t i
     if split.subset:
-        open_subset(tree, &own, split.subset.count)
-        for i in range(split.subset.count):
-            add_to_subset(tree, &own, set_codes(split.subset)[i])
+        copy_subset(tree, &own, set_codes(split.subset), split.subset.count)
     count_split(tree, &own, 1)
     count_split(tree, &node.split, -1)
     while node.split.subset:
@@ -76,15 +73,6 @@ cdef int sprout(Job* job, Node* node, Node** children) except -1 nogil:
     second.start, second.built_rows = start + rows, job.rows - rows
     children[side], children[1 - side] = first, second
     return 0
-
-
-cdef inline Node* next_below(const Node* top, Node* node) noexcept nogil:
-    """The next node in the preorder of `top`'s subtree, or NULL."""
-    if node.children[0]:
-        return node.children[0]
-    while node != top and node == node.parent.children[1]:
-        node = node.parent
-    return NULL if node == top else node.parent.children[1]
 
 
 cdef int grow(Job* job, Node* top) except -1 nogil:

@@ -1,14 +1,5 @@
 # Turning columns into a matrix of rows. NumPy would pass over the whole matrix for each column.
 
-cimport cython
-from libc.math cimport isnan
-from libc.stdint cimport int64_t
-
-from sapwood.kernels.intrinsics cimport prefetch
-
-import numpy as np
-
-
 cdef enum:
     BLOCK_BYTES = 1 << 14  # of the matrix, which stay in the cache while each column is written
     FEWEST_ROWS = 32       # in a block

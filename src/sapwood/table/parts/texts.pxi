@@ -1,12 +1,6 @@
 # Numbering the strings of an Arrow column that has few distinct ones, as most categories do.
 # Arrow's own `dictionary_encode` suits any column, and takes three times as long on these.
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
-
-import numpy as np
-
-
 cdef enum:
     MOST_TEXTS = 1024
     PLACE_BITS = 13

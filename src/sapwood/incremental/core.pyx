@@ -23,7 +23,14 @@ from libc.string cimport memcpy, memset
 
 from sapwood.kernels.hashing cimport mix
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely
-from sapwood.kernels.memory cimport Pool, allocate, pool_destroy, pool_give, pool_require, reallocate
+from sapwood.kernels.memory cimport (
+    Pool,
+    allocate,
+    pool_destroy,
+    pool_give,
+    pool_require,
+    reallocate,
+)
 from sapwood.model.learner cimport Learner, row_in
 from sapwood.model.smoothing cimport Descent, end_descent, pass_node, start_descent
 from sapwood.table.cells cimport UNTYPED

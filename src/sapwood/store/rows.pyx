@@ -45,7 +45,14 @@ from sapwood.store.update_log cimport (
 )
 from sapwood.table.cells cimport UNTYPED
 from sapwood.table.schema cimport ColumnLayout
-from sapwood.table.vocabulary cimport Lexicon, Word, compare_spellings, count_use, queue_idle, word_at
+from sapwood.table.vocabulary cimport (
+    Lexicon,
+    Word,
+    compare_spellings,
+    count_use,
+    queue_idle,
+    word_at,
+)
 
 import os
 

@@ -161,6 +161,6 @@ def test_explain_adds_up_to_the_raw_score(model, questions):
 
 def test_the_lightgbm_export_of_a_real_table_keeps_the_size_of_its_trees(real_data):
     X, y = real_data("adult")
-    model = DynamicBoostingClassifier().fit(X[:32_561], y[:32_561])
+    model = DynamicBoostingClassifier(100).fit(X[:32_561], y[:32_561])
     trees = lightgbm.Booster(model_str=model.to_lightgbm()).dump_model()["tree_info"]
     assert max(tree["num_leaves"] for tree in trees) == 31

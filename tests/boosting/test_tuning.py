@@ -42,7 +42,7 @@ def plain(model, member, **changes):
 
 @pytest.mark.parametrize("loss", ["two", "many", "squared_error"])
 def test_the_raw_score_is_the_mean_of_plain_members(shapes, loss):
-    shapes(2, 5, 40)
+    shapes(2, 5, 40, picks=6)
     X, y = table(loss, 1500)
     model = model_for(loss, n_estimators="auto").fit(X, y)
     assert len(model.plan_) > 1
@@ -221,11 +221,13 @@ def test_one_wild_amount_does_not_make_a_constant_win(loss):
 
 
 def test_intervals_cover_targets_that_are_often_0():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(4000, 2))
-    y = rng.poisson(np.exp(X[:, 0] - 1)) * rng.gamma(2, size=4000)
-    model = DynamicBoostingRegressor(loss="tweedie").fit(X[:1000], y[:1000])
-    assert np.mean(y[1000:] < model.predict_interval(X[1000:])[:, 0]) < 0.065
+    below = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(4000, 2))
+        y = rng.poisson(np.exp(X[:, 0] - 1)) * rng.gamma(2, size=4000)
+        model = DynamicBoostingRegressor(loss="tweedie").fit(X[:1000], y[:1000])
+        below.append(y[1000:] < model.predict_interval(X[1000:])[:, 0])
+    assert np.mean(below) < 0.065
 
 
 def test_a_large_load_is_not_judged_by_the_small_model_before_it():

@@ -9,9 +9,6 @@ from sapwood.boosting.booster import ScoringTrees
 from sapwood.table.batch import Floats
 
 _MOST_ERRORS = 4000
-# Held-out rows were predicted by a quick fit on part of the rows. The final model's errors were
-# 0 to 9% smaller on the tables that were tried.
-_FINAL_OVER_HELD_OUT = 0.96
 _EPSILON = float(np.finfo(np.float64).eps)  # where `evaluate` clips probabilities too
 
 
@@ -27,11 +24,8 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
     most = min(max(held_out.shape[1], arrivals.shape[1]), _MOST_ERRORS)
     kept = np.linspace(0, held_out.shape[1] - 1, max(most - arrivals.shape[1], 0)).astype(int)
     targets, weights, _, answers = np.hstack([held_out[:, kept], arrivals[:, -most:]])
-    # Many targets may lie on a floor such as 0, and bounds from shrunk errors would miss them all.
-    shrinks = (np.arange(len(targets)) < len(kept)) & (targets > targets.min(initial=np.inf))
-    factors = np.where(shrinks, _FINAL_OVER_HELD_OUT, 1)
     with np.errstate(over="ignore"):
-        return answers, factors * (targets - answers), weights
+        return answers, targets - answers, weights
 
 
 def held_out_answers(learner: ScoringTrees) -> tuple[Floats, Floats]:

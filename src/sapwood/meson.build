@@ -1,7 +1,6 @@
 # These modules are mostly calls into Python, for which -O3 takes far longer than -O2 and gains
 # little. At -O1, predicting one row would be slower. Loops over rows do not belong in them.
-glue = ['schema', 'keyed', 'learner']
-glue += ['recording', 'boosting_learner']
+glue = ['schema', 'keyed', 'learner', 'recording']
 glue_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 # Memory views are compiled once, not into every module, which halves the build.
@@ -18,9 +17,9 @@ py.extension_module(
 
 # Each of these packages lists its Cython modules, without their ending, in its own meson.build.
 # No two of them may have the same name.
-compiled = ['kernels', 'table', 'tree', 'model', 'store', 'splitting', 'incremental']
-compiled += ['dynamic', 'unlearning']
-compiled += ['boosting', 'feeds/scores']
+# The largest come first, so that no core is left alone with one at the end.
+compiled = ['boosting', 'splitting', 'dynamic', 'unlearning', 'incremental']
+compiled += ['store', 'table', 'tree', 'model', 'feeds/scores', 'kernels']
 modules = []
 sources = []
 targets = []

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sapwood.boosting import booster
-from sapwood.boosting.booster import ScoringTrees
+from sapwood.boosting.booster import BoostedTrees
 from sapwood.boosting.leaf_sums import G_SCALE, add_up
 from sapwood.dynamic.audit import training_error
 from sapwood.table.batch import Floats
@@ -40,7 +40,7 @@ class BoostingAudit:
     nodes: pa.Table = field(repr=False)
 
 
-def audit(learner: ScoringTrees) -> BoostingAudit:
+def audit(learner: BoostedTrees) -> BoostingAudit:
     facts = booster.read_ensemble(learner)
     staleness = 0.0
     if facts["witness_rows"]:
@@ -60,7 +60,7 @@ def audit(learner: ScoringTrees) -> BoostingAudit:
 
 
 def _audit_leaves(
-    learner: ScoringTrees, ensemble: dict[str, Any], rows: tuple[Floats, Floats, Floats]
+    learner: BoostedTrees, ensemble: dict[str, Any], rows: tuple[Floats, Floats, Floats]
 ) -> pa.Table:
     nodes, roots, scale = ensemble["nodes"], ensemble["roots"], booster.read_scale(learner)
     leads = np.zeros((len(rows[0]), len(ensemble["base"])))

@@ -4,9 +4,9 @@ from dataclasses import field
 from typing import Any
 
 from sapwood.boosting.audit import BoostingAudit, audit
-from sapwood.boosting.boosting_learner import BoostingLearner
 from sapwood.boosting.plans import describe
 from sapwood.boosting.settings import read_settings
+from sapwood.boosting.state import BoostingLearner
 from sapwood.boosting.validation import held_out_scores, recent_errors
 from sapwood.forest.base import Forest
 from sapwood.model.base import Classifier, Regressor

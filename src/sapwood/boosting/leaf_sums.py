@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.boosting import booster
-from sapwood.boosting.booster import ScoringTrees
+from sapwood.boosting.booster import BoostedTrees
 from sapwood.table.batch import Floats
 
 G_SCALE = 2.0**49
 
 
 def add_up(
-    learner: ScoringTrees,
+    learner: BoostedTrees,
     ensemble: dict[str, Any],
     rows: tuple[Floats, Floats, Floats],
     leads: Floats,

@@ -52,7 +52,7 @@ cdef struct Targets:
     double mean
     double lowest
     double highest
-    double quantiles[3]          # see `quantiles.pxd`; only for a loss that names a quantile
+    double quantiles[3]          # see `quantiles.pxi`; only for a loss that names a quantile
     int32_t classes
     const double* class_weights  # by rank
 
@@ -104,7 +104,7 @@ cdef struct Loss:
     bint flattens     # whether a hessian can come near 0
     double degree     # a hessian grows as this power of the targets' unit
 
-    # See `surprise.pxd`.
+    # See `live/surprise.pxi`.
     double allowance  # as a share of epsilon
     double lumps      # the fewest new rows that can use it up
     double slack      # how much more than a fitted row a new one may err, without any surprise

@@ -1,7 +1,1 @@
-extensions = [
-  'booster',
-  'boosting_learner',
-  'ensemble',
-  'fitting',
-  'losses',
-]
+extensions = ['booster', 'losses']

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.boosting import booster
-from sapwood.boosting.booster import ScoringTrees
+from sapwood.boosting.booster import BoostedTrees
 from sapwood.boosting.leaf_sums import add_up
 from sapwood.boosting.losses import LOSSES
 from sapwood.boosting.settings import BoostingSettings
@@ -20,7 +20,7 @@ from sapwood.table.batch import Floats
 
 
 def upgrade(
-    learner: ScoringTrees, saved: dict[str, Any], targets: Floats, weights: Floats
+    learner: BoostedTrees, saved: dict[str, Any], targets: Floats, weights: Floats
 ) -> dict[str, Any]:
     """The same state in today's form, with empty leaves and leads of 0."""
     facts, added = saved["facts"], checked(saved, {"added": Array("i8", "added")})["added"]
@@ -41,7 +41,7 @@ def upgrade(
     return saved | {"live": facts | live, "shadow": None, "arrivals": no_guesses}
 
 
-def restore_sums(learner: ScoringTrees, live: dict[str, Any], scores: Any) -> None:
+def restore_sums(learner: BoostedTrees, live: dict[str, Any], scores: Any) -> None:
     """Count the rows in the planted leaves, and give each leaf the value that it was stored with.
 
     With a lead of 0 a new row has other gradients than it had. The step from which a leaf measures
@@ -50,7 +50,7 @@ def restore_sums(learner: ScoringTrees, live: dict[str, Any], scores: Any) -> No
     added = live["added"]
     lengths = {"added": len(added), "trees": len(live["roots"])}
     scores = Array("f8", "added trees").read("scores", scores, lengths)
-    booster.count_rows(learner)
+    booster.fill_leaves(learner)
     if scores.size:
         _, values, targets, weights, _ = learner.rows.read()
         rows = values[added], targets[added], weights[added]

@@ -1,6 +1,6 @@
 """The shapes of tree among which a self-tuned model chooses, and how hard it tries.
 
-`Plan` and `Effort` mirror the structs in `ensemble.pxd`, which describes their fields.
+`Plan` and `Effort` mirror the structs in `ensemble.pxi`, which describes their fields.
 """
 
 from dataclasses import dataclass, replace

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapwood.boosting import booster, checks, migration
-from sapwood.boosting.booster import ScoringTrees
+from sapwood.boosting.booster import BoostedTrees
 from sapwood.persistence.declared import (
     NOT_NEGATIVE,
     Array,
@@ -27,7 +27,7 @@ from sapwood.table.batch import Floats
 from sapwood.table.schema import Schema
 from sapwood.tree.flat import starts_of
 
-_LARGEST_VALUE = 1e303  # of a leaf, as in ensemble.pyx
+_LARGEST_VALUE = 1e303  # of a leaf, as in ensemble.pxi
 _LARGEST_SUM = 2**52
 _MOST_MEMBERS = 8
 _ABOVE_0 = 5e-324
@@ -75,7 +75,15 @@ _ENSEMBLE: dict[str, Number | Array | Records] = {
 }
 
 
-def save_state(learner: ScoringTrees) -> dict[str, Any]:
+class BoostingLearner(BoostedTrees):
+    def state(self) -> dict[str, Any]:
+        return _save(self)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        _restore(self, state)
+
+
+def _save(learner: BoostedTrees) -> dict[str, Any]:
     if not is_hasty.get():
         booster.complete_shadow(learner)
     live = booster.read_ensemble(learner, False)
@@ -86,7 +94,7 @@ def save_state(learner: ScoringTrees) -> dict[str, Any]:
     return save_rows(learner) | {"live": live, "shadow": shadow, "arrivals": arrivals}
 
 
-def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
+def _restore(learner: BoostedTrees, saved: dict[str, Any]) -> None:
     targets, weights = restore_rows(learner, saved)
     checks.check_targets(learner.settings, targets)
     is_old = "live" not in saved
@@ -104,7 +112,7 @@ def restore_state(learner: ScoringTrees, saved: dict[str, Any]) -> None:
 
 
 def _checked(
-    learner: ScoringTrees, saved: dict[str, Any], targets: Floats, weights: Floats
+    learner: BoostedTrees, saved: dict[str, Any], targets: Floats, weights: Floats
 ) -> dict[str, Any]:
     """One ensemble, as `booster.plant` takes it."""
     outputs, plans = len(saved["base"]), [checked(plan, _PLAN) for plan in saved["plans"]]

@@ -5,14 +5,14 @@ import warnings
 import numpy as np
 
 from sapwood.boosting import booster
-from sapwood.boosting.booster import ScoringTrees
+from sapwood.boosting.booster import BoostedTrees
 from sapwood.table.batch import Floats
 
 _MOST_ERRORS = 4000
 _EPSILON = float(np.finfo(np.float64).eps)  # where `evaluate` clips probabilities too
 
 
-def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
+def recent_errors(learner: BoostedTrees) -> tuple[Floats, Floats, Floats]:
     """A regressor's latest predictions of rows that it had not learned; their errors and weights.
 
     New rows push out the held-out ones. While a model grows from nothing, its first rows were
@@ -28,7 +28,7 @@ def recent_errors(learner: ScoringTrees) -> tuple[Floats, Floats, Floats]:
         return answers, targets - answers, weights
 
 
-def held_out_answers(learner: ScoringTrees) -> tuple[Floats, Floats]:
+def held_out_answers(learner: BoostedTrees) -> tuple[Floats, Floats]:
     """What was predicted for the held-out rows and what they were; none for over two classes."""
     targets, _, _, answers = booster.read_outcomes(learner, False)
     if learner.schema.labels is None:
@@ -39,7 +39,7 @@ def held_out_answers(learner: ScoringTrees) -> tuple[Floats, Floats]:
     return np.where(positive, answers, 1 - answers), positive.astype(float)
 
 
-def held_out_scores(learner: ScoringTrees) -> dict[str, float] | None:
+def held_out_scores(learner: BoostedTrees) -> dict[str, float] | None:
     """Each row counts by the weight that it was given, without its class's."""
     targets, weights, labels, answers = booster.read_outcomes(learner, False)
     if not len(targets):

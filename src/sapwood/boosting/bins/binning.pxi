@@ -201,10 +201,10 @@ cdef void run_binners(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept
 
 
 cdef Outcome read_column(Fit* fit) noexcept nogil:
-    return on_rows(fit, read_values, READ_WORK)
+    return on_rows(fit, read_keys, READ_WORK)
 
 
-cdef void read_values(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
+cdef void read_keys(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
     cdef const uint32_t* slots = fit.member.result.slots
     cdef uint64_t* keys = binner_of(fit).keys
     cdef int32_t column = binner_of(fit).column.column

@@ -1,6 +1,6 @@
-# A fit's last stage, for `surprise.pxd`. It finds `witness_error`: the sum of the rows' errors,
-# each times its share of the scale's `weight_unit`. `base_error` is the like sum before any tree,
-# and `wild_share` the largest share of `witness_error` that several rows each have.
+# A fit's last stage, for `live/surprise.pxi`. It finds `witness_error`: the sum of the rows'
+# errors, each times its share of the scale's `weight_unit`. `base_error` is the like sum before any
+# tree, and `wild_share` the largest share of `witness_error` that several rows each have.
 
 cdef enum:
     ROWS_PER_WILD = 50

@@ -155,6 +155,7 @@ cdef int64_t run_pass(Fit* fit) noexcept nogil:
 
 
 cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
+    """Do `budget` of the work, or a little more. Gives 1 if done, 0 if paused, -1 if it fails."""
     cdef int64_t items, stop = fit.spent + budget
     cdef Lane* lane = fit.lanes
     while True:
@@ -179,6 +180,7 @@ cdef int fit_run(Fit* fit, int64_t budget) noexcept nogil:
 
 
 cdef int fit_finish(Fit* fit) except -1 nogil:
+    """The same without a budget, in threads if there are several lanes. It heeds Ctrl-C."""
     cdef pthread_t[MAX_LANES] threads
     cdef int32_t at, started = 0
     cdef int progress

@@ -34,7 +34,7 @@ GUESS_FIELDS = np.dtype([("row", "i4"), ("label", "i4"), ("answer", "f8")])
 
 # Reading
 
-def read_ensemble(ScoringTrees learner not None, bint of_shadow=False):
+def read_ensemble(BoostedTrees learner not None, bint of_shadow=False):
     """A class is its code, its rank, and its rows then and since. `added` are the places of the
     rows that came after the witness.
     """
@@ -93,7 +93,7 @@ cdef read_nodes(const Ensemble* e):
     return nodes.base, np.array(sets, dtype=np.int32)
 
 
-cdef read_leads(ScoringTrees learner, const Ensemble* e):
+cdef read_leads(BoostedTrees learner, const Ensemble* e):
     cdef const Booster* b = learner.booster
     cdef const uint32_t[::1] slots = learner.rows.slots()
     cdef Py_ssize_t row
@@ -115,7 +115,7 @@ cdef inline bint is_held(const Booster* b, const Guess* guess) noexcept:
     )
 
 
-cdef place_guesses(ScoringTrees learner, const Guess* ring, int64_t begin, int64_t end, int size):
+cdef place_guesses(BoostedTrees learner, const Guess* ring, int64_t begin, int64_t end, int size):
     """Those of the rows that are still held, as they are saved."""
     cdef SavedGuess[::1] found = np.empty(end - begin, GUESS_FIELDS)
     cdef int32_t[::1] places = np.empty(learner.store.last_slot + 1, np.int32)
@@ -131,12 +131,12 @@ cdef place_guesses(ScoringTrees learner, const Guess* ring, int64_t begin, int64
     return found.base[:count]
 
 
-def read_arrivals(ScoringTrees learner not None):
+def read_arrivals(BoostedTrees learner not None):
     cdef const Booster* b = learner.booster
     return place_guesses(learner, b.arrivals, max(b.arrived - RECENT, 0), b.arrived, RECENT)
 
 
-def read_outcomes(ScoringTrees learner not None, bint of_arrivals):
+def read_outcomes(BoostedTrees learner not None, bint of_arrivals):
     """The guesses for the rows held out, or for the latest new rows, without a pass over all rows.
 
     Each is the row's target and given weight, and the guess's label and answer.
@@ -156,18 +156,18 @@ def read_outcomes(ScoringTrees learner not None, bint of_arrivals):
     return found.base[:count].T
 
 
-def read_scale(ScoringTrees learner not None):
+def read_scale(BoostedTrees learner not None):
     return learner.booster.live.scale
 
 
-def read_values(ScoringTrees learner not None):
+def read_values(BoostedTrees learner not None):
     """What each node adds to the raw score now."""
     cdef const Ensemble* e = learner.booster.live
     return np.array([e.values[at] for at in range(e.node_count)])
 
 
 def find_slopes(
-    ScoringTrees learner not None,
+    BoostedTrees learner not None,
     const double[:, ::1] scores not None,
     const double[::1] targets not None,
 ):
@@ -187,11 +187,11 @@ def find_slopes(
     return found.base[..., 0], found.base[..., 1]
 
 
-def has_shadow(ScoringTrees learner not None):
+def has_shadow(BoostedTrees learner not None):
     return learner.booster.shadow != NULL
 
 
-def complete_shadow(ScoringTrees learner not None):
+def complete_shadow(BoostedTrees learner not None):
     try:
         with nogil:
             ready_shadow(learner.booster, learner.threads)
@@ -202,7 +202,7 @@ def complete_shadow(ScoringTrees learner not None):
 
 # Writing, into a learner whose store has its rows in the slots from 1, in order
 
-def plant(ScoringTrees learner not None, saved, bint as_shadow=False):
+def plant(BoostedTrees learner not None, saved, bint as_shadow=False):
     """Give the learner a checked ensemble, which has seen every one of those rows."""
     cdef Booster* b = learner.booster
     cdef Ensemble* e = ensemble_new(&b.recipe, &b.store.pool, b.store.histories.rows)
@@ -319,14 +319,15 @@ cdef int plant_guesses(Booster* b, const SavedGuess[::1] saved, Guess* place) ex
     return 0
 
 
-def finish_loading(ScoringTrees learner not None, arrivals, int64_t work):
+def finish_loading(BoostedTrees learner not None, arrivals, int64_t work):
+    learner.find_directions()
     plant_guesses(learner.booster, arrivals, NULL)
     if not learner.booster.shadow:
         complete_shadow(learner)
-    learner.booster.work = work - learner.store.work
+    learner.booster.work, learner.unsettled = work - learner.store.work, False
 
 
-def count_rows(ScoringTrees learner not None):
+def fill_leaves(BoostedTrees learner not None):
     """For an ensemble that was stored without its sums: add its rows to its empty leaves.
 
     Where the witness's error is not known, that of its rows that are still held stands in for it.
@@ -344,7 +345,7 @@ def count_rows(ScoringTrees learner not None):
         e.witness_error = witness_error
 
 
-def shift_steps(ScoringTrees learner not None, const int64_t[:, :] surplus not None):
+def shift_steps(BoostedTrees learner not None, const int64_t[:, :] surplus not None):
     """Give each leaf the value that it would have with this much more g and h, by node."""
     cdef Ensemble* e = learner.booster.live
     cdef BoostNode* leaf

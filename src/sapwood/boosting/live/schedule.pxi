@@ -1,4 +1,38 @@
-# When an ensemble is fitted again, and how the updates in between reach it; see `booster.pxd`.
+# When an ensemble is fitted again, and how the updates in between reach it.
+#
+# The live ensemble takes every update in its leaves. Before its staleness passes its limit, a new
+# fit takes its place. Under the amortized schedule that fit is made at once. Under the worst-case
+# schedule it is a shadow: it starts a quarter of epsilon early on the rows of that moment, each
+# update pays for a slice of it, and it then replays the updates that came meanwhile.
+#
+# Changes that make up much of the loss bring the fit forward; see `live/surprise.pxi`.
+
+cdef enum:
+    RECENT = 4096  # new rows whose guesses a regressor keeps, for its intervals
+
+cdef struct Booster:
+    Recipe recipe
+    Store* store
+    Ensemble* live
+    Ensemble* shadow
+    Fit fit            # the shadow's fit
+    bint fitting       # whether that fit is under way
+    Cursor replayed    # how far the shadow has come in the history
+    double span        # how much staler the live ensemble could get when the shadow started
+    double left        # the part of `span` that updates have not used up yet
+    double surprise    # the live ensemble's, when the shadow started
+    double pace_rows   # one row, and one unit of weight, as a share of the smaller witness
+    double pace_weight
+    int32_t rows       # these three are as of the last update applied
+    ExactSum weight
+    int64_t tick
+    bint overdue       # whether an update failed halfway; the next call then fits anew
+    Sparse leads[2]    # by an ensemble's parity, and by slot; see `lead_of`
+    Guess* arrivals    # a ring of RECENT, in which `arrived` have been written
+    int64_t arrived
+    Workspace workspace
+    Page* spent_pages
+    int64_t work
 
 cdef enum:
     TREE_WORK = 60        # of one row's way through one tree
@@ -8,7 +42,7 @@ cdef enum:
     TRIM_BYTES = 1 << 18
 
 cdef double SHADOW_SPAN = 0.25  # of epsilon
-cdef double GROWTH = 2          # a tuned fit is expected to cost at most this many times the last
+cdef double MOST_DEARER = 2     # a tuned fit is expected to cost at most this many times the last
 
 
 cdef Booster* booster_new(const Recipe* recipe, Store* store) except NULL:
@@ -100,6 +134,7 @@ cdef int apply_update(Booster* b, Ensemble* e, uint32_t update) except -1 nogil:
 
 
 cdef int apply_history(Booster* b, int32_t threads) except -1 nogil:
+    """Apply the changes that wait in the store's history."""
     cdef History* history = b.store.histories
     cdef int64_t waiting = history.log.count - history.applied.count
     cdef const Row* row
@@ -260,7 +295,7 @@ cdef double budget_for(const Booster* b, double share) noexcept nogil:
     cdef double replays = TREE_WORK * trees * (b.span / b.pace_rows + 2)
     cdef double rest, budget, work = fit.bound
     if b.recipe.shape_count and b.live.fit_work:
-        work = min(work, GROWTH * b.live.fit_work)
+        work = min(work, MOST_DEARER * b.live.fit_work)
     budget = (work + replays) * share / b.span
     if b.fitting and fit.passed and (b.shadow.members or b.left < b.span / 2):
         # The rounds so far show how the estimates compare with the true work.
@@ -318,6 +353,7 @@ cdef void land(Booster* b) noexcept nogil:
 
 
 cdef int refit(Booster* b, int32_t threads) except -1 nogil:
+    """Fit all the rows in the store now. If that fails or is interrupted, the old trees stay."""
     cdef History* history = b.store.histories
     b.overdue = True
     drop_shadow(b)

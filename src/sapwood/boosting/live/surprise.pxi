@@ -1,21 +1,14 @@
-"""How much of a model's loss the changes since its witness account for.
-
-Between fits the leaves answer in a straight line, and no split moves. That is close to a refit
-while the rows that come and go are like the others. A few rows that the model gets very wrong can
-change a refit more than thousands of ordinary ones, so a count of the changes is not enough.
-
-So each change also adds to the ensemble's `surprise`: its row's share of the witness's error, less
-its share of the witness's weight. Ordinary changes cancel out. The next fit is due at a surprise of
-`allowance`, just as it is at a staleness of epsilon.
-
-A fit errs less on its own rows than on new ones. Tuning measures by what factor, its `optimism`.
-"""
-
-from libc.stdint cimport int32_t
-
-from sapwood.boosting.ensemble cimport Ensemble, Plan
-from sapwood.tree.link cimport EXP, LOGISTIC
-
+# How much of a model's loss the changes since its witness account for.
+#
+# Between fits the leaves answer in a straight line, and no split moves. That is close to a refit
+# while the rows that come and go are like the others. A few rows that the model gets very wrong can
+# change a refit more than thousands of ordinary ones, so a count of the changes is not enough.
+#
+# So each change also adds to the ensemble's `surprise`: its row's share of the witness's error,
+# less its share of the witness's weight. Ordinary changes cancel out. The next fit is due at a
+# surprise of `allowance`, just as it is at a staleness of epsilon.
+#
+# A fit errs less on its own rows than on new ones. Tuning measures by what factor, its `optimism`.
 
 cdef inline double emphasis(const Ensemble* e, const Plan* plan, int32_t round) noexcept nogil:
     """How much a row's error at this round of a member counts towards its whole error.

@@ -1,15 +1,4 @@
-"""The state of a fit. `fit/passes.pxi` says how it is run."""
-
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-
-from sapwood.boosting.ensemble cimport MAX_MEMBERS, Ensemble, Plan, Recipe
-from sapwood.boosting.losses cimport Batch, BatchTotals, GradientScale, Sums, Targets
-from sapwood.kernels.exact cimport ExactSum
-from sapwood.store.rows cimport History, Store
-from sapwood.store.sparse cimport Sparse
-from sapwood.store.update_log cimport Cursor
-from sapwood.table.vocabulary cimport Lexicon
-
+# The state of a fit. `fit/passes.pxi` says how it is run.
 
 cdef enum:
     MAX_LANES = 64

@@ -1,128 +1,5 @@
-from cpython.exc cimport PyErr_CheckSignals
-from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, NAN, ceil, exp, fabs, ldexp, log, sqrt
-from libc.stdint cimport INT32_MAX, uint16_t, uint32_t, uint64_t, uint8_t
-from libc.stdlib cimport llabs, qsort
-from libc.string cimport memcmp, memcpy, memset
-
-from sapwood.boosting.ensemble cimport (
-    MAX_CLASSES,
-    BoostNode,
-    Class,
-    Effort,
-    Ensemble,
-    Guess,
-    Page,
-    Plan,
-    add_leaf,
-    class_of,
-    ensemble_take,
-    reserve_outputs,
-    reserve_trees,
-    set_scale,
-    set_split,
-    tunes_on,
-    weight_unit,
-)
-from sapwood.boosting.job cimport (
-    AGAIN,
-    ALL_CATEGORIES,
-    BLOCK,
-    BYTE_CODES,
-    HIGHEST_CATEGORIES,
-    IS_MISSING,
-    LOWEST_CATEGORIES,
-    MAX_CATEGORIES,
-    MAX_LANES,
-    MOST_WILD,
-    NEXT,
-    NO_FOLD,
-    NO_MEMORY,
-    ONE_CATEGORY,
-    PITCH,
-    THRESHOLD,
-    BinnedColumn,
-    BinnedRows,
-    Bundle,
-    CodeMap,
-    Course,
-    CutKind,
-    Grower,
-    GrowingNode,
-    Lane,
-    Member,
-    Outcome,
-    Packing,
-    Probe,
-    Range,
-    Ranked,
-    Rows,
-    Selection,
-    Span,
-    SplitInfo,
-    Step,
-    Task,
-    Tuner,
-)
-from sapwood.boosting.losses cimport (
-    G_SCALE,
-    ROUNDER,
-    TILE,
-    Batch,
-    BatchTotals,
-    Sums,
-    Targets,
-    clamp,
-    curvature,
-    live_step,
-    newton_step,
-    to_integer,
-)
-from sapwood.boosting.surprise cimport base_error_of, emphasis
-from sapwood.kernels.carving cimport CACHE_LINE, carve_lines
-from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
-from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
-from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely, vectorized
-from sapwood.kernels.memory cimport pool_give, pool_take, pool_take_huge
-from sapwood.kernels.pausing cimport BETWEEN_SIGNALS, UNLIMITED, pause_for
-from sapwood.kernels.sorting cimport (
-    MISSING_KEY,
-    Sorter,
-    ends_run,
-    id_of,
-    order_key,
-    sort_begin,
-    sort_run,
-    sorter_lay_out,
-    value_of_key,
-)
-from sapwood.store.keys cimport Key
-from sapwood.store.rows cimport Row, key_of, place_of, row_at, serial_of, time_of, value_at
-from sapwood.store.sparse cimport sparse_set
-from sapwood.store.update_log cimport DELETION, log_read
-from sapwood.table.cells cimport UNTYPED
-from sapwood.table.vocabulary cimport Lexicon, Spelling, precedes, word_at
-from sapwood.tree.link cimport EXP, LOGISTIC, apply_link
-from sapwood.tree.split cimport CategorySet, Split, set_codes, set_size
-
-include "fit/passes.pxi"
-include "bins/binning.pxi"
-include "bins/numbers.pxi"
-include "bins/categories.pxi"
-include "bins/bundles.pxi"
-include "fit/rounds.pxi"
-include "growing/packing.pxi"
-include "growing/counting.pxi"
-include "growing/lists.pxi"
-include "growing/search.pxi"
-include "growing/partition.pxi"
-include "growing/grower.pxi"
-include "growing/quantiles.pxi"
-include "growing/leaves.pxi"
-include "fit/tuning.pxi"
-include "fit/holding_out.pxi"
-include "fit/errors.pxi"
-
+# A fit from start to end: its memory, its rows, and the scores before any tree. `FIT` and
+# `FIT_TREES` list its steps, and `passes.pxi` says how they are run.
 
 cdef enum:
     COLLECT_WORK = 40
@@ -185,6 +62,11 @@ cdef inline int64_t rows_to_read(const Fit* fit) noexcept nogil:
 
 
 cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) noexcept nogil:
+    """The caller zeroes `fit` and sets the fields under "Given". This takes O(columns) steps.
+
+    The rows are read later, as they were at the result's cursor and tick. The workspace of an
+    earlier fit is used again if its size suits, because new pages are slow at their first touch.
+    """
     cdef const Lexicon* labels = fit.store.layout.labels
     cdef Workspace measured = Workspace(NULL, 0, 0)
     cdef Grower* g = &fit.grower
@@ -222,6 +104,7 @@ cdef int fit_begin(Fit* fit, Workspace* workspace, Pool* pool, int32_t threads) 
 
 
 cdef void fit_end(Fit* fit) noexcept nogil:
+    """Call this whether the fit is done or not. The result stays with the caller."""
     cdef Pool* pool = fit.member.result.pool
     cdef int32_t code
     exact_free(&fit.rows.weight, pool)

@@ -1,3 +1,0 @@
-from sapwood.boosting.booster import ScoringTrees
-
-class BoostingLearner(ScoringTrees): ...

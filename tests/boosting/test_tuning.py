@@ -178,10 +178,23 @@ def shops(name_of):
     return [{"shop": name_of(at // 12)} for at in range(600)], levels + rng.normal(size=600), levels
 
 
-@pytest.mark.parametrize("name_of", [str, int])
+def unsorted_id(shop):
+    return 10**8 + shop * 7919 % 101
+
+
+@pytest.mark.parametrize("name_of", [str, int, unsorted_id])
 def test_a_table_that_is_sorted_by_groups_learns_the_groups(name_of):
     X, y, levels = shops(name_of)
     assert DynamicBoostingRegressor().fit(X, y).score(X, levels) > 0.95
+
+
+@pytest.mark.parametrize("name_of", [int, lambda shop: shop * 7919 % 211])
+def test_groups_are_learned_where_another_column_hides_their_jumps(name_of):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.repeat([*map(name_of, range(200))], 15), rng.normal(size=3000)])
+    truth = np.repeat(rng.normal(size=200), 15) + X[:, 1]
+    model = DynamicBoostingRegressor().fit(X, truth + 0.3 * rng.normal(size=3000))
+    assert model.score(X, truth) > 0.9  # without the groups it is about a half
 
 
 def test_groups_that_come_in_ten_cycles_are_learned():

@@ -152,6 +152,7 @@ cdef void end_bin(Binner* binner, double edge, int32_t stop) noexcept nogil:
 cdef Outcome end_edges(Fit* fit) noexcept nogil:
     cdef Binner* binner = binner_of(fit)
     end_bin(binner, INFINITY, binner.present)
+    binner.column.distinct = binner.distinct
     binner.bin, binner.stops[binner.column.bins] = 0, fit.rows.count
     return in_order(fit, assign_numbers, fit.rows.count, 2)
 

@@ -1,7 +1,8 @@
 # Which rows the tuning holds out. It sorts them by time and key, and deals runs of them to folds.
 
 cdef double LIKE_A_DATE = 1e7  # in seconds, or written as 20240131
-cdef double GROUP_JUMP = 1.6   # times the usual one between neighbours
+cdef double GROUP_JUMP = 1.15  # times the usual one between neighbours, at least
+cdef double FEW_RETURNS = 1.1  # stretches for each id; a measurement's values come back more often
 
 cdef Step[5] HOLDING_OUT = [list_all_rows, next_merge, survey_order, deal_rows, NULL]
 cdef Step[3] MERGE = [merge_runs, end_merge, NULL]
@@ -40,7 +41,7 @@ cdef Outcome next_merge(Fit* fit) noexcept nogil:
 
 
 cdef Outcome merge_runs(Fit* fit) noexcept nogil:
-    return in_order(fit, merge, fit.rows.count, 8)
+    return in_order(fit, merge, fit.rows.count, 24)
 
 
 cdef void merge(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -71,7 +72,7 @@ cdef Outcome survey_order(Fit* fit) noexcept nogil:
     fit.tuner.target = Course(NAN, 0, 0, 0, 0)
     for place in range(fit.bins.column_count):
         fit.tuner.courses[place] = fit.tuner.target
-    return in_order(fit, follow_rows, fit.rows.count, 8 + 2 * fit.bins.column_count)
+    return in_order(fit, follow_rows, fit.rows.count, 8 + 6 * fit.bins.column_count)
 
 
 cdef void follow_rows(Fit* fit, Lane* lane, int64_t begin, int64_t end) noexcept nogil:
@@ -102,16 +103,21 @@ cdef inline bint is_sorted(const Course* course, int32_t turns) noexcept nogil:
     return min(course.rises, course.falls) <= turns + (course.rises + course.falls) // 50
 
 
+cdef inline bint target_jumps(const Fit* fit, const Course* course) noexcept nogil:
+    """Whether it moves further where this column does, and by more than chance explains."""
+    cdef double moves = course.rises + course.falls, usual = fit.tuner.target.jumps / fit.rows.count
+    return course.jumps > max(GROUP_JUMP, 1 + 3 / sqrt(moves)) * usual * moves
+
+
 cdef int32_t count_groups(const Fit* fit) noexcept nogil:
     """How many groups, such as shops, the table lists one after the other; 0 if it goes by time.
 
-    A column names them if each of its values has one stretch of rows. If it holds numbers, it might
-    instead count days, so they must be whole, and the target must jump between stretches.
+    A column names them if each of its values has one stretch of rows. Numbers must be whole. Sorted
+    ones might instead count days, so the target must then jump between stretches.
     """
     cdef const Tuner* t = &fit.tuner
     cdef const uint32_t* slots = fit.member.result.slots
     cdef uint32_t first = slots[t.order[0]], last = slots[t.order[fit.rows.count - 1]]
-    cdef double usual_jump = t.target.jumps / fit.rows.count
     cdef const Course* course
     cdef int32_t place, moves, groups = 0
     cdef bint names_groups
@@ -120,18 +126,19 @@ cdef int32_t count_groups(const Fit* fit) noexcept nogil:
     for place in range(fit.bins.column_count):
         course = &t.courses[place]
         moves = course.rises + course.falls
+        if moves + 1 < FEWEST_GROUPS:
+            continue
         if fit.bins.columns[place].categories:
             names_groups = moves <= 2 * fit.bins.columns[place].bins
-        elif not is_sorted(course, 0) or moves + 1 < FEWEST_GROUPS:
-            names_groups = False
-        elif fabs(course.last) > LIKE_A_DATE:
+        elif is_sorted(course, 0) and fabs(course.last) > LIKE_A_DATE:
             return 0
         else:
-            names_groups = course.last == ceil(course.last)
-            names_groups &= course.jumps > GROUP_JUMP * usual_jump * moves
+            names_groups = moves <= FEW_RETURNS * fit.bins.columns[place].distinct
+            names_groups &= course.last == ceil(course.last)
+            names_groups &= not is_sorted(course, 0) or target_jumps(fit, course)
         if names_groups and course.stays >= 2 * moves:
             groups = max(groups, moves + 1)
-    return groups if groups >= FEWEST_GROUPS else 0
+    return groups
 
 
 cdef int32_t find_short_run(const Fit* fit) noexcept nogil:

@@ -15,6 +15,7 @@ cdef enum:
 cdef struct BinnedColumn:
     int32_t column
     int32_t bins
+    int32_t distinct          # values, in a column of numbers
     int32_t common            # the fullest bin
     double spread             # the share of the rows that are in the others
     int32_t direction

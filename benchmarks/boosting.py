@@ -39,10 +39,10 @@ def table(name, shuffled=False):
     return frame.astype(dict.fromkeys(text, "category")), y
 
 
-def made_up(rows, columns, classes=2):
+def made_up(rows, columns, classes=2, dtype=np.float32):
     """Standard normal columns, and equally common classes that are cut from a noisy score."""
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((rows, columns), dtype=np.float32)
+    X = rng.standard_normal((rows, columns), dtype=dtype)
     score = X @ rng.standard_normal(columns, dtype=np.float32) / np.sqrt(columns)
     score += X[:, 0] * X[:, 1] + 0.5 * rng.standard_normal(rows)
     return X, np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
@@ -216,7 +216,7 @@ def threads(rows=1_000_000):
 def measure_ours(rows, columns, classes, updated, kind="plain"):
     """The seconds of `fit` and of a mean insert, and the peak MB added."""
     steps = int(0.21 * rows) * updated  # a few more than epsilon allows, so the next fit lands
-    X, y = made_up(rows + steps, columns, classes)
+    X, y = made_up(rows + steps, columns, classes, np.float64)
     ours().fit(X[:100], y[:100])  # so that all is imported
     model, before = ours(n_estimators=KINDS[kind]), forget_peak()
     fit = cpu_seconds(lambda: model.fit(X[:rows], y[:rows]))
@@ -227,7 +227,7 @@ def measure_ours(rows, columns, classes, updated, kind="plain"):
 
 
 def measure_peer(rows, columns, classes):
-    X, y = made_up(rows, columns, classes)
+    X, y = made_up(rows, columns, classes, np.float64)
     before = forget_peak()
     return cpu_seconds(lambda: peer().fit(X, y)), peak_megabytes() - before
 

@@ -127,7 +127,7 @@ def tuned_lightgbm(X, y, tested):
             reg_lambda=trial.suggest_float("reg_lambda", 1e-3, 10, log=True),
         )
         stop = lightgbm.early_stopping(20, verbose=False)
-        model.fit(X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], callbacks=[stop])
+        model.fit(X[:cut], y[:cut], eval_X=X[cut:], eval_y=y[cut:], callbacks=[stop])
         trial.set_user_attr("rounds", model.best_iteration_)
         return next(iter(model.best_score_["valid_0"].values()))
 

@@ -6,8 +6,9 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, NAN, ceil, exp, fabs, ldexp, log, sqrt
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.math cimport INFINITY, NAN, ceil, exp, fabs, isnan, ldexp, log, sqrt
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, int8_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport free, llabs, qsort
 from libc.string cimport memcmp, memcpy, memmove, memset
 

@@ -2,7 +2,6 @@
 
 cdef extern from *:
     const double ABSENT "(-1e6)"  # the score of a class without rows; its probability is exactly 0
-    const uint64_t EVERY_BIT "(~0ULL)"
 
 cdef enum:
     MAX_CLASSES = 1000
@@ -10,6 +9,8 @@ cdef enum:
     FEWEST_ROWS = 32  # a smaller table can judge no tuning, and gets plain boosting
     OTHER_BIT = 62
     MISSING_BIT = 63
+    KEYS = 3          # of one value; see `PackedNode`
+    DETOUR = -1
 
 # How one member of an ensemble is fitted. Plain boosting has a single member, with a share of 1.
 cdef struct Plan:
@@ -68,13 +69,14 @@ cdef struct BoostNode:
     double low      # the interval that monotone constraints allow
     double high
 
-# A node in the form that is walked without a branch. A row takes child 1 if its value is above
-# the threshold or its bit is in the mask. A category's bit is its code, or OTHER_BIT for a higher
-# or unknown one. A subset with such a code has no mask: EVERY_BIT sends the walk to its `Split`.
+# A node in the form that is walked without a branch. A row takes child 1 if one of its keys, under
+# the mask, is above the limit. A value's first two keys keep its order, and put a missing one
+# lowest or highest. The third has a category's bit: its code, or OTHER_BIT for a higher or unknown
+# one. A set with such a code has no mask, and sends the walk on a DETOUR to its `Split`.
 cdef struct PackedNode:
-    double threshold
     uint64_t mask
-    int32_t column
+    uint64_t limit
+    int32_t key
     int32_t child  # a leaf points to itself
 
 cdef struct Class:
@@ -308,7 +310,7 @@ cdef int32_t add_leaf(Ensemble* e) noexcept nogil:
     cdef int32_t at = e.node_count
     memset(&e.nodes[at], 0, sizeof(BoostNode))
     e.nodes[at].low, e.nodes[at].high = -LARGEST_VALUE, LARGEST_VALUE
-    e.packed_nodes[at] = PackedNode(INFINITY, 0, 0, at)
+    e.packed_nodes[at] = PackedNode(0, 0, 0, at)
     e.values[at] = 0
     e.node_count += 1
     return at
@@ -317,13 +319,15 @@ cdef int32_t add_leaf(Ensemble* e) noexcept nogil:
 cdef PackedNode pack_node(const Split* split, int32_t child) noexcept nogil:
     cdef int32_t single, at, count = split.subset.count if split.subset else 1
     cdef const int32_t* codes = set_codes(split.subset) if split.subset else &single
-    cdef uint64_t mask = EVERY_BIT
+    cdef uint64_t mask = UINT64_MAX
     if not tests_category(split):
-        return PackedNode(split.high, <uint64_t>split.missing << MISSING_BIT, split.column, child)
+        return PackedNode(mask, order_key(split.high), KEYS * split.column + split.missing, child)
     single = 0 if split.subset else <int32_t>split.low
-    for at in range(count if codes[count - 1] < OTHER_BIT else 0):
+    if codes[count - 1] >= OTHER_BIT:
+        return PackedNode(0, 0, DETOUR, child)
+    for at in range(count):
         mask &= ~(<uint64_t>1 << codes[at])
-    return PackedNode(INFINITY, mask, split.column, child)
+    return PackedNode(mask, 0, KEYS * split.column + 2, child)
 
 
 cdef void set_split(Ensemble* e, int32_t at, const Split* split, int32_t child) noexcept nogil:

@@ -14,7 +14,12 @@ cdef extern from * nogil:
     /* GCC drops a function that only prefetches, unless it is told of a side effect. */
     #define sw_prefetch(p) do { __builtin_prefetch(p); __asm__ volatile(""); } while (0)
     #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-    #define SW_VECTORIZED __attribute__((flatten, target_clones("avx2", "default"))) void
+    #if __GNUC__ >= 12
+    #define SW_UNITS "arch=x86-64-v4", "avx2", "default"
+    #else
+    #define SW_UNITS "avx2", "default"
+    #endif
+    #define SW_VECTORIZED __attribute__((flatten, target_clones(SW_UNITS))) void
     #else
     #define SW_VECTORIZED __attribute__((flatten)) void
     #endif
@@ -26,7 +31,7 @@ cdef extern from * nogil:
     """
     ctypedef long long int128 "__int128"
     ctypedef unsigned long long uint128 "unsigned __int128"
-    # A function of this type is compiled with AVX2 too, and the processor decides which one runs.
+    # Such a function is also compiled for AVX2 and AVX-512, and the processor decides which runs.
     ctypedef void vectorized "SW_VECTORIZED"
     const bint SANITIZED "SW_SANITIZED"
 

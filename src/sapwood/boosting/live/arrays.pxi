@@ -38,7 +38,7 @@ def read_ensemble(BoostedTrees learner not None, bint of_shadow=False):
     """A class is its code, its rank, and its rows then and since. `added` are the places of the
     rows that came after the witness.
     """
-    cdef const Ensemble* e = learner.booster.shadow if of_shadow else learner.booster.live
+    cdef Ensemble* e = learner.booster.shadow if of_shadow else learner.booster.live
     if not e:
         return None
     nodes, sets = read_nodes(e)

@@ -1,8 +1,9 @@
 # One row's way through an ensemble: to predict it, or to add it to the leaves or take it out.
 
 cdef enum:
-    ABREAST = 128      # trees that a row walks at once
-    MOST_COLUMNS = 256  # a wider row is walked plainly, as finding all its bits would cost more
+    ABREAST = 128       # trees that a row walks at once
+    STRIDE = 3          # levels, after which the walks that have ended are set aside
+    MOST_COLUMNS = 256  # a wider row is walked plainly, as finding all its keys would cost more
 
 # A row that is added to its leaves, or taken out of them.
 cdef struct Counted:
@@ -15,63 +16,70 @@ cdef struct Counted:
     double error         # in the others
 
 
-cdef inline void find_bits(const Ensemble* e, const double* x, uint64_t* bits) noexcept nogil:
+cdef inline void find_keys(const Ensemble* e, const double* x, uint64_t* keys) noexcept nogil:
     cdef int32_t column
-    cdef double value
+    cdef double code
+    cdef bint is_missing
     for column in range(e.width if e.width <= MOST_COLUMNS else 0):
-        value = x[column] if 0 <= x[column] < OTHER_BIT else OTHER_BIT
-        bits[column] = <uint64_t>1 << (<int>value + (x[column] != x[column]))  # or MISSING_BIT
+        code, is_missing = x[column] if 0 <= x[column] < OTHER_BIT else OTHER_BIT, isnan(x[column])
+        keys[1] = order_key(x[column])
+        keys[0] = 0 if is_missing else keys[1]
+        keys[2] = <uint64_t>1 << (MISSING_BIT if is_missing else <int>code)
+        keys += KEYS
+
+
+cdef inline uint32_t descend(
+    const Ensemble* e, const double* x, const uint64_t* keys, size_t at
+) noexcept nogil:
+    cdef const PackedNode* node = e.packed_nodes + at
+    if rarely(node.key == DETOUR):
+        return node.child + branch(&e.nodes[at].split, x[e.nodes[at].split.column])
+    return node.child + (keys[node.key] & node.mask > node.limit)
 
 
 cdef void find_leaves(
-    const Ensemble* e, const double* x, const uint64_t* bits, int32_t first, int32_t count,
+    const Ensemble* e, const double* x, const uint64_t* keys, int32_t first, int32_t count,
     int32_t* leaves,
 ) noexcept nogil:
     """Walk up to ABREAST trees level by level, so that no step waits for the one before it."""
-    cdef const PackedNode* packed_nodes = e.packed_nodes
-    cdef const PackedNode* step
     cdef const BoostNode* node
-    cdef uint64_t[2][ABREAST] walkers  # a tree's place in `leaves`, above the index of its node
-    cdef uint64_t* now = walkers[0]
-    cdef uint64_t* later = walkers[1]
-    cdef int32_t i, at, child, side, kept, moving = count
+    cdef uint32_t[ABREAST] nodes, places  # of the walks that go on; a place is one in `leaves`
+    cdef size_t i, kept, moving = count
+    cdef uint32_t at, place
     if not 0 < e.width <= MOST_COLUMNS:
-        for i in range(count):
+        for i in range(moving):
             node = e.nodes + e.roots[first + i]
             while node.child:
                 node = e.nodes + node.child + branch(&node.split, x[node.split.column])
             leaves[i] = node - e.nodes
         return
-    for i in range(count):
-        now[i] = <uint64_t>i << 32 | e.roots[first + i]
+    for i in range(moving):
+        nodes[i], places[i] = e.roots[first + i], i
     while moving:
+        for _ in range(STRIDE - 1):
+            for i in range(moving):
+                nodes[i] = descend(e, x, keys, nodes[i])
         kept = 0
         for i in range(moving):
-            at = <int32_t>(now[i] & 0x7FFFFFFF)
-            step = packed_nodes + at
-            side = (x[step.column] > step.threshold) | (bits[step.column] & step.mask != 0)
-            if rarely(step.mask == EVERY_BIT):
-                side = branch(&e.nodes[at].split, x[step.column])
-            child = step.child + side
-            leaves[now[i] >> 32] = child
-            later[kept] = now[i] + (child - at)
-            kept += step.child != at
-        moving, now, later = kept, later, now
+            at, place = descend(e, x, keys, nodes[i]), places[i]
+            leaves[place], nodes[kept], places[kept] = at, at, place
+            kept += <uint32_t>e.packed_nodes[at].child != at
+        moving = kept
 
 
 cdef void score_row(const Ensemble* e, const double* x, double* scores) noexcept nogil:
     """Write the ensemble's `outputs` raw scores."""
-    cdef uint64_t[MOST_COLUMNS] bits
+    cdef uint64_t[KEYS * MOST_COLUMNS] keys
     cdef int32_t[ABREAST] leaves
     cdef int32_t i, count, output, first = 0
     cdef double total
     for output in range(e.outputs):
         scores[output] = e.base[output]
-    find_bits(e, x, bits)
+    find_keys(e, x, keys)
     output = 0
     while first < e.trees:
         count = min(<int32_t>ABREAST, e.trees - first)
-        find_leaves(e, x, bits, first, count, leaves)
+        find_leaves(e, x, keys, first, count, leaves)
         first += count
         if e.outputs == 1:
             total = scores[0]
@@ -131,7 +139,7 @@ cdef double count_row(
 
     Gives the row's error for a unit of weight, summed over the trees by their `emphasis`.
     """
-    cdef uint64_t[MOST_COLUMNS] bits
+    cdef uint64_t[KEYS * MOST_COLUMNS] keys
     cdef double share = weight / e.scale.weight_unit
     cdef Counted row = Counted(target, share, to_integer(share * G_SCALE), sign, lead, e.leaves, 0)
     cdef int32_t member, tree = 0
@@ -143,9 +151,9 @@ cdef double count_row(
             entry.weight += sign * row.weight
         if row.target < 0 and e.outputs == 1:
             row.share = 0  # a third class says nothing about the odds of the first two
-    find_bits(e, e.row, bits)
+    find_keys(e, e.row, keys)
     while tree < e.trees:
-        find_leaves(e, e.row, bits, tree, min(<int32_t>ABREAST, e.trees - tree), e.leaves + tree)
+        find_leaves(e, e.row, keys, tree, min(<int32_t>ABREAST, e.trees - tree), e.leaves + tree)
         tree += ABREAST
     for tree in range(e.trees):
         prefetch(&e.nodes[e.leaves[tree]].g)

@@ -248,7 +248,7 @@ cdef class TreeLearner(KeyedLearner):
         cdef const Tree* tree = self.forest.trees
         cdef int64_t depth = min(tree.rule.max_depth, 32)
         cdef int64_t leaves = min(tree.root.tally.rows // 4, (<int64_t>1) << depth)
-        return rows >= max(leaves, 4000 // self.forest.count, 256)
+        return rows >= max(leaves, 10_000 // self.forest.count, 256)
 
     def count_nodes(self):
         return sum([count_nodes(self.tree_at(index)) for index in range(self.forest.count)])

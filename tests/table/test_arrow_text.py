@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from sapwood import DynamicTreeRegressor
-from sapwood.table.cells import number_texts
+from sapwood.table.columns import as_column, as_values
 
 WORDS = {
     "every length": ["x" * length for length in range(40)],
@@ -37,16 +37,15 @@ def shuffled(name):
 )
 def test_few_strings_are_numbered_in_the_order_of_arrival(name, layout):
     words = shuffled(name)
-    indexes, levels = number_texts(LAYOUTS[layout](words))
-    assert levels == list(dict.fromkeys(words))
-    assert [levels[index] for index in indexes] == words
+    column = as_column(LAYOUTS[layout](words), "X")
+    assert column.levels == list(dict.fromkeys(words))
+    assert as_values(column) == words
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_null_is_not_the_empty_string(layout):
     words = shuffled("with nulls")
-    indexes, levels = number_texts(LAYOUTS[layout](words))
-    assert [[*levels, None][index] for index in indexes] == words
+    assert as_values(as_column(LAYOUTS[layout](words), "X")) == words
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,7 +1,6 @@
 cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isinf, isnan, llround
-from libc.stdint cimport int32_t, uint16_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.stdint cimport uint64_t
 
 from sapwood.kernels.hashing cimport bits_of
 from sapwood.kernels.intrinsics cimport prefetch
@@ -15,7 +14,6 @@ import numpy as np
 from sapwood.table.errors import located
 
 include "parts/matrix.pxi"
-include "parts/texts.pxi"
 
 
 cdef object EPOCH = dt.datetime(1970, 1, 1)

@@ -16,7 +16,6 @@ from sapwood.table.cells import (
     factorize,
     in_order_of_arrival,
     kind_of,
-    number_texts,
     to_number,
     to_numbers,
 )
@@ -235,8 +234,6 @@ def _from_arrow(array: Any) -> Column:
     if pa.types.is_string_view(kind):
         array = array.cast(kind := pa.large_string())
     is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-    if is_text and (numbered := number_texts(array)):
-        return Coded(*numbered, is_text=True)
     if is_text:  # before the chunks are joined, which would copy every string
         array = pc.dictionary_encode(array)
     if isinstance(array, pa.ChunkedArray):

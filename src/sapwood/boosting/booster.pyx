@@ -28,11 +28,10 @@ from sapwood.boosting.losses cimport (
     curvature,
     live_step,
     newton_step,
-    power_of_two_above,
     to_integer,
 )
 from sapwood.kernels.carving cimport CACHE_LINE, Workspace, carve_lines
-from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value
+from sapwood.kernels.exact cimport ExactSum, exact_add, exact_free, exact_value, power_of_two_above
 from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
 from sapwood.kernels.intrinsics cimport bit_length, prefetch, rarely, vectorized
 from sapwood.kernels.memory cimport (

@@ -4,7 +4,6 @@ A row's gradient g and hessian h are rounded to integers, on a scale that a fit 
 Their sums then do not depend on the order of the rows, and subtracting a row undoes adding it.
 """
 
-from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -123,12 +122,6 @@ cdef class LossKind:
 cdef inline int64_t to_integer(double value) noexcept nogil:
     """The nearest integer to a value below 2^51, in a form that the compiler can vectorise."""
     return <int64_t>(bits_of(value + ROUNDER) - bits_of(ROUNDER))
-
-
-cdef inline double power_of_two_above(double value) noexcept nogil:
-    cdef int exponent
-    frexp(value, &exponent)
-    return ldexp(1, exponent)
 
 
 cdef inline double clamp(double value, double low, double high) noexcept nogil:

@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, expm1, fabs, log
 
+from sapwood.kernels.exact cimport power_of_two_above
 from sapwood.kernels.intrinsics cimport vectorized
 from sapwood.tree.link cimport EXP, IDENTITY, LOGISTIC
 

@@ -150,7 +150,9 @@ cdef class TreeLearner(KeyedLearner):
         return tree_set_open(&self.forest, &rule, self.store)
 
     cdef int catch_up(self) except -1 nogil:
-        catch_up_all(self.forest)
+        cdef int32_t index
+        for index in range(self.forest.count):
+            catch_up_tree(&self.forest.trees[index])
         tidy(self.forest, False)
         return 0
 

@@ -11,7 +11,6 @@ cdef enum:
     RELEASES = 8
     TRIM_BYTES = 1 << 17
     BYTES_PER_WORK = 32
-    TREES_AT_ONCE = 12  # whose paths are loaded into the cache together
 
 
 cdef int tree_set_open(TreeSet** owner, const Rule* rule, Store* store) except -1:
@@ -100,45 +99,6 @@ cdef int catch_up_tree(Tree* tree) except -1 nogil:
         tree.overdue = False
         tree.owed += RELEASES
         collect_garbage(tree, GARBAGE_WORK + (tree.work - before) // 4)
-    return 0
-
-
-cdef void load_paths(Tree** trees, int count) noexcept nogil:
-    """Walk each tree's next update down, all in step, so that their cache misses overlap."""
-    cdef const Node* nodes[TREES_AT_ONCE]
-    cdef uint32_t[TREES_AT_ONCE] slots
-    cdef int lane, moving = count
-    for lane in range(count):
-        nodes[lane] = trees[lane].root
-        slots[lane] = log_peek(&trees[lane].history.log, &trees[lane].history.applied) & ~DELETION
-    while moving:
-        moving = 0
-        for lane in range(count):
-            if nodes[lane]:
-                prefetch_totals(nodes[lane])
-                nodes[lane] = child_for(trees[lane], nodes[lane], slots[lane])
-                prefetch_node(nodes[lane])
-                moving += 1
-
-
-cdef int catch_up_all(TreeSet* forest) except -1 nogil:
-    """`catch_up_tree` for every tree, in one thread."""
-    cdef Tree* behind[TREES_AT_ONCE]
-    cdef int32_t lane, count, index = 0
-    cdef Tree* tree
-    if forest.count == 1:
-        return catch_up_tree(forest.trees)
-    while index < forest.count:
-        count = 0
-        while index < forest.count and count < TREES_AT_ONCE:
-            tree, index = &forest.trees[index], index + 1
-            if tree.overdue:
-                catch_up_tree(tree)
-            behind[count] = tree
-            count += tree.history.applied.count < tree.history.log.count
-        load_paths(behind, count)
-        for lane in range(count):
-            catch_up_tree(behind[lane])
     return 0
 
 

@@ -1,5 +1,6 @@
 """Sums of doubles without rounding: order never matters, and subtracting undoes adding."""
 
+from libc.math cimport frexp, ldexp
 from libc.stdint cimport int64_t
 
 from sapwood.kernels.intrinsics cimport rarely
@@ -22,6 +23,12 @@ cdef struct ExactSum:
 cdef int spill_open(ExactSum* total, Pool* pool) noexcept nogil
 cdef void spill_add(Spill* spill, double term) noexcept nogil
 cdef double spilled_value(const ExactSum* total) noexcept nogil
+
+
+cdef inline double power_of_two_above(double value) noexcept nogil:
+    cdef int exponent
+    frexp(value, &exponent)
+    return ldexp(1, exponent)
 
 
 cdef inline double lost(double a, double b, double rounded) noexcept nogil:

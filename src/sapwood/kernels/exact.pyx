@@ -1,4 +1,3 @@
-from libc.math cimport ldexp
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 

@@ -229,8 +229,6 @@ cdef void choose(Builder* job, int64_t* budget) noexcept nogil:
     """All columns that may vary; in a forest, the first few drawn that do vary."""
     cdef int32_t column
     cdef int varies
-    if job.is_tiny:
-        pairs_resume(job.pairs)
     while job.drawn < job.width and job.found < job.wanted:
         column = job.draw[job.drawn]
         varies = examine(job, column, budget) if budget[0] > 0 else -1

@@ -20,12 +20,6 @@ cdef extern from *:
     const double WHOLE "0x1p60"  # what `weight_unit` counts as
 
 
-cdef inline double power_of_two_above(double value) noexcept nogil:
-    cdef int exponent
-    frexp(value, &exponent)
-    return ldexp(1, exponent)
-
-
 cdef inline double weight_unit_of(const Node* node) noexcept nogil:
     """It doubles at random weights, or a window could sit at one and keep crossing it."""
     cdef double stretch = 1 + (node.path & 0xFFFFFFFFULL) / 4294967296.0

@@ -5,13 +5,13 @@ start reading.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, frexp, ldexp, llrint
+from libc.math cimport INFINITY, fabs, llrint
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs, qsort
 from libc.string cimport memcpy, memset
 
 from sapwood.dynamic.tree_learner cimport CATCH_UP, TreeLearner, collect_garbage, tidy, total_work
-from sapwood.kernels.exact cimport exact_value
+from sapwood.kernels.exact cimport exact_value, power_of_two_above
 from sapwood.kernels.hashing cimport bits_of, double_of, hash_text, mix
 from sapwood.kernels.intrinsics cimport bit_length, int128, prefetch, rarely
 from sapwood.kernels.memory cimport Pool, pool_give, pool_require, pool_trim

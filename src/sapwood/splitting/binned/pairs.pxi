@@ -23,8 +23,6 @@ cdef struct Pairs:
     # The node
     const uint32_t* ids    # its own
     int32_t count
-    const double* rows[TINY]
-    int32_t narrowest      # how many columns all of those have
     double squares         # the sum of its classes' squared sizes
     double best            # purity: the sum, over both sides, of such a sum over the side's size
     int winner             # which of the ratings are the best column's
@@ -43,15 +41,6 @@ cdef void pairs_begin(Pairs* p, const uint32_t* ids, int32_t count) noexcept nog
     p.ids, p.count, p.squares = ids, count, squares
     p.best = p.squares / count  # a split must be purer than the node
     p.winner, p.ratings[0].column = 0, -1
-
-
-cdef void pairs_resume(Pairs* p) noexcept nogil:
-    """Find the rows in the store, where they may have moved during a pause."""
-    cdef int32_t i, narrowest = p.store.layout.width
-    for i in range(p.count):
-        p.rows[i] = values_of(row_at(p.store, p.slots[p.ids[i]]))
-        narrowest = min(narrowest, width_of(p.store, p.slots[p.ids[i]]))
-    p.narrowest = narrowest
 
 
 cdef inline int32_t missing_in_run(
@@ -121,19 +110,11 @@ cdef bint pairs_try(Pairs* p, int32_t column) noexcept nogil:
     cdef uint64_t differences = 0
     cdef bint wins
     cdef double value, first, best
-    if rarely(column >= p.narrowest):
-        for i in range(count):
-            r.values[i] = value_at(p.store, p.slots[p.ids[i]], column)
-        first = r.values[0]
-        for i in range(count):
-            differences |= bits_of(r.values[i]) ^ bits_of(first)
-            missing += r.values[i] != r.values[i]
-    else:
-        first = p.rows[0][column]
-        for i in range(count):
-            r.values[i] = value = p.rows[i][column]
-            differences |= bits_of(value) ^ bits_of(first)
-            missing += value != value
+    first = value_at(p.store, p.slots[p.ids[0]], column)
+    for i in range(count):
+        r.values[i] = value = value_at(p.store, p.slots[p.ids[i]], column)
+        differences |= bits_of(value) ^ bits_of(first)
+        missing += value != value
     if not differences or missing == count:
         return False
     for i in range(count, count + RATED_TOGETHER):  # the last lanes repeat a split

@@ -209,7 +209,7 @@ def threads(rows=1_000_000):
     models = [ours(n_jobs=jobs) for jobs in (1, 2)]
     for method, arguments in ("fit", (X, y)), ("predict_proba", (X,)):
         calls = [partial(getattr(model, method), *arguments) for model in models]
-        one, two = least_seconds(calls, 2, time.perf_counter)
+        one, two = least_seconds(calls, 4, time.perf_counter)
         report(f"`{method}`", duration(one), duration(two), f"{one / two:.2f}")
 
 

@@ -206,7 +206,7 @@ def test_small_batches_are_compiled_once_they_add_up():
     X = zoo.questions(model, 100)
     walked = model.predict_proba(X)
     assert model._core.compiled_for(100) is None
-    for _ in range(10):
+    for _ in range(18):  # five trees repay their compiling at 2,000 rows
         np.testing.assert_array_equal(model.predict_proba(X), walked)
     assert model._core.compiled_for(100) is not None
 

@@ -38,7 +38,6 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     fit.rows.shares = <double*>carve_lines(space, 8 * (rows if fit.store.weighted_rows else TILE))
     if tunes(fit) or plain.subsample < 1 or may_pack(fit, fit.grower.max_leaves, width):
         fit.rows.hashes = <uint32_t*>carve_lines(space, 4 * rows)
-    lay_out_tuning(fit, space, outputs)
     fit.member.scores = <double*>carve_lines(space, 8 * rows * outputs)
     fit.member.chances = <double*>carve_lines(space, 8 * rows * outputs * (outputs > 1))
     if fit.recipe.loss.link != LOGISTIC:
@@ -46,6 +45,7 @@ cdef void lay_out(Fit* fit, Workspace* space) noexcept nogil:
     lay_out_rows(fit, space)
     room = lay_out_bins(fit, space)
     lay_out_nodes(fit, space, room)
+    lay_out_tuning(fit, space, outputs)
     fit.fixed_work = COLLECT_WORK * rows_to_read(fit) + width * BINNING_WORK * rows
     # Labels and categories may have no rows any more, or none yet. They must not set the pace, so
     # categories count only in the estimate that follows the binning.

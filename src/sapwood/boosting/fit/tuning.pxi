@@ -23,7 +23,9 @@ cdef enum:
 cdef double LEAST_PROGRESS = 1e-5  # of a round, as a share of the probe's gain so far
 cdef double MOST_OPTIMISM = 10
 
-cdef Step[6] TUNING = [hold_out, next_probe, next_pick, keep_guesses, write_plans, NULL]
+cdef Step[7] TUNING = [
+    hold_out, place_scores, next_probe, next_pick, keep_guesses, write_plans, NULL
+]
 cdef Step[6] PROBE = [next_start, judge_round, next_probe_round, sum_probe_errors, end_probe, NULL]
 cdef Step[3] FOLD_START = [clear_errors, start_member, NULL]
 cdef Step[3] PROBE_ROUND = [next_fold, judge_round, NULL]
@@ -38,23 +40,32 @@ cdef inline bint tunes(const Fit* fit) noexcept nogil:
 
 
 cdef void lay_out_tuning(Fit* fit, Workspace* space, size_t outputs) noexcept nogil:
+    """This comes last: most fits use one fold, and pages that nothing touches cost no memory."""
     cdef size_t rows = fit.rows.count * tunes(fit), one_fold = rows * outputs
     cdef size_t scores = max(one_fold, min(FOLDS * one_fold, <size_t>FOLD_SCORES))
     # A fold can be too large by one short run, or by a row for each of its long ones.
     cdef size_t held_out = scores // FOLDS + scores // (FOLDS * FEWEST_GROUPS)
     held_out += FOLDS * RUNS * outputs
+    cdef size_t total = scores + min(FOLDS * rows, scores) + fit.recipe.shape_count * held_out
     cdef Tuner* t = &fit.tuner
-    cdef int32_t at
     if not rows:
         return
     t.order = <uint32_t*>carve_lines(space, 4 * rows)
     t.spare = <uint32_t*>carve_lines(space, 4 * rows)
     t.courses = <Course*>carve_lines(space, fit.rows.width * sizeof(Course))
     fit.rows.folds = <uint8_t*>carve_lines(space, rows)
-    t.scores = <double*>carve_lines(space, 8 * scores)
-    t.errors = <double*>carve_lines(space, 8 * min(FOLDS * rows, scores))
+    t.scores = <double*>carve_lines(space, 8 * total)
+
+
+cdef Outcome place_scores(Fit* fit) noexcept nogil:
+    """Now that the folds are known, their errors and the probes' scores follow without a gap."""
+    cdef Tuner* t = &fit.tuner
+    cdef size_t rows = <size_t>t.fold_count * fit.rows.count, outputs = fit.member.result.outputs
+    cdef int32_t at
+    t.errors = t.scores + rows * outputs
     for at in range(fit.recipe.shape_count):
-        t.probes[at].scores = <double*>carve_lines(space, 8 * held_out)
+        t.probes[at].scores = t.errors + rows + outputs * t.held_out * at
+    return NEXT
 
 
 cdef inline int32_t most_rounds(double outputs) noexcept nogil:

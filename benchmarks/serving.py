@@ -124,8 +124,8 @@ def measure(model, rounds, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="boosting")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--seconds", type=float, default=0.5)
     options = parser.parse_args()
     found = measure(options.model, options.rounds, options.seconds)
     heading(f"Requests a second, default `{options.model}`", "By the clock", "By CPU")

@@ -136,7 +136,7 @@ cdef void features_lay_out(Features* f, Workspace* space) noexcept nogil:
             feature.bins = feature.bins if space.block else &measured_bins
             feature.bins.column, feature.bins.room = column, room
             feature.bins.cells = <uint16_t*>carve(space, 2 * f.id_room)
-            bins_lay_out(feature.bins, f.store, f.label_count, space)
+            bins_lay_out(feature.bins, f.store, f.rows, f.label_count, f.is_drawn, space)
         else:
             lay_out_numbers(f, feature, space)
             f.unbinned += 1

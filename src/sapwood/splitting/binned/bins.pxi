@@ -10,6 +10,7 @@ cdef enum:
     MOST_BINS = 128             # of numbers
     MOST_CATEGORY_BINS = 1024
     MOST_AT_ONCE = 64           # values that `find_bins` takes
+    MOST_WAITING = 8            # nodes whose counts are kept until they are built
     MOST_CATEGORY_COUNTS = 2 * MOST_CATEGORY_BINS  # over all labels, since a node visits them all
     MOST_PER_BIN = 4            # samples
     MOST_SAMPLES = MOST_PER_BIN * MOST_BINS
@@ -44,6 +45,9 @@ cdef struct Bins:
     Scale scale
     int32_t* counts      # the rows of the node `counted`; see `counts_of`
     const Node* counted
+    int32_t places       # for further counts, which follow those: by depth, a node's that waits
+    int32_t place_size
+    const Node* waiting[MOST_WAITING]
     float* ceilings      # by bin, a score that no split within it or at its edges can pass
     float ceiling        # the highest of them
 
@@ -82,12 +86,15 @@ cdef inline int32_t number_bins(int32_t rows) noexcept nogil:
 
 
 cdef void bins_lay_out(
-    Bins* bins, const Store* store, int32_t labels, Workspace* space
+    Bins* bins, const Store* store, int32_t rows, int32_t labels, bint is_drawn, Workspace* space
 ) noexcept nogil:
     """Give room to a column whose `column`, `room` and `cells` are set."""
     cdef Scale* scale = &bins.scale
     bins.is_categorical = store.layout.columns[bins.column].categories != NULL
-    bins.counts, bins.counted = <int32_t*>carve(space, 4 * labels * (MARGIN + bins.room)), NULL
+    bins.places = 1 if is_drawn else min(max(rows >> 9, 1), <int>MOST_WAITING)
+    bins.place_size, bins.counted = labels * (MARGIN + bins.room), NULL
+    bins.counts = <int32_t*>carve(space, 4 * (1 + bins.places) * bins.place_size)
+    memset(bins.waiting, 0, sizeof(bins.waiting))
     bins.ceilings = <float*>carve(space, 4 * bins.room)
     scale.size, scale.made_from, scale.made_to = bins.room, 0, 0
     if not bins.is_categorical:

@@ -73,32 +73,49 @@ cdef void screen_begin(
 
 # Counting
 
+cdef inline int32_t* waiting_counts(
+    const Bins* bins, const Node* node, uint32_t label
+) noexcept nogil:
+    """Where a smaller child's counts are kept while its sibling's subtree is built."""
+    return counts_of(bins, label) + (1 + node.depth % bins.places) * bins.place_size
+
+
 cdef inline void begin_count(Screen* s, Bins* bins) noexcept nogil:
     """The larger child is built first. Its counts are its parent's, less those of its sibling."""
     s.subtracts = s.sibling != NULL and bins.counted == s.node.parent
-    if s.subtracts and not s.sibling_runs.count:
-        find_runs(&s.sibling_runs, s.labels, s.ids + s.sibling.start, s.sibling.built_rows)
+    if s.subtracts:
+        bins.waiting[s.node.depth % bins.places] = s.sibling
+        if not s.sibling_runs.count:
+            find_runs(&s.sibling_runs, s.labels, s.ids + s.sibling.start, s.sibling.built_rows)
     s.step, s.run, s.at, bins.counted = COUNT_BINS, 0, 0, s.node
+
+
+cdef inline void take_waiting_counts(Screen* s, Bins* bins) noexcept nogil:
+    cdef size_t size = 4 * (MARGIN + bins.scale.size)
+    cdef int32_t run
+    cdef uint32_t label
+    for run in range(s.runs.count):
+        label = s.runs.labels[run]
+        memcpy(counts_of(bins, label) - MARGIN, waiting_counts(bins, s.node, label) - MARGIN, size)
+    s.step, s.run, s.subtracts, bins.counted = COUNT_BINS, s.runs.count, False, s.node
 
 
 cdef inline bint count_bins(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
     cdef const Runs* runs = <const Runs*>&s.sibling_runs if s.subtracts else s.runs
     cdef const uint32_t* ids = s.ids + (s.sibling.start if s.subtracts else s.node.start)
-    cdef int32_t[MARGIN + MOST_CATEGORY_BINS] taken
     cdef int32_t* counts
+    cdef int32_t* target
     cdef int32_t i, stop
     while s.run < runs.count:
         counts = counts_of(bins, runs.labels[s.run])
+        target = waiting_counts(bins, s.node, runs.labels[s.run]) if s.subtracts else counts
         stop = pause_at(s.at, runs.starts[s.run + 1], budget)
-        if s.subtracts:
-            add_to_bins(bins, ids + s.at, stop - s.at, &taken[MARGIN], True)
-            for i in range(bins.scale.size):
-                counts[i] -= taken[MARGIN + i]
-        else:
-            add_to_bins(bins, ids + s.at, stop - s.at, counts, s.at == runs.starts[s.run])
+        add_to_bins(bins, ids + s.at, stop - s.at, target, s.at == runs.starts[s.run])
         s.at = stop
         if stop < runs.starts[s.run + 1]:
             return False
+        for i in range(bins.scale.size if s.subtracts else 0):
+            counts[i] -= target[i]
         s.run += 1
     return True
 
@@ -258,10 +275,12 @@ cdef bint screen_column(Screen* s, Bins* bins, int64_t* budget) noexcept nogil:
     cdef Findings found
     cdef int32_t stop
     if s.step == BEGIN:
-        if has_cells(bins, node):
-            begin_count(s, bins)
-        else:
+        if not has_cells(bins, node):
             begin_binning(s, bins, budget)
+        elif bins.waiting[node.depth % bins.places] == node:
+            take_waiting_counts(s, bins)
+        else:
+            begin_count(s, bins)
     while True:
         if s.step == BIN:
             stop = pause_for(BINNING_WORK, s.at, node.built_rows, budget)
